@@ -1,0 +1,136 @@
+"""Score the extension on notebooks that fail, from outside. tests/casebook/README.md has the format."""
+
+import re
+import sys
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from .kernel import fresh_kernel
+
+if sys.version_info >= (3, 11):
+    import tomllib
+else:
+    import tomli as tomllib
+
+MOST_CULPRITS = 4
+MOST_CLICKS = 3
+DEVICE_LITERAL = re.compile(r"""["'](?:mps|cuda)\b|\.cuda\(""")
+IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\ntorch.manual_seed(0)\n"
+
+
+@dataclass
+class Case:
+    name: str
+    cells: list
+    kind: str = ""
+    culprit: list = field(default_factory=list)
+    check: str = ""
+    device: str = "any"
+    expect: str = "fix"
+    rig: str = ""
+    bare: bool = False
+    lasting: bool = True
+    retry: bool = False
+    portable: bool = False
+
+    def sources(self, device, solved=False):
+        """The notebook's cells; `solved` swaps each line for what follows its `#->`."""
+        first = IMPORTS if self.bare else f"{IMPORTS}device = torch.device('DEVICE')"
+        line = r"\1\3" if solved else r"\1\2"
+        cells = [re.sub(r"(?m)^( *)(.*?) *#-> ?(.*)$", line, cell) for cell in [first, *self.cells]]
+        return [cell.strip().replace("DEVICE", device) for cell in cells]
+
+    def kernel(self, device):
+        return fresh_kernel(device, f"cell_runs = __import__('itertools').count()\n{self.rig}")
+
+
+def load_cases(path):
+    return [Case(name, **fields) for name, fields in tomllib.loads(Path(path).read_text(encoding="utf-8")).items()]
+
+
+def run_all(kernel, cells):
+    """Run cells up to the first error, and return that."""
+    errors = (kernel.run(cell, f"cell-{index}").error for index, cell in enumerate(cells))
+    return next(filter(None, errors), "")
+
+
+def reach_failure(kernel, cells):
+    error = run_all(kernel, cells[:-1])
+    assert not error, f"a set-up cell failed: {error}"
+    error = kernel.run(cells[-1], f"cell-{len(cells) - 1}").error
+    assert error, "the last cell did not fail"
+    return error
+
+
+def click_until_it_runs(kernel, cells):
+    """Take the first fix of each card in turn; return the edited cells, the clicks and the last error."""
+    for clicks in range(1, MOST_CLICKS + 1):
+        found = kernel.diagnosis()
+        if not found or not found["fixes"]:
+            return cells, clicks, "no fix offered"
+        edits = {edit["cell_id"]: edit["source"] for edit in found["fixes"][0]["edits"]}
+        cells = [edits.get(f"cell-{index}", cell) for index, cell in enumerate(cells)]
+        if not (error := kernel.run("%torchdevice fix", f"click-{clicks}").error):
+            break
+    return cells, clicks, error
+
+
+def objection(case, before, after):
+    """What a reviewer of the notebook would object to, or ""."""
+    if after == before:
+        return "no edit offered"
+    if "torchdevice" in after:
+        return "the edit depends on the extension"
+    if any(comment not in after for comment in re.findall(r"#.*", before)):
+        return "the edit drops a comment"
+    if not case.bare and len(DEVICE_LITERAL.findall(after)) > len(DEVICE_LITERAL.findall(before)):
+        return "the edit hard-codes a device in a notebook that has a `device` variable"
+    return ""
+
+
+def score(case, device):
+    """Each mark that applies, with what went wrong or "" if it was earned; and the edited cells."""
+    *earlier, last = case.sources(device)
+    cells, check = [*(f"next(cell_runs)\n{cell}" for cell in earlier), last], case.check.replace("DEVICE", device)
+    no_replay = f"assert next(cell_runs) == {len(earlier)}, 'an earlier cell was run again'"
+    with case.kernel(device) as kernel:
+        kernel.check("%load_ext jupyter_torchdevice")
+        reach_failure(kernel, cells)
+        if case.retry:
+            kernel.run(last, f"cell-{len(earlier)}")
+        found = kernel.diagnosis() or {"kind": "", "culprits": [], "fixes": []}
+        marks = {"seen": "" if found["kind"] == case.kind else f"kind is {found['kind']!r}"}
+        if case.expect in ("silence", "no-edit"):
+            meddles = found["kind"] if case.expect == "silence" else any(fix["edits"] for fix in found["fixes"])
+            marks["quiet"] = f"expected {case.expect}" if meddles else ""
+        if case.culprit:
+            names = [culprit["name"] for culprit in found["culprits"]]
+            hit = any(re.fullmatch(pattern, name) for pattern in case.culprit for name in names)
+            marks["named"] = "" if hit and len(names) <= MOST_CULPRITS else f"culprits are {names}"
+        if case.expect != "fix":
+            return marks, cells
+        edited, clicks, error = click_until_it_runs(kernel, cells)
+        marks["fixed"] = error or kernel.run(no_replay).error or kernel.run(check).error
+        marks["once"] = "not fixed" if marks["fixed"] else f"{clicks} clicks" if clicks > 1 else ""
+    if case.lasting:
+        marks["lasting"] = objection(case, "\n".join(cells), "\n".join(edited))
+        if not marks["lasting"]:
+            with case.kernel(device) as kernel:
+                marks["lasting"] = run_all(kernel, [*edited, check])
+        if case.portable and not marks["lasting"]:
+            with fresh_kernel("cpu") as kernel:
+                marks["lasting"] = run_all(kernel, edited)
+    return marks, edited
+
+
+def flaw(case, device):
+    """What is wrong with the case itself, or "": it must fail as written, and its `#->` lines must mend it."""
+    check = case.check.replace("DEVICE", device)
+    with case.kernel(device) as kernel:
+        reach_failure(kernel, case.sources(device))
+        if case.expect != "fix":
+            return ""
+        if not kernel.run(check).error:
+            return "the check passes with nothing fixed"
+    with case.kernel(device) as kernel:
+        return run_all(kernel, [*case.sources(device, solved=True), check])

@@ -1,0 +1,18 @@
+"""Which accelerator the tests run on: a real one if there is one, else the host device."""
+
+import os
+from pathlib import Path
+
+import torch
+
+REAL = "cuda" if torch.cuda.device_count() else "mps" if torch.backends.mps.is_available() else None
+DEVICE = REAL or os.environ.get("TEST_DEVICE", "mps")
+
+
+def setup_code(device=DEVICE):
+    """Code that gives a new kernel `device` as its accelerator, or none for "cpu"."""
+    lines = ["import sys, torch", "sys.dont_write_bytecode = True", "torch.set_num_threads(1)"]
+    if device != "cpu" and not REAL:
+        lines += [f"sys.path.append({str(Path(__file__).parent)!r})", "import host_device"]
+        lines += [f"host_device.install({device!r})"]
+    return "\n".join(lines)
