@@ -23,7 +23,7 @@ from .machine import DEVICE, REAL, setup_code
 TIMEOUT = 300
 # Metal does not survive a fork.
 _processes = multiprocessing.get_context("spawn" if sys.platform == "darwin" else "forkserver")
-_processes.set_forkserver_preload(["ipykernel.kernelapp", "torch", "torch._dynamo", "torch.utils.cpp_extension", __name__])
+_processes.set_forkserver_preload(["ipykernel.kernelapp", "torch", "torch._dynamo", __name__])
 
 
 @dataclass

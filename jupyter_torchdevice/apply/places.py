@@ -1,0 +1,86 @@
+"""Where a value is kept, so that a step can find it later without holding on to it."""
+
+import gc
+import weakref
+from collections.abc import Callable
+from typing import Any
+
+import torch
+
+from .. import private
+from ..live import read
+from ..live.read import Field
+from .transaction import Journal, Refusal
+
+
+class Place:
+    """A global variable, if `owner` is a namespace and `step` a string; an attribute, if `step` is a Field."""
+
+    def __init__(self, owner: object, step: str | Field, name: str = "") -> None:
+        self.step = step
+        self.name = name or (step.name if isinstance(step, Field) else step)
+        self.key = id(owner), step
+        self._owner: Callable[[], Any]
+        try:
+            self._owner = weakref.ref(owner)
+        except TypeError:
+            self._owner = lambda: owner
+        self._seen = self._identity()
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Place) and self.key == other.key
+
+    def __hash__(self) -> int:
+        return hash(self.key)
+
+    def get(self) -> Any:
+        if (owner := self._owner()) is None:
+            return read.UNKNOWN
+        return read.attribute(owner, self.step.name) if isinstance(self.step, Field) else read.item(owner, self.step)
+
+    def set(self, value: object, journal: Journal) -> None:
+        assign(self._owner(), self.step, value, journal)
+
+    def _identity(self) -> tuple[int, int]:
+        return id(value := self.get()), id(type(value))
+
+    def check(self) -> None:
+        if self._identity() != self._seen:
+            gone = self.get() is read.UNKNOWN
+            raise Refusal(f"`{self.name}` {'is gone' if gone else 'has been replaced'} since the error. Run the cell again.")
+
+
+def assign(holder: Any, step: Any, value: object, journal: Journal) -> None:
+    """Store `value` where `read` finds it, past any `__setattr__` or `__setitem__`. UNKNOWN deletes."""
+    if type(step) is Field:
+        slot = next((slot for slot in read.slots(type(holder)) if slot.__name__ == step.name), None)
+        if slot is not None:
+            old = slot.__get__(holder)
+            journal.on_rollback(lambda: slot.__set__(holder, old))
+            slot.__set__(holder, value)
+            return
+        tables = [read.fields(holder).get(name) for name in private.MODULE_TABLES if read.is_a(holder, torch.nn.Module)]
+        table = next((table for table in tables if table is not None and step.name in table), read.fields(holder))
+        step = step.name
+    else:
+        table = read.backing(holder)
+    if type(table) is dict:  # a namespace or an object's fields, where a name may be new or be deleted
+        journal.keep_item(table, step)
+        table.pop(step, None) if value is read.UNKNOWN else table.update({step: value})
+        return
+    base = read.base_of(table) if read.backing(table) is table else type(table)
+    previous = base.__getitem__(table, step)
+    journal.on_rollback(lambda: base.__setitem__(table, step, previous))
+    base.__setitem__(table, step, value)
+
+
+def everything(wanted: Callable[[Any], bool]) -> list[Any]:
+    """All live objects that pass a test of their type, wherever they are held: in a closure, say, or a Trainer."""
+    verdicts: dict[int, bool] = {}
+    found = []
+    for obj in gc.get_objects():
+        if (verdict := verdicts.get(id(type(obj)))) is None:
+            verdict = verdicts[id(type(obj))] = wanted(obj)
+        if verdict:
+            found.append(obj)
+    return found

@@ -1,0 +1,71 @@
+"""Run a failed cell again, from the statement that its fix names."""
+
+import ast
+from typing import Any
+
+from ..source import syntax
+from ..source.document import Document
+from .repairs import Repair
+
+
+class Resume(ast.NodeTransformer):
+    """Drops the statements before a position. The cell keeps its text, so tracebacks and later edits still line up."""
+
+    def __init__(self, cell: Document, start: tuple[int, int]) -> None:
+        self._start = cell.masked.origins.index(start[0]) + 1, 0 if start[0] in cell.masked.timed else start[1]
+        self._pending = True
+
+    def visit_Module(self, node: ast.Module) -> ast.Module:
+        # Under `%%time` the cell is one call, and its body comes through here next.
+        is_wrapper = len(node.body) == 1 and syntax.called_name(getattr(node.body[0], "value", None)) == "run_cell_magic"
+        if self._pending and not is_wrapper:
+            self._pending = False
+            node.body = [statement for statement in node.body if syntax.end(statement) > self._start]
+        return node
+
+
+class Reruns:
+    """Knows which repair, if any, the cell that is running is the re-run of."""
+
+    def __init__(self, shell: Any) -> None:
+        self.shell = shell
+        self._expected: Repair | None = None
+        self._resume: Resume | None = None
+
+    def expect(self, repair: Repair | None) -> None:
+        """The very next cell should be this repair's. A front end runs it, or else `run` does."""
+        self._expected = repair
+
+    def begin(self, text: str) -> Repair | None:
+        repair, self._expected = self._expected, None
+        if not (repair and repair.cell and repair.fix.rerun and repair.cell.text == text):
+            return None
+        if repair.fix.rerun.start:
+            self._resume = Resume(repair.cell, repair.fix.rerun.start)
+            self.shell.ast_transformers.insert(0, self._resume)
+        return repair
+
+    def end(self) -> None:
+        if self._resume in self.shell.ast_transformers:
+            self.shell.ast_transformers.remove(self._resume)
+        self._resume = None
+
+    def run(self, repair: Repair) -> Any:
+        assert repair.cell
+        self.expect(repair)
+        return self.shell.run_cell(repair.cell.text, cell_id=repair.cell.cell_id)
+
+    async def run_async(self, repair: Repair) -> Any:
+        """For a cell with a top-level `await`, which `run_cell` cannot run from inside another cell."""
+        assert repair.cell
+        self.expect(repair)
+        text = repair.cell.text
+        result = await self.shell.run_cell_async(text, transformed_cell=self.shell.transform_cell(text), cell_id=repair.cell.cell_id)
+        self.shell.events.trigger("post_execute")
+        self.shell.events.trigger("post_run_cell", result)
+        return result
+
+
+def awaits(cell: Document) -> bool:
+    nodes = syntax.own_nodes(cell.mentioning("await", "async"))
+    return any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0) for node in nodes)

@@ -1,0 +1,175 @@
+"""Small changes to live objects."""
+
+import gc
+import sys
+import traceback
+import weakref
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from typing import Any
+
+import torch
+from IPython.core.getipython import get_ipython
+
+from .. import private
+from ..live import devices, read, tensors
+from ..live.read import Field
+from ..recognise import chain
+from .move import Move
+from .places import Place, everything
+from .transaction import Journal, Step
+
+
+@dataclass(frozen=True)
+class Assign(Step):
+    """Give a variable or an attribute a plain value, such as a device or a batch size."""
+
+    place: Place
+    value: object
+
+    def check(self) -> None:
+        self.place.check()
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        old = self.place.get()
+        self.place.set(self.value, journal)
+        return [_Restore(self.place, old)]
+
+
+class _Restore(Assign):
+    def check(self) -> None:
+        """The place has changed since the diagnosis: that was the fix."""
+
+
+@dataclass(frozen=True)
+class Convert(Step):
+    """Replace a value with something made from it, in a way that Undo leaves alone."""
+
+    place: Place
+    conversion: Callable[[Any], object]
+
+    def check(self) -> None:
+        self.place.check()
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        self.place.set(self.conversion(self.place.get()), journal)
+        return ()
+
+
+@dataclass(frozen=True)
+class Register(Step):
+    """Make a plain attribute part of each module of a class, as an edit to its `__init__` does for new ones."""
+
+    owner: "weakref.ref[type]"
+    name: str
+    example: Place
+    device: str  # for the example, if it has no weights to tell where it is
+
+    def check(self) -> None:
+        self.example.check()
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        undo: list[Step] = []
+        kind = self.owner()
+        for module in everything(lambda obj: kind is not None and read.is_a(obj, kind)):
+            if (value := read.fields(module).get(self.name)) is None:
+                continue
+            fallback = self.device if value is self.example.get() else None
+            home = next((tensors.device_of(tensor) for _, tensor in tensors.weights(module)), None)
+            optimizers = _optimizers_of(module)
+            _keep_tables(module, journal)
+            del read.fields(module)[self.name]
+            if read.is_a(value, torch.Tensor):
+                module.register_buffer(self.name, value, persistent=False)
+            else:
+                module.add_module(self.name, _wrapped(value))
+                _enlist(read.attribute(module, self.name), optimizers, journal)
+            place = Place(module, Field(self.name))
+            undo.insert(0, _Unregister(weakref.ref(module), self.name, [weakref.ref(one) for one in optimizers]))
+            if device := home or fallback:
+                undo[:0] = Move((place,), device).apply(journal)
+        return undo
+
+
+def _wrapped(layers: Any) -> torch.nn.Module:
+    if read.is_a(layers, dict):
+        return torch.nn.ModuleDict(layers)
+    return torch.nn.ParameterList(layers) if read.is_a(layers[0], torch.Tensor) else torch.nn.ModuleList(layers)
+
+
+def _keep_tables(module: torch.nn.Module, journal: Journal) -> None:
+    own = read.fields(module)
+    for table in (own, *(value for value in own.values() if read.is_a(value, dict) or read.is_a(value, set))):
+        journal.keep_contents(table)
+
+
+def _optimizers_of(module: torch.nn.Module) -> list[Any]:
+    """The optimizers that were given all of a model that `module` is part of."""
+    models = [one for one in everything(lambda obj: read.is_a(obj, torch.nn.Module)) if read.table(one, private.SUBMODULES)]
+    wholes = [module, *(one for one in models if any(part is module for _, part in tensors.submodules(one)))]
+    wanted = [{id(one) for _, one in tensors.weights(whole) if tensors.fact(one, "requires_grad")} for whole in wholes]
+    optimizers = everything(lambda obj: read.is_a(obj, torch.optim.Optimizer))
+    return [one for one in optimizers if any(ids and ids <= set(map(id, tensors.trained_by(one))) for ids in wanted)]
+
+
+def _enlist(layers: torch.nn.Module, optimizers: list[Any], journal: Journal) -> None:
+    """Without this, layers that have just joined a model would never train."""
+    for optimizer in optimizers:
+        known = set(map(id, tensors.trained_by(optimizer)))
+        journal.keep_contents(group := optimizer.param_groups[0]["params"])
+        group += [parameter for parameter in layers.parameters() if id(parameter) not in known]
+
+
+@dataclass(frozen=True)
+class _Unregister(Step):
+    module: "weakref.ref[torch.nn.Module]"
+    name: str
+    optimizers: "list[weakref.ref[torch.optim.Optimizer]]"
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        if (module := self.module()) is None or (value := read.attribute(module, self.name)) is read.UNKNOWN:
+            return ()
+        _keep_tables(module, journal)
+        delattr(module, self.name)
+        if read.is_a(value, torch.nn.Module):
+            leaving = set(map(id, value.parameters()))
+            for optimizer in filter(None, (reference() for reference in self.optimizers)):
+                journal.keep_contents(group := optimizer.param_groups[0]["params"])
+                journal.keep_contents(optimizer.state)
+                group[:] = [parameter for parameter in group if id(parameter) not in leaving]
+                for parameter in value.parameters():
+                    optimizer.state.pop(parameter, None)
+            value = dict(value.items()) if read.is_a(value, torch.nn.ModuleDict) else list(value)  # type: ignore[call-overload]
+        read.fields(module)[self.name] = value
+        return ()
+
+
+@dataclass(frozen=True)
+class Release(Step):
+    """Free what the last error's frames hold, and with `outputs`, what those entries of `Out` hold."""
+
+    is_final = True
+    outputs: tuple[int, ...] = ()
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        shell: Any = get_ipython()
+        for number in self.outputs:
+            _forget_output(shell, number)
+        for error in chain(getattr(sys, "last_value", None)):
+            traceback.clear_frames(error.__traceback__)
+            for frame, _ in traceback.walk_tb(error.__traceback__):
+                frame.f_locals  # noqa: B018 - before Python 3.13, reading it drops a stale copy
+        private.forget_last_error(shell)
+        gc.collect()
+        devices.empty_cache()
+        return ()
+
+
+def _forget_output(shell: Any, number: int) -> None:
+    """`%reset -f out` misses the hidden namespace, the display hook and `builtins._`."""
+    if (value := shell.history_manager.output_hist.pop(number, None)) is None:
+        return
+    for table in (shell.user_ns, shell.user_ns_hidden, vars(shell.displayhook), vars(sys.modules["builtins"])):
+        for name in (*private.RECENT_OUTPUTS, f"_{number}"):
+            if table.get(name) is value:
+                table[name] = ""

@@ -1,0 +1,79 @@
+"""Run steps so that either all of them happen or none does."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, MutableMapping
+from typing import Any, ClassVar
+
+
+class Refusal(Exception):
+    """A fix cannot be applied. The message tells the user why."""
+
+
+class Journal:
+    """How to get back to the exact state before a transaction. It lives only as long as the transaction."""
+
+    def __init__(self) -> None:
+        self._rollbacks: list[Callable[[], object]] = []
+
+    def on_rollback(self, action: Callable[[], object]) -> None:
+        """Call this before the change, since an interrupt can come between any two lines."""
+        self._rollbacks.append(action)
+
+    def set_item(self, table: MutableMapping[Any, Any], key: object, value: object) -> None:
+        self.keep_item(table, key)
+        table[key] = value
+
+    def keep_item(self, table: MutableMapping[Any, Any], key: object) -> None:
+        if key in table:
+            old = table[key]
+            self.on_rollback(lambda: table.__setitem__(key, old))
+        else:
+            self.on_rollback(lambda: table.pop(key, None))
+
+    def set_attribute(self, obj: object, name: str, value: object) -> None:
+        old = getattr(obj, name)
+        self.on_rollback(lambda: setattr(obj, name, old))
+        setattr(obj, name, value)
+
+    def keep_contents(self, container: dict[Any, Any] | list[Any] | set[Any]) -> None:
+        """Remember all of a container that other code is about to change."""
+        old: Any = container.copy()
+
+        def restore() -> None:
+            container.clear()
+            container.extend(old) if isinstance(container, list) else container.update(old)
+
+        self.on_rollback(restore)
+
+    def roll_back(self) -> None:
+        while self._rollbacks:
+            self._rollbacks.pop()()
+
+
+class Step(ABC):
+    """One change to live objects or files. Steps refer to objects by where they are, and keep none alive."""
+
+    is_final: ClassVar[bool] = False  # it cannot be rolled back, so it goes last
+
+    def check(self) -> None:  # noqa: B027
+        """Raise `Refusal` if the world is no longer as the diagnosis found it."""
+
+    @abstractmethod
+    def apply(self, journal: Journal) -> "Iterable[Step]":
+        """Make the change, and return the steps that Undo will take."""
+
+
+def transact(steps: Iterable[Step]) -> list[Step]:
+    """Apply all the steps or none, and return the steps that take them back."""
+    steps = list(steps)
+    for step in steps:
+        step.check()
+    journal = Journal()
+    undo: list[Step] = []
+    try:
+        for step in steps:
+            undo[:0] = step.apply(journal)
+    except BaseException:
+        journal.roll_back()
+        raise
+    return undo

@@ -1,0 +1,18 @@
+"""Lightning takes a model off the accelerator when a run fails, which hides where it was."""
+
+from collections.abc import Iterator
+from types import FrameType
+
+from ..live import devices, read
+
+_TRAINERS = ("lightning.pytorch.Trainer", "pytorch_lightning.Trainer")
+
+
+def homes(frames: list[FrameType]) -> Iterator[tuple[object, str]]:
+    """The model of a Trainer that was running, and the device that it was on."""
+    for frame in frames:
+        if "lightning" in frame.f_code.co_filename and read.is_from(trainer := frame.f_locals.get("self"), *_TRAINERS):
+            strategy = trainer.strategy
+            if device := devices.device_named(strategy.root_device):
+                yield strategy.lightning_module, device
+            return

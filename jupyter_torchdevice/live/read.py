@@ -1,0 +1,202 @@
+"""Attributes and items, read from where they are stored: no property, `__getattr__` or `__iter__` runs."""
+
+import sys
+from collections import UserDict, UserList, deque
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass
+from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from typing import Any, TypeGuard, TypeVar
+
+import torch
+
+from .. import private
+
+T = TypeVar("T")
+
+
+class _Unknown:
+    """Stands for a value that cannot be had without running code."""
+
+
+UNKNOWN: Any = _Unknown()
+ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
+
+# Through `type`'s own descriptors, which a metaclass cannot intercept.
+_mro, _class_fields, _class_name = (vars(type)[name].__get__ for name in ("__mro__", "__dict__", "__name__"))
+
+
+def is_a(obj: object, kind: type[T]) -> TypeGuard[T]:
+    """`isinstance`, which would ask a proxy object for its `__class__`."""
+    return type.__subclasscheck__(kind, type(obj))
+
+
+def library(path: str) -> Any:
+    """Such as `fastai.learner.Learner`, if the user has imported it, and otherwise UNKNOWN."""
+    module, _, name = path.rpartition(".")
+    return fields(sys.modules.get(module)).get(name, UNKNOWN)
+
+
+def is_from(obj: object, *paths: str) -> bool:
+    """Whether `obj` is an instance of one of these library classes."""
+    return any(is_a(kind := library(path), type) and is_a(obj, kind) for path in paths)
+
+
+def type_name(obj: object) -> str:
+    return str(_class_name(type(obj)))
+
+
+def class_attribute(kind: type, name: str) -> Any:
+    for base in _mro(kind):
+        if name in (table := _class_fields(base)):
+            return table[name]
+    return UNKNOWN
+
+
+def package_of(kind: type) -> str:
+    module = vars(type)["__module__"].__get__(kind)
+    return module.partition(".")[0] if type(module) is str else ""
+
+
+def fields(obj: object) -> dict[str, Any]:
+    """The object's own `__dict__`, or an empty one."""
+    descriptor = class_attribute(type(obj), "__dict__")
+    if type(descriptor) in (GetSetDescriptorType, MemberDescriptorType) and type(own := descriptor.__get__(obj)) is dict:
+        return own
+    return {}
+
+
+def slots(kind: type) -> list[Any]:
+    tables = [_class_fields(base) for base in _mro(kind)]
+    return [slot for table in tables if "__slots__" in table for slot in table.values() if type(slot) is MemberDescriptorType]
+
+
+def _slot_value(slot: Any, obj: object) -> Any:
+    try:
+        return slot.__get__(obj)
+    except AttributeError:
+        return UNKNOWN
+
+
+def table(module: object, name: str) -> dict[str, Any]:
+    """One of a module's tables. A scripted module keeps them in C++, behind a wrapper of torch's own."""
+    found = fields(module).get(name)
+    if is_a(found, dict):
+        return found
+    return dict(found.items()) if found is not None and package_of(type(found)) == "torch" else {}
+
+
+def attribute(obj: object, name: str, _hops: int = 4) -> Any:
+    """What `obj.name` would give, or UNKNOWN."""
+    if is_a(obj, type):
+        return _bound(class_attribute(obj, name), None, obj)
+    if name in (own := fields(obj)):
+        return own[name]
+    if obj is UNKNOWN or is_a(obj, ModuleType):
+        return UNKNOWN
+    if is_a(obj, torch.nn.Module):
+        for entries in (table(obj, table_name) for table_name in private.MODULE_TABLES):
+            if name in entries:
+                return entries[name]
+    if name == "device" and private.DEVICE_FIELD in own:
+        return own[private.DEVICE_FIELD]
+    if is_a(obj, tuple) and type(names := class_attribute(type(obj), "_fields")) is tuple and name in names:
+        return item(obj, names.index(name))
+    if (found := class_attribute(type(obj), name)) is not UNKNOWN:
+        return _bound(found, obj, type(obj))
+    if class_attribute(type(obj), "__getattr__") is UNKNOWN or not _hops:
+        return UNKNOWN
+    # The usual work of a `__getattr__`: to look in a mapping, or to ask a wrapped object.
+    if is_a(backing(obj), dict):
+        return item(obj, name)
+    wrapped = class_attribute(type(obj), private.FASTAI_DELEGATE)
+    wrapped = wrapped if type(wrapped) is str else private.COMPILED_ORIGINAL
+    return UNKNOWN if wrapped == name else attribute(attribute(obj, wrapped, _hops - 1), name, _hops - 1)
+
+
+def _bound(found: Any, obj: object, kind: type) -> Any:
+    if type(found) is FunctionType:
+        return found if obj is None else MethodType(found, obj)
+    if type(found) is staticmethod:
+        return found.__func__
+    if type(found) is classmethod:
+        return MethodType(found.__func__, kind)
+    if type(found) is MemberDescriptorType and obj is not None:
+        return _slot_value(found, obj)
+    return found if class_attribute(type(found), "__get__") is UNKNOWN else UNKNOWN
+
+
+_SEQUENCES: tuple[Any, ...] = (list, tuple, deque)
+
+
+def backing(obj: object) -> Any:
+    """The built-in container that holds an object's items, or None."""
+    if is_a(obj, dict) or any(is_a(obj, kind) for kind in _SEQUENCES):
+        return obj
+    if is_a(obj, UserDict) or is_a(obj, UserList):
+        return fields(obj).get("data")
+    if is_from(obj, "fastcore.foundation.L"):
+        return found if type(found := fields(obj).get("items")) is list else None
+    if is_a(obj, torch.nn.ModuleDict):
+        return table(obj, private.SUBMODULES)
+    if is_a(obj, torch.nn.ModuleList) or is_a(obj, torch.nn.Sequential):
+        return list(table(obj, private.SUBMODULES).values())
+    return None
+
+
+def base_of(container: object) -> Any:
+    """The built-in type whose methods read a container without asking its subclass."""
+    return next(kind for kind in (dict, *_SEQUENCES, set, frozenset) if is_a(container, kind))
+
+
+def length(obj: object) -> int:
+    return 0 if (store := backing(obj)) is None else int(base_of(store).__len__(store))
+
+
+def entries(obj: object) -> Iterator[tuple[Any, Any]]:
+    """A container's keys or indices, with their values."""
+    if (store := backing(obj)) is None:
+        return iter(())
+    return iter(dict.items(store)) if is_a(store, dict) else enumerate(base_of(store).__iter__(store))
+
+
+def item(obj: object, key: object) -> Any:
+    """What `obj[key]` would give, or UNKNOWN."""
+    store = backing(obj)
+    if is_a(store, dict):
+        return dict.get(store, key, UNKNOWN) if type(key) in ATOMS else UNKNOWN
+    if store is not None and type(key) is int and -length(store) <= key < length(store):
+        return base_of(store).__getitem__(store, key)
+    return UNKNOWN
+
+
+@dataclass(frozen=True, slots=True)
+class Field:
+    """An attribute's name, as a step of a path. Any other step is a key or an index."""
+
+    name: str
+
+
+def spell(root: str, path: Iterable[object]) -> str:
+    """A path as the user would write it: `batch['ids']`, `model.layers[0]`."""
+    for step in path:
+        if type(step) is Field:
+            root += f"[{step.name}]" if step.name.isdigit() else f".{step.name}"
+        else:
+            root += f"[{step!r:.40}]" if type(step) in ATOMS else "[…]"
+    return root
+
+
+def members(obj: object) -> Iterator[tuple[Field, Any]]:
+    """An object's attributes. A module's parameters, buffers and children come under their own names."""
+    own = fields(obj)
+    if is_a(obj, torch.nn.Module):
+        tables: Sequence[dict[str, Any]] = [table(obj, name) for name in private.MODULE_TABLES]
+        own = {name: value for name, value in own.items() if name not in _MODULE_INTERNALS}
+    else:
+        tables = ()
+    for entries in (*tables, own):
+        yield from ((Field(name), value) for name, value in list(entries.items()) if type(name) is str)
+    yield from ((Field(slot.__name__), _slot_value(slot, obj)) for slot in slots(type(obj)))
+
+
+_MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))

@@ -1,0 +1,49 @@
+"""Every name that we depend on and its owner has not promised to keep.
+
+Each is read with a fallback, so a release that drops one turns off the feature noted beside it and no more.
+"""
+
+import sys
+from contextlib import AbstractContextManager, nullcontext
+from typing import Any
+
+# torch.nn.Module's tables. Without them a module is walked like any object, under longer names.
+MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
+# What torch.compile wraps. Without it, strays inside a compiled model are not foreseen.
+COMPILED_ORIGINAL = "_orig_mod"
+# Overridden by modules that move more than parameters and buffers, as torchmetrics does.
+MODULE_APPLY = "_apply"
+# Behind the `device` property in fastai, Lightning and torchmetrics. Without it they show no device of their own.
+DEVICE_FIELD = "_device"
+# Names the attribute that a fastai object delegates to. Without it `learn.model` is read, but not `learn.fc`.
+FASTAI_DELEGATE = "_default"
+# Locals of fastai's Learner.export. Without them a failed export's data and optimizer cannot be given back.
+EXPORT_DLS, EXPORT_OPTIMIZER_STATE = "old_dbunch", "state"
+# Locals of Module.__call__ that hold its arguments. Without them a temporary's device must be inferred.
+CALL_ARGS, CALL_KWARGS = ("args", "input"), "kwargs"
+# Set by accelerate on a module that it offloads. Without it such a module is known only by its meta weights.
+OFFLOAD_HOOK = "_hf_hook"
+# What pickle calls to rebuild a storage. Without it a plain pickle gets advice and no fix.
+STORAGE_FROM_BYTES = "_load_from_bytes"
+# The parts of a sparse COO tensor. Without them it counts as 0 bytes.
+SPARSE_PARTS = ("_indices", "_values")
+# Where IPython's display hook remembers the last three results, in the namespace and on itself.
+RECENT_OUTPUTS = ("_", "__", "___")
+
+
+def no_torch_function() -> AbstractContextManager[Any]:
+    """Keep tensor subclasses and modes from seeing our reads."""
+    guard: AbstractContextManager[Any] = getattr(sys.modules["torch"]._C, "DisableTorchFunction", nullcontext)()
+    return guard
+
+
+def tensor_base() -> Any:
+    """The C class of tensors, whose descriptors no subclass or patch can replace."""
+    return sys.modules["torch"].Tensor.__base__
+
+
+def forget_last_error(shell: Any) -> None:
+    """Drop IPython's own references to the last exception."""
+    for printer in (shell.InteractiveTB, shell.SyntaxTB):
+        printer.tb = None
+    shell.last_execution_result = None

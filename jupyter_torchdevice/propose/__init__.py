@@ -1,0 +1,1 @@
+"""What an expert would write. There is one rule for each kind of error, in `rules`, over shared means."""

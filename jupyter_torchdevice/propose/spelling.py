@@ -1,0 +1,199 @@
+"""How to write things in the user's own words: their `device`, their name for `torch.nn`."""
+
+import ast
+import sys
+from collections.abc import Iterator
+from typing import Any
+
+import torch
+
+from ..live import devices, read, tensors
+from ..locate import readers
+from ..locate.bindings import bindings_in
+from ..locate.scopes import Site
+from ..locate.values import Ghost, Many, Operand, is_module, is_tensor
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from .plan import Inquiry
+
+
+def module_name(namespace: dict[str, Any], dotted: str) -> str | None:
+    """How the user's code can refer to a module such as `torch.nn`."""
+    parts = dotted.split(".")
+    for depth in range(len(parts), 0, -1):
+        module = sys.modules.get(".".join(parts[:depth]))
+        names = [name for name, value in namespace.items() if value is module and not name.startswith("_")]
+        if module and names:
+            return ".".join([parts[depth - 1] if parts[depth - 1] in names else names[0], *parts[depth:]])
+    return None
+
+
+def qualified(site: Site, dotted: str) -> tuple[str, list[Change]]:
+    """How to write a name such as `torch.nn.ModuleList` at `site`, and the import that it needs, if any."""
+    module, _, name = dotted.rpartition(".")
+    if prefix := module_name(site.scope.namespace, module):
+        return f"{prefix}.{name}", []
+    return dotted, changes.insert_before(site.document, site.statement, f"import {module.partition('.')[0]}")
+
+
+def literal(device: str) -> str:
+    return f'"{device if devices.count(devices.kind_of(device)) > 1 and device[-2:] != ":0" else devices.kind_of(device)}"'
+
+
+def device_at(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...] = (), last_resort: bool = False) -> str | None:
+    """An expression for `device` that holds at `site`, now and after a restart. `anchors` are known to be there."""
+    in_module = site.scope.self_name and is_module(site.scope.real(site.scope.self_name))
+    ways = [_variables(inquiry, site, device), _neighbours(inquiry, site, device, anchors)]
+    # A module's code should follow its input, so that it works wherever the module is put.
+    for way in ways[::-1] if in_module else ways:
+        if found := next(way, None):
+            return found
+    if site.scope.real("default_device") is read.library("fastai.torch_core.default_device") is not read.UNKNOWN:
+        on_accelerator = read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is not False
+        if on_accelerator and device == devices.best() and inquiry.failure.top and _is_imported_before(inquiry, site):
+            return "default_device()"
+    return literal(device) if last_resort else None
+
+
+def _is_imported_before(inquiry: Inquiry, site: Site) -> bool:
+    cells = inquiry.trail.cells
+    earlier = cells[: cells.index(site.document) + 1] if site.document in cells else []
+    return any(cell.mentioning("from fastai") for cell in earlier)
+
+
+def _variables(inquiry: Inquiry, site: Site, device: str) -> Iterator[str]:
+    scope, lookup = site.scope, inquiry.forecast.lookup
+    names = [*scope.variables, *(name for name in scope.namespace if name not in scope.variables and name[:1] != "_")]
+    plain = [name for name in names if devices.device_named(lookup(scope, name)) == device]
+    # A string such as "cuda" may be there for another purpose.
+    plain = [name for name in plain if type(lookup(scope, name)) is torch.device or "dev" in name.lower()]
+    plain.sort(key=lambda name: (name not in scope.variables, name.lower() != "device"))
+    yield from (name for name in plain if is_bound_before(inquiry, name, site))
+    for name in names:
+        owner = lookup(scope, name)
+        if type(owner) in read.ATOMS or is_tensor(owner) or type(owner).__name__ in ("function", "module"):
+            continue
+        own = vars(owner) if read.is_a(owner, type) else read.fields(owner)
+        for key in ("device", "DEVICE"):
+            in_fields = key in own or (not read.is_a(owner, type) and type(read.class_attribute(type(owner), key)) in (str, torch.device))
+            if in_fields and devices.device_named(read.attribute(owner, key)) == device:
+                if is_bound_before(inquiry, name, site) and _is_set_before(site, name, key):
+                    yield f"{name}.{key}"
+            elif type(owner) is dict and devices.device_named(owner.get(key)) == device and is_bound_before(inquiry, name, site):
+                yield f'{name}["{key}"]'
+
+
+def _is_set_before(site: Site, name: str, attribute: str) -> bool:
+    """In `__init__`, `self.device` may not be there yet."""
+    if name != site.scope.self_name or not site.scope.function:
+        return True
+    stores = list(bindings_in(site.scope, ast.walk(site.scope.function), f".{attribute}"))
+    return not stores or syntax.start(stores[0].site.node) < syntax.start(site.statement)
+
+
+def is_bound_before(inquiry: Inquiry, name: str, site: Site) -> bool:
+    """Whether `name` has its present value whenever `site` runs, also under Restart & Run All."""
+    trail = inquiry.trail
+    if name in site.scope.variables:
+        found = trail.bindings(name, site)
+        return bool(found) and (all(one.is_parameter for one in found) or trail.is_current(name, site))
+    if not (found := trail.bindings(name, site if site.document.path or not trail.now else trail.now)):
+        return False
+    if site.document.path:
+        return True
+    uses = [site]
+    if site.scope.function:
+        owner = site.document.top_statement_of(site.node)
+        uses = list(readers.mentions(trail, getattr(owner, "name", ""))) or [site]
+    order = {cell: index for index, cell in enumerate(trail.cells)}
+    bound = max((order.get(one.scope.document, -1), syntax.start(one.site.node)) for one in found)
+    # An earlier cell may set the same variable; then it is at least defined, but perhaps to something else.
+    return all(bound < (order.get(use.document, len(order)), syntax.start(use.node)) for use in uses)
+
+
+def _neighbours(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...]) -> Iterator[str]:
+    scope = site.scope
+    near = [anchor.site.text for anchor in anchors if anchor.site.scope is scope and syntax.is_path(anchor.node)]
+    names = syntax.parameters(scope.function) if scope.function else []
+    roots = [syntax.root_name(anchor.node) for anchor in anchors if anchor.site.scope is scope]
+    inside = [part.id for anchor in anchors if anchor.site.scope is scope for part in ast.walk(anchor.node) if isinstance(part, ast.Name)]
+    texts = [*(name for name in names if name != scope.self_name), *near, *roots, *inside, *scope.variables]
+    for text in dict.fromkeys(filter(None, texts)):
+        if not text.replace(".", "").isidentifier():
+            continue
+        node = ast.parse(text, mode="eval").body
+        value = inquiry.forecast.peek(site.at(node))
+        if inquiry.placement.devices(value, scalars=True) == {device} and _stays_put(inquiry, syntax.root_name(node), site):
+            if is_tensor(value):
+                yield f"{text}.device"
+            elif read.is_a(value, torch.nn.Module) and any(tensors.is_trainable(one) for _, one in tensors.weights(value)):
+                yield f"next({text}.parameters()).device"
+
+
+def _stays_put(inquiry: Inquiry, name: str, site: Site) -> bool:
+    """Whether `name` was, at `site`, already a thing on the device where it is now."""
+    scope = site.scope
+    if not scope.statement or (scope.function and getattr(scope.function, "name", "") == "__init__"):
+        return False
+    if scope.function and name not in scope.variables:
+        return is_bound_before(inquiry, name, site)
+    if site.statement is scope.statement:
+        return True
+    code = syntax.body_of(scope.function) if scope.function else scope.document.mentioning(name)
+    span = syntax.start(site.statement), syntax.start(scope.statement)
+    between = [node for node in syntax.own_nodes(code) if isinstance(node, syntax.Node) and span[0] <= syntax.start(node) < span[1]]
+    if any(syntax.called_name(node) in (*syntax.MOVES, "fit") and name in syntax.names_in(node) for node in between):
+        return False
+    if not any(bindings_in(scope, between, name)):
+        return bool(inquiry.trail.bindings(name, site))
+    # It has been given a new value since. It was a tensor already if its shape is asked for right here.
+    asked = (node for node in ast.walk(site.statement) if isinstance(node, ast.Attribute) and node.attr in ("shape", "size"))
+    return name in syntax.parameters(scope.function) and any(syntax.root_name(node) == name for node in asked) if scope.function else False
+
+
+def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Change]:
+    """Call a method on the tensors that an expression gives, whether it is one tensor or a container of them."""
+    before, after = conversion(inquiry, site, value, suffix)
+    assert isinstance(site.node, ast.expr)
+    if not before:
+        return changes.append(site.document, site.node, after)
+    if not isinstance(site.node, ast.Name | ast.Attribute | ast.Call | ast.Subscript):
+        before, after = f"{before}(", f"){after}"
+    return changes.surround(site.document, site.node, before, after)
+
+
+def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> tuple[str, str]:
+    """What goes before and after an expression to do so."""
+    if type(value) is Ghost or value is read.UNKNOWN or is_tensor(value) or is_module(value):
+        return "", suffix
+    if suffix.startswith(".to(") and read.class_attribute(type(value), "to") is not read.UNKNOWN:
+        return "", suffix
+    if read.backing(value) is None:
+        raise CannotEdit("it is neither a tensor nor a plain container")
+    is_mapping = read.is_a(read.backing(value), dict)
+    item = _converted_item(inquiry, site, value, "v" if is_mapping else "t", suffix)
+    if is_mapping:
+        return f"{{k: {item} for k, v in ", ".items()}"
+    if not read.is_a(value, tuple):
+        return f"[{item} for t in ", "]"
+    if type(value) is tuple:
+        return f"tuple({item} for t in ", ")"
+    if site.scope.real(read.type_name(value)) is type(value):
+        return f"{read.type_name(value)}._make({item} for t in ", ")"
+    raise CannotEdit("the tuple's class has no name here")
+
+
+def _converted_item(inquiry: Inquiry, site: Site, container: Any, name: str, suffix: str) -> str:
+    items = [part for _, (_, part) in zip(range(200), read.entries(container), strict=False)]
+    if all(map(is_tensor, items)):
+        return name + suffix
+    nested = [part for part in items if not is_tensor(part) and inquiry.placement.leaves(part)]
+    if nested and len(nested) == len(items) and len({type(part) for part in nested}) == 1:
+        before, after = conversion(inquiry, site, Many(p for part in nested[:8] for _, p in read.entries(part))
+                                   if type(nested[0]) in (list, Many) else nested[0], suffix)  # fmt: skip
+        return f"{before}{name}{after}"
+    if nested:
+        raise CannotEdit("the tensors are nested unevenly")
+    torch_name = module_name(site.scope.namespace, "torch")
+    test = f"{torch_name}.is_tensor({name})" if torch_name else f'hasattr({name}, "cpu")'
+    return f"{name}{suffix} if {test} else {name}"

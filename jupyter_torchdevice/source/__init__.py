@@ -1,0 +1,1 @@
+"""The user's code as text and syntax: cells, files, and changes to them."""

@@ -1,0 +1,160 @@
+"""A cell or a file: its text, its syntax tree, and the way from one to the other."""
+
+import ast
+import warnings
+from collections import defaultdict
+from collections.abc import Iterator
+from dataclasses import dataclass, replace
+from functools import cached_property
+from itertools import accumulate
+from pathlib import Path
+from types import CodeType
+
+from . import syntax
+from .masking import Masked, mask, split_lines, unmasked
+
+
+@dataclass(eq=False)
+class Document:
+    text: str
+    cell_id: str | None = None
+    count: int | None = None  # the number in the cell's prompt
+    turn: int | None = None  # rises with every run; None for a cell that has not run
+    passed: bool = True
+    path: Path | None = None
+
+    @property
+    def name(self) -> str:
+        return self.path.name if self.path else f"cell [{self.count}]" if self.count else "a cell that has not run"
+
+    def with_text(self, text: str) -> "Document":
+        return replace(self, text=text)
+
+    @cached_property
+    def masked(self) -> Masked:
+        return unmasked(self.text) if self.path else mask(self.text)
+
+    @cached_property
+    def parsed(self) -> ast.Module | None:
+        try:
+            with warnings.catch_warnings():
+                warnings.simplefilter("ignore")  # the user saw them when the cell ran
+                return ast.parse("".join(self.masked.lines))
+        except (SyntaxError, ValueError, RecursionError):
+            return None
+
+    @property
+    def statements(self) -> list[ast.stmt]:
+        return self.parsed.body if self.parsed else []
+
+    # ---- The tree
+
+    @cached_property
+    def _parents(self) -> dict[ast.AST, ast.AST]:
+        """Filled one top-level statement at a time, since most of a long cell is never looked at."""
+        return {}
+
+    def _index(self, statement: ast.stmt) -> None:
+        if self.parsed and statement not in self._parents:
+            self._parents[statement] = self.parsed
+            self._parents.update((child, node) for node in ast.walk(statement) for child in ast.iter_child_nodes(node))
+
+    def parent(self, node: ast.AST) -> ast.AST | None:
+        if node not in self._parents and hasattr(node, "lineno"):
+            for statement in self.statements_at(node.lineno):
+                self._index(statement)
+        return self._parents.get(node)
+
+    def lineage(self, node: ast.AST) -> Iterator[ast.AST]:
+        """`node`, its parent, and so on up to the top-level statement."""
+        while (parent := self.parent(node)) is not None:
+            yield node
+            node = parent
+
+    def statement_of(self, node: ast.AST) -> ast.stmt:
+        return next(part for part in self.lineage(node) if isinstance(part, ast.stmt))
+
+    def top_statement_of(self, node: ast.AST) -> ast.stmt:
+        return [part for part in self.lineage(node) if isinstance(part, ast.stmt)][-1]
+
+    def function_of(self, node: ast.AST) -> syntax.Function | None:
+        """The function whose call runs `node`. A default value or a decorator runs outside its function."""
+        for part in self.lineage(node):
+            if isinstance(parent := self.parent(part), syntax.Function) and part in syntax.body_of(parent):
+                return parent
+        return None
+
+    def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
+        blocks = (getattr(self.parent(statement), name, ()) for name in ("body", "orelse", "finalbody"))
+        return next(block for block in blocks if isinstance(block, list) and statement in block)
+
+    @cached_property
+    def _by_line(self) -> dict[int, list[ast.stmt]]:
+        table = defaultdict(list)
+        for statement in self.statements:
+            for line in range(syntax.first_line(statement), syntax.end(statement)[0] + 1):
+                table[line].append(statement)
+        return table
+
+    def statements_at(self, line: int) -> list[ast.stmt]:
+        """The top-level statements that cover a line."""
+        return self._by_line.get(line, [])
+
+    def mentioning(self, *words: str) -> list[ast.stmt]:
+        """The top-level statements whose text contains any of `words`. It parses only a cell that does."""
+        if not any(word in self.text for word in words):
+            return []
+        lines = (number for number, line in enumerate(self._lines, 1) if any(word in line for word in words))
+        return list(dict.fromkeys(statement for line in lines for statement in self.statements_at(line)))
+
+    def nodes_mentioning(self, *words: str) -> Iterator[ast.AST]:
+        return (node for statement in self.mentioning(*words) for node in ast.walk(statement))
+
+    # ---- From compiled code
+
+    def line_of(self, compiled_line: int) -> int:
+        origins = self.masked.origins
+        return origins[compiled_line - 1] if 0 < compiled_line <= len(origins) else 0
+
+    def definition_of(self, code: CodeType) -> syntax.Function | None:
+        line = self.line_of(code.co_firstlineno)
+        for node in (node for statement in self.statements_at(line) for node in ast.walk(statement)):
+            named = isinstance(node, syntax.Function) and getattr(node, "name", "<lambda>") == code.co_name
+            if named and isinstance(node, syntax.Function) and syntax.first_line(node) == line:
+                return node
+        return None
+
+    # ---- To text
+
+    @cached_property
+    def _lines(self) -> list[str]:
+        return split_lines(self.text)
+
+    @cached_property
+    def _starts(self) -> list[int]:
+        return [0, *accumulate(map(len, self._lines))]
+
+    def offset(self, line: int, column: int) -> int:
+        """The index in `text` of a position in the tree, whose columns are UTF-8 bytes."""
+        before = self.masked.lines[line - 1].encode()[:column].decode(errors="ignore")
+        return self._starts[line - 1] + self.masked.dropped[line - 1] + len(before)
+
+    def span(self, node: syntax.Node) -> tuple[int, int]:
+        return self.offset(*syntax.start(node)), self.offset(*syntax.end(node))
+
+    def line_span(self, line: int) -> tuple[int, int]:
+        """A line's range, without its line end."""
+        return self._starts[line - 1], self._starts[line - 1] + len(self._lines[line - 1].rstrip("\r\n"))
+
+    def text_of(self, node: syntax.Node) -> str:
+        return self.text[slice(*self.span(node))]
+
+    def brief(self, node: syntax.Node) -> str:
+        """An expression as the user wrote it, on one line."""
+        text = self.text_of(node)
+        return ast.unparse(node) if "\n" in text else text
+
+    def where(self, node: syntax.Node) -> str:
+        """Such as `Net.forward, cell [2], line 8`."""
+        owners = [part.name for part in self.lineage(node) if isinstance(part, ast.FunctionDef | ast.ClassDef)]
+        return ", ".join(filter(None, [".".join(owners[::-1]), self.name, f"line {node.lineno}"]))

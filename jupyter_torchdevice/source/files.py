@@ -1,0 +1,66 @@
+"""The user's own `.py` files, as opposed to installed packages."""
+
+import io
+import os
+import sysconfig
+import tokenize
+import warnings
+from collections.abc import Iterator
+from functools import lru_cache
+from pathlib import Path
+from types import CodeType
+
+from .document import Document
+
+_INSTALLED = {"site-packages", "dist-packages"}
+_NOT_THE_USERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent.parent)
+
+
+def decode(data: bytes) -> tuple[str, str]:
+    """A Python file's text, with its line ends as they are, and its encoding."""
+    encoding, _ = tokenize.detect_encoding(io.BytesIO(data.replace(b"\r", b"\n")).readline)
+    return data.decode(encoding), encoding
+
+
+def code_objects(code: CodeType) -> Iterator[CodeType]:
+    yield code
+    for constant in code.co_consts:
+        if isinstance(constant, CodeType):
+            yield from code_objects(constant)
+
+
+def compile_quietly(text: str, filename: str, flags: int = 0) -> CodeType:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")
+        code: CodeType = compile(text, filename, "exec", flags, dont_inherit=True)
+    return code
+
+
+@lru_cache(maxsize=4096)
+def is_installed(filename: str) -> bool:
+    path = Path(filename)
+    return bool(_INSTALLED.intersection(path.parts)) or any(path.is_relative_to(root) for root in _NOT_THE_USERS)
+
+
+def user_file(code: CodeType) -> Document | None:
+    """The file that `code` is from, unless it is installed, or has been edited since it was imported."""
+    if is_installed(code.co_filename) or not code.co_filename.endswith(".py") or not os.path.isfile(code.co_filename):
+        return None
+    if "ipykernel_" in code.co_filename:  # the debugger's copy of a cell
+        return None
+    try:
+        document, compiled = _parse(code.co_filename, Path(code.co_filename).read_bytes())
+    except (OSError, SyntaxError, ValueError):
+        return None
+    return document if _signature(code) in compiled else None
+
+
+def _signature(code: CodeType) -> tuple[object, ...]:
+    return code.co_name, code.co_code, code.co_names, tuple(code.co_lines())
+
+
+@lru_cache(maxsize=32)
+def _parse(filename: str, data: bytes) -> tuple[Document, set[tuple[object, ...]]]:
+    text, _ = decode(data)
+    compiled = {_signature(code) for code in code_objects(compile_quietly(text, filename))}
+    return Document(text, path=Path(filename).resolve()), compiled

@@ -1,0 +1,95 @@
+"""Small questions about syntax trees."""
+
+import ast
+from collections.abc import Iterable, Iterator
+
+Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
+Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
+Node = ast.expr | ast.stmt
+
+MOVES = frozenset({"to", "cuda", "cpu", "mps", "xpu"})
+
+
+def called_name(node: ast.AST | None) -> str:
+    """`zeros` for `torch.zeros(3)` and for `zeros(3)`; empty for anything but a call."""
+    match node:
+        case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
+            return name
+    return ""
+
+
+def receiver(node: ast.AST) -> ast.expr | None:
+    """`x` for `x.to(device)`."""
+    return node.func.value if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
+
+
+def keyword(call: ast.Call, *names: str) -> ast.expr | None:
+    return next((given.value for given in call.keywords if given.arg in names), None)
+
+
+def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
+    """An argument that may be passed by position or by name."""
+    plain = not any(isinstance(given, ast.Starred) for given in call.args[: position + 1])
+    return call.args[position] if plain and position < len(call.args) else keyword(call, *names)
+
+
+def arguments(call: ast.Call) -> list[ast.expr]:
+    """Every argument, without its `*`, `**` or name."""
+    positional = [given.value if isinstance(given, ast.Starred) else given for given in call.args]
+    return positional + [given.value for given in call.keywords]
+
+
+def parameters(function: Function) -> list[str]:
+    """The names that can be passed by position."""
+    return [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
+
+
+def defaults(function: Function) -> dict[str, ast.expr]:
+    spec = function.args
+    positional = zip(reversed(parameters(function)), reversed(spec.defaults), strict=False)
+    named = zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
+    return dict(positional) | {parameter.arg: default for parameter, default in named if default}
+
+
+def is_path(node: ast.AST) -> bool:
+    """Whether `node` is like `a.b[0]`: an expression that does nothing when it is written twice."""
+    while isinstance(node, ast.Attribute) or (isinstance(node, ast.Subscript) and isinstance(node.slice, ast.Constant)):
+        node = node.value
+    return isinstance(node, ast.Name)
+
+
+def root_name(node: ast.AST) -> str:
+    """`a` for `a.b(c)[d]`."""
+    while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
+        node = node.func if isinstance(node, ast.Call) else node.value
+    return node.id if isinstance(node, ast.Name) else ""
+
+
+def names_in(node: ast.AST) -> set[str]:
+    return {part.id for part in ast.walk(node) if isinstance(part, ast.Name)}
+
+
+def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
+    """The nodes that run with `roots`, in source order: not the insides of functions and classes."""
+    pending = list(roots)[::-1]
+    while pending:
+        yield (node := pending.pop())
+        if not isinstance(node, Function | ast.ClassDef):
+            pending += list(ast.iter_child_nodes(node))[::-1]
+
+
+def body_of(function: Function) -> list[ast.stmt] | list[ast.expr]:
+    return [function.body] if isinstance(function, ast.Lambda) else function.body
+
+
+def first_line(node: ast.stmt | ast.expr) -> int:
+    """Where a definition starts for the compiler: at its first decorator."""
+    return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
+
+
+def start(node: Node) -> tuple[int, int]:
+    return node.lineno, node.col_offset
+
+
+def end(node: Node) -> tuple[int, int]:
+    return node.end_lineno or node.lineno, node.end_col_offset or 0
