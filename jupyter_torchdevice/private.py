@@ -47,3 +47,10 @@ def forget_last_error(shell: Any) -> None:
     for printer in (shell.InteractiveTB, shell.SyntaxTB):
         printer.tb = None
     shell.last_execution_result = None
+
+
+def scripted_attributes(module: Any) -> dict[str, Any]:
+    """The plain attributes of a TorchScript module, which are kept in C++. Without them the card names none."""
+    concrete, compiled = (vars(module).get(name) for name in ("_concrete_type", "_c"))
+    names = concrete.get_attributes() if hasattr(concrete, "get_attributes") else ()
+    return {name: compiled.getattr(name) for name in names if compiled}

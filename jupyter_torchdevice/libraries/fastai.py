@@ -1,7 +1,7 @@
 """fastai's default device, and what a failed `Learner.export` takes with it."""
 
 import weakref
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from types import FrameType
 from typing import Any
@@ -41,6 +41,18 @@ def is_left_behind(value: object) -> bool:
     return devices.is_accelerator(devices.device_named(read.attribute(read.attribute(value, "dls"), "device")) or "cpu")
 
 
+def failing_metric(frames: Iterable[FrameType]) -> object:
+    selves = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "accumulate")
+    return next((one for one in selves if read.is_from(one, "fastai.learner.AvgMetric")), None)
+
+
+def transform_tensors(learner: object) -> Iterator[object]:
+    """What `dls.to()` moves: the attributes that each batch transform lists as its `parameters`."""
+    for _, loader in read.entries(read.attribute(read.attribute(learner, "dls"), "loaders")):
+        for _, transform in read.entries(read.attribute(read.attribute(loader, "after_batch"), "fs")):
+            yield from (read.attribute(transform, name) for _, name in read.entries(read.attribute(transform, "parameters")))
+
+
 # ---- export() sets the data and the optimizer aside, and does not put them back when saving fails (fastai 2.8.12)
 
 
@@ -66,10 +78,6 @@ def salvage(frames: Iterable[FrameType]) -> Any:
             _salvaged[learner] = _Salvage(dls, state, weakref.ref(read.attribute(learner, "dls")))
             return learner
     return None
-
-
-def whole_dls(learner: object) -> object:
-    return _salvaged[learner].dls if learner in _salvaged else read.attribute(learner, "dls")
 
 
 def forget_salvage() -> None:

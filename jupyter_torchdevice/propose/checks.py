@@ -16,6 +16,10 @@ from .relocate import Relocation
 from .survey import Verdict
 
 
+def is_placed(value: object) -> bool:
+    return is_tensor(value) or is_module(value)
+
+
 def on_accelerator(inquiry: Inquiry, value: object) -> bool:
     return any(map(devices.is_accelerator, inquiry.placement.devices(value)))
 
@@ -87,7 +91,7 @@ def _by_elimination(inquiry: Inquiry, operation: Operation, placed: list[tuple[O
     known, homes = tuple(one for one, _ in placed), {device for _, found in placed for device in found}
     if homes == {"cpu"}:
         inside = (device for frame in frames[::-1] for value in frame.f_locals.values()
-                  if is_tensor(value) or is_module(value) for device in inquiry.placement.devices(value))  # fmt: skip
+                  if is_placed(value) for device in inquiry.placement.devices(value))  # fmt: skip
         device = next(filter(devices.is_accelerator, inside), devices.best() if unknown else "cpu")
         return (device, (), list(known)) if device != "cpu" else None
     only_torch = all(frame.f_globals.get("__name__", "").startswith("torch.") for frame in frames)
@@ -122,7 +126,7 @@ def _leads_to_training(operation: Operation) -> bool:
 def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     if operation.sort != "host" and not (operation.failed and inquiry.failure.kind == "host-conversion"):
         return None
-    operands = [part for one in operation.operands for part in _written_out(inquiry, one)]
+    operands = [part for one in operation.operands for part in written_out(inquiry, one)]
     strays = [one for one in operands if on_accelerator(inquiry, one.value) and not is_module(one.value)]
     if any(is_module(one.value) for one in operands):
         return None  # the library converts what the model gives it, which is out of our reach
@@ -138,12 +142,12 @@ def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     return Verdict(Remedy("copy-to-host", "Copy {} to the CPU for NumPy", edit, culprits=culprits), culprits)
 
 
-def _written_out(inquiry: Inquiry, operand: Operand) -> list[Operand]:
+def written_out(inquiry: Inquiry, operand: Operand) -> list[Operand]:
     """The items of a container that is written out, such as `{"loss": losses}`; or else the operand itself."""
     nodes = operand.node.values if isinstance(operand.node, ast.Dict) else getattr(operand.node, "elts", [])
     if not nodes or any(isinstance(node, ast.Starred) for node in nodes):
         return [operand]
-    return [part for node in nodes for part in _written_out(inquiry, inquiry.forecast.operand(operand.site.at(node)))]
+    return [part for node in nodes for part in written_out(inquiry, inquiry.forecast.operand(operand.site.at(node)))]
 
 
 def _to_host(inquiry: Inquiry, operand: Operand) -> str:

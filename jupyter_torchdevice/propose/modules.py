@@ -26,12 +26,15 @@ from .plan import Inquiry, Remedy, combine
 _NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
 
 
+def is_offloaded(module: torch.nn.Module) -> bool:
+    return any(private.OFFLOAD_HOOK in read.fields(part) for _, part in tensors.submodules(module))
+
+
 def is_unmovable(module: object) -> bool:
     """Offloaded by accelerate, or with no weights to move."""
     if not read.is_a(module, torch.nn.Module):
         return False
-    hooked = any(private.OFFLOAD_HOOK in read.fields(part) for _, part in tensors.submodules(module))
-    return hooked or any(tensors.device_of(weight) == "meta" for _, weight in tensors.weights(module))
+    return is_offloaded(module) or any(tensors.device_of(weight) == "meta" for _, weight in tensors.weights(module))
 
 
 def mend(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
@@ -189,7 +192,7 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
     """Add the line `model.to(device)`, which leaves all that came before as it was."""
     if not holder.can_be_written:
         return None
-    site = _line_for(inquiry, holder)
+    site = line_for(inquiry, holder)
     lines = [f"{holder.name}.to({spelling.device_at(inquiry, site, device, anchors, last_resort=True)})"]
     weights = {id(weight) for _, weight in tensors.weights(holder.value)}
     for name, value in site.scope.namespace.items():
@@ -204,7 +207,7 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
     return _moving(inquiry, holder, device, changes.insert_before(site.document, site.node, *lines), reason, "")  # type: ignore[arg-type]
 
 
-def _line_for(inquiry: Inquiry, holder: Holder) -> Site:
+def line_for(inquiry: Inquiry, holder: Holder) -> Site:
     """The statement before which a line about `holder` can go: outside all loops that do not bind it."""
     site = holder.site
     binders = [one.target for one in inquiry.trail.bindings(holder.variable, site) if not one.is_parameter]
@@ -224,7 +227,7 @@ def rehome_optimizer(inquiry: Inquiry, optimizer: Operand) -> Remedy | None:
     holder = holder_of(optimizer.value, optimizer.site) if left else None
     if not holder or not holder.can_be_written or not read.is_a(optimizer.value, torch.optim.Optimizer):
         return None
-    site, place = _line_for(inquiry, holder), _place(holder)
+    site, place = line_for(inquiry, holder), _place(holder)
     edit = changes.insert_before(site.document, site.statement, f"{holder.name}.load_state_dict({holder.name}.state_dict())")
     culprit = inquiry.culprit(f"{holder.name}.state", optimizer.value)
     return Remedy(

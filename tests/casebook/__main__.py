@@ -13,7 +13,10 @@ from tests.support.machine import DEVICE
 
 def report(case, args):
     device = "cpu" if case.device == "cpu" else DEVICE
-    marks, edited = ({"sound": flaw(case, device)}, []) if args.reference else score(case, device)
+    try:
+        marks, edited = ({"sound": flaw(case, device)}, []) if args.reference else score(case, device)
+    except AssertionError as error:
+        marks, edited = {"seen": str(error)}, case.sources(device)
     misses = [f"{mark}: {why}" for mark, why in marks.items() if why]
     lines = ["  ".join(["FAIL" if misses else "ok  ", case.name, *misses])]
     if args.diff:

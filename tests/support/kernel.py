@@ -134,6 +134,7 @@ def fresh_kernel(device=DEVICE, rig=""):
             error = kernel.run(f"{setup_code(device)}\n{rig}").error
             assert not error, f"the rig failed: {error}"
             yield kernel
+            assert not (log := kernel.folder / "failures.log").exists(), log.read_text()[-3000:]
         finally:
             client.stop_channels()
             process.kill()

@@ -12,6 +12,9 @@ DEVICE = REAL or os.environ.get("TEST_DEVICE", "mps")
 def setup_code(device=DEVICE):
     """Code that gives a new kernel `device` as its accelerator, or none for "cpu"."""
     lines = ["import sys, torch", "sys.dont_write_bytecode = True", "torch.set_num_threads(1)"]
+    # The extension hides its own failures from users, and must not hide them from the tests.
+    lines += ["import logging as _logging", "_log = _logging.getLogger('jupyter_torchdevice')", "_log.setLevel('DEBUG')"]
+    lines += ["_log.addHandler(_logging.FileHandler('failures.log', delay=True))"]
     if device != "cpu" and not REAL:
         lines += [f"sys.path.append({str(Path(__file__).parent)!r})", "import host_device"]
         lines += [f"host_device.install({device!r})"]

@@ -1,0 +1,59 @@
+"""Run one operation on the CPU and bring its result back. Both copies are differentiable."""
+
+import ast
+
+import torch
+
+from ..live import devices, read
+from ..locate.values import Operand, Operation, is_module, is_tensor
+from ..source import changes, syntax
+from ..source.changes import Change
+from . import checks, spelling
+from .plan import Inquiry
+
+# With `dim`, these give values and indices; without, one tensor.
+_PAIR_WITH_DIM = ("max", "min", "median", "nanmedian")
+_TUPLES = ("split", "chunk", "unbind", "meshgrid", "histogram", "histogramdd")
+
+
+def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
+    """Nothing, if the operation has weights, or no operand that is known to be on the accelerator."""
+    site, node = operation.site, operation.site.node
+    operands = [part for one in operation.operands for part in checks.written_out(inquiry, one)]
+    away = [one for one in operands if checks.on_accelerator(inquiry, one.value)]
+    if not away or any(is_module(one.value) for one in away) or not isinstance(node, ast.expr):
+        return []
+    if isinstance(node, ast.Subscript) and operation.written:
+        return []
+    edit = [change for one in away for change in spelling.converted(inquiry, one.site, one.value, ".cpu()")]
+    written = operation.written or (away[0] if syntax.called_name(node).endswith("_") else None)
+    if written:
+        return edit + changes.surround(site.document, node, f"{written.site.text}.data.copy_(" if _is_weight(written) else f"{written.site.text}.copy_(", ")") if syntax.is_path(written.node) else []
+    home = next(filter(devices.is_accelerator, inquiry.placement.devices(away[0].value)))
+    back = f".to({spelling.device_at(inquiry, site, home, tuple(away), last_resort=True)})"
+    if not isinstance(node, ast.Call) or not (several := _gives_several(operation, node)):
+        return edit + changes.append(site.document, node, back)
+    parent = site.parent
+    if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:
+        return edit + changes.append(site.document, parent, back)
+    unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
+    if not unpacked and hasattr(getattr(torch, "return_types", None), several):
+        kind, needed = spelling.qualified(site, f"torch.return_types.{several}")
+        return edit + needed + changes.surround(site.document, node, f"{kind}([t{back} for t in ", "])")
+    return edit + changes.surround(site.document, node, f"{'' if unpacked else 'tuple'}(t{back} for t in ", ")")
+
+
+def _is_weight(operand: Operand) -> bool:
+    return read.is_a(operand.value, torch.nn.Parameter)
+
+
+def _gives_several(operation: Operation, call: ast.Call) -> str | None:
+    """The operator's name, if it returns a tuple."""
+    own_name = getattr(operation.callee, "__name__", "") if type(operation.callee).__name__ == "builtin_function_or_method" else ""
+    name = own_name or syntax.called_name(call)
+    if any((given.arg or "").startswith("return_") and ast.unparse(given.value) == "True" for given in call.keywords):
+        return name
+    if name in _PAIR_WITH_DIM:
+        has_dim = syntax.keyword(call, "dim") or (len(operation.operands) > 1 and not is_tensor(operation.operands[1].value))
+        return name if has_dim else None
+    return name if name in _TUPLES or name.endswith("_mean") or hasattr(getattr(torch, "return_types", None), name) else None

@@ -1,0 +1,73 @@
+"""`load`: a file remembers a device that this machine does not have."""
+
+import ast
+import re
+
+import torch
+
+from ... import private
+from ...diagnosis import Culprit
+from ...live import devices
+from ...locate.scopes import Site
+from ...source import changes, syntax
+from ...source.changes import Change
+from .. import spelling
+from ..plan import Finding, Inquiry, Remedy
+from . import unavailable
+
+
+def examine(inquiry: Inquiry) -> Finding:
+    saved_on = re.search(r"tagged with ([\w:]+)|on (?:an? )?(\w+) device", inquiry.failure.message)
+    origin = (saved_on[1] or saved_on[2]).lower() if saved_on else "another device"
+    site = inquiry.site
+    why = "A file remembers the device of each tensor in it. Loading them onto the CPU works on any machine."
+    if not site or not isinstance(site.node, ast.Call):
+        return Finding(f"This file was saved from {origin}, which is not available here.", why)
+    source = syntax.argument(site.node, 0, "f", "fname", "file")
+    name = site.document.brief(source or site.node)
+    finding = Finding(f"{name} was saved from {origin}, which is not available here.", why, [Culprit(name, origin, "file")])
+    asked_for = syntax.keyword(site.node, "map_location")
+    if asked_for and not devices.exists(devices.device_named(inquiry.forecast.peek(site.at(asked_for))) or "cpu"):
+        if port := unavailable.port(inquiry):
+            finding.summary = f"map_location names {origin}, which is not available here."
+            finding.remedies.append(port)
+            return finding
+    if edit := _on_cpu(inquiry, site, site.node):
+        others = (other for other in _loads_in(inquiry) if other.node is not site.node)
+        edit += [change for other in others for change in changes.set_keyword(other.document, other.node, "map_location", '"cpu"')]  # type: ignore[arg-type]
+        finding.remedies.append(Remedy("map-location", "Load the file onto the CPU", edit))
+    return finding
+
+
+def _loads_in(inquiry: Inquiry) -> list[Site]:
+    """The failed cell's calls of torch.load that do not say where to load."""
+    cell = inquiry.failure.cell
+    calls = (inquiry.trail.site(cell, node) for node in cell.nodes_mentioning("load") if isinstance(node, ast.Call))
+    return [one for one in calls if _callee(inquiry, one) is torch.load and not syntax.argument(one.node, 1, "map_location")]  # type: ignore[arg-type]
+
+
+def _callee(inquiry: Inquiry, site: Site) -> object:
+    assert isinstance(site.node, ast.Call)
+    return inquiry.forecast.peek(site.at(site.node.func))
+
+
+def _on_cpu(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
+    document, frames = site.document, inquiry.failure.beneath[site]
+    code = frames[0].f_code if frames else None
+    accepted = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
+    if "map_location" in accepted or _callee(inquiry, site) is torch.load:
+        position = accepted.index("map_location") - (accepted[0] in ("self", "cls")) if "map_location" in accepted else 1
+        if given := syntax.argument(call, position, "map_location"):
+            return changes.replace(document, given, '"cpu"')
+        return changes.set_keyword(document, call, "map_location", '"cpu"')
+    if code and code.co_name == "load_learner":
+        given = syntax.argument(call, 1, "cpu")
+        return changes.replace(document, given, "True") if given else []
+    # A plain pickle has no such argument: each storage in it is loaded by a hook of torch's.
+    if not any(frame.f_code.co_name == private.STORAGE_FROM_BYTES for frame in frames) or not hasattr(torch.storage, private.STORAGE_FROM_BYTES):
+        return []
+    load, edit = spelling.qualified(site, "torch.load")
+    unrestricted = ", weights_only=False" if "weights_only" in torch.load.__code__.co_varnames else ""
+    loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{unrestricted})'
+    head = "import io, unittest.mock", f'with unittest.mock.patch("torch.storage.{private.STORAGE_FROM_BYTES}", {loader}):'
+    return edit + changes.put_under(document, site.statement, *head)

@@ -1,0 +1,15 @@
+"""`loader`: a DataLoader's worker processes met data that is on an accelerator."""
+
+from .. import loaders
+from ..plan import Finding, Inquiry, listing
+
+
+def examine(inquiry: Inquiry) -> Finding:
+    remedy = loaders.with_option(inquiry, "num_workers", 0, "no-workers", "Load {} without worker processes")
+    culprits = remedy.culprits if remedy else []
+    return Finding(
+        f"{listing(one.name for one in culprits) or 'A DataLoader'} has worker processes, and they cannot use the accelerator.",
+        "Data that is already there needs no workers. To keep them, keep the dataset on the CPU and move each batch in the loop.",
+        culprits,
+        [remedy] if remedy else [],
+    )
