@@ -9,4 +9,8 @@ if TYPE_CHECKING:
 
 
 def frontend_for(extension: "TorchDevice") -> Terminal:
-    return Terminal()
+    if getattr(extension.shell, "kernel", None) is None:
+        return Terminal()
+    from .jupyter import Jupyter
+
+    return Jupyter(extension)

@@ -2,6 +2,7 @@
 
 from ..apply.repairs import Repair
 from ..diagnosis import Diagnosis, Edit
+from ..show import card, receipt
 
 
 class Terminal:
@@ -21,10 +22,10 @@ class Terminal:
         """`%torchdevice fix` or `undo` has changed the kernel's copy of these cells."""
 
     def show_card(self, diagnosis: Diagnosis) -> None:
-        print(diagnosis.summary)
+        print(f"\n{card.as_text(diagnosis)}")
 
     def show_repair(self, repair: Repair) -> None:
-        print(repair.fix.label)
+        print(receipt.applied(repair.fix, unmade=())["text/plain"])
 
     def show_undone(self, repair: Repair) -> None:
-        print(repair.fix.label)
+        print(receipt.undone(repair.fix, unmade=())["text/plain"])

@@ -1,0 +1,115 @@
+"""The device map: for each device, a bar of its memory and the objects on it, largest first."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from ..devicemap import DeviceMap, Memory, Row, format_bytes
+from . import markup, text
+from .markup import MONO, QUIET, Html, cell, line, tag
+
+_MOST_ROWS, _MOST_PARTS, _BAR_CHARACTERS = 20, 3, 20
+_EMPTY = "No tensors or models yet."
+_PARTIAL = "This map is partial: the walk stopped at its budget. `%config TorchDevice.walk_budget` raises it."
+
+
+@dataclass(frozen=True)
+class _Entry:
+    name: str
+    description: str
+    size: int
+    remark: str = ""
+    is_variable: bool = True
+
+
+def bundle(found: DeviceMap) -> dict[str, str]:
+    return {"text/html": as_html(found), "text/plain": as_text(found)}
+
+
+def _devices(found: DeviceMap) -> list[str]:
+    return sorted({*found.totals, *found.memory}, key=lambda device: (device == "meta", device == "cpu", device))
+
+
+def _entries(found: DeviceMap, device: str) -> Iterator[_Entry]:
+    rows = sorted((row for row in found.rows if device in row.bytes), key=lambda row: -row.bytes[device])
+    for row in rows[:_MOST_ROWS]:
+        yield _Entry(row.name, row.description, row.bytes[device], _remark(row, device))
+    if rest := rows[_MOST_ROWS:]:
+        yield _Entry(f"{len(rest):,} more", "", sum(row.bytes[device] for row in rest), is_variable=False)
+    if unnamed := found.unnamed(device):
+        yield _Entry("no name", "", unnamed, "the allocator's cache, graphs, tracebacks", is_variable=False)
+
+
+def _remark(row: Row, device: str) -> str:
+    if len(row.homes) < 2 or device not in row.homes:
+        return f"shares memory with {row.shares}" if row.shares else ""
+    main, *others = row.homes
+    if device == main:
+        return "split: " + "; ".join(f"{_some(row.homes[other])} on {other}" for other in others)
+    return f"split: {_some(row.homes[device])} here, the rest on {main}"
+
+
+def _some(parts: tuple[str, ...]) -> str:
+    return ", ".join(parts[:_MOST_PARTS]) + (f" and {len(parts) - _MOST_PARTS} more" if parts[_MOST_PARTS:] else "")
+
+
+def _usage(found: DeviceMap, device: str) -> str:
+    if not (memory := found.memory.get(device)):
+        return format_bytes(found.totals.get(device, 0))
+    return f"{format_bytes(memory.used)} used, {format_bytes(memory.free)} free of {format_bytes(memory.total)}"
+
+
+def _shares(memory: Memory) -> tuple[float, float]:
+    """The parts of a device that this process holds, and that others do."""
+    total = max(memory.total, memory.used, 1)
+    return memory.used / total, max(total - memory.used - memory.free, 0) / total
+
+
+def as_text(found: DeviceMap) -> str:
+    sections = []
+    for device in _devices(found):
+        bar = ""
+        if memory := found.memory.get(device):
+            own, others = (round(share * _BAR_CHARACTERS) for share in _shares(memory))
+            bar = f"[{'#' * own + '-' * others:{_BAR_CHARACTERS}.{_BAR_CHARACTERS}}]  "
+        rows = (
+            (one.name, one.description, f"{format_bytes(one.size):>7}", one.remark) for one in _entries(found, device)
+        )
+        sections.append(text.lines(f"{device}  {bar}{_usage(found, device)}", text.columns(rows)))
+    return "\n\n".join([*(sections or [_EMPTY]), *([] if found.complete else [_PARTIAL])])
+
+
+def as_html(found: DeviceMap) -> Html:
+    """One table for all devices, so that their columns line up."""
+    rows = []
+    for device in _devices(found):
+        rows.append([_heading(found, device, gap=14 if rows else 0)])
+        rows += map(_entry_html, _entries(found, device))
+    partial = "" if found.complete else line(markup.prose(_PARTIAL))
+    return markup.block("map", "Device map", markup.table(rows, "min-width:420px") or _EMPTY, partial)
+
+
+def _heading(found: DeviceMap, device: str, gap: int) -> Html:
+    usage = tag("span", _usage(found, device), style=f"{QUIET};margin-left:10px")
+    bar = _bar(memory, markup.colour_of(device)) if (memory := found.memory.get(device)) else ""
+    style = f"padding:{gap}px 0 4px 0;border:none;text-align:left;font-weight:normal;max-width:none"
+    return tag("th", markup.chip(device), usage, bar, style=style, colspan="4")
+
+
+def _bar(memory: Memory, colour: str) -> Html:
+    own, others = _shares(memory)
+    segment = "float:left;height:6px;width:{:.1%};{}".format
+    return tag(
+        "div",
+        tag("div", style=segment(own, f"{markup.tint(colour, 1)};min-width:2px"), title="This kernel"),
+        tag("div", style=segment(others, markup.tint(markup.GREY, 0.45)), title="Other processes"),
+        style=f"{markup.tint(markup.GREY, 0.18)};height:6px;margin-top:6px;border-radius:3px;overflow:hidden",
+    )
+
+
+def _entry_html(entry: _Entry) -> list[Html]:
+    return [
+        cell(entry.name, style=MONO if entry.is_variable else f"{QUIET};font-style:italic"),
+        cell(entry.description, style=QUIET),
+        cell(format_bytes(entry.size), style="text-align:right;white-space:nowrap"),
+        cell(entry.remark, style=f"{QUIET};padding-right:0"),
+    ]
