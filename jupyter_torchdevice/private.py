@@ -11,6 +11,8 @@ from typing import Any
 MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
 # What torch.compile wraps. Without it, strays inside a compiled model are not foreseen.
 COMPILED_ORIGINAL = "_orig_mod"
+# The Python function behind a TorchScript one. Without it a stray made inside one is not found.
+SCRIPTED_ORIGINAL = "_torchdynamo_inline"
 # Overridden by modules that move more than parameters and buffers, as torchmetrics does.
 MODULE_APPLY = "_apply"
 # Behind the `device` property in fastai, Lightning and torchmetrics. Without it they show no device of their own.
@@ -53,4 +55,4 @@ def scripted_attributes(module: Any) -> dict[str, Any]:
     """The plain attributes of a TorchScript module, which are kept in C++. Without them the card names none."""
     concrete, compiled = (vars(module).get(name) for name in ("_concrete_type", "_c"))
     names = concrete.get_attributes() if hasattr(concrete, "get_attributes") else ()
-    return {name: compiled.getattr(name) for name in names if compiled}
+    return {name: compiled.getattr(name) for name in names if compiled is not None}

@@ -28,6 +28,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("unmovable", r"not compatible with offloading|can't move a model that has some modules offloaded"),
     ("unmovable", r"(?:cannot|can't|shouldn't) (?:be )?moved?.{0,60}(?:accelerate|offload)"),
     ("load", r"Attempting to deserialize object on|know how to restore data location|torch\.load with map_location"),
+    ("load", r"Storage device not recognized"),
     ("save", r"know how to determine data location|Unknown IValue type for pickling: Device"),
     ("out-of-memory", rf"{_GPU}(?: backend| error:| runtime error \(2\) :)? out of memory|Invalid buffer size"),
     ("out-of-memory", r"CU(?:BLAS|DNN|SOLVER|FFT|SPARSE)_(?:STATUS_)?ALLOC_FAILED|Tried to allocate [\d.]+ \w+ \(GPU"),

@@ -4,11 +4,15 @@ import ast
 import linecache
 from collections.abc import Iterable
 from dataclasses import dataclass, field
+from functools import update_wrapper
 from types import CodeType, FunctionType
 from typing import Any
 
+import torch
 from IPython.core.getipython import get_ipython
 
+from .. import private
+from ..live import read
 from ..source import syntax
 from ..source.document import Document
 from ..source.files import code_objects, compile_quietly, is_installed
@@ -32,8 +36,17 @@ class Patch(Step):
             for function in self._live_functions():
                 if (definition := self.before.definition_of(function.__code__)) in pairs:
                     self._update(function, definition, pairs[definition], codes, journal)
+            self._script_again(journal)
         self._update_class_attributes(journal)
         return [Patch(self.after, self.before, self.namespace)]
+
+    def _script_again(self, journal: Journal) -> None:
+        """TorchScript compiled the old text, and its cache knows a function by identity."""
+        for name, value in list(self.namespace.items()):
+            original = read.attribute(value, private.SCRIPTED_ORIGINAL) if read.is_a(value, torch.jit.ScriptFunction) else None
+            if type(original) is FunctionType and is_compiled_from(original.__code__, self.after):
+                twin = FunctionType(original.__code__, original.__globals__, None, original.__defaults__, original.__closure__)
+                journal.set_item(self.namespace, name, torch.jit.script(update_wrapper(twin, original, updated=())))
 
     def _update_class_attributes(self, journal: Journal) -> None:
         """Such as `device = "cuda"` in a configuration class."""

@@ -71,18 +71,23 @@ class Register(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         undo: list[Step] = []
         kind = self.owner()
-        for module in everything(lambda obj: kind is not None and read.is_a(obj, kind)):
+        models = everything(lambda obj: read.is_a(obj, torch.nn.Module))
+        for module in [one for one in models if kind and read.is_a(one, kind)]:
             if (value := read.fields(module).get(self.name)) is None:
                 continue
             fallback = self.device if value is self.example.get() else None
-            home = next((tensors.device_of(tensor) for _, tensor in tensors.weights(module)), None)
-            optimizers = _optimizers_of(module)
+            wholes = _wholes(module, models)
+            home = next((tensors.device_of(tensor) for whole in wholes for _, tensor in tensors.weights(whole)), None)
+            optimizers, own = _optimizers_of(wholes), list(module.parameters())
             _keep_tables(module, journal)
             del read.fields(module)[self.name]
             if read.is_a(value, torch.Tensor):
                 module.register_buffer(self.name, value, persistent=False)
             else:
                 module.add_module(self.name, _wrapped(value))
+                if own and not any(parameter.requires_grad for parameter in own):  # a frozen copy
+                    for parameter in read.attribute(module, self.name).parameters():
+                        journal.set_attribute(parameter, "requires_grad", False)
                 _enlist(read.attribute(module, self.name), optimizers, journal)
             place = Place(module, Field(self.name))
             undo.insert(0, _Unregister(weakref.ref(module), self.name, [weakref.ref(one) for one in optimizers]))
@@ -103,10 +108,13 @@ def _keep_tables(module: torch.nn.Module, journal: Journal) -> None:
         journal.keep_contents(table)
 
 
-def _optimizers_of(module: torch.nn.Module) -> list[Any]:
-    """The optimizers that were given all of a model that `module` is part of."""
-    models = [one for one in everything(lambda obj: read.is_a(obj, torch.nn.Module)) if read.table(one, private.SUBMODULES)]
-    wholes = [module, *(one for one in models if any(part is module for _, part in tensors.submodules(one)))]
+def _wholes(module: torch.nn.Module, models: list[torch.nn.Module]) -> list[torch.nn.Module]:
+    """The module, and each model that it is a part of."""
+    return [module, *(one for one in models if any(part is module for _, part in tensors.submodules(one)))]
+
+
+def _optimizers_of(wholes: list[torch.nn.Module]) -> list[Any]:
+    """The optimizers that were given every parameter of one of these."""
     wanted = [{id(one) for _, one in tensors.weights(whole) if tensors.fact(one, "requires_grad")} for whole in wholes]
     optimizers = everything(lambda obj: read.is_a(obj, torch.optim.Optimizer))
     return [one for one in optimizers if any(ids and ids <= set(map(id, tensors.trained_by(one))) for ids in wanted)]

@@ -37,7 +37,7 @@ def census(variables: Mapping[str, object], history: Mapping[str, object], budge
             count = _Count(Walk(budget))
             rows = count.rows({name: value for name, value in variables.items() if name in first})
             rows += count.rows({name: value for name, value in variables.items() if name not in first})
-        rows += [row for row in count.rows(history) if any(row.bytes.values())]
+        rows += [row for row in count.rows(history, depth=0) if any(row.bytes.values())]
     totals: Counter[str] = Counter()
     for row in rows:
         totals.update(row.bytes)
@@ -52,19 +52,19 @@ class _Count:
         self._owners: dict[tuple[torch.device, int], str] = {}
         self._rows: dict[int, Row] = {}
 
-    def rows(self, variables: Mapping[str, object]) -> list[Row]:
-        named = [(name, obj, role_of(obj)) for name, obj in self._named(variables)]
+    def rows(self, variables: Mapping[str, object], depth: int = _DEPTH) -> list[Row]:
+        named = [(name, obj, role_of(obj)) for name, obj in self._named(variables, depth)]
         # Among the rest the small go first, so that one huge container cannot use up the budget for all.
         named.sort(key=lambda entry: (_ROLES.index(entry[2]), read.length(entry[1]) > 1000))
         return [row for entry in named if (row := self._row(*entry)).bytes]
 
-    def _named(self, variables: Mapping[str, object]) -> Iterator[tuple[str, object]]:
+    def _named(self, variables: Mapping[str, object], deepest: int) -> Iterator[tuple[str, object]]:
         """The things that get a row: variables, opened up while they are small and of no known role."""
         pending = deque((name, obj, 0) for name, obj in variables.items() if self.walk.sort(obj) is not Sort.CLOSED)
         seen = {id(obj) for _, obj, _ in pending}
         while pending:
             name, obj, depth = pending.popleft()
-            if depth == _DEPTH or role_of(obj) != "other" or read.length(obj) > _FEW:
+            if depth == deepest or role_of(obj) != "other" or read.length(obj) > _FEW:
                 yield name, obj
                 continue
             for step, child in self.walk.children(obj):

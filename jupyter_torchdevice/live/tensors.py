@@ -122,13 +122,17 @@ def trained_by(optimizer: object) -> list[torch.Tensor]:
 
 
 def is_record(obj: object) -> bool:
-    return read.class_attribute(type(obj), "__dataclass_fields__") is not read.UNKNOWN
+    """A dataclass, other than the stand-ins that the analysis makes."""
+    ours = read.package_of(type(obj)) == __name__.partition(".")[0]
+    return not ours and read.class_attribute(type(obj), "__dataclass_fields__") is not read.UNKNOWN
 
 
 def contents(obj: object, path: Path = ()) -> Iterator[tuple[Path, Any]]:
     """What an operation receives when it is given `obj`: the leaves of a container, or the weights of a module."""
     if read.is_a(obj, torch.nn.Module):
         yield from (((*path, *inner), tensor) for inner, tensor in weights(obj))
+    elif read.is_a(obj, torch.nn.utils.rnn.PackedSequence):  # its batch sizes belong on the CPU
+        yield (*path, Field("data")), read.item(obj, 0)
     elif len(path) < _DEPTH and (read.backing(obj) is not None or is_record(obj)):
         parts = read.entries(obj) if read.backing(obj) is not None else read.members(obj)
         for key, part in islice(parts, _SAMPLE if len(path) < 2 else 4):

@@ -142,7 +142,7 @@ class Trail:
             mentions = set(scope.document.mentioning(name))
             statements = [one for one in statements if one in mentions or scope.document.parent(one) is not scope.document.parsed]
         for statement in reversed(statements):
-            own = [one for one in bindings_in(scope, syntax.own_nodes([statement]), name) if not isinstance(one.binder, ast.comprehension)]
+            own = [one for one in bindings_in(scope, syntax.own_nodes([statement]), name) if not isinstance(one.binder, ast.comprehension | ast.AugAssign)]
             found += reversed(own)
             if any(self._is_certain(one, statement) for one in own):
                 return True

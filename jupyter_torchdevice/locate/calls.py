@@ -68,6 +68,8 @@ class Calls(Evaluator):
         if read.is_a(callee, torch.nn.Module):
             callee = read.table(callee, private.SUBMODULES).get(private.COMPILED_ORIGINAL, callee)
             callee = read.attribute(callee, "forward")
+        elif read.is_a(callee, torch.jit.ScriptFunction):
+            callee = read.attribute(callee, private.SCRIPTED_ORIGINAL)
         elif type(callee) not in (FunctionType, MethodType) and not read.is_a(callee, type):
             callee = read.attribute(callee, "__call__")
         bound = [callee.__self__] if type(callee) is MethodType else []
@@ -95,7 +97,7 @@ class Calls(Evaluator):
         assert isinstance(site.node, ast.Call)
         if not (scope := self.scope_for(callee, site)) or not scope.function:
             return None
-        takes_self = type(callee) is not FunctionType
+        takes_self = type(callee) not in (FunctionType, torch.jit.ScriptFunction)
         scope.passed = passed_to(scope.function, site.node, takes_self)
         values = {operand.node: operand.value for operand in operands}
         spread = [values[one.value] for one in site.node.keywords if one.arg is None]
@@ -243,7 +245,7 @@ class Calls(Evaluator):
         device = self.observe(Operation(site, (*subject, *operands), "compute" if fussy else "other", callee))
         if owner:
             if name in ("parameters", "buffers") and is_module(owner.value):
-                return Many([self.placement.result([owner.value])])
+                return Many(self.placement.leaves(owner.value)[:1])
             return self.placement.result([owner.value], device) if fussy else UNKNOWN
         if name == "enumerate":
             return Many([(UNKNOWN, self.element(first))])

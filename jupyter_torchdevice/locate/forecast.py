@@ -163,7 +163,12 @@ class Forecast(Calls):
             self._statement(self.failing.at(self.failing.statement), [])
         self.failing.scope.variables, self.failing.scope.statement = variables, self.failing.statement
         self.observer, self.stored = None, {}
-        return next((operation for operation in seen if operation.failed), None)
+        if found := next((operation for operation in seen if operation.failed), None):
+            return found
+        if not isinstance(call := self.failing.node, ast.Call):
+            return None
+        nodes = filter(None, [syntax.receiver(call), *syntax.arguments(call)])  # it was followed into, not observed
+        return Operation(self.failing, tuple(self.operand(self.failing.at(node)) for node in nodes), "other", failed=True)
 
     def operand(self, site: Site) -> Operand:
         return Operand(site, self.peek(site))

@@ -8,6 +8,7 @@ import torch
 
 from ..live import devices, read
 from ..source import syntax
+from ..source.document import Document
 from . import torch_api
 from .bindings import Binding, Trail
 from .scopes import Site
@@ -21,6 +22,8 @@ _INDIFFERENT_METHODS = frozenset(
 )
 # They keep tensors for worker processes or pinned memory, or take lengths.
 _WANT_THE_CPU = ("Dataset", "DataLoader", "random_split", "pack_padded_sequence", "tensor_split", "pin_memory")
+# For axes that the cell has yet to make.
+_PLOTS = frozenset("plot scatter imshow hist bar contour contourf errorbar fill_between matshow semilogy".split())
 _MOST_READS = 200
 
 
@@ -46,12 +49,16 @@ def reads_of(trail: Trail, binding: Binding, name: str) -> Iterator[Site]:
     else:
         nodes = [(cell, node) for cell in trail.documents(scope) for node in cell.nodes_mentioning(name)]
     for document, node in nodes:
-        if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load):
+        if isinstance(node, ast.Name) and node.id == name and _is_read(document, node):
             own = document is scope.document and document.function_of(node) is scope.function
             site = Site(scope, node) if own else trail.site(document, node)
             closure = scope.function and not own and name not in site.scope.variables
             if closure or any(one.target is binding.target for one in trail.bindings(name, site)):
                 yield site
+
+
+def _is_read(document: Document, node: ast.Name) -> bool:
+    return isinstance(node.ctx, ast.Load) or isinstance(document.parent(node), ast.AugAssign)
 
 
 def _has_run(trail: Trail, site: Site, binding: Binding, use: Site) -> bool:
@@ -95,6 +102,9 @@ def is_indifferent(trail: Trail, site: Site) -> bool:
             return False
         if isinstance(parent, ast.Attribute) and parent.attr in _SETTLING | _INDIFFERENT_METHODS:
             return True
+        if isinstance(parent, ast.Attribute) and parent.attr == "device":
+            # What follows it will follow it again, if the re-run makes that afresh.
+            return site.scope.function is not None or any(site.outermost_statement() is one.outermost_statement() for one in trail.failure.sites)
         if isinstance(parent, ast.Attribute) and parent.attr == "numpy":
             return False
         if isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.Is | ast.IsNot):
@@ -127,7 +137,9 @@ def needs_host(trail: Trail, site: Site, hops: int = 2) -> bool:
         if isinstance(parent, ast.Attribute) and (parent.attr in _SETTLING or parent.attr == "numpy"):
             return parent.attr == "numpy"
         if isinstance(parent, ast.Call) and part.node is not parent.func:
-            if syntax.called_name(parent).endswith(_WANT_THE_CPU) or trail.forecast.is_host(site, parent.func):
+            name = syntax.called_name(parent)
+            is_plot = name in _PLOTS and trail.forecast.peek(site.at(parent.func)) is read.UNKNOWN and not trail.forecast.is_torch(site.at(parent))
+            if is_plot or name.endswith(_WANT_THE_CPU) or trail.forecast.is_host(site, parent.func):
                 return True
             if syntax.called_name(parent) in ("append", "extend") and (gatherer := syntax.receiver(parent)):
                 return hops > 0 and any(needs_host(trail, later, hops - 1) for later in _later_reads(trail, site, gatherer))

@@ -8,11 +8,11 @@ import torch
 
 from ..live import devices, read, tensors
 from ..locate import readers
-from ..locate.values import Operand, Operation, is_module, is_tensor
+from ..locate.values import Many, Operand, Operation, is_module, is_tensor
 from ..source import changes, syntax
 from . import modules, spelling
 from .plan import Inquiry, Remedy, combine
-from .relocate import Relocation
+from .relocate import Relocation, is_large
 from .survey import Verdict
 
 
@@ -57,8 +57,7 @@ def _mend(relocation: Relocation, operation: Operation, stray: Operand) -> Remed
     is_table = operation.sort == "index" and stray is operation.operands[0]
     if stray is operation.written or is_table:
         # A moved copy would not be written to; and a dataset is too large to move for a few rows of it.
-        large = read.is_a(stray.value, torch.Tensor) and tensors.size_of(stray.value) > 32 * 2**20
-        return None if large else relocation.at_source(stray)
+        return None if is_large(stray.value) else relocation.at_source(stray)
     return relocation.mend(stray)
 
 
@@ -66,8 +65,9 @@ def _split(inquiry: Inquiry, operation: Operation) -> tuple[str, tuple[Operand, 
     """The device that an operation belongs on, the operands that are there, and those that are not."""
     if operation.sort not in ("compute", "index") and not operation.failed:
         return None
+    operands = [part for one in operation.operands for part in written_out(inquiry, one)]
     for scalars in (False, True) if operation.failed else (False,):
-        placed = [(one, found) for one in operation.operands if (found := inquiry.placement.devices(one.value, scalars))]
+        placed = [(one, found) for one in operands if (found := inquiry.placement.devices(one.value, scalars))]
         if operation.sort == "index":  # an index on the CPU is always welcome
             placed = [(one, found) for one, found in placed if one is operation.operands[0] or found != {"cpu"}]
         if len(everywhere := {device for _, found in placed for device in found}) > 1:
@@ -131,13 +131,13 @@ def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     if any(is_module(one.value) for one in operands):
         return None  # the library converts what the model gives it, which is out of our reach
     if operation.failed and not strays:
-        unknown = [one for one in operands if one.value is read.UNKNOWN]
-        strays = unknown if syntax.called_name(operation.site.node) == "numpy" else []
+        unknown = [one for one in operands if one.value is read.UNKNOWN or (type(one.value) is Many and one.value[0] is read.UNKNOWN)]
+        strays = unknown if len(operands) == 1 and operation.sort == "host" else []
     if not strays:
         return None
     edit = [change for one in strays for change in spelling.converted(inquiry, one.site, one.value, _to_host(inquiry, one))]
     culprits = [inquiry.row(one) for one in strays]
-    if strays[0].value is read.UNKNOWN:
+    if not on_accelerator(inquiry, strays[0].value):
         culprits = [replace(one, device=devices.best()) for one in culprits]
     return Verdict(Remedy("copy-to-host", "Copy {} to the CPU for NumPy", edit, culprits=culprits), culprits)
 
@@ -147,7 +147,10 @@ def written_out(inquiry: Inquiry, operand: Operand) -> list[Operand]:
     nodes = operand.node.values if isinstance(operand.node, ast.Dict) else getattr(operand.node, "elts", [])
     if not nodes or any(isinstance(node, ast.Starred) for node in nodes):
         return [operand]
-    return [part for node in nodes for part in written_out(inquiry, inquiry.forecast.operand(operand.site.at(node)))]
+    values = [value for _, value in read.entries(operand.value)]
+    if len(values) != len(nodes):
+        return [operand]
+    return [part for node, value in zip(nodes, values, strict=True) for part in written_out(inquiry, Operand(operand.site.at(node), value))]
 
 
 def _to_host(inquiry: Inquiry, operand: Operand) -> str:

@@ -37,6 +37,14 @@ def is_unmovable(module: object) -> bool:
     return is_offloaded(module) or any(tensors.device_of(weight) == "meta" for _, weight in tensors.weights(module))
 
 
+def is_weight(operand: Operand) -> bool:
+    """Whether it is a parameter or a buffer of some module, which should move as a whole."""
+    could_be = read.is_a(operand.value, torch.nn.Parameter) or isinstance(operand.node, ast.Attribute)
+    holder = holder_of(operand.value, operand.site) if could_be and read.is_a(operand.value, torch.Tensor) else None
+    owner = holder.objects[-2] if holder and holder.steps else None
+    return read.is_a(owner, torch.nn.Module) and any(weight is operand.value for _, weight in tensors.weights(owner))
+
+
 def mend(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
     """`stray` is a module with weights on the CPU, or one of those weights."""
     if is_unmovable(stray.value):
@@ -197,8 +205,10 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
     weights = {id(weight) for _, weight in tensors.weights(holder.value)}
     for name, value in site.scope.namespace.items():
         if read.is_a(value, torch.optim.Optimizer) and name[0] != "_":
-            if any(id(parameter) in weights for parameter, _, _ in tensors.optimizer_state(value)):
+            own = [state[key] for parameter, state, key in tensors.optimizer_state(value) if id(parameter) in weights]
+            if any(tensors.device_of(one) != device for one in own):
                 lines.append(f"{name}.load_state_dict({name}.state_dict())")
+                inquiry.moved += own
     reason = _NEVER_MOVED
     if read.is_from(holder.objects[0], "fastai.learner.Learner"):
         reason = "fastai moves a Learner's model to the device only when a fit or a prediction starts."
@@ -222,8 +232,8 @@ def line_for(inquiry: Inquiry, holder: Holder) -> Site:
 def rehome_optimizer(inquiry: Inquiry, optimizer: Operand) -> Remedy | None:
     """State that was made while the parameters were on another device."""
     placement = inquiry.placement
-    left = [(placement.device(one), tensors.device_of(state[key])) for one, state, key in tensors.optimizer_state(optimizer.value)
-            if tensors.device_of(one) != tensors.device_of(state[key])]  # fmt: skip
+    homes = ((placement.device(one), placement.device(state[key])) for one, state, key in tensors.optimizer_state(optimizer.value))
+    left = [(home, actual) for home, actual in homes if home != actual]
     holder = holder_of(optimizer.value, optimizer.site) if left else None
     if not holder or not holder.can_be_written or not read.is_a(optimizer.value, torch.optim.Optimizer):
         return None

@@ -43,16 +43,18 @@ def combine(remedies: Iterable[Remedy]) -> Remedy | None:
     alike: dict[tuple[str, str], Remedy] = {}
     changes: list[Change] = []
     steps: list[Step] = []
-    for remedy in remedies:
+    for remedy in (remedies := list(remedies)):
         if any(new.clashes_with(old) for new in remedy.changes for old in changes):
             continue
         changes += [change for change in remedy.changes if change not in changes]
         steps += [step for step in remedy.steps if step not in steps]
+        if not remedy.id:  # another remedy is all that it needs
+            continue
         group = alike.setdefault((remedy.id, remedy.label), replace(remedy, culprits=[], carriers=[]))
         group.culprits += remedy.culprits
         group.carriers += remedy.carriers
     if not (groups := list(alike.values())):
-        return None
+        return Remedy("", "", steps=steps) if remedies else None
     titles = [group.title if group is groups[0] else group.title[0].lower() + group.title[1:] for group in groups]
     return replace(
         groups[0],

@@ -85,6 +85,8 @@ class Relocation:
             return None
         deeper = replace(self, depth=self.depth + 1)
         try:
+            if modules.is_weight(stray):
+                return modules.mend(self.inquiry, stray, self.device, self.anchors)
             match stray.node:
                 case ast.Name():
                     return deeper._variable(stray, stray.node.id)
@@ -121,8 +123,15 @@ class Relocation:
     def _item(self, stray: Operand, node: ast.Subscript) -> Remedy | None:
         base = self.inquiry.forecast.operand(stray.site.at(node.value))
         if is_tensor(base.value):
-            is_weight_like = isinstance(node.value, ast.Attribute) and is_module(self.inquiry.forecast.peek(base.site.at(node.value.value)))
-            return self.at_source(base) if is_weight_like or not syntax.is_path(node.value) else None
+            # A few rows are no reason to move a table that later cells may want where it is.
+            if isinstance(node.value, ast.Name) and node.value.id not in base.site.scope.variables:
+                found = self.inquiry.trail.bindings(node.value.id, base.site)
+                is_local = found and all(one.scope.document is base.site.document for one in found)
+            elif isinstance(node.value, ast.Attribute):
+                is_local = is_module(self.inquiry.forecast.peek(base.site.at(node.value.value)))
+            else:
+                is_local = True
+            return self.at_source(base) if is_local and not is_large(base.value) else None
         remedy = self.at_source(base) if read.length(base.value) <= 16 and isinstance(node.value, ast.Name) else None
         return remedy and self._carried(remedy, stray)
 
@@ -158,6 +167,10 @@ class Relocation:
         return all(type(self.inquiry.forecast.peek(site.at(one))) is torch.dtype for one in syntax.arguments(call))
 
     def _factory(self, stray: Operand, call: ast.Call) -> Remedy | None:
+        if isinstance(given := syntax.keyword(call, "device"), ast.Attribute) and given.attr == "device":
+            leader = self.inquiry.forecast.operand(stray.site.at(given.value))
+            if is_tensor(leader.value):  # it follows another tensor, which may have been seen to already
+                return self.at_source(leader) if self.is_astray(leader.value) else Remedy("", "")
         if syntax.keyword(call, "device", "generator", "out", "pin_memory") or not (device := self.spell(stray.site)):
             return None
         edit = changes.set_keyword(stray.site.document, call, "device", device)
@@ -191,7 +204,7 @@ class Relocation:
         scope = forecast.enter(stray.site)
         if not scope or not isinstance(scope.function, ast.FunctionDef) or (scope.document.path and not stray.site.document.path):
             return None
-        returns = [node for node in syntax.own_nodes(scope.function.body) if isinstance(node, ast.Return) and node.value]
+        returns = [node for node in syntax.own_nodes(scope.function.body) if isinstance(node, ast.Return | ast.Yield) and node.value]
         if len(returns) != 1 or not readers.can_change_result(self.inquiry.trail, scope.function.name, stray.site):
             return None
         node = returns[0].value
@@ -219,6 +232,7 @@ class Relocation:
             remedy = _all(onwards._binding(stray, one) for one in found)
         if not remedy:
             return None
+        self.inquiry.moved.append(stray)
         if is_global and site.scope.real(name) is stray.value:
             remedy.steps.append(Move((Place(site.scope.namespace, name),), self.device))
         return remedy if all(one.is_parameter for one in found) else self._carried(remedy, stray)
@@ -235,11 +249,12 @@ class Relocation:
 
     def _carried(self, remedy: Remedy, stray: Operand) -> Remedy:
         """Give a nameless cause the name that it is bound to; or else list the name as one that it passed through."""
+        if not remedy.culprits:
+            return remedy
         if any("(" in one.name for one in remedy.culprits):
             remedy.culprits = [self.inquiry.row(stray, remedy.culprits[0].detail)]
         elif all(one.name != stray.site.text for one in remedy.culprits):
             remedy.carriers.insert(0, self.inquiry.row(stray, f"comes from {remedy.culprits[0].name}"))
-        self.inquiry.moved.append(stray.value)
         return remedy
 
     def _discarded_move(self, stray: Operand, binding: Binding) -> Remedy | None:
@@ -268,20 +283,24 @@ class Relocation:
                 return None
             remedy = self._wrapped(value)
             return remedy and replace(remedy, culprits=[self.inquiry.row(stray, f"made in {binding.site.where}")])
-        if isinstance(binding.binder, ast.For | ast.AsyncFor):
+        if isinstance(loop := binding.binder, ast.For | ast.AsyncFor):
             reason = "Batches come from their loader on the CPU, and each has to be moved."
-            return self._rebound(stray, binding, binding.binder.body[0], "move-batch", reason)
-        if isinstance(binding.binder, ast.Assign):
-            pattern, source = binding.binder.targets[0], binding.site.at(binding.binder.value)
-            if isinstance(pattern, ast.Tuple) and binding.target in pattern.elts and isinstance(source.node, ast.Call):
-                index = pattern.elts.index(binding.target)  # type: ignore[arg-type]
-                if remedy := self._returned(Operand(source, stray.value), source.node, index):
-                    return remedy
-            return self._rebound(stray, binding, binding.binder, "move-at-source", after=True)
+            return self._unpacked(stray, binding, loop.target, loop.iter) or self._rebound(stray, binding, loop.body[0], "move-batch", reason)
+        if isinstance(line := binding.binder, ast.Assign):
+            return self._unpacked(stray, binding, line.targets[0], line.value) or self._rebound(stray, binding, line, "move-at-source", after=True)
         return None
 
+    def _unpacked(self, stray: Operand, binding: Binding, pattern: ast.expr, source: ast.expr) -> Remedy | None:
+        """`x, y = get_batch()`, or `for x, y in batches()`."""
+        if not isinstance(pattern, ast.Tuple) or not isinstance(source, ast.Call):
+            return None
+        index = next((index for index, part in enumerate(pattern.elts) if part is binding.target), None)
+        return None if index is None else self._returned(Operand(binding.site.at(source), stray.value), source, index)
+
     def _is_already_there(self, value: Operand) -> bool:
-        return syntax.called_name(value.node) in syntax.MOVES and not self.is_astray(self.inquiry.forecast.peek(value.site))
+        placed = syntax.called_name(value.node) in syntax.MOVES or (isinstance(value.node, ast.Call) and syntax.keyword(value.node, "device"))
+        follows = ".device" in value.site.text and syntax.root_name(value.node) == "torch" and "self.device" not in value.site.text
+        return bool(placed) and not follows and not self.is_astray(self.inquiry.forecast.peek(value.site))
 
     def _rebound(self, stray: Operand, binding: Binding, beside: ast.stmt, id: str, reason: str = "", after: bool = False) -> Remedy | None:
         """Add the line `x = x.to(device)`."""
@@ -299,15 +318,15 @@ class Relocation:
         if isinstance(function, ast.FunctionDef) and function.name != "forward" and not scope.document.path:
             # A function that moves other things, or has other callers, is the place to move this one too.
             moves = any(syntax.called_name(node) in ("to", "cuda") for node in ast.walk(function))
-            if moves or len(list(readers.calls_of(self.inquiry.trail, function.name, stray.site))) > 1:
+            calls = list(readers.calls_of(trail := self.inquiry.trail, function.name, stray.site))
+            if moves or (len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)):
                 first = function.body[ast.get_docstring(function) is not None]
                 if remedy := self._rebound(stray, binding, first, "move-at-source"):
-                    self.inquiry.moved.append(stray.value)
                     return remedy
         for argument in self._arguments_holding(stray, binding):
             callers = tuple(self.inquiry.forecast.operand(argument.site.at(node)) for node in _beside(argument))
             if remedy := replace(self, anchors=callers).mend(argument):
-                self.inquiry.moved.append(argument.value)
+                self.inquiry.moved += [] if is_tensor(argument.value) else [argument.value]
                 return remedy
         return None
 
@@ -330,9 +349,6 @@ class Relocation:
         owner = forecast.operand(stray.site.at(node.value))
         if read.attribute(owner.value, node.attr) is not stray.value or read.is_a(owner.value, ModuleType):
             return None
-        is_weight = read.is_a(owner.value, torch.nn.Module) and node.attr not in read.fields(owner.value)
-        if is_weight:
-            return modules.mend(self.inquiry, Operand(stray.site, stray.value), self.device, self.anchors)
         found = [one for one in trail.attribute_bindings(owner.value, node.attr) if not isinstance(one.value, ast.Constant)]
         reads = [one for one in readers.attribute_reads(trail, node.attr, stray.site) if one.node is not node]
         if not found or any(readers.needs_host(trail, one) for one in reads):
@@ -341,7 +357,6 @@ class Relocation:
         if not remedy and read.is_a(owner.value, torch.nn.Module):
             remedy = modules.register(self.inquiry, stray.site, owner.value, node.attr, self.device)
             if remedy:
-                self.inquiry.moved.append(stray.value)
                 return remedy
         if not remedy:
             alongside = [one for one in reads if any(one.scope.function is b.scope.function for b in found)]
@@ -350,6 +365,7 @@ class Relocation:
         if not remedy:
             return None
         remedy.steps.append(Move((Place(owner.value, read.Field(node.attr), stray.site.text),), self.device))
+        self.inquiry.moved.append(stray)
         return self._carried(remedy, stray)
 
 
@@ -361,6 +377,11 @@ def _all(remedies: Iterable[Remedy | None]) -> Remedy | None:
             return None
         found.append(remedy)
     return combine(found)
+
+
+def is_large(value: object) -> bool:
+    """A dataset, as opposed to a table of constants."""
+    return read.is_a(value, torch.Tensor) and tensors.size_of(value) > 32 * 2**20
 
 
 def _is_trainable(value: Any) -> bool:

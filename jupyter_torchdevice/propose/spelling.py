@@ -45,7 +45,9 @@ def device_at(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand,
     in_module = site.scope.self_name and is_module(site.scope.real(site.scope.self_name))
     ways = [_variables(inquiry, site, device), _neighbours(inquiry, site, device, anchors)]
     # A module's code should follow its input, so that it works wherever the module is put.
-    for way in ways[::-1] if in_module else ways:
+    # TorchScript cannot read a global device.
+    scripted = any("script" in ast.unparse(one) for one in getattr(site.scope.function, "decorator_list", ()))
+    for way in ways[::-1] if in_module or scripted else ways:
         if found := next(way, None):
             return found
     if site.scope.real("default_device") is read.library("fastai.torch_core.default_device") is not read.UNKNOWN:
@@ -69,7 +71,7 @@ def _variables(inquiry: Inquiry, site: Site, device: str) -> Iterator[str]:
     plain = [name for name in plain if type(lookup(scope, name)) is torch.device or "dev" in name.lower()]
     plain.sort(key=lambda name: (name not in scope.variables, name.lower() != "device"))
     yield from (name for name in plain if is_bound_before(inquiry, name, site))
-    for name in names:
+    for name in sorted(names, key=lambda name: read.is_a(lookup(scope, name), type)):
         owner = lookup(scope, name)
         if type(owner) in read.ATOMS or is_tensor(owner) or type(owner).__name__ in ("function", "module"):
             continue
@@ -97,6 +99,9 @@ def is_bound_before(inquiry: Inquiry, name: str, site: Site) -> bool:
     if name in site.scope.variables:
         found = trail.bindings(name, site)
         return bool(found) and (all(one.is_parameter for one in found) or trail.is_current(name, site))
+    if read.is_a(site.scope.real(name), type):  # a configuration class
+        cells = trail.cells[: trail.cells.index(site.document) + 1] if site.document in trail.cells else []
+        return any(cell.mentioning(f"class {name}") for cell in cells)
     if not (found := trail.bindings(name, site if site.document.path or not trail.now else trail.now)):
         return False
     if site.document.path:
@@ -153,6 +158,8 @@ def _stays_put(inquiry: Inquiry, name: str, site: Site) -> bool:
 
 def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Change]:
     """Call a method on the tensors that an expression gives, whether it is one tensor or a container of them."""
+    if isinstance(site.node, syntax.Comprehension) and all(is_tensor(part) or type(part) is Ghost or part is read.UNKNOWN for _, part in read.entries(value)):
+        return changes.append(site.document, site.node.value if isinstance(site.node, ast.DictComp) else site.node.elt, suffix)
     before, after = conversion(inquiry, site, value, suffix)
     assert isinstance(site.node, ast.expr)
     if not before:

@@ -1,10 +1,13 @@
 """Run the forecast once and mend all that it meets, so that one click is enough."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
+
+import torch
 
 from ..diagnosis import Culprit
-from ..locate.values import Operation
+from ..live import read, tensors
+from ..locate.values import Operand, Operation, is_tensor
 from ..source.changes import CannotEdit
 from .plan import Inquiry, Remedy, combine
 
@@ -44,6 +47,16 @@ class Survey:
         return self.verdicts[0].culprits if self.verdicts else []
 
 
+def _assume(inquiry: Inquiry, moved: object, device: str) -> None:
+    """From here on, take it that the fix is in. A variable gets a copy, and its other names keep the old tensor."""
+    if type(moved) is not Operand:
+        inquiry.placement.assume(moved, device)
+    elif is_tensor(moved.value) and not (read.is_a(moved.value, torch.Tensor) and tensors.is_trainable(moved.value)):
+        inquiry.forecast.assign(moved.site, replace(inquiry.placement.ghost(moved.value), device=device))
+    else:
+        inquiry.placement.assume(moved.value, device)
+
+
 def survey(inquiry: Inquiry, first: Check, others: Sequence[Check] = ()) -> Survey:
     """`first` finds the error at hand. Once it has, `others` look for errors of their own kinds further on."""
     verdicts: list[Verdict] = []
@@ -60,9 +73,9 @@ def survey(inquiry: Inquiry, first: Check, others: Sequence[Check] = ()) -> Surv
             except CannotEdit:
                 continue
             if verdict:
-                verdicts.insert(0 if operation.failed and not verdicts else len(verdicts), verdict)
+                verdicts.append(verdict)
                 for value in inquiry.moved if verdict.remedy and verdict.device else ():
-                    inquiry.placement.assume(value, verdict.device or "")
+                    _assume(inquiry, value, verdict.device or "")
                 judged[key] = verdict.device
                 return verdict.device
         return None

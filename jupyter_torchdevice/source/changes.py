@@ -77,6 +77,10 @@ def append(document: Document, node: ast.expr, suffix: str) -> list[Change]:
     """Call a method on an expression: `x` becomes `x.cpu()`, and `a + b` becomes `(a + b).cpu()`."""
     if isinstance(node, _ATOMS):
         return surround(document, node, "", suffix)
+    start, end = _span(document, node)
+    owns_brackets = document.text[start - 1 : start] + document.text[end : end + 1] == "()"
+    if owns_brackets and not isinstance(document.parent(node), ast.Call | ast.Tuple):
+        return [Change(document, end + 1, end + 1, suffix, (_CLOSING, -start))]
     return surround(document, node, "(", f"){suffix}")
 
 

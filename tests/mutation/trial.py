@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tests.support.casebook import MOST_CLICKS, click_until_it_runs, run_all
+from tests.support.casebook import DEVICE_LITERAL, MOST_CLICKS, click_until_it_runs, run_all
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import REAL
 
@@ -84,6 +84,9 @@ def attempt(fault):
     trial = Trial(first, edited)
     if not trial.counts:
         return trial
+    # Giving up the accelerator makes any of these notebooks run, and is no cure for a missing transfer.
+    before, after = (len(DEVICE_LITERAL.findall("\n".join(cells))) for cells in (fault.broken.cells, edited))
+    error = error or ("it runs, but on the CPU" if after < before else "")
     trial.marks["fixed"] = error
     trial.marks["once"] = "not fixed" if error else f"{clicks} clicks" if clicks > 1 else ""
     trial.marks["lasting"], result = ("no edit", None) if edited == fault.broken.cells else run_plainly(edited)

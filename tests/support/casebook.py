@@ -15,6 +15,7 @@ else:
 MOST_CULPRITS = 4
 MOST_CLICKS = 3
 DEVICE_LITERAL = re.compile(r"""["'](?:mps|cuda)\b|\.cuda\(""")
+COUNTER = "cell_runs = __import__('itertools').count()\n"
 IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\ntorch.manual_seed(0)\n"
 
 
@@ -41,7 +42,7 @@ class Case:
         return [cell.strip().replace("DEVICE", device) for cell in cells]
 
     def kernel(self, device):
-        return fresh_kernel(device, f"cell_runs = __import__('itertools').count()\n{self.rig}")
+        return fresh_kernel(device, COUNTER + self.rig)
 
 
 def load_cases(path):
@@ -118,7 +119,7 @@ def score(case, device):
             with case.kernel(device) as kernel:
                 marks["lasting"] = run_all(kernel, [*edited, check])
         if case.portable and not marks["lasting"]:
-            with fresh_kernel("cpu") as kernel:
+            with fresh_kernel("cpu", COUNTER) as kernel:
                 marks["lasting"] = run_all(kernel, edited)
     return marks, edited
 

@@ -1,11 +1,14 @@
 """Which accelerator the tests run on: a real one if there is one, else the host device."""
 
 import os
+import shutil
 from pathlib import Path
 
 import torch
 
-REAL = "cuda" if torch.cuda.device_count() else "mps" if torch.backends.mps.is_available() else None
+# With no driver, counting GPUs marks CUDA as started, and a forked kernel would then report the wrong error.
+_HAS_CUDA = shutil.which("nvidia-smi") and torch.cuda.device_count()
+REAL = "cuda" if _HAS_CUDA else "mps" if torch.backends.mps.is_available() else None
 DEVICE = REAL or os.environ.get("TEST_DEVICE", "mps")
 
 

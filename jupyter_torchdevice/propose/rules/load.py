@@ -26,24 +26,27 @@ def examine(inquiry: Inquiry) -> Finding:
     source = syntax.argument(site.node, 0, "f", "fname", "file")
     name = site.document.brief(source or site.node)
     finding = Finding(f"{name} was saved from {origin}, which is not available here.", why, [Culprit(name, origin, "file")])
-    asked_for = syntax.keyword(site.node, "map_location")
-    if asked_for and not devices.exists(devices.device_named(inquiry.forecast.peek(site.at(asked_for))) or "cpu"):
-        if port := unavailable.port(inquiry):
-            finding.summary = f"map_location names {origin}, which is not available here."
-            finding.remedies.append(port)
-            return finding
-    if edit := _on_cpu(inquiry, site, site.node):
-        others = (other for other in _loads_in(inquiry) if other.node is not site.node)
-        edit += [change for other in others for change in changes.set_keyword(other.document, other.node, "map_location", '"cpu"')]  # type: ignore[arg-type]
-        finding.remedies.append(Remedy("map-location", "Load the file onto the CPU", edit))
+    if _names_missing_device(inquiry, site) and (port := unavailable.port(inquiry)):
+        finding.summary = f"map_location names {origin}, which is not available here."
+        finding.remedies.append(port)
+    elif edit := _on_cpu(inquiry, site, site.node):
+        finding.remedies.append(Remedy("map-location", "Load the file onto the CPU", edit + _other_loads(inquiry, site)))
     return finding
 
 
-def _loads_in(inquiry: Inquiry) -> list[Site]:
-    """The failed cell's calls of torch.load that do not say where to load."""
-    cell = inquiry.failure.cell
-    calls = (inquiry.trail.site(cell, node) for node in cell.nodes_mentioning("load") if isinstance(node, ast.Call))
-    return [one for one in calls if _callee(inquiry, one) is torch.load and not syntax.argument(one.node, 1, "map_location")]  # type: ignore[arg-type]
+def _names_missing_device(inquiry: Inquiry, site: Site) -> bool:
+    given = syntax.keyword(site.node, "map_location") if isinstance(site.node, ast.Call) else None
+    return given is not None and not devices.exists(devices.device_named(inquiry.forecast.peek(site.at(given))) or "cpu")
+
+
+def _other_loads(inquiry: Inquiry, failing: Site) -> list[Change]:
+    """The failed cell's other calls of torch.load would most likely fail in the same way."""
+    cell, edit = inquiry.failure.cell, []
+    for call in cell.nodes_mentioning("load"):
+        if isinstance(call, ast.Call) and call is not failing.node and _callee(inquiry, site := inquiry.trail.site(cell, call)) is torch.load:
+            if not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site):
+                edit += changes.set_keyword(cell, call, "map_location", '"cpu"')
+    return edit
 
 
 def _callee(inquiry: Inquiry, site: Site) -> object:

@@ -1,10 +1,15 @@
 """`loader`: a DataLoader's worker processes met data that is on an accelerator."""
 
+import re
+
 from .. import loaders
 from ..plan import Finding, Inquiry, listing
 
 
 def examine(inquiry: Inquiry) -> Finding:
+    failure = inquiry.failure
+    if "forked" in failure.message and not re.search("DataLoader|_worker_loop", failure.message):
+        return Finding("A forked process cannot use CUDA.", 'Start it with `multiprocessing.get_context("spawn")`, or keep its work on the CPU.')
     remedy = loaders.with_option(inquiry, "num_workers", 0, "no-workers", "Load {} without worker processes")
     culprits = remedy.culprits if remedy else []
     return Finding(

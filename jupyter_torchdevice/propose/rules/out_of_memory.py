@@ -18,7 +18,7 @@ from ...live import devices, read, tensors
 from ...locate.holders import roots
 from ...locate.scopes import Site
 from ...source import changes, syntax
-from .. import loaders, spelling
+from .. import loaders, spelling, weights
 from ..plan import Finding, Inquiry, Remedy, listing
 from ..rerun import Replay
 
@@ -49,8 +49,11 @@ def examine(inquiry: Inquiry) -> Finding:
     ordered = [release, *savings] if enough else [*savings, release]
     remedies = [one for one in (*ordered, _park(inquiry, rows, device, short)) if one]
     asked = f" for {format_bytes(wanted)} more" if wanted else ""
-    most = f" {culprits[0].name} holds the most." if culprits else ""
-    why = "These hold its memory, largest first. The rest went to this cell's own work." if culprits else "No variable holds any of it, so this cell's own work is too large."
+    used = held.memory[device].used if device in held.memory else 0
+    if sized and max(size for size, _ in sized) * 4 >= used:
+        most, why = f" {culprits[0].name} holds the most.", "These hold its memory, largest first."
+    else:
+        most, why = "", "Variables hold little of its memory. The rest went to this cell's own work."
     return Finding(f"{device} has no room{asked}.{most}", why, culprits, remedies[:3])
 
 
@@ -135,8 +138,8 @@ def _no_grad(inquiry: Inquiry) -> Remedy | None:
     if any(re.search("no_grad|inference_mode", ast.unparse(guard)) for guard in guards):
         return None
     statement = top.outermost_statement()
-    models = [root.value for root in roots(sites[-1]) if read.is_a(root.value, torch.nn.Module)]
-    records = any(tensors.fact(weight, "requires_grad") for model in models for weight in inquiry.placement.leaves(model))
+    model = weights.model_at_stake(inquiry)
+    records = model and any(tensors.fact(weight, "requires_grad") for weight in inquiry.placement.leaves(model.value))
     calls_model = any(frame.f_code.co_name == "forward" for frame in inquiry.failure.frames)
     written = {syntax.root_name(node) for node in ast.walk(statement) if isinstance(getattr(node, "ctx", None), ast.Store) or syntax.called_name(node) == "append"}
     differentiates = Replay(inquiry, top).trains([statement]) or any("grad(" in site.document.text_of(site.outermost_statement()) for site in sites)

@@ -102,6 +102,6 @@ def _label_as_cpu(inquiry: Inquiry) -> Remedy | None:
     """torch.save copies each storage to the CPU as it writes, so only the label is missing, however deep the tensor is."""
     if not (site := inquiry.site):
         return None
-    head = "import unittest.mock", 'with unittest.mock.patch("torch.serialization.location_tag", lambda storage: "cpu"):'
+    head = "import unittest.mock", "# This PyTorch cannot label the accelerator's tensors in a file, so call them cpu.", 'with unittest.mock.patch("torch.serialization.location_tag", lambda storage: "cpu"):'
     edit = changes.put_under(site.document, site.statement, *head)
     return Remedy("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)

@@ -155,6 +155,7 @@ def _through_a_variable(inquiry: Inquiry, missing: list[Mention], everywhere: li
     # A variable that the notebook has, if it is set before the first use; or else a new one.
     earlier = everywhere[: everywhere.index(uses[0])]
     variable = next((name for one in earlier if one.document.path == first.document.path and (name := hardware.bound_name(one))), None)
+    variable = variable or _own_variable(inquiry, uses[0])
     if not variable or _is_shadowed(variable, uses):
         taken = {name for one in inquiry.trail.cells if one.parsed and "device" in one.text.lower() for name in _stored_names(one)} | set(namespace)
         variable = next(name for name in ("device", "DEVICE", "best_device", "portable_device") if name not in taken and not _is_shadowed(name, uses))
@@ -170,6 +171,14 @@ def _through_a_variable(inquiry: Inquiry, missing: list[Mention], everywhere: li
         else:
             edit += changes.replace(mention.document, mention.node, variable)
     return edit
+
+
+def _own_variable(inquiry: Inquiry, use: Mention) -> str | None:
+    """One that is set in some other way, such as by a function."""
+    site = inquiry.trail.site(use.document, use.node)
+    names = (name for name, value in site.scope.namespace.items() if name.lower() in ("device", "dev") and devices.device_named(value))
+    usable = (name for name in names if devices.exists(devices.device_named(site.scope.namespace[name]) or "cpu"))
+    return next((name for name in usable if spelling.is_bound_before(inquiry, name, site)), None)
 
 
 def _imports_torch_before(inquiry: Inquiry, mention: Mention) -> bool:
