@@ -1,6 +1,6 @@
 /** Edit and run cells by id. */
 
-import { CodeCell, isCodeCellModel } from '@jupyterlab/cells';
+import { CodeCell, CodeCellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { IOutput } from '@jupyterlab/nbformat';
 import { NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
@@ -27,12 +27,16 @@ export function says({ cell }: Located, source: string): boolean {
 
 /** One step in the cell's own history, so that Ctrl+Z takes back this edit and nothing that was typed. */
 export function rewrite({ cell }: Located, source: string): void {
-  const shared = cell.model.sharedModel;
+  const model = cell.model as CodeCellModel;
+  const shared = model.sharedModel;
   const history = (shared as { undoManager?: { stopCapturing(): void } | null }).undoManager;
   if (shared.getSource() !== source) {
+    const wasDirty = model.isDirty;
     history?.stopCapturing();
     shared.setSource(source);
     history?.stopCapturing();
+    // The kernel has the edit already. The mark would invite a run that rebuilds a trained model.
+    model.isDirty = wasDirty;
   }
 }
 

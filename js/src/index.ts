@@ -25,9 +25,7 @@ function addToToolbars(notebooks: Notebooks, tracker: INotebookTracker): void {
   const add = (panel: NotebookPanel) => {
     const indicator = new Indicator();
     indicator.follow(notebooks.linkOf(panel));
-    if (!panel.toolbar.insertBefore('kernelName', 'torchdevice', indicator)) {
-      panel.toolbar.addItem('torchdevice', indicator);
-    }
+    panel.toolbar.addItem('torchdevice', indicator);
   };
   tracker.forEach(add);
   tracker.widgetAdded.connect((_, panel) => add(panel));

@@ -25,12 +25,14 @@ class Channel:
     @property
     def is_caller_listening(self) -> bool:
         """Whether the request that this thread is handling came from such a session."""
-        return self._shell.kernel.get_parent("shell").get("header", {}).get("session") in self.listeners
+        request = self._shell.kernel.get_parent("shell") if self.listeners else {}
+        return request.get("header", {}).get("session") in self.listeners
 
     def open(self) -> None:
-        from ipykernel.comm import Comm
+        from ipykernel.comm import comm as kernel_comms
 
-        create = getattr(sys.modules.get("comm"), "create_comm", Comm)  # ipykernel 6.17 has no `comm` package
+        # ipykernel 6.17 has its own class, which later ones deprecate for the `comm` package.
+        create = sys.modules["comm"].create_comm if hasattr(kernel_comms, "BaseComm") else kernel_comms.Comm
         self._comm = create(target_name=NAME, comm_id=NAME, primary=False)
         self._shell.kernel.comm_manager.register_comm(self._comm)
         self._comm.on_msg(self._receive)

@@ -67,10 +67,10 @@ class TrainingWatch:
         now = time.monotonic()
         step, self._last_seen = min(now - (self._last_seen or now), _LONGEST_STEP), now
         before, self._trained = self._trained, self._trained + step if device == "cpu" else 0.0
-        if before < self._extension.cpu_warning_seconds <= self._trained and not self._is_over:
-            if accelerator := self._unused_accelerator():
-                self.warning = f"A model has been training on the CPU while {accelerator} is free."
-                self._on_change()
+        is_due = before < self._extension.cpu_warning_seconds <= self._trained and not self._is_over
+        if is_due and (accelerator := self._unused_accelerator()):
+            self.warning = f"A model has been training on the CPU while {accelerator} is free."
+            self._on_change()
 
     def _unused_accelerator(self) -> str | None:
         from ..live import devices

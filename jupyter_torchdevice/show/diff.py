@@ -3,7 +3,6 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
-from os.path import commonprefix
 
 from ..diagnosis import Edit
 from . import markup
@@ -66,8 +65,13 @@ def as_html(edits: Iterable[Edit]) -> Html:
 def _line_html(line: _Line) -> Html:
     colour = {"-": markup.RED, "+": markup.GREEN}.get(line.sign, markup.GREY)
     text, other = line.text, line.counterpart or line.text
-    start = len(commonprefix([text, other]))
-    end = len(text) - len(commonprefix([text[start:][::-1], other[start:][::-1]]))
+    start = _common_length(text, other)
+    end = len(text) - _common_length(text[start:][::-1], other[start:][::-1])
     stressed = tag("span", text[start:end], style=f"{markup.tint(colour, 0.3)};border-radius:2px")
     style = f"{markup.MONO};{markup.tint(colour, 0.12)};white-space:pre-wrap;padding:1px 8px"
     return tag("div", f"{line.sign} {text[:start]}", stressed, text[end:], style=style)
+
+
+def _common_length(one: str, other: str) -> int:
+    shortest = min(len(one), len(other))
+    return next((index for index in range(shortest) if one[index] != other[index]), shortest)

@@ -80,7 +80,7 @@ def as_text(found: DeviceMap) -> str:
 
 def as_html(found: DeviceMap) -> Html:
     """One table for all devices, so that their columns line up."""
-    rows = []
+    rows: list[list[Html]] = []
     for device in _devices(found):
         rows.append([_heading(found, device, gap=14 if rows else 0)])
         rows += map(_entry_html, _entries(found, device))

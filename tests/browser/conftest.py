@@ -37,19 +37,26 @@ def server(browser, tmp_path_factory):
         yield server
 
 
+@pytest.fixture(scope="session")
+def context(browser):
+    """Shared, for its cache of JupyterLab's scripts."""
+    scale = 2 if os.environ.get("SCREENSHOTS") else 1
+    with browser.new_context(viewport={"width": 1280, "height": 900}, device_scale_factor=scale) as context:
+        context.set_default_timeout(TIMEOUT)
+        yield context
+
+
 @pytest.fixture
-def lab(browser, server, request):
+def lab(context, server, request):
     server.configure({})
     server.disable()
-    scale = 2 if os.environ.get("SCREENSHOTS") else 1
-    with browser.new_context(viewport={"width": 1280, "height": 1100}, device_scale_factor=scale) as context:
-        context.set_default_timeout(TIMEOUT)
-        yield (lab := Lab(context.new_page(), server))
+    (server.root / "go").unlink(missing_ok=True)
+    with context.new_page() as page:
+        yield (lab := Lab(page, server))
         lab.screenshot(request.node.name)
-        sessions, headers = f"{server.url}api/sessions", {"Authorization": f"token {server.token}"}
-        lab.page.close()
-        for session in context.request.get(sessions, headers=headers).json():
-            context.request.delete(f"{sessions}/{session['id']}", headers=headers)
+    sessions, headers = f"{server.url}api/sessions", {"Authorization": f"token {server.token}"}
+    for session in context.request.get(sessions, headers=headers).json():
+        context.request.delete(f"{sessions}/{session['id']}", headers=headers)
     if (log := server.root / "failures.log").exists():
         failures = log.read_text()
         log.unlink()

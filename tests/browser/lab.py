@@ -2,16 +2,13 @@
 
 import json
 import os
+import time
 import uuid
 from pathlib import Path
-
-from tests.support.machine import DEVICE
 
 TIMEOUT = int(os.environ.get("BROWSER_TIMEOUT", 60)) * 1000
 PANEL = "jupyterapp.shell.currentWidget"
 KERNEL = f"{PANEL}.sessionContext.session.kernel"
-LOAD = "%load_ext jupyter_torchdevice"
-SETUP = f'{LOAD}\nimport torch\nfrom torch import nn\n\ndevice = torch.device("{DEVICE}")'
 
 
 def expect(target):
@@ -28,6 +25,18 @@ class Lab:
         self.indicator = page.locator(".torchdevice-label")
         self.popup = page.get_by_role("dialog", name="Device map")
         self.notebook = page.locator(".jp-NotebookPanel:visible").first
+
+    def use_subshells(self, mode):
+        self.server.configure({"@jupyterlab/apputils-extension:kernels-settings": {"commsOverSubshells": mode}})
+
+    def let_go(self):
+        (self.server.root / "go").touch()
+
+    def wait_for_file(self, name):
+        deadline = time.monotonic() + TIMEOUT / 1000
+        while not (self.server.root / name).exists():
+            assert time.monotonic() < deadline, f"{name} was never written"
+            self.page.wait_for_timeout(50)
 
     def write(self, cells, kernel="torch"):
         import nbformat

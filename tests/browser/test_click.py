@@ -1,34 +1,13 @@
 """From a failed cell to a mended notebook, with our JupyterLab extension."""
 
+import re
+
 import pytest
 
 from tests.support.machine import DEVICE
 
-from .lab import SETUP, expect
-
-MODEL = """\
-class Forecaster(nn.Module):
-    def __init__(self):
-        super().__init__()
-        self.lstm = nn.LSTM(3, 8, batch_first=True)
-        self.head = nn.Linear(8, 1)
-
-    def forward(self, x):
-        h0 = torch.zeros(1, x.size(0), 8)
-        c0 = torch.zeros(1, x.size(0), 8)
-        out, _ = self.lstm(x, (h0, c0))
-        return self.head(out[:, -1])
-
-model = Forecaster().to(device)"""
-MENDED = MODEL.replace("x.size(0), 8)", "x.size(0), 8, device=x.device)")
-CALL = "x = torch.randn(4, 5, 3, device=device)\nmodel(x).shape"
-RESULT = "torch.Size([4, 1])"
-# Runs until the test lets it go.
-BUSY = "import os, time\nwhile not os.path.exists('go'): time.sleep(0.05)\nos.remove('go')"
-
-
-def subshells(mode):
-    return {"@jupyterlab/apputils-extension:kernels-settings": {"commsOverSubshells": mode}}
+from .cells import BUSY, CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
+from .lab import expect
 
 
 @pytest.mark.parametrize(("app", "theme"), [("lab", "Light"), ("notebook", "Dark")])
@@ -53,3 +32,116 @@ def test_a_click_edits_an_earlier_cell_and_reruns(lab, app, theme):
     lab.button("Undo").click()
     expect(lab.output(2)).to_contain_text("Undone")
     lab.expect_source(1, MODEL)
+
+
+def test_by_keyboard_and_taken_back_with_ctrl_z(lab):
+    lab.open(SETUP, MODEL, CALL)
+    lab.type_at_end(1, "  # mine")
+    lab.run_all()
+    lab.button("Move to CPU").focus()
+    lab.page.keyboard.press("Shift+Tab")
+    expect(lab.button()).to_be_focused()
+    lab.page.keyboard.press("Enter")
+    expect(lab.output(2)).to_contain_text(RESULT)
+    lab.cell(1).locator(".cm-content").click()
+    lab.page.keyboard.press("ControlOrMeta+z")
+    lab.expect_source(1, f"{MODEL}  # mine")
+
+    lab.indicator.focus()
+    lab.page.keyboard.press("Enter")
+    expect(lab.popup).to_contain_text("Forecaster")
+    lab.page.keyboard.press("Escape")
+    expect(lab.popup).to_be_hidden()
+
+
+@pytest.mark.parametrize(
+    ("app", "mode"), [("lab", "disabled"), ("lab", "perCommTarget"), ("notebook", "perCommTarget")]
+)
+def test_a_click_waits_for_a_busy_cell_and_acts_once(lab, app, mode):
+    lab.use_subshells(mode)
+    lab.open(SETUP, MODEL, COUNTED, BUSY, app=app)
+    lab.run(0, 1, 2)
+    lab.start(3)
+    lab.button().click()
+    lab.type_at_end(1, " ")
+    lab.let_go()
+    expect(lab.output(2)).to_contain_text("Nothing was changed. Cell [2] has been edited since the error")
+    assert lab.source(1) == f"{MODEL} "
+    lab.screenshot("refusal")
+
+    lab.page.keyboard.press("Backspace")
+    lab.start(3)
+    lab.button().dblclick()
+    lab.let_go()
+    expect(lab.output(2)).to_contain_text(RESULT)
+    assert lab.source(1) == MENDED
+    assert lab.value("runs") == "['MainThread']"
+
+
+def test_typing_while_the_fix_is_applied_takes_it_back(lab):
+    slow = f"""
+from jupyter_torchdevice.apply.repairs import Repairs
+def apply(*arguments, real=Repairs.apply):
+    open('applying', 'w').close()
+    exec({BUSY!r})
+    return real(*arguments)
+Repairs.apply = apply"""
+    lab.open(SETUP + slow, MODEL, CALL)
+    lab.run_all()
+    lab.button().click()
+    lab.wait_for_file("applying")
+    lab.type_at_end(1, "  # mine")
+    lab.let_go()
+    expect(lab.output(2)).to_contain_text("The fix was taken back.")
+    assert lab.source(1) == f"{MODEL}  # mine"
+    lab.run(2)
+    expect(lab.output(2)).to_contain_text("RuntimeError")
+
+
+def test_a_card_that_is_out_of_date_says_why(lab):
+    lab.open(SETUP, MODEL, CALL, f"{CALL} ")
+    lab.run(0, 1, 2, 3)
+    expect(lab.button()).to_have_count(2)
+    lab.button().first.click()
+    expect(lab.output(2)).to_contain_text("This card is from an earlier error")
+
+    lab.select(1)
+    lab.command("notebook:delete-cell")
+    lab.button().last.click()
+    expect(lab.output(2)).to_contain_text("Cell [2] has been deleted")
+
+    lab.restart()
+    expect(lab.indicator).to_have_text("Load torchdevice")
+    expect(lab.button()).to_have_count(0)
+    notice = lab.notebook.locator(".torchdevice-buttons").last.evaluate(
+        "it => getComputedStyle(it, '::before').content"
+    )
+    assert "The kernel has restarted" in notice
+
+
+def test_a_resumed_cell_keeps_its_earlier_output_and_does_not_train_twice(lab):
+    train = """\
+opt = torch.optim.SGD(model.parameters(), lr=0.1)
+for epoch in range(2):
+    model(torch.ones(2, 3, device=device)).sum().backward()
+    opt.step()
+    epochs.append(epoch)
+    print("epoch", epoch)
+model(torch.ones(4, 3)).shape"""
+    lab.open(SETUP, "model = nn.Linear(3, 1).to(device)\nepochs = []", train)
+    lab.run_all()
+    lab.button("Fix and re-run from line 7").click()
+    expect(lab.output(2)).to_contain_text(re.compile(r"epoch 0\s+epoch 1.*torch.Size\(\[4, 1\]\)", re.DOTALL))
+    assert lab.value("epochs") == "[0, 1]"
+
+
+def test_the_magic_edits_cells_that_ran_before_the_extension_was_loaded(lab):
+    lab.open(SETUP.replace(LOAD, ""), f"{MODEL}\n", CALL, COUNTED, LOAD, "%torchdevice fix", "%torchdevice undo")
+    lab.run(0, 1, 2, 3)
+    expect(lab.indicator).to_contain_text(DEVICE)
+    lab.run(4)
+    expect(lab.output(4)).to_contain_text(RESULT)
+    assert lab.source(1).strip() == MENDED
+    lab.run(5)
+    expect(lab.output(5)).to_contain_text("Undone")
+    assert lab.source(1).strip() == MODEL

@@ -1,0 +1,117 @@
+"""The indicator: what it follows, when it warns, and its switch for fastai."""
+
+import pytest
+
+from tests.support.machine import DEVICE
+
+from .cells import CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
+from .lab import KERNEL, PANEL, expect
+
+TRAIN = """\
+%config TorchDevice.cpu_warning_seconds = 0.5
+import os
+model = nn.Linear(500, 500)
+while not os.path.exists("go"):
+    model(torch.ones(500, 500)).sum().backward()
+os.remove("go")"""
+LEARNER = """\
+from fastai.tabular.all import *
+rows = pd.DataFrame({"x": np.linspace(0, 1, 64), "y": np.linspace(1, 0, 64)})
+learn = tabular_learner(TabularDataLoaders.from_df(rows, cont_names=["x"], y_names="y", bs=8), layers=[4])"""
+
+
+def test_it_offers_to_load_and_is_hidden_for_other_kernels(lab):
+    lab.open("%unload_ext jupyter_torchdevice", kernel="plain")
+    expect(lab.indicator).to_have_text("Load torchdevice")
+    lab.indicator.click()
+    expect(lab.indicator).to_have_text("No tensors")
+    assert lab.value("'torch' in __import__('sys').modules") == "False"
+    lab.run(0)
+    expect(lab.indicator).to_have_text("Load torchdevice")
+    lab.open_tab(lab.write(["1"], kernel="other"))
+    expect(lab.indicator).to_be_hidden()
+
+
+def test_a_setting_loads_it_into_every_kernel(lab):
+    lab.server.configure({"jupyter-torchdevice:plugin": {"autoLoad": True}})
+    lab.open("%torchdevice", kernel="plain")
+    expect(lab.indicator).to_have_text("No tensors")
+    lab.restart()
+    lab.run(0)
+    expect(lab.output(0)).to_contain_text("No tensors or models yet.")
+
+
+def test_it_follows_tabs_reloads_and_restarts(lab):
+    lab.open(SETUP, MODEL, CALL)
+    first = lab.name
+    lab.run_all()
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    lab.open_tab(lab.write([LOAD], kernel="plain"))
+    expect(lab.indicator).to_have_text("Load torchdevice")
+    lab.open_tab(first)
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+
+    lab.reload()
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    lab.button().click()
+    lab.expect_source(1, MENDED)
+    expect(lab.output(2)).to_contain_text(RESULT)
+
+    lab.restart()
+    expect(lab.indicator).to_have_text("Load torchdevice")
+    lab.run(0)
+    expect(lab.indicator).to_have_text("No tensors")
+
+
+def test_two_views_and_two_notebooks_share_a_kernel(lab):
+    lab.open(SETUP, MODEL, COUNTED, "stray = torch.ones(2)")
+    first = lab.name
+    lab.run(0, 1, 2)
+    lab.command("docmanager:clone")
+    expect(lab.page.locator(".jp-NotebookPanel:visible")).to_have_count(2)
+    lab.button().click()
+    expect(lab.output(2)).to_contain_text(RESULT)
+    assert lab.value("runs") == "['MainThread']"
+    lab.run(3)
+    lab.page.evaluate(f"{PANEL}.close()")
+
+    kernel = {"id": lab.page.evaluate(f"{KERNEL}.id")}
+    lab.open_tab(lab.write(["(stray + x[0, 0, :2]).shape", "model.cpu();"]), kernel=kernel)
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    lab.run(0)
+    lab.button().click()
+    expect(lab.output(0)).to_contain_text("torch.Size([2])")
+    lab.run(1)
+    expect(lab.indicator).to_contain_text("cpu · ")
+    lab.open_tab(first)
+    expect(lab.indicator).to_contain_text("cpu · ")
+    assert "device" in lab.source(3)
+
+
+def test_it_warns_of_training_on_the_cpu_until_dismissed(lab):
+    lab.open(SETUP, TRAIN)
+    lab.command("notebook:run-all-cells")
+    expect(lab.indicator).to_have_text("⚠ Training on the CPU")
+    lab.indicator.click()
+    expect(lab.popup).to_contain_text(f"while {DEVICE}:0 is free")
+    lab.screenshot("warning")
+    lab.page.get_by_role("button", name="Dismiss the warning").click()
+    expect(lab.indicator).not_to_contain_text("Training")
+    lab.let_go()
+    expect(lab.indicator).to_contain_text("cpu · ")
+
+
+def test_the_switch_takes_each_learner_along(lab):
+    pytest.importorskip("fastai")
+    lab.open(SETUP, LEARNER, "learn.fit(1)\nlearn.predict(rows.iloc[0]);")
+    lab.run_all()
+    for on_cpu, device in [(True, "cpu"), (False, f"{DEVICE}:0")]:
+        lab.indicator.click()
+        lab.popup.get_by_role("switch").set_checked(on_cpu)
+        expect(lab.indicator).to_contain_text(f"{device} · ")
+        lab.screenshot("switch")
+        lab.page.keyboard.press("Escape")
+        lab.run(2)
+        expect(lab.output(2)).not_to_contain_text("Error")
+        places = "{default_device().type, learn.dls.device.type, next(learn.parameters()).device.type}"
+        assert lab.value(places) == repr({device.partition(":")[0]})
