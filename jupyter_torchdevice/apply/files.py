@@ -49,7 +49,7 @@ class Rewrite(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         old = self.path.read_bytes()
         new = self.after.encode(decode(old)[1])
-        journal.on_rollback(lambda: self.path.read_bytes() == old or self._write(old))
+        journal.on_rollback(lambda: None if self.path.read_bytes() == old else self._write(old))
         self._write(new)
         return [Rewrite(self.path, self.after, self.before)]
 

@@ -69,7 +69,7 @@ class _Graph:
 
     def explore(self, places: Iterable[Place], deep: bool) -> None:
         walk = Walk(sys.maxsize)
-        pending = deque((place.get(), 0, place.key) for place in places)
+        pending: deque[tuple[Any, Route, Any]] = deque((place.get(), 0, place.key) for place in places)
         while pending:
             obj, parent, step = pending.popleft()
             route = self.routes.setdefault((parent, step), len(self.routes) + 1)
@@ -95,8 +95,8 @@ def _children(obj: Any, walk: Walk, deep: bool) -> Iterator[tuple[Any, Any]]:
     yield from ((step, child) for step, child in walk.children(obj) if step is not ...)
     if deep and read.length(obj) < 1000:
         for step, value in (*read.members(obj), *(read.entries(obj) if read.is_a(obj, dict) else ())):
-            name = step.name if type(step) is Field else step
-            if type(name) is str and "device" in name.lower() and devices.device_named(value):
+            label = step.name if type(step) is Field else step
+            if type(label) is str and "device" in label.lower() and devices.device_named(value):
                 yield step, _Remembered(value)
 
 

@@ -94,7 +94,7 @@ class Restore(Step):
             journal.keep_item(_salvaged, learner)
             if learner.dls is kept.stand_in():
                 learner.dls = kept.dls
-            if learner.opt is None and kept.optimizer_state is not None:
+            if read.attribute(learner, "opt") is None and kept.optimizer_state is not None:
                 learner.create_opt()
                 learner.opt.load_state_dict(kept.optimizer_state)
             del _salvaged[learner]

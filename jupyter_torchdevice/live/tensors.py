@@ -52,7 +52,7 @@ def storages(tensor: torch.Tensor) -> list[tuple[int, int]]:
         if _untyped_storage:
             storage = _untyped_storage(tensor)
             return [(storage.data_ptr(), storage.nbytes())]
-        typed = torch.Tensor.storage(tensor)  # PyTorch 1.x
+        typed = torch.Tensor.storage(tensor)  # type: ignore[no-untyped-call]  # PyTorch 1.x
         return [(typed.data_ptr(), typed.size() * typed.element_size())]
     except RuntimeError:  # it has no storage of its own
         layout = str(fact(tensor, "layout")).removeprefix("torch.")

@@ -81,7 +81,7 @@ class Trail:
     def now(self) -> Site | None:
         """The top-level statement that is running."""
         top = self.failure.top
-        return top and top.scope.statement and top.at(top.scope.statement)
+        return top.at(top.scope.statement) if top and top.scope.statement else None
 
     def documents(self, scope: Scope) -> list[Document]:
         """Where the globals of a scope are bound and read."""

@@ -341,7 +341,7 @@ def _as_received(call: ast.Call, callee: Any, operands: tuple[Operand, ...], fra
         names = code.co_varnames[: code.co_argcount]
         packed, named, trusted = tuple(variables.get(name, UNKNOWN) for name in names if name != "self"), variables, False
     received = {syntax.argument(call, index): value for index, value in enumerate(packed)}
-    received |= {given.value: named[given.arg] for given in call.keywords if given.arg in named}
+    received |= {given.value: named[given.arg] for given in call.keywords if given.arg and given.arg in named}
     # A function may have changed its parameters by now, so they only fill the gaps.
     better = (trusted or operand.value is UNKNOWN for operand in operands)
     return callee, tuple(

@@ -98,9 +98,9 @@ class Forecast(Calls):
                 for target in node.targets if isinstance(node, ast.Assign) else [node.target]:
                     self.assign(site.at(target), source.value, source)
             case ast.AugAssign():
-                target, source = self.operands(site, node.target, node.value)
-                result = self.compute(site, (target, source), written=target if is_tensor(target.value) else None)
-                if not is_tensor(target.value) and not isinstance(node.target, ast.Subscript):
+                old, source = self.operands(site, node.target, node.value)
+                result = self.compute(site, (old, source), written=old if is_tensor(old.value) else None)
+                if not is_tensor(old.value) and not isinstance(node.target, ast.Subscript):
                     self.assign(site.at(node.target), result)
             case ast.Return():
                 returns.append(node.value and self.value(site.at(node.value)))

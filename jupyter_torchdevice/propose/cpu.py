@@ -51,7 +51,7 @@ def _choosing_cpu(inquiry: Inquiry, statement: Statement, variables: list[str]) 
     document, namespace = statement.document, inquiry.failure.namespace
     torch_name = spelling.module_name(namespace, "torch")
     as_device = f'{torch_name}.device("cpu")' if torch_name else '"cpu"'
-    replaced = set()
+    replaced: set[ast.AST] = set()
     for node in syntax.own_nodes([statement.node]):
         if isinstance(node, ast.Assign) and isinstance(node.targets[0], ast.Name) and (name := node.targets[0].id) in variables:
             replaced.update(ast.walk(node.value))

@@ -31,9 +31,10 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
     for node in ast.walk(statement):
         if isinstance(node, ast.Call) and (name := syntax.called_name(node)) in ("cuda", "mps", "xpu") and syntax.receiver(node):
             index = node.args[0].value if node.args and isinstance(node.args[0], ast.Constant) else None
-            yield Mention(document, node, "method", (name if index is None else f"{name}:{index}",), is_guarded(document, node))
+            yield Mention(document, node, "method", (name if index is None else f"{name}:{index!r}",), is_guarded(document, node))
         elif isinstance(node, ast.Constant | ast.JoinedStr) and (device := _named_by(document, node)):
-            if _is_device_position(document, choice := _whole_choice(document, node)):
+            choice = _whole_choice(document, node)
+            if _is_device_position(document, choice):
                 found.setdefault(choice, []).append(device)
     for choice, named in found.items():
         tests = any(isinstance(part, ast.IfExp) for part in ast.walk(choice))

@@ -314,21 +314,30 @@ class Relocation:
         return Remedy(id, f"Move {{}} to {self.device}", edit, reason=reason, culprits=[culprit])
 
     def _parameter(self, stray: Operand, binding: Binding) -> Remedy | None:
-        function, scope = binding.binder, binding.scope
-        if isinstance(function, ast.FunctionDef) and function.name != "forward" and not scope.document.path:
-            # A function that moves other things, or has other callers, is the place to move this one too.
-            moves = any(syntax.called_name(node) in ("to", "cuda") for node in ast.walk(function))
-            calls = list(readers.calls_of(trail := self.inquiry.trail, function.name, stray.site))
-            if moves or (len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)):
-                first = function.body[ast.get_docstring(function) is not None]
-                if remedy := self._rebound(stray, binding, first, "move-at-source"):
-                    return remedy
         for argument in self._arguments_holding(stray, binding):
-            callers = tuple(self.inquiry.forecast.operand(argument.site.at(node)) for node in _beside(argument))
-            if remedy := replace(self, anchors=callers).mend(argument):
+            beside = tuple(self.inquiry.forecast.operand(argument.site.at(node)) for node in _beside(argument))
+            at_call = replace(self, anchors=beside)
+            is_global = isinstance(argument.node, ast.Name) and argument.node.id not in argument.site.scope.variables
+            if _is_trainable(stray.value):  # the function would get a copy, which has no gradient of its own
+                return at_call.at_source(argument)
+            if not is_global and (remedy := self._on_entry(stray, binding)):
+                return remedy
+            if remedy := at_call.at_source(argument) or self._on_entry(stray, binding) or at_call.mend(argument):
                 self.inquiry.moved += [] if is_tensor(argument.value) else [argument.value]
                 return remedy
-        return None
+        return self._on_entry(stray, binding)
+
+    def _on_entry(self, stray: Operand, binding: Binding) -> Remedy | None:
+        """A function that moves other things, or has more callers to come, is the place to move its argument."""
+        function, trail = binding.binder, self.inquiry.trail
+        if not isinstance(function, ast.FunctionDef) or function.name == "forward" or binding.scope.document.path:
+            return None
+        first = function.body[min(ast.get_docstring(function) is not None, len(function.body) - 1)]
+        moves = any(syntax.called_name(node) in ("to", "cuda") for node in ast.walk(function))
+        calls = list(readers.calls_of(trail, function.name, stray.site))
+        more_to_come = len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)
+        suits = (moves or more_to_come) and first.lineno > function.lineno
+        return self._rebound(stray, binding, first, "move-at-source") if suits else None
 
     def _arguments_holding(self, stray: Operand, binding: Binding) -> Iterator[Operand]:
         caller, forecast = binding.scope.caller, self.inquiry.forecast

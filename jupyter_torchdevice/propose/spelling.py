@@ -14,6 +14,7 @@ from ..locate.scopes import Site
 from ..locate.values import Ghost, Many, Operand, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
+from . import hardware
 from .plan import Inquiry
 
 
@@ -54,7 +55,17 @@ def device_at(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand,
         on_accelerator = read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is not False
         if on_accelerator and device == devices.best() and inquiry.failure.top and _is_imported_before(inquiry, site):
             return "default_device()"
-    return literal(device) if last_resort else None
+    return literal(device) if last_resort or _is_hard_coded(inquiry, site, device) else None
+
+
+def _is_hard_coded(inquiry: Inquiry, site: Site, device: str) -> bool:
+    """Whether the notebook has no device variable and names this device outright, so that one more does no harm."""
+    values = inquiry.failure.namespace.items()
+    if site.document.path or any(devices.device_named(value) == device for name, value in values if "dev" in name.lower()):
+        return False
+    statements = ((cell, one) for cell in inquiry.trail.cells for one in cell.mentioning(devices.kind_of(device)))
+    named = (name for pair in statements for one in hardware.mentions(*pair) if not one.guarded for name in one.devices)
+    return device in map(devices.device_named, named)
 
 
 def _is_imported_before(inquiry: Inquiry, site: Site) -> bool:

@@ -2,6 +2,7 @@
 
 import os
 import shutil
+from importlib.util import find_spec
 from pathlib import Path
 
 import torch
@@ -22,3 +23,17 @@ def setup_code(device=DEVICE):
         lines += [f"sys.path.append({str(Path(__file__).parent)!r})", "import host_device"]
         lines += [f"host_device.install({device!r})"]
     return "\n".join(lines)
+
+
+def unsuited(device, code):
+    """Why a notebook written for `device` cannot run on this machine, or ""."""
+    if device not in ("any", "cpu", DEVICE):
+        return f"it is for {device}"
+    if REAL and "host_device" in code:
+        return "it needs the host device's switches"
+    if REAL == "cuda" and "cuda:1" in code and torch.cuda.device_count() < 2:
+        return "it needs a second GPU"
+    if REAL == "mps" and device == "cpu":
+        return "a Mac cannot hide its accelerator"
+    missing = [name for name in ("fastai", "accelerate", "timm", "lovely_tensors", "rich") if name in code and not find_spec(name)]
+    return f"it needs {missing[0]}" if missing else ""

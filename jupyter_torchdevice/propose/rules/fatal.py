@@ -38,7 +38,7 @@ def _suspects(inquiry: Inquiry) -> Iterator[tuple[Operand, str]]:
         name = read.type_name(callee) if read.is_a(callee, torch.nn.Module) else syntax.called_name(call)
         given = [inquiry.forecast.operand(site.at(node)) for node in call.args]
         if name in _LOSSES and len(given) > 1:
-            scores = tensors.fact(given[0].value, "shape") if read.is_a(given[0].value, torch.Tensor) else ()
+            scores = list(tensors.fact(given[0].value, "shape")) if read.is_a(given[0].value, torch.Tensor) else []
             classes = f"0 to {scores[1] - 1}" if len(scores) > 1 else "0 to one less than the number of classes"
             yield given[1], f"A label in {given[1].site.text} is likely out of range: they must run from {classes}."
         elif name == "Embedding" and given and is_tensor(given[0].value):

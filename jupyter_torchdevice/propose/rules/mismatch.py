@@ -13,9 +13,9 @@ from ...apply.move import Move
 from ...apply.places import Place
 from ...diagnosis import Culprit
 from ...live import devices, read, tensors
-from ...locate import torch_api
+from ...locate import readers, torch_api
 from ...locate.holders import holder_of
-from ...locate.values import Operand
+from ...locate.values import Operand, is_tensor
 from ...source import changes, syntax
 from .. import checks, cpu, modules, spelling
 from ..plan import Finding, Inquiry, Remedy, situated
@@ -27,6 +27,8 @@ def examine(inquiry: Inquiry) -> Finding:
         return Finding(f"{situated(remedy.culprits)}, but its batches are on cpu.", remedy.reason, remedy.culprits, [remedy])
     if re.search("DispatchKeySet|legacy constructor", inquiry.failure.message):
         return _legacy_constructor(inquiry)
+    if finding := _function_for_the_cpu(inquiry):
+        return finding
     found = survey(inquiry, checks.mixed_devices, checks.FORESEEABLE)
     if not found.verdicts:
         return _inside_a_library(inquiry)
@@ -38,6 +40,30 @@ def examine(inquiry: Inquiry) -> Finding:
     summary = f"{situated(causes)}, but {situated(others[:1])}." if others else f"{situated(causes)}, apart from the rest."
     explanation = remedy.reason if remedy else "No edit is certain to be right here. Move one side with .to()."
     return Finding(summary, explanation, found.culprits, found.remedies, others)
+
+
+def _function_for_the_cpu(inquiry: Inquiry) -> Finding | None:
+    """Earlier cells called this function with plain numbers, so no edit inside it can ask its argument for a device."""
+    top, forecast = inquiry.failure.top, inquiry.forecast
+    if not top or top is inquiry.site or not isinstance(top.node, ast.Call) or not isinstance(top.node.func, ast.Name):
+        return None
+    calls = readers.calls_of(inquiry.trail, top.node.func.id, top)
+    earlier = [one for one in calls if not one.scope.function and one.node is not top.node and inquiry.trail.has_run(one)]
+    given = [forecast.operand(top.at(node)) for node in top.node.args]
+    away = {index: one for index, one in enumerate(given) if checks.on_accelerator(inquiry, one.value)}
+    before = (forecast.peek(one.at(node)) for one in earlier for index in away if (node := syntax.argument(one.node, index)))  # type: ignore[arg-type]
+    if not any(value is not read.UNKNOWN and not inquiry.placement.leaves(value) for value in before):
+        return None
+    if not all(is_tensor(one.value) for one in away.values()):
+        return None
+    culprits = [inquiry.row(one) for one in away.values()]
+    edit = [change for one in away.values() for change in changes.append(top.document, one.node, ".cpu()")]
+    return Finding(
+        f"{situated(culprits)}, but {top.node.func.id} works on cpu.",
+        "Earlier cells rely on that, so it is given a copy. Gradients flow back through the copy.",
+        culprits,
+        [Remedy("copy-to-cpu", "Pass {} on the CPU", edit, culprits=culprits)],
+    )
 
 
 def _model_around(inquiry: Inquiry, device: str) -> Iterator[Culprit]:

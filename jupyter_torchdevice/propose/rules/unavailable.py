@@ -193,13 +193,10 @@ def _stored_names(document: Document) -> set[str]:
 
 
 def _is_shadowed(name: str, uses: list[Mention]) -> bool:
-    for mention in uses:
-        for node in ast.walk(function) if (function := mention.document.function_of(mention.node)) else ():
-            if getattr(node, "arg", None) == name and isinstance(node, ast.arg):
-                return True
-            if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Store):
-                return True
-    return False
+    functions = filter(None, (mention.document.function_of(mention.node) for mention in uses))
+    nodes = [node for function in functions for node in ast.walk(function)]
+    stored = (node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Store))
+    return name in (*stored, *(node.arg for node in nodes if isinstance(node, ast.arg)))
 
 
 def _housekeeping(inquiry: Inquiry, document: Document) -> Iterator[Change]:

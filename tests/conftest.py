@@ -1,0 +1,71 @@
+import textwrap
+from itertools import count
+
+import pytest
+
+from tests.support.casebook import IMPORTS, run_all
+from tests.support.kernel import fresh_kernel
+from tests.support.machine import DEVICE
+
+
+class Notebook:
+    """Cells with ids, in a kernel that has the extension. It takes each fix's edits, as a front end would."""
+
+    def __init__(self, kernel):
+        self.kernel = kernel
+        self.cells = {}
+        self._numbers = count()
+        self.check, self.value = kernel.check, kernel.value
+
+    def run(self, code, cell_id=None):
+        cell_id = cell_id or f"cell-{next(self._numbers)}"
+        self.cells[cell_id] = textwrap.dedent(code).strip("\n").replace("DEVICE", DEVICE)
+        return self.kernel.run(self.cells[cell_id], cell_id)
+
+    def ok(self, code, cell_id=None):
+        run = self.run(code, cell_id)
+        assert not run.error, run.error
+        return run
+
+    def fail(self, code, cell_id=None):
+        assert self.run(code, cell_id).error, "the cell did not fail"
+        return self.kernel.diagnosis()
+
+    def try_fix(self, choice=""):
+        fixes = self.kernel.diagnosis()["fixes"]
+        run = self.kernel.run(f"%torchdevice fix {choice}", "click")
+        if "Nothing was changed" not in run.error:
+            chosen = next(fix for fix in fixes if choice in ("", fix["id"]))
+            self.cells |= {edit["cell_id"]: edit["source"] for edit in chosen["edits"] if edit["cell_id"]}
+        return run
+
+    def fix(self, choice=""):
+        run = self.try_fix(choice)
+        assert not run.error, run.error + run.text
+        return run
+
+    def undo(self):
+        return self.kernel.run("%torchdevice undo", "click")
+
+    @property
+    def text(self):
+        return "\n".join(self.cells.values())
+
+    def assert_lasting(self, check="", rig=""):
+        """Restart & Run All, without the extension."""
+        with fresh_kernel(rig=rig) as kernel:
+            assert not run_all(kernel, [*self.cells.values(), check])
+
+
+@pytest.fixture
+def kernel():
+    with fresh_kernel() as kernel:
+        yield kernel
+
+
+@pytest.fixture
+def nb(kernel):
+    kernel.check("%load_ext jupyter_torchdevice")
+    notebook = Notebook(kernel)
+    notebook.ok(f"{IMPORTS}device = torch.device('DEVICE')", "imports")
+    return notebook

@@ -1,0 +1,20 @@
+from pathlib import Path
+
+import pytest
+
+from tests.support.casebook import load_cases, score
+from tests.support.machine import DEVICE, unsuited
+
+CASES = [case for path in sorted(Path(__file__).parent.glob("casebook/*.toml")) for case in load_cases(path)]
+CASES = [case for case in CASES if case.device in ("any", "cpu", DEVICE)]
+# The dtype of a DataFrame's column is not known until pandas is asked, so the second cast needs its own click.
+TWO_CLICKS = {"cast-after-the-move"}
+
+
+@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+def test_case_earns_every_mark(case):
+    if why := unsuited(case.device, case.rig + "".join(case.cells)):
+        pytest.skip(why)
+    marks, _ = score(case, "cpu" if case.device == "cpu" else DEVICE)
+    misses = {mark: why for mark, why in marks.items() if why}
+    assert misses == ({"once": "2 clicks"} if case.name in TWO_CLICKS else {})

@@ -1,0 +1,83 @@
+from tests.support.machine import DEVICE
+
+GPU = f"{DEVICE}:0"
+MAP = "__import__('jupyter_torchdevice').device_map().to_dict()"
+
+
+def rows(found):
+    return {row["name"]: row for row in found["objects"]}
+
+
+def test_bytes_are_exact_and_shared_storage_counts_once(nb):
+    nb.ok("""
+        model = nn.Linear(4, 2, bias=False).to(device)
+        optimizer = torch.optim.SGD(model.parameters(), lr=1, momentum=0.9)
+        model(torch.ones(4, device=device)).sum().backward()
+        optimizer.step()
+        x = torch.ones(100)
+        view, alias = x[:5], model
+    """)
+    found = nb.value(MAP)
+    assert found["totals"] == {"cpu": 400, GPU: 96} and found["complete"]
+    assert [(row["name"], sum(row["bytes"].values())) for row in found["objects"][:3]] == [("x", 400), ("model", 64), ("optimizer", 32)]
+    assert (rows(found)["view"]["shares"], rows(found)["alias"]["shares"]) == ("x", "model")
+
+
+def test_objects_are_found_under_the_names_that_the_user_would_write(nb):
+    nb.ok("""
+        import dataclasses
+        from torch.utils.data import DataLoader, TensorDataset
+        @dataclasses.dataclass(slots=True)
+        class Batch: pixels: torch.Tensor
+        class Agent: pass
+        agent = Agent(); agent.net = nn.Linear(1, 1); agent.me = agent
+        batch, parts, many = Batch(torch.ones(1)), {"a": [torch.ones(1)]}, [torch.ones(1) for _ in range(99)]
+        loader = DataLoader(TensorDataset(torch.ones(8)))
+    """)
+    nb.ok("torch.ones(3)")
+    names = set(rows(nb.value(MAP)))
+    assert {name for name in names if not name.startswith("Out[")} == {"agent.net", "batch.pixels", "parts['a'][0]", "many", "loader"}
+    assert len(names) == 6
+
+
+def test_a_model_opens_only_where_it_is_split(nb):
+    nb.ok("model = nn.Sequential(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))).to(device)\nmodel.fc = nn.Linear(2, 1)")
+    assert rows(nb.value(MAP))["model"]["split"] == {GPU: ["model[0]"], "cpu": ["model.fc"]}
+    assert "model.fc" in nb.ok("%torchdevice").shown("text/html")
+
+
+def test_memory_that_no_name_holds_has_its_own_figure(nb):
+    nb.ok("hidden = (lambda kept: lambda: kept)(torch.ones(2**20, device=device))")
+    assert nb.value(MAP)["memory"][GPU]["unnamed"] >= 4 * 2**20
+
+
+def test_unusual_tensors_do_not_trip_it(nb):
+    nb.ok("""
+        sparse, rows_only = torch.eye(2).to_sparse(), torch.eye(2).to_sparse_csr()
+        quantized = torch.quantize_per_tensor(torch.ones(4), 0.1, 0, torch.qint8)
+        meta, lazy = torch.ones(9, device="meta"), nn.LazyLinear(3)
+        scripted = torch.jit.trace(nn.Linear(2, 1), torch.ones(2))
+        nested = torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])
+    """)
+    found = {name: row["bytes"] for name, row in rows(nb.value(MAP)).items()}
+    assert found == {
+        "sparse": {"cpu": 40}, "rows_only": {"cpu": found["rows_only"]["cpu"]}, "quantized": {"cpu": 4}, "meta": {"meta": 0},
+        "lazy": {"cpu": 0}, "scripted": {"cpu": 12}, "nested": {"cpu": 12},
+    }  # fmt: skip
+    assert found["rows_only"]["cpu"] >= 48
+
+
+def test_plain_data_does_not_use_up_the_budget(nb):
+    nb.ok("import pandas as pd\nnumbers = list(range(5_000_000))\nframe = pd.DataFrame({'a': numbers})\nx = torch.ones(1)")
+    nb.ok("%config TorchDevice.walk_budget = 1000")
+    found = nb.value(MAP)
+    assert (list(rows(found)), found["complete"]) == (["x"], True)
+
+
+def test_past_its_budget_it_says_so_and_has_found_the_failing_cells_objects(nb):
+    nb.ok("%config TorchDevice.walk_budget = 200")
+    nb.ok("crowd = [nn.Linear(1, 1) for _ in range(500)]\nbatch = [torch.ones(3) for _ in range(20)]")
+    nb.fail("batch[0] + torch.ones(3, device=device)")
+    found = nb.value(MAP)
+    assert not found["complete"] and rows(found)["batch"]["bytes"] == {"cpu": 240}
+    assert "partial" in nb.ok("%torchdevice").shown("text/plain")
