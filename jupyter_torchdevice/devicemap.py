@@ -39,7 +39,9 @@ class DeviceMap:
         return {
             "totals": dict(self.totals),
             "objects": [_row_dict(row) for row in self.rows],
-            "memory": {device: asdict(memory) | {"unnamed": self.unnamed(device)} for device, memory in self.memory.items()},
+            "memory": {
+                device: asdict(memory) | {"unnamed": self.unnamed(device)} for device, memory in self.memory.items()
+            },
             "complete": self.complete,
         }
 

@@ -85,8 +85,18 @@ def _fix(remedy: Remedy, finding: Finding, replay: Replay | None) -> Fix:
     edits = tuple(Edit(document, changes.edited(document, own), tuple(own)) for document, own in by_document.items())
     files = listing(edit.before.name for edit in edits if edit.before.path)
     rerun = Rerun(_resume_point(replay, edits), replay.warning) if replay and remedy.reruns else None
-    steps = (*finding.prelude, *remedy.steps, *(RULES[replay.inquiry.failure.kind].epilogue if replay and rerun else ()))
-    button = f"Edit {files}" if files and remedy.button == "Fix" else f"{remedy.button}, edit {files}" if files else remedy.button
+    steps = (
+        *finding.prelude,
+        *remedy.steps,
+        *(RULES[replay.inquiry.failure.kind].epilogue if replay and rerun else ()),
+    )
+    button = (
+        f"Edit {files}"
+        if files and remedy.button == "Fix"
+        else f"{remedy.button}, edit {files}"
+        if files
+        else remedy.button
+    )
     return Fix(remedy.id, remedy.title, button, edits, steps, rerun, remedy.note, remedy.irreversible)
 
 

@@ -35,7 +35,9 @@ class _Run:
 class TorchDevice(Configurable):
     active: ClassVar["TorchDevice | None"] = None
 
-    walk_budget = Int(namespace.WALK_BUDGET, min=1, help="How many objects the device map examines before it stops.").tag(config=True)
+    walk_budget = Int(
+        namespace.WALK_BUDGET, min=1, help="How many objects the device map examines before it stops."
+    ).tag(config=True)
     cpu_warning_seconds = Float(
         5.0, min=0, help="Warn after this long of training on the CPU while an accelerator is free. 0 turns it off."
     ).tag(config=True)
@@ -82,9 +84,13 @@ class TorchDevice(Configurable):
             text = info.raw_cell
             repair = self.reruns.begin(text)
             if repair and repair.cell:
-                number = self.shell.execution_count - self._counted_already(info) if info.store_history else repair.cell.count
+                number = (
+                    self.shell.execution_count - self._counted_already(info)
+                    if info.store_history
+                    else repair.cell.count
+                )
                 run = _Run(self.notebook.record(text, repair.cell.cell_id, number), repair)
-            elif self._runs or text.lstrip().startswith("%torchdevice") and "\n" not in text.strip():
+            elif self._runs or (text.lstrip().startswith("%torchdevice") and "\n" not in text.strip()):
                 run = _Run(None)
             else:
                 number = self.shell.execution_count - self._counted_already(info)
@@ -94,7 +100,10 @@ class TorchDevice(Configurable):
 
     def _counted_already(self, info: Any) -> bool:
         """IPython 9 raises the count before it runs the cell, and earlier versions after."""
-        return bool(info.store_history) and len(self.shell.history_manager.input_hist_raw) == self.shell.execution_count - 1
+        return (
+            bool(info.store_history)
+            and len(self.shell.history_manager.input_hist_raw) == self.shell.execution_count - 1
+        )
 
     def _after_cell(self, result: Any) -> None:
         with boundary("looking at a cell's result"):

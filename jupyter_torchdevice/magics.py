@@ -59,7 +59,9 @@ class TorchDeviceMagics:
             case ["help" | "--help" | "-h"]:
                 print(re.sub(r"(?m)^ {8}", "", self.torchdevice.__doc__ or "").strip())
             case _:
-                raise self._error(f"There is no `%torchdevice {line.strip()}`. The subcommands are: fix [N or id], undo, help.")
+                raise self._error(
+                    f"There is no `%torchdevice {line.strip()}`. The subcommands are: fix [N or id], undo, help."
+                )
 
     def _apply(self, choice: str = "1") -> Repair | None:
         """Apply a fix, and return the repair if a re-run is due."""

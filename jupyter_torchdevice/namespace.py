@@ -25,7 +25,8 @@ def variables(shell: Any, first: Iterable[str] = ()) -> dict[str, object]:
     return {
         name: namespace[name]
         for name in names
-        if not (name in hidden and hidden[name] is namespace[name]) and not (name[:1] == "_" and _HISTORY.fullmatch(name))
+        if not (name in hidden and hidden[name] is namespace[name])
+        and not (name[:1] == "_" and _HISTORY.fullmatch(name))
     }
 
 

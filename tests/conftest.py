@@ -69,3 +69,11 @@ def nb(kernel):
     notebook = Notebook(kernel)
     notebook.ok(f"{IMPORTS}device = torch.device('DEVICE')", "imports")
     return notebook
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """A notebook's cells must run in order on one worker, and the browser tests share one server."""
+    for item in items:
+        if item.path.suffix == ".ipynb" or item.path.parent.name == "browser":
+            item.add_marker(pytest.mark.xdist_group(item.path.stem if item.path.suffix == ".ipynb" else "browser"))

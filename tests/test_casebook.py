@@ -11,7 +11,7 @@ CASES = [case for case in CASES if case.device in ("any", "cpu", DEVICE)]
 TWO_CLICKS = {"cast-after-the-move"}
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: case.name)
+@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.name}-on-{case.device}")
 def test_case_earns_every_mark(case):
     if why := unsuited(case.device, case.rig + "".join(case.cells)):
         pytest.skip(why)

@@ -19,7 +19,11 @@ def test_bytes_are_exact_and_shared_storage_counts_once(nb):
     """)
     found = nb.value(MAP)
     assert found["totals"] == {"cpu": 400, GPU: 96} and found["complete"]
-    assert [(row["name"], sum(row["bytes"].values())) for row in found["objects"][:3]] == [("x", 400), ("model", 64), ("optimizer", 32)]
+    assert [(row["name"], sum(row["bytes"].values())) for row in found["objects"][:3]] == [
+        ("x", 400),
+        ("model", 64),
+        ("optimizer", 32),
+    ]
     assert (rows(found)["view"]["shares"], rows(found)["alias"]["shares"]) == ("x", "model")
 
 
@@ -36,12 +40,20 @@ def test_objects_are_found_under_the_names_that_the_user_would_write(nb):
     """)
     nb.ok("torch.ones(3)")
     names = set(rows(nb.value(MAP)))
-    assert {name for name in names if not name.startswith("Out[")} == {"agent.net", "batch.pixels", "parts['a'][0]", "many", "loader"}
+    assert {name for name in names if not name.startswith("Out[")} == {
+        "agent.net",
+        "batch.pixels",
+        "parts['a'][0]",
+        "many",
+        "loader",
+    }
     assert len(names) == 6
 
 
 def test_a_model_opens_only_where_it_is_split(nb):
-    nb.ok("model = nn.Sequential(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))).to(device)\nmodel.fc = nn.Linear(2, 1)")
+    nb.ok(
+        "model = nn.Sequential(nn.Sequential(nn.Linear(2, 2), nn.Linear(2, 2))).to(device)\nmodel.fc = nn.Linear(2, 1)"
+    )
     assert rows(nb.value(MAP))["model"]["split"] == {GPU: ["model[0]"], "cpu": ["model.fc"]}
     assert "model.fc" in nb.ok("%torchdevice").shown("text/html")
 
@@ -60,15 +72,15 @@ def test_unusual_tensors_do_not_trip_it(nb):
         nested = torch.nested.nested_tensor([torch.ones(1), torch.ones(2)])
     """)
     found = {name: row["bytes"] for name, row in rows(nb.value(MAP)).items()}
-    assert found == {
-        "sparse": {"cpu": 40}, "rows_only": {"cpu": found["rows_only"]["cpu"]}, "quantized": {"cpu": 4}, "meta": {"meta": 0},
-        "lazy": {"cpu": 0}, "scripted": {"cpu": 12}, "nested": {"cpu": 12},
-    }  # fmt: skip
-    assert found["rows_only"]["cpu"] >= 48
+    assert found.pop("rows_only")["cpu"] >= 48
+    sizes = {"sparse": 40, "quantized": 4, "lazy": 0, "scripted": 12, "nested": 12}
+    assert found == {"meta": {"meta": 0}} | {name: {"cpu": size} for name, size in sizes.items()}
 
 
 def test_plain_data_does_not_use_up_the_budget(nb):
-    nb.ok("import pandas as pd\nnumbers = list(range(5_000_000))\nframe = pd.DataFrame({'a': numbers})\nx = torch.ones(1)")
+    nb.ok(
+        "import pandas as pd\nnumbers = list(range(5_000_000))\nframe = pd.DataFrame({'a': numbers})\nx = torch.ones(1)"
+    )
     nb.ok("%config TorchDevice.walk_budget = 1000")
     found = nb.value(MAP)
     assert (list(rows(found)), found["complete"]) == (["x"], True)

@@ -11,7 +11,9 @@ from jupyter_torchdevice.source.document import Document
 
 words = st.text("aé試🔥 \t%!;()#=\u00a0", max_size=8)
 bystanders = st.one_of(
-    st.sampled_from(["", "größe = 1", "!echo it's (", "%pwd", "files = !ls", "%env A=\\\n1", "n = (1\n% 2)", "n = 1 + \\\n2"]),
+    st.sampled_from(
+        ["", "größe = 1", "!echo it's (", "%pwd", "files = !ls", "%env A=\\\n1", "n = (1\n% 2)", "n = 1 + \\\n2"]
+    ),
     words.map("# {}".format),
     words.map("text = '{}'".format),
     words.map('text = """\n!{}\n"""'.format),

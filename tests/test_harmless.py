@@ -66,7 +66,8 @@ def test_no_tensor_is_kept_alive_by_a_card_or_by_undo(nb):
     nb.check("references = [weakref.ref(one) for one in (model.weight, x, y)]")
     nb.check("""
 import sys; del model, x, y
-sys.last_traceback = sys.last_value = sys.last_exc = get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None
+sys.last_traceback = sys.last_value = sys.last_exc = None
+get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None
 """)
     nb.check("gc.collect(); assert [one() for one in references] == [None] * 3")
 
@@ -75,7 +76,10 @@ def test_the_debugger_still_has_the_frames_after_a_card_and_a_refusal(nb):
     nb.ok("def add(a):\n    secret = 42\n    return a + torch.ones(2)")
     nb.fail("add(torch.ones(2, device=device))")
     nb.run("%torchdevice fix 9")
-    nb.check("import traceback; *_, (frame, _) = traceback.walk_tb(sys.last_traceback); assert frame.f_locals['secret'] == 42")
+    nb.check(
+        "import traceback; *_, (frame, _) = traceback.walk_tb(sys.last_traceback)\n"
+        "assert frame.f_locals['secret'] == 42"
+    )
 
 
 def test_a_bug_of_ours_hides_no_traceback_and_breaks_no_cell(nb):
@@ -112,7 +116,10 @@ def test_with_no_room_on_the_device_nothing_moves(nb):
     found = nb.fail("model(x)")
     nb.check("used = torch.ops.host_device.allocated(0); host_device.leave_free(3 * 2**19)")
     assert "no room" in nb.try_fix().error
-    assert nb.value("[all(p.is_cpu for p in model.parameters()), torch.ops.host_device.allocated(0) - used]") == [True, 0]
+    assert nb.value("[all(p.is_cpu for p in model.parameters()), torch.ops.host_device.allocated(0) - used]") == [
+        True,
+        0,
+    ]
     assert nb.kernel.diagnosis() == found
 
 
@@ -135,9 +142,10 @@ SNAPSHOT = """
 def snapshot():
     tensors = [*net.parameters(), *head.parameters(), *net.blocks[0].parameters(), net.scale, bias, head.bias.grad]
     tensors += optimizer.state[head.bias].values()
-    return [[(id(t), str(t.device), t.tolist()) for t in tensors], sorted(vars(net)), list(net._modules), list(net._buffers),
-            len(optimizer.param_groups[0]["params"]), id(Net.__init__.__code__), id(shift.__code__), open("helper.py").read(),
-            sorted(__import__("os").listdir())]
+    state = [(id(t), str(t.device), t.tolist()) for t in tensors]
+    names = [sorted(vars(net)), list(net._modules), list(net._buffers), len(optimizer.param_groups[0]["params"])]
+    code = [id(Net.__init__.__code__), id(shift.__code__), open("helper.py").read(), sorted(os.listdir())]
+    return [state, names, code]
 """
 # Raises at the nth call of a function of the package's `apply` folder, or of os.fsync.
 SABOTAGE = """
@@ -146,8 +154,9 @@ def sabotage(nth, error):
     seen = 0
     def trace(frame, event, arg):
         nonlocal seen
-        name = frame.f_code.co_filename
-        if event == "c_call" and arg is os.fsync or event == "call" and frame.f_code.co_name in ("apply", "assign", "put", "on_rollback") and "/apply/" in name and "repairs" not in name:
+        name, path = frame.f_code.co_name, frame.f_code.co_filename
+        is_step = name in ("apply", "assign", "put", "on_rollback") and "/apply/" in path and "repairs" not in path
+        if (event == "c_call" and arg is os.fsync) or (event == "call" and is_step):
             if (seen := seen + 1) == nth:
                 raise error
     from jupyter_torchdevice.extension import TorchDevice
@@ -198,9 +207,15 @@ MISMATCH = "torch.ones(2) + torch.ones(2, device=device)"
 EXTREMES = {
     "cycle": ("loop = [torch.ones(2)]; loop.append(loop)", "torch.cat([torch.ones(2, device=device), loop[0]]), loop"),
     "deep nesting": ("deep = [torch.ones(2)]\nfor _ in range(100_000): deep = [deep]", f"{MISMATCH}, deep"),
-    "huge message": ("text = 'Expected all tensors to be on the same device ' + 'x ' * 5_000_000", "raise RuntimeError(text)"),
+    "huge message": (
+        "text = 'Expected all tensors to be on the same device ' + 'x ' * 5_000_000",
+        "raise RuntimeError(text)",
+    ),
     "long cell": ("pass", "".join(f"v{n} = {n}\n" for n in range(10_000)) + MISMATCH),
-    "deep traceback": (f"sys.setrecursionlimit(3000)\ndef down(n):\n    return down(n - 1) if n else {MISMATCH}", "down(1000)"),
+    "deep traceback": (
+        f"sys.setrecursionlimit(3000)\ndef down(n):\n    return down(n - 1) if n else {MISMATCH}",
+        "down(1000)",
+    ),
 }
 STOPWATCH = """
 import time

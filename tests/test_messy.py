@@ -102,7 +102,7 @@ def test_a_widget_callback_gets_a_card_on_request_with_no_rerun(nb):
     assert [fix["rerun"] for fix in nb.kernel.diagnosis()["fixes"]][:1] == [False]
 
 
-LAYERS = '# -*- coding: {} -*-\nimport torch\n\ndef shift(x):  # décalage\n    return x + torch.ones(3)\n'
+LAYERS = "# -*- coding: {} -*-\nimport torch\n\ndef shift(x):  # décalage\n    return x + torch.ones(3)\n"
 
 
 @pytest.mark.parametrize(("encoding", "newline"), [("utf-8", "\n"), ("latin-1", "\r\n"), ("utf-8-sig", "\r\n")])
@@ -169,7 +169,11 @@ def test_a_variable_is_deleted_only_by_a_button_that_names_it(nb):
 @pytest.mark.skipif(DEVICE == "cuda", reason="needs a machine with no CUDA")
 @pytest.mark.parametrize(
     ("variable", "reason"),
-    [("CUDA_VISIBLE_DEVICES", "hides any GPU"), ("COLAB_RELEASE_TAG", "runtime type"), ("KAGGLE_KERNEL_RUN_TYPE", "Kaggle")],
+    [
+        ("CUDA_VISIBLE_DEVICES", "hides any GPU"),
+        ("COLAB_RELEASE_TAG", "runtime type"),
+        ("KAGGLE_KERNEL_RUN_TYPE", "Kaggle"),
+    ],
 )
 def test_the_card_says_why_there_is_no_gpu(nb, variable, reason):
     nb.check(f"import os; os.environ['{variable}'] = ''")

@@ -16,7 +16,8 @@ from ..live.walk import Sort, Walk
 from .places import Place, assign, everything
 from .transaction import Journal, Refusal, Step
 
-# An object is known to Undo by the way to it from its place: a step, and the route to what holds it.
+# Undo holds no object. It knows each by the way to it from its place, which survives the object's being made anew,
+# and by its holder's id, which survives a change in the shortest way.
 Route = int
 
 
@@ -69,16 +70,18 @@ class _Graph:
 
     def explore(self, places: Iterable[Place], deep: bool) -> None:
         walk = Walk(sys.maxsize)
-        pending: deque[tuple[Any, Route, Any]] = deque((place.get(), 0, place.key) for place in places)
+        pending: deque[tuple[Any, Route, int, Any]] = deque((place.get(), 0, 0, place.key) for place in places)
         while pending:
-            obj, parent, step = pending.popleft()
-            route = self.routes.setdefault((parent, step), len(self.routes) + 1)
+            obj, parent, holder, step = pending.popleft()
+            route, reference = (self.routes.setdefault((way, step), len(self.routes) + 1) for way in (parent, -holder))
             known = id(obj) in self.found
-            self.found.setdefault(id(obj), (obj, []))[1].append(route)
+            self.found.setdefault(id(obj), (obj, []))[1].extend((route, reference))
             if not known:
                 for step, child in _children(obj, walk, deep):
                     self.references.append((obj, step, child))
-                    pending.append((child, route, step if type(step) in read.ATOMS or type(step) is Field else id(step)))
+                    pending.append(
+                        (child, route, id(obj), step if type(step) in read.ATOMS or type(step) is Field else id(step))
+                    )
 
     def of_type(self, kind: Any) -> list[Any]:
         return [obj for obj, _ in self.found.values() if read.is_a(obj, kind)]
@@ -195,7 +198,9 @@ def _copies(moving: list[tuple[torch.Tensor, str]]) -> list[tuple[torch.Tensor, 
             blocks = tensors.storages(tensor)
             plain = tensor.layout is torch.strided and not (tensor.is_quantized or tensor.is_conj() or tensor.is_neg())
             shareable = plain and tensor.is_leaf and len(blocks) == 1 and blocks[0][0]
-            groups[(blocks[0], tensor.device, tensor.dtype, device) if shareable else (id(tensor), device)].append(tensor)
+            groups[(blocks[0], tensor.device, tensor.dtype, device) if shareable else (id(tensor), device)].append(
+                tensor
+            )
         for (*_, device), group in groups.items():
             sources = [tensor.detach() if tensors.is_trainable(tensor) else tensor for tensor in group]
             if len(group) == 1:

@@ -43,9 +43,13 @@ class Patch(Step):
     def _script_again(self, journal: Journal) -> None:
         """TorchScript compiled the old text, and its cache knows a function by identity."""
         for name, value in list(self.namespace.items()):
-            original = read.attribute(value, private.SCRIPTED_ORIGINAL) if read.is_a(value, torch.jit.ScriptFunction) else None
+            original = (
+                read.attribute(value, private.SCRIPTED_ORIGINAL) if read.is_a(value, torch.jit.ScriptFunction) else None
+            )
             if type(original) is FunctionType and is_compiled_from(original.__code__, self.after):
-                twin = FunctionType(original.__code__, original.__globals__, None, original.__defaults__, original.__closure__)
+                twin = FunctionType(
+                    original.__code__, original.__globals__, None, original.__defaults__, original.__closure__
+                )
                 journal.set_item(self.namespace, name, torch.jit.script(update_wrapper(twin, original, updated=())))
 
     def _update_class_attributes(self, journal: Journal) -> None:
@@ -53,7 +57,12 @@ class Patch(Step):
         old, new = _class_attributes(self.before), _class_attributes(self.after)
         for (owner, name), node in new.items():
             kind = self.namespace.get(owner)
-            if (owner, name) in old and ast.dump(node) != ast.dump(old[owner, name]) and isinstance(kind, type) and hasattr(kind, name):
+            if (
+                (owner, name) in old
+                and ast.dump(node) != ast.dump(old[owner, name])
+                and isinstance(kind, type)
+                and hasattr(kind, name)
+            ):
                 journal.set_attribute(kind, name, value := _evaluate(node, self.namespace))
                 if name in getattr(kind, "__dataclass_fields__", ()):
                     _set_default(kind.__init__, name, value, journal)  # type: ignore[misc]
@@ -70,10 +79,14 @@ class Patch(Step):
     def _live_functions(self) -> list[FunctionType]:
         names = {getattr(one, "name", "<lambda>") for one in _definitions(self.before)}
         functions = everything(lambda obj: type(obj) is FunctionType)
-        namesakes = (one for one in functions if one.__code__.co_name in names and not is_installed(one.__code__.co_filename))
+        namesakes = (
+            one for one in functions if one.__code__.co_name in names and not is_installed(one.__code__.co_filename)
+        )
         return [one for one in namesakes if is_compiled_from(one.__code__, self.before)]
 
-    def _update(self, function: FunctionType, old: Any, new: syntax.Function, codes: list[CodeType], journal: Journal) -> None:
+    def _update(
+        self, function: FunctionType, old: Any, new: syntax.Function, codes: list[CodeType], journal: Journal
+    ) -> None:
         matching = [code for code in codes if self.after.definition_of(code) is new]
         # A closure cannot gain a variable. It is left to be made again by the function around it.
         if len(matching) != 1 or matching[0].co_freevars != function.__code__.co_freevars:

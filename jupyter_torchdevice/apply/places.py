@@ -47,7 +47,9 @@ class Place:
     def check(self) -> None:
         if self._identity() != self._seen:
             gone = self.get() is read.UNKNOWN
-            raise Refusal(f"`{self.name}` {'is gone' if gone else 'has been replaced'} since the error. Run the cell again.")
+            raise Refusal(
+                f"`{self.name}` {'is gone' if gone else 'has been replaced'} since the error. Run the cell again."
+            )
 
 
 def assign(holder: Any, step: Any, value: object, journal: Journal) -> None:

@@ -103,6 +103,8 @@ def _transact(steps: list[Step]) -> list[Step]:
         raise
     except Exception as error:
         no_room = kind_of(message_of(error)) == "out-of-memory"
-        why = "There is no room for it on the device." if no_room else f"It failed with {type(error).__name__}: {error}."
+        why = (
+            "There is no room for it on the device." if no_room else f"It failed with {type(error).__name__}: {error}."
+        )
     # Raised out here, so that it does not keep the half-made copies alive through its context.
     raise Refusal(why)

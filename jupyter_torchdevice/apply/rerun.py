@@ -17,7 +17,9 @@ class Resume(ast.NodeTransformer):
 
     def visit_Module(self, node: ast.Module) -> ast.Module:
         # Under `%%time` the cell is one call, and its body comes through here next.
-        is_wrapper = len(node.body) == 1 and syntax.called_name(getattr(node.body[0], "value", None)) == "run_cell_magic"
+        is_wrapper = (
+            len(node.body) == 1 and syntax.called_name(getattr(node.body[0], "value", None)) == "run_cell_magic"
+        )
         if self._pending and not is_wrapper:
             self._pending = False
             node.body = [statement for statement in node.body if syntax.end(statement) > self._start]
@@ -60,7 +62,9 @@ class Reruns:
         assert repair.cell
         self.expect(repair)
         text = repair.cell.text
-        result = await self.shell.run_cell_async(text, transformed_cell=self.shell.transform_cell(text), cell_id=repair.cell.cell_id)
+        result = await self.shell.run_cell_async(
+            text, transformed_cell=self.shell.transform_cell(text), cell_id=repair.cell.cell_id
+        )
         self.shell.events.trigger("post_execute")
         self.shell.events.trigger("post_run_cell", result)
         return result
@@ -68,4 +72,6 @@ class Reruns:
 
 def awaits(cell: Document) -> bool:
     nodes = syntax.own_nodes(cell.mentioning("await", "async"))
-    return any(isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0) for node in nodes)
+    return any(
+        isinstance(node, ast.Await | ast.AsyncFor | ast.AsyncWith) or getattr(node, "is_async", 0) for node in nodes
+    )

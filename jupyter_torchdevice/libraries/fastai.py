@@ -27,7 +27,9 @@ def follows_default_device(value: object) -> bool:
 def is_at_work(frames: Iterable[FrameType], values: Iterable[object]) -> bool:
     if read.library("fastai.torch_core.defaults") is read.UNKNOWN:
         return False
-    return any(str(frame.f_globals.get("__name__")).startswith("fastai.") for frame in frames) or any(map(follows_default_device, values))
+    return any(str(frame.f_globals.get("__name__")).startswith("fastai.") for frame in frames) or any(
+        map(follows_default_device, values)
+    )
 
 
 def default_device_setting() -> Place:
@@ -50,7 +52,9 @@ def transform_tensors(learner: object) -> Iterator[object]:
     """What `dls.to()` moves: the attributes that each batch transform lists as its `parameters`."""
     for _, loader in read.entries(read.attribute(read.attribute(learner, "dls"), "loaders")):
         for _, transform in read.entries(read.attribute(read.attribute(loader, "after_batch"), "fs")):
-            yield from (read.attribute(transform, name) for _, name in read.entries(read.attribute(transform, "parameters")))
+            yield from (
+                read.attribute(transform, name) for _, name in read.entries(read.attribute(transform, "parameters"))
+            )
 
 
 # ---- export() sets the data and the optimizer aside, and does not put them back when saving fails (fastai 2.8.12)

@@ -11,7 +11,9 @@ _TRAINERS = ("lightning.pytorch.Trainer", "pytorch_lightning.Trainer")
 def homes(frames: list[FrameType]) -> Iterator[tuple[object, str]]:
     """The model of a Trainer that was running, and the device that it was on."""
     for frame in frames:
-        if "lightning" in frame.f_code.co_filename and read.is_from(trainer := frame.f_locals.get("self", read.UNKNOWN), *_TRAINERS):
+        if "lightning" in frame.f_code.co_filename and read.is_from(
+            trainer := frame.f_locals.get("self", read.UNKNOWN), *_TRAINERS
+        ):
             strategy = trainer.strategy
             if device := devices.device_named(strategy.root_device):
                 yield strategy.lightning_module, device

@@ -28,7 +28,9 @@ def role_of(obj: object) -> str:
     return "optimizer" if tensors.is_optimizer(obj) else "loader" if read.is_from(obj, *_LOADERS) else "other"
 
 
-def census(variables: Mapping[str, object], history: Mapping[str, object], budget: int, first: frozenset[str]) -> DeviceMap:
+def census(
+    variables: Mapping[str, object], history: Mapping[str, object], budget: int, first: frozenset[str]
+) -> DeviceMap:
     """Map `variables`, beginning with those in `first`, and then what only `history` still holds."""
     with private.no_torch_function():
         count = _Count(Walk(budget))
@@ -128,6 +130,9 @@ def _homes(name: str, model: object) -> dict[str, tuple[str, ...]]:
 def parts_on(device: str, placed: list[tuple[tensors.Path, str]]) -> list[tensors.Path]:
     """The shortest paths under which everything is on `device`."""
     mixed = {path[:depth] for path, other in placed if other != device for depth in range(len(path))}
-    shortest = (next(path[:depth] for depth in range(len(path) + 1) if path[:depth] not in mixed)
-                for path, other in placed if other == device)  # fmt: skip
+    shortest = (
+        next(path[:depth] for depth in range(len(path) + 1) if path[:depth] not in mixed)
+        for path, other in placed
+        if other == device
+    )
     return list(dict.fromkeys(shortest))

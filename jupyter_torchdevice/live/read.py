@@ -60,14 +60,23 @@ def package_of(kind: type) -> str:
 def fields(obj: object) -> dict[str, Any]:
     """The object's own `__dict__`, or an empty one."""
     descriptor = class_attribute(type(obj), "__dict__")
-    if type(descriptor) in (GetSetDescriptorType, MemberDescriptorType) and type(own := descriptor.__get__(obj)) is dict:
+    if (
+        type(descriptor) in (GetSetDescriptorType, MemberDescriptorType)
+        and type(own := descriptor.__get__(obj)) is dict
+    ):
         return own
     return {}
 
 
 def slots(kind: type) -> list[Any]:
     tables = [_class_fields(base) for base in _mro(kind)]
-    return [slot for table in tables if "__slots__" in table for slot in table.values() if type(slot) is MemberDescriptorType]
+    return [
+        slot
+        for table in tables
+        if "__slots__" in table
+        for slot in table.values()
+        if type(slot) is MemberDescriptorType
+    ]
 
 
 def _slot_value(slot: Any, obj: object) -> Any:

@@ -96,7 +96,9 @@ def weights(module: torch.nn.Module) -> Iterator[tuple[Path, torch.Tensor]]:
     for path, current in submodules(module):
         tables = [read.table(current, private.PARAMETERS), read.table(current, private.BUFFERS)]
         for entries in [*tables, read.fields(current)] if moves_its_own(current) else tables:
-            yield from (((*path, Field(name)), value) for name, value in entries.items() if read.is_a(value, torch.Tensor))
+            yield from (
+                ((*path, Field(name)), value) for name, value in entries.items() if read.is_a(value, torch.Tensor)
+            )
 
 
 def is_optimizer(obj: object) -> bool:

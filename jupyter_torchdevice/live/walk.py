@@ -62,7 +62,9 @@ class Walk:
         store = read.backing(obj)
         if (size := read.length(store)) > _LONG and self._only_plain_data(store, size):
             return ()
-        extras = () if type(obj) in (list, tuple, dict) else (pair for pair in read.members(obj) if pair[1] is not store)
+        extras = (
+            () if type(obj) in (list, tuple, dict) else (pair for pair in read.members(obj) if pair[1] is not store)
+        )
         return chain(read.entries(store), extras)
 
     def _only_plain_data(self, store: Any, size: int) -> bool:
@@ -71,8 +73,10 @@ class Walk:
             probes = [value for _, *pair in ends for value in pair]
         else:
             probes = [read.item(store, index) for index in (*range(0, size, size // _PROBES), -1)]
-        rows = ([part for _, part in zip(range(8), probe, strict=False)] if type(probe) in (tuple, list) else [probe]
-                for probe in probes)  # fmt: skip
+        rows = (
+            [part for _, part in zip(range(8), probe, strict=False)] if type(probe) in (tuple, list) else [probe]
+            for probe in probes
+        )
         return all(self.sort(part) is Sort.CLOSED for row in rows for part in row)
 
     def reach(self, root: object, seen: set[int]) -> Iterator[tuple[Any, Sort]]:

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from itertools import pairwise
 
 import torch
 
@@ -32,9 +33,11 @@ class Binding:
 def bindings_in(scope: Scope, nodes: Iterable[ast.AST], wanted: str) -> Iterator[Binding]:
     """The bindings, among `nodes`, of a name or of any attribute called `.name`."""
     for node in nodes:
-        is_store = isinstance(node, ast.Name | ast.Attribute) and isinstance(node.ctx, ast.Store)
-        if is_store and wanted == (f".{node.attr}" if isinstance(node, ast.Attribute) else node.id):  # type: ignore[attr-defined]
-            yield binding_of(scope, node)  # type: ignore[arg-type]
+        match node:
+            case ast.Name(ctx=ast.Store()) if node.id == wanted:
+                yield binding_of(scope, node)
+            case ast.Attribute(ctx=ast.Store()) if f".{node.attr}" == wanted:
+                yield binding_of(scope, node)
 
 
 def binding_of(scope: Scope, target: ast.expr) -> Binding:
@@ -43,11 +46,11 @@ def binding_of(scope: Scope, target: ast.expr) -> Binding:
     if not isinstance(binder, ast.Assign | ast.AnnAssign | ast.NamedExpr):
         return Binding(scope, target, binder)
     value, patterns = binder.value, lineage[: lineage.index(binder)][::-1]
-    for outer, inner in zip(patterns, patterns[1:], strict=False):
-        paired = isinstance(outer, ast.Tuple | ast.List) and isinstance(value, ast.Tuple | ast.List)
-        if not paired or len(outer.elts) != len(value.elts) or any(isinstance(part, ast.Starred) for part in value.elts):  # type: ignore[attr-defined, union-attr]
+    for outer, inner in pairwise(patterns):
+        names, values = syntax.items_of(outer), syntax.items_of(value)
+        if len(names) != len(values):
             return Binding(scope, target, binder)
-        value = value.elts[outer.elts.index(inner)]  # type: ignore[attr-defined, union-attr]
+        value = next(given for name, given in zip(names, values, strict=True) if name is inner)
     return Binding(scope, target, binder, value)
 
 
@@ -59,7 +62,9 @@ class Trail:
         self._scopes: dict[Document, Scope] = {}
         if self.failure.top and not self.failure.top.scope.function:
             self._scopes[self.failure.cell] = self.failure.top.scope
-        self.cells = [self.failure.cell if cell.turn == self.failure.cell.turn else cell for cell in self.failure.notebook.cells()]
+        self.cells = [
+            self.failure.cell if cell.turn == self.failure.cell.turn else cell for cell in self.failure.notebook.cells()
+        ]
 
     def top_scope(self, document: Document, namespace: dict[str, object] | None = None) -> Scope:
         if document not in self._scopes:
@@ -112,7 +117,9 @@ class Trail:
                 block = document.block_of(part)
                 if self._search(scope, block[: block.index(part)], name, found):
                     return found
-                if isinstance(parent, ast.For | ast.AsyncFor) and (own := list(bindings_in(scope, ast.walk(parent.target), name))):
+                if isinstance(parent, ast.For | ast.AsyncFor) and (
+                    own := list(bindings_in(scope, ast.walk(parent.target), name))
+                ):
                     return found + own
             if parent is scope.function and parent:
                 given = (one for one in ast.walk(parent.args) if isinstance(one, ast.arg) and one.arg == name)
@@ -140,9 +147,15 @@ class Trail:
         """Add the bindings among `statements`, from the last, and say whether one of them surely ran."""
         if len(statements) > 50:
             mentions = set(scope.document.mentioning(name))
-            statements = [one for one in statements if one in mentions or scope.document.parent(one) is not scope.document.parsed]
+            statements = [
+                one for one in statements if one in mentions or scope.document.parent(one) is not scope.document.parsed
+            ]
         for statement in reversed(statements):
-            own = [one for one in bindings_in(scope, syntax.own_nodes([statement]), name) if not isinstance(one.binder, ast.comprehension | ast.AugAssign)]
+            own = [
+                one
+                for one in bindings_in(scope, syntax.own_nodes([statement]), name)
+                if not isinstance(one.binder, ast.comprehension | ast.AugAssign)
+            ]
             found += reversed(own)
             if any(self._is_certain(one, statement) for one in own):
                 return True
@@ -152,7 +165,9 @@ class Trail:
         for part in binding.scope.document.lineage(binding.target):
             if isinstance(part, ast.If):
                 name = binding.target.id if isinstance(binding.target, ast.Name) else ""
-                if not all(any(bindings_in(binding.scope, syntax.own_nodes(way), name)) for way in (part.body, part.orelse)):
+                if not all(
+                    any(bindings_in(binding.scope, syntax.own_nodes(way), name)) for way in (part.body, part.orelse)
+                ):
                     return False
             if part is statement:
                 break
@@ -163,7 +178,7 @@ class Trail:
         here = site.at(site.scope.statement) if site.scope.function and site.scope.statement else self.now
         if site.scope.function and not site.scope.statement:
             return name == site.scope.self_name or name not in site.scope.variables
-        if not here or site.document.path and not site.scope.function or site.statement is here.node:
+        if not here or (site.document.path and not site.scope.function) or site.statement is here.node:
             return True
         return [one.target for one in self.bindings(name, site)] == [one.target for one in self.bindings(name, here)]
 
@@ -175,8 +190,13 @@ class Trail:
         for scope in self.methods(owner):
             assert scope.function
             own = bindings_in(scope, syntax.own_nodes(syntax.body_of(scope.function)), f".{name}")
-            found += [one for one in own if isinstance(one.target, ast.Attribute) and syntax.root_name(one.target.value) == scope.self_name
-                      and isinstance(one.target.value, ast.Name)]  # fmt: skip
+            found += [
+                one
+                for one in own
+                if isinstance(one.target, ast.Attribute)
+                and syntax.root_name(one.target.value) == scope.self_name
+                and isinstance(one.target.value, ast.Name)
+            ]
         running = [site.scope for site in self.failure.sites if site.scope.function and not site.scope.self_name]
         blocks = [(scope, syntax.body_of(scope.function)) for scope in running if scope.function]
         blocks += [(self.top_scope(cell), cell.mentioning(f".{name}")) for cell in self.cells if cell.turn is not None]

@@ -92,11 +92,16 @@ class Evaluator:
                 return self._unary(node, self.value(site.at(node.operand)))
             case ast.Tuple() | ast.List():
                 items = [self.value(site.at(part)) for part in node.elts]
-                return Many(items) if any(isinstance(part, ast.Starred) for part in node.elts) else _sequence(node, items)
+                return (
+                    Many(items) if any(isinstance(part, ast.Starred) for part in node.elts) else _sequence(node, items)
+                )
             case ast.Dict():
                 keys = [key and self.value(site.at(key)) for key in node.keys]
                 values = [self.value(site.at(part)) for part in node.values]
-                return {key if type(key) in read.ATOMS else i: v for i, (key, v) in enumerate(zip(keys, values, strict=True))}
+                return {
+                    key if type(key) in read.ATOMS else i: v
+                    for i, (key, v) in enumerate(zip(keys, values, strict=True))
+                }
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(site, node)
             case ast.IfExp():
@@ -160,7 +165,9 @@ class Evaluator:
             return Many([self.element(base.value)])
         if type(base.value) is Many or (type(base.value) is dict and ... in base.value):
             return next((value for _, value in read.entries(base.value)), UNKNOWN)
-        if read.is_a(base.value, torch.utils.data.Dataset) or (key is UNKNOWN and read.is_a(read.backing(base.value), list)):
+        if read.is_a(base.value, torch.utils.data.Dataset) or (
+            key is UNKNOWN and read.is_a(read.backing(base.value), list)
+        ):
             return self.element(base.value)
         return read.item(base.value, key)
 
@@ -191,7 +198,9 @@ class Evaluator:
                 exact = type(value) is not Many and read.length(value) == len(node.elts) and not read.is_a(value, dict)
                 alike = type(value) in (Many, Ghost) or is_tensor(value) or value is HOST
                 for index, part in enumerate(node.elts):
-                    self.assign(site.at(part), read.item(value, index) if exact else self.element(value) if alike else UNKNOWN)
+                    self.assign(
+                        site.at(part), read.item(value, index) if exact else self.element(value) if alike else UNKNOWN
+                    )
             case ast.Starred():
                 self.assign(site.at(node.value), UNKNOWN)
             case ast.Attribute() if (owner := self.value(site.at(node.value))) is not UNKNOWN:

@@ -9,7 +9,8 @@ from typing import Any
 from ..libraries import lightning
 from ..live.read import UNKNOWN
 from ..source import syntax
-from .calls import Calls, passed_to
+from .callees import passed_to
+from .calls import Calls
 from .evaluate import Observer, truth
 from .failure import Failure
 from .scopes import Scope, Site
@@ -141,9 +142,13 @@ class Forecast(Calls):
                 outcomes.append((scope.variables, self.stored))
         if len(outcomes) == 2:
             (variables, stored), (others, _) = outcomes
-            scope.variables = {name: self._one_of(value, others.get(name, UNKNOWN)) for name, value in variables.items()}
-            self.stored = stored | {key: (owner, self._one_of(value, stored[key][1]) if key in stored else value)
-                                    for key, (owner, value) in self.stored.items()}  # fmt: skip
+            scope.variables = {
+                name: self._one_of(value, others.get(name, UNKNOWN)) for name, value in variables.items()
+            }
+            self.stored = stored | {
+                key: (owner, self._one_of(value, stored[key][1]) if key in stored else value)
+                for key, (owner, value) in self.stored.items()
+            }
         elif outcomes:
             scope.variables, self.stored = outcomes[0]
         return not outcomes
@@ -168,7 +173,9 @@ class Forecast(Calls):
         if not isinstance(call := self.failing.node, ast.Call):
             return None
         nodes = filter(None, [syntax.receiver(call), *syntax.arguments(call)])  # it was followed into, not observed
-        return Operation(self.failing, tuple(self.operand(self.failing.at(node)) for node in nodes), "other", failed=True)
+        return Operation(
+            self.failing, tuple(self.operand(self.failing.at(node)) for node in nodes), "other", failed=True
+        )
 
     def operand(self, site: Site) -> Operand:
         return Operand(site, self.peek(site))

@@ -38,8 +38,12 @@ class Holder:
     @property
     def can_be_written(self) -> bool:
         """Whether `name` is an expression that gives the object."""
-        return all(step.name.isidentifier() or step.name.isdigit() if type(step) is read.Field
-                   else type(step) in (int, str) and len(repr(step)) < 40 for step in self.steps)  # fmt: skip
+        return all(
+            step.name.isidentifier() or step.name.isdigit()
+            if type(step) is read.Field
+            else type(step) in (int, str) and len(repr(step)) < 40
+            for step in self.steps
+        )
 
     def step_to(self, step: object, value: object) -> "Holder":
         return Holder(self.site, self.variable, (*self.steps, step), (*self.objects, value))

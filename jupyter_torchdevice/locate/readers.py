@@ -18,7 +18,7 @@ from .values import is_tensor
 _SETTLING = torch_api.DESCRIPTIONS | torch_api.EXTRACTIONS | syntax.MOVES | {"type_as"}
 _INDIFFERENT_FUNCTIONS = frozenset({"print", "len", "type", "isinstance", "display", "repr", "str", "float", "int"})
 _INDIFFERENT_METHODS = frozenset(
-    "parameters named_parameters modules children train eval load_state_dict apply zero_grad requires_grad_ keys".split()
+    "parameters named_parameters modules train eval load_state_dict apply zero_grad requires_grad_ keys".split()
 )
 # They keep tensors for worker processes or pinned memory, or take lengths.
 _WANT_THE_CPU = ("Dataset", "DataLoader", "random_split", "pack_padded_sequence", "tensor_split", "pin_memory")
@@ -63,7 +63,9 @@ def _is_read(document: Document, node: ast.Name) -> bool:
 
 def _has_run(trail: Trail, site: Site, binding: Binding, use: Site) -> bool:
     function = site.scope.function
-    if running := next((outer for outer in use.stack() if outer.scope.function is function and outer.document is site.document), None):
+    if running := next(
+        (outer for outer in use.stack() if outer.scope.function is function and outer.document is site.document), None
+    ):
         reached = running.scope.statement or running.node
         return syntax.start(site.node) < max(syntax.start(reached), syntax.start(running.node))
     if not function:
@@ -89,8 +91,15 @@ def _outwards(trail: Trail, site: Site) -> Iterator[tuple[Site, ast.AST | None]]
             return
         is_base = isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is site.node
         is_method = isinstance(parent, ast.Call) and parent.func is site.node and isinstance(site.node, ast.Attribute)
-        is_math = isinstance(parent, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Tuple | ast.List | ast.ListComp | ast.Starred)
-        if not (is_base or is_method or is_math or (isinstance(parent, ast.Call) and trail.forecast.is_torch(site.at(parent)))):
+        is_math = isinstance(
+            parent, ast.BinOp | ast.UnaryOp | ast.Compare | ast.Tuple | ast.List | ast.ListComp | ast.Starred
+        )
+        if not (
+            is_base
+            or is_method
+            or is_math
+            or (isinstance(parent, ast.Call) and trail.forecast.is_torch(site.at(parent)))
+        ):
             return
         assert isinstance(parent, ast.expr)
         site = site.at(parent)
@@ -104,7 +113,9 @@ def is_indifferent(trail: Trail, site: Site) -> bool:
             return True
         if isinstance(parent, ast.Attribute) and parent.attr == "device":
             # What follows it will follow it again, if the re-run makes that afresh.
-            return site.scope.function is not None or any(site.outermost_statement() is one.outermost_statement() for one in trail.failure.sites)
+            return site.scope.function is not None or any(
+                site.outermost_statement() is one.outermost_statement() for one in trail.failure.sites
+            )
         if isinstance(parent, ast.Attribute) and parent.attr == "numpy":
             return False
         if isinstance(parent, ast.Compare) and isinstance(parent.ops[0], ast.Is | ast.IsNot):
@@ -115,14 +126,20 @@ def is_indifferent(trail: Trail, site: Site) -> bool:
         if isinstance(parent, ast.Call) and not isinstance(part.node, ast.Attribute):
             return False
         others = syntax.arguments(parent) if isinstance(parent, ast.Call) else _siblings(part.node, parent)
-        if not all(isinstance(leaf, ast.Constant | ast.UnaryOp | ast.unaryop) for other in others for leaf in ast.walk(other)):
+        if not all(
+            isinstance(leaf, ast.Constant | ast.UnaryOp | ast.unaryop) for other in others for leaf in ast.walk(other)
+        ):
             return False
     return isinstance(parent, ast.Expr | ast.FormattedValue)
 
 
 def _siblings(node: ast.AST, parent: ast.AST | None) -> list[ast.expr]:
     meets = isinstance(parent, ast.BinOp | ast.Compare)
-    return [other for other in ast.iter_child_nodes(parent) if isinstance(other, ast.expr) and other is not node] if meets and parent else []
+    return (
+        [other for other in ast.iter_child_nodes(parent) if isinstance(other, ast.expr) and other is not node]
+        if meets and parent
+        else []
+    )
 
 
 def _is_optimizer_class(callee: object) -> bool:
@@ -138,11 +155,17 @@ def needs_host(trail: Trail, site: Site, hops: int = 2) -> bool:
             return parent.attr == "numpy"
         if isinstance(parent, ast.Call) and part.node is not parent.func:
             name = syntax.called_name(parent)
-            is_plot = name in _PLOTS and trail.forecast.peek(site.at(parent.func)) is read.UNKNOWN and not trail.forecast.is_torch(site.at(parent))
+            is_plot = (
+                name in _PLOTS
+                and trail.forecast.peek(site.at(parent.func)) is read.UNKNOWN
+                and not trail.forecast.is_torch(site.at(parent))
+            )
             if is_plot or name.endswith(_WANT_THE_CPU) or trail.forecast.is_host(site, parent.func):
                 return True
             if syntax.called_name(parent) in ("append", "extend") and (gatherer := syntax.receiver(parent)):
-                return hops > 0 and any(needs_host(trail, later, hops - 1) for later in _later_reads(trail, site, gatherer))
+                return hops > 0 and any(
+                    needs_host(trail, later, hops - 1) for later in _later_reads(trail, site, gatherer)
+                )
         if isinstance(parent, ast.Subscript) and part.node is parent.slice:
             table = trail.forecast.peek(site.at(parent.value))
             on_gpu = is_tensor(table) and devices.is_accelerator(trail.forecast.placement.device(table))
@@ -173,8 +196,11 @@ def attribute_reads(trail: Trail, name: str, near: Site) -> Iterator[Site]:
 def calls_of(trail: Trail, name: str, near: Site) -> Iterator[Site]:
     """Every call of a function or method of that name."""
     for document in dict.fromkeys([near.document, *trail.cells]):
-        yield from (trail.site(document, node) for node in document.nodes_mentioning(name)
-                    if isinstance(node, ast.Call) and syntax.called_name(node) == name)  # fmt: skip
+        yield from (
+            trail.site(document, node)
+            for node in document.nodes_mentioning(name)
+            if isinstance(node, ast.Call) and syntax.called_name(node) == name
+        )
 
 
 def can_change_result(trail: Trail, name: str, call: Site) -> bool:
@@ -195,7 +221,11 @@ def discarded_moves(trail: Trail, use: Site, binding: Binding) -> Iterator[Site]
         reads = list(islice(reads_of(trail, binding, use.text), _MOST_READS))
     for index, site in enumerate(reads):
         call = site.document.parent(site.parent) if site.parent else None
-        is_move = isinstance(call, ast.Call) and syntax.called_name(call) in syntax.MOVES and syntax.receiver(call) is site.node
+        is_move = (
+            isinstance(call, ast.Call)
+            and syntax.called_name(call) in syntax.MOVES
+            and syntax.receiver(call) is site.node
+        )
         if is_move and isinstance(call, ast.Call) and isinstance(site.document.parent(call), ast.Expr):
             reaches = site.scope.function is binding.scope.function or site.scope.function is use.scope.function
             if reaches and not any(needs_host(trail, later) for later in reads[index + 1 :]):

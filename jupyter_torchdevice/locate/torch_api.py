@@ -18,8 +18,15 @@ FACTORIES = _words(
 )
 # They make a CPU tensor, and take no `device=`.
 CPU_MAKERS = _words("BoolTensor ByteTensor DoubleTensor FloatTensor IntTensor LongTensor Tensor from_numpy normal")
-CASTS = {"float": "float32", "double": "float64", "half": "float16", "bfloat16": "bfloat16", "long": "int64",
-         "int": "int32", "bool": "bool"}  # fmt: skip
+CASTS = {
+    "float": "float32",
+    "double": "float64",
+    "half": "float16",
+    "bfloat16": "bfloat16",
+    "long": "int64",
+    "int": "int32",
+    "bool": "bool",
+}
 # What they give is the same on any device, and is no tensor.
 DESCRIPTIONS = _words("shape size dim ndim numel nelement dtype requires_grad is_leaf grad_fn element_size stride")
 EXTRACTIONS = _words("item tolist")

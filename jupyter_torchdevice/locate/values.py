@@ -32,7 +32,9 @@ class _Host:
 
 
 HOST: Any = _Host()
-HOST_PACKAGES = frozenset({"numpy", "matplotlib", "mpl_toolkits", "pandas", "sklearn", "scipy", "seaborn", "PIL", "cv2"})
+HOST_PACKAGES = frozenset(
+    {"numpy", "matplotlib", "mpl_toolkits", "pandas", "sklearn", "scipy", "seaborn", "PIL", "cv2"}
+)
 
 
 @dataclass(frozen=True)
@@ -62,6 +64,10 @@ class Operation:
 
 def is_tensor(value: object) -> bool:
     return read.is_a(value, torch.Tensor) or (type(value) is Ghost and value.role == "tensor")
+
+
+def is_trainable(value: object) -> bool:
+    return read.is_a(value, torch.Tensor) and tensors.is_trainable(value)
 
 
 def is_module(value: object) -> bool:
@@ -133,3 +139,7 @@ def either(first: Any, second: Any, placement: Placement) -> Any:
     if is_tensor(first) and is_tensor(second) and placement.device(first) == placement.device(second):
         return placement.result([first, second])
     return UNKNOWN
+
+
+def dtype_of(value: Any) -> str | None:
+    return value.dtype if type(value) is Ghost else tensors.array_dtype(value)

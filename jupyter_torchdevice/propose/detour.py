@@ -9,6 +9,7 @@ from ..locate.values import Operand, Operation, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import checks, spelling
+from .conversions import converted
 from .plan import Inquiry
 
 # With `dim`, these give values and indices; without, one tensor.
@@ -25,10 +26,20 @@ def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
         return []
     if isinstance(node, ast.Subscript) and operation.written:
         return []
-    edit = [change for one in away for change in spelling.converted(inquiry, one.site, one.value, ".cpu()")]
+    edit = [change for one in away for change in converted(inquiry, one.site, one.value, ".cpu()")]
     written = operation.written or (away[0] if syntax.called_name(node).endswith("_") else None)
     if written:
-        return edit + changes.surround(site.document, node, f"{written.site.text}.data.copy_(" if _is_weight(written) else f"{written.site.text}.copy_(", ")") if syntax.is_path(written.node) else []
+        return (
+            edit
+            + changes.surround(
+                site.document,
+                node,
+                f"{written.site.text}.data.copy_(" if _is_weight(written) else f"{written.site.text}.copy_(",
+                ")",
+            )
+            if syntax.is_path(written.node)
+            else []
+        )
     home = next(filter(devices.is_accelerator, inquiry.placement.devices(away[0].value)))
     back = f".to({spelling.device_at(inquiry, site, home, tuple(away), last_resort=True)})"
     if not isinstance(node, ast.Call) or not (several := _gives_several(operation, node)):
@@ -49,11 +60,21 @@ def _is_weight(operand: Operand) -> bool:
 
 def _gives_several(operation: Operation, call: ast.Call) -> str | None:
     """The operator's name, if it returns a tuple."""
-    own_name = getattr(operation.callee, "__name__", "") if type(operation.callee).__name__ == "builtin_function_or_method" else ""
+    own_name = (
+        getattr(operation.callee, "__name__", "")
+        if type(operation.callee).__name__ == "builtin_function_or_method"
+        else ""
+    )
     name = own_name or syntax.called_name(call)
     if any((given.arg or "").startswith("return_") and ast.unparse(given.value) == "True" for given in call.keywords):
         return name
     if name in _PAIR_WITH_DIM:
-        has_dim = syntax.keyword(call, "dim") or (len(operation.operands) > 1 and not is_tensor(operation.operands[1].value))
+        has_dim = syntax.keyword(call, "dim") or (
+            len(operation.operands) > 1 and not is_tensor(operation.operands[1].value)
+        )
         return name if has_dim else None
-    return name if name in _TUPLES or name.endswith("_mean") or hasattr(getattr(torch, "return_types", None), name) else None
+    return (
+        name
+        if name in _TUPLES or name.endswith("_mean") or hasattr(getattr(torch, "return_types", None), name)
+        else None
+    )

@@ -29,9 +29,15 @@ class Mention:
 def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
     found: dict[ast.expr, list[str]] = {}
     for node in ast.walk(statement):
-        if isinstance(node, ast.Call) and (name := syntax.called_name(node)) in ("cuda", "mps", "xpu") and syntax.receiver(node):
+        if (
+            isinstance(node, ast.Call)
+            and (name := syntax.called_name(node)) in ("cuda", "mps", "xpu")
+            and syntax.receiver(node)
+        ):
             index = node.args[0].value if node.args and isinstance(node.args[0], ast.Constant) else None
-            yield Mention(document, node, "method", (name if index is None else f"{name}:{index!r}",), is_guarded(document, node))
+            yield Mention(
+                document, node, "method", (name if index is None else f"{name}:{index!r}",), is_guarded(document, node)
+            )
         elif isinstance(node, ast.Constant | ast.JoinedStr) and (device := _named_by(document, node)):
             choice = _whole_choice(document, node)
             if _is_device_position(document, choice):
@@ -47,7 +53,9 @@ def _named_by(document: Document, node: ast.Constant | ast.JoinedStr) -> str | N
         return "cuda" if isinstance(head, ast.Constant) and head.value == "cuda:" else None
     parent = document.parent(node)
     if type(node.value) is int:  # x.to(0)
-        is_sole = isinstance(parent, ast.Call) and syntax.called_name(parent) in ("to", "device") and parent.args == [node]
+        is_sole = (
+            isinstance(parent, ast.Call) and syntax.called_name(parent) in ("to", "device") and parent.args == [node]
+        )
         return f"cuda:{node.value}" if is_sole else None
     if type(node.value) is str and node.value.isdigit() and syntax.called_name(parent) in ("to", "device"):
         return f"gpu:{node.value}"
@@ -71,25 +79,35 @@ def _is_device_position(document: Document, node: ast.expr) -> bool:
         return not isinstance(document.parent(node), ast.Compare)
     match parent := document.parent(node):
         case ast.Call():
-            return syntax.called_name(parent) in ("to", "set_default_device", "Generator") or _is_device_argument(document, parent, node)
+            return syntax.called_name(parent) in ("to", "set_default_device", "Generator") or _is_device_argument(
+                document, parent, node
+            )
         case ast.keyword():
             return parent.arg != "device_type" and bool(_ABOUT_DEVICES.search(parent.arg or ""))
         case ast.Assign() | ast.AnnAssign():
             target = ast.unparse(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
-            return bool(_ABOUT_DEVICES.search(target) or f"to({target})" in document.text) and "type" not in target.lower()
+            return (
+                bool(_ABOUT_DEVICES.search(target) or f"to({target})" in document.text) and "type" not in target.lower()
+            )
         case ast.Dict():
             key = parent.keys[parent.values.index(node)] if node in parent.values else None
             return key is not None and bool(_ABOUT_DEVICES.search(ast.unparse(key)))
         case ast.arguments():
             function = document.parent(parent)
             assert isinstance(function, syntax.Function)
-            return any(default is node and _ABOUT_DEVICES.search(name) for name, default in syntax.defaults(function).items())
+            return any(
+                default is node and _ABOUT_DEVICES.search(name) for name, default in syntax.defaults(function).items()
+            )
     return isinstance(parent, ast.Return)
 
 
 def _is_device_argument(document: Document, call: ast.Call, node: ast.expr) -> bool:
     """As in `train(model, "cuda")`: a string that is just a device's name, given to a plain function."""
-    return isinstance(call.func, ast.Name) and call.func.id not in ("print", "autocast", "GradScaler") and node is not call.func
+    return (
+        isinstance(call.func, ast.Name)
+        and call.func.id not in ("print", "autocast", "GradScaler")
+        and node is not call.func
+    )
 
 
 def is_guarded(document: Document, node: ast.AST) -> bool:
@@ -100,7 +118,13 @@ def is_guarded(document: Document, node: ast.AST) -> bool:
 def bound_name(mention: Mention) -> str | None:
     """`device`, if the mention is all there is to `device = ...` at the top level."""
     match mention.document.parent(mention.node):
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)) if mention.form == "value":
-            owners = (part for part in mention.document.lineage(mention.node) if isinstance(part, syntax.Function | ast.ClassDef))
+        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)) if (
+            mention.form == "value"
+        ):
+            owners = (
+                part
+                for part in mention.document.lineage(mention.node)
+                if isinstance(part, syntax.Function | ast.ClassDef)
+            )
             return None if any(owners) else name
     return None

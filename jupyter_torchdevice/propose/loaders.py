@@ -17,6 +17,7 @@ from ..live.read import Field
 from ..locate.holders import roots
 from ..locate.scopes import Site
 from ..source import changes, syntax
+from ..source.document import Document
 from . import spelling
 from .plan import Inquiry, Remedy
 
@@ -45,8 +46,9 @@ def is_loader(value: object) -> bool:
 
 def calls_with(inquiry: Inquiry, *options: str) -> Iterator[tuple[Site, ast.expr]]:
     """Each call that the failed cell depends on and that passes one of these options, with what it passes."""
-    places = [(one.document, one.node) for one in inquiry.dependencies.upstream]
-    places += [(site.document, site.scope.function) for site in inquiry.failure.sites if site.document.path and site.scope.function]  # type: ignore[misc]
+    places: list[tuple[Document, ast.AST]] = [(one.document, one.node) for one in inquiry.dependencies.upstream]
+    scopes = (site.scope for site in inquiry.failure.sites if site.document.path)
+    places += [(scope.document, scope.function) for scope in scopes if scope.function]
     for document, root in places:
         for call in ast.walk(root):
             if isinstance(call, ast.Call):
@@ -82,11 +84,19 @@ def with_option(inquiry: Inquiry, option: str, value: object, id: str, label: st
         if ast.unparse(given) != repr(value):
             edit += changes.replace(call.document, given, repr(value))
             for name, off in dependents.items():
-                edit += changes.set_keyword(call.document, call.node, name, repr(off)) if syntax.keyword(call.node, name) else []
+                edit += (
+                    changes.set_keyword(call.document, call.node, name, repr(off))
+                    if syntax.keyword(call.node, name)
+                    else []
+                )
             live += _made_by(inquiry, call)
     holders = [read.fields(one).get("fake_l", one) for one in live]  # fastai's loaders keep these options there
-    steps: list[Step] = [Assign(Place(one, Field(name)), new) for one in holders
-                         for name, new in {option: value, **dependents}.items() if name in read.fields(one)]  # fmt: skip
+    steps: list[Step] = [
+        Assign(Place(one, Field(name)), new)
+        for one in holders
+        for name, new in {option: value, **dependents}.items()
+        if name in read.fields(one)
+    ]
     return Remedy(id, label, edit, steps, culprits=_culprits(inquiry, f"made with {option}")) if edit else None
 
 
@@ -100,11 +110,26 @@ def with_generator(inquiry: Inquiry) -> Remedy | None:
         assert isinstance(call.node, ast.Call)
         if not syntax.keyword(call.node, "generator"):
             maker, needed = spelling.qualified(call, "torch.Generator")
-            device = spelling.device_at(inquiry, call, default) or f"{maker.removesuffix('Generator')}get_default_device()"
+            device = (
+                spelling.device_at(inquiry, call, default) or f"{maker.removesuffix('Generator')}get_default_device()"
+            )
             edit += needed + changes.set_keyword(call.document, call.node, "generator", f"{maker}(device={device})")
             for loader in _made_by(inquiry, call):
-                steps += [Convert(Place(one, Field("generator")), lambda _: torch.Generator(default)) for one in (loader, read.fields(loader)["sampler"])]
-    return Remedy("loader-generator", f"Give {{}} a generator on {default}", edit, steps, culprits=_culprits(inquiry, "shuffles")) if edit else None
+                steps += [
+                    Convert(Place(one, Field("generator")), lambda _: torch.Generator(default))
+                    for one in (loader, read.fields(loader)["sampler"])
+                ]
+    return (
+        Remedy(
+            "loader-generator",
+            f"Give {{}} a generator on {default}",
+            edit,
+            steps,
+            culprits=_culprits(inquiry, "shuffles"),
+        )
+        if edit
+        else None
+    )
 
 
 def _sampling(frames: list[FrameType]) -> bool:
@@ -132,7 +157,11 @@ def halve_batches(inquiry: Inquiry, times: int) -> Remedy | None:
     old = {node: node.value for node in sizes if type(node.value) is int and node.value > 1}
     if not old:
         return None
-    edit = [change for node, size in old.items() for change in changes.replace(sizes[node].document, node, str(max(size >> times, 1)))]
+    edit = [
+        change
+        for node, size in old.items()
+        for change in changes.replace(sizes[node].document, node, str(max(size >> times, 1)))
+    ]
     for holder in (one for loader in live for one in (loader, read.fields(loader).get("batch_sampler"))):
         for name in ("batch_size", "bs"):
             if type(size := read.fields(holder).get(name)) is int and size in old.values():

@@ -1,27 +1,25 @@
-"""Bring a stray module, or what `.to()` skips inside one, to the device."""
+"""Bring a stray module, or an optimizer's state, to the device."""
 
 import ast
-import weakref
-from collections.abc import Iterator
-from typing import Any
 
 import torch
 
 from .. import private
 from ..apply.move import Move
 from ..apply.places import Place
-from ..apply.steps import Register
-from ..live import devices, read, tensors
+from ..diagnosis import Culprit
+from ..live import read, tensors
 from ..live.census import parts_on
 from ..live.read import Field
 from ..locate import readers
-from ..locate.bindings import Binding
 from ..locate.holders import Holder, holder_of, roots
+from ..locate.moves import bindings_of, is_moved_in_source, moves_in_source
 from ..locate.scopes import Site
 from ..locate.values import Operand
-from ..source import changes, syntax
+from ..source import changes
 from . import spelling
 from .plan import Inquiry, Remedy, combine
+from .registering import register
 
 _NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
 
@@ -101,89 +99,81 @@ def _unit(inquiry: Inquiry, holder: Holder, use: Site, device: str, anchors: tup
             break
         if device in inquiry.placement.devices(outer, scalars=True) or is_unmovable(outer):
             break
-        if unit == -1 and not inquiry.placement.leaves(outer) and _is_moved_in_source(inquiry, holder.up_to(depth)):
+        if (
+            unit == -1
+            and not inquiry.placement.leaves(outer)
+            and is_moved_in_source(inquiry.trail, holder.up_to(depth))
+        ):
             break
         unit = depth
     if unit >= 0:
         if read.is_a(holder.objects[unit], torch.Tensor):
             unit -= 1
         whole = holder.up_to(unit)
-        if not (remedy := _moved_at_birth(inquiry, whole, use, device, anchors) or _moved_before_use(inquiry, whole, device, anchors)):
+        if not (
+            remedy := _moved_at_birth(inquiry, whole, use, device, anchors)
+            or _moved_before_use(inquiry, whole, device, anchors)
+        ):
             return None
         remedies.append(remedy)
     return combine(remedies)
-
-
-def _bindings(inquiry: Inquiry, holder: Holder) -> list[Binding]:
-    if not holder.steps:
-        return inquiry.trail.bindings(holder.variable, holder.site)
-    if type(step := holder.steps[-1]) is Field and not step.name.isdigit():
-        return inquiry.trail.attribute_bindings(holder.objects[-2], step.name)[-1:]
-    return []
-
-
-def _moves_in_source(inquiry: Inquiry, holder: Holder) -> Iterator[Site]:
-    """The calls of `.to()` and its like on the module: as it is made, or later."""
-    for binding in _bindings(inquiry, holder):
-        node = binding.value
-        while node and (inner := syntax.receiver(node)):
-            if syntax.called_name(node) in syntax.MOVES:
-                yield binding.site.at(node)
-            node = inner
-    word = holder.steps[-1].name if holder.steps and type(holder.steps[-1]) is Field else holder.variable
-    for cell in inquiry.trail.cells:
-        for call in cell.nodes_mentioning(word):
-            if syntax.called_name(call) in syntax.MOVES and (owner := syntax.receiver(call)):
-                text = cell.brief(owner)
-                if text == holder.name or (holder.steps and text == f"self.{word}"):
-                    yield inquiry.trail.site(cell, call)  # type: ignore[arg-type]
-
-
-def _is_moved_in_source(inquiry: Inquiry, holder: Holder) -> bool:
-    depths = range(len(holder.steps) + 1)
-    return any(any(_moves_in_source(inquiry, holder.up_to(depth))) for depth in depths if read.is_a(holder.objects[depth], torch.nn.Module))
-
-
-def is_kept_on_cpu(inquiry: Inquiry, module: Operand) -> bool:
-    """Whether this is a part of a model that the user has put on the CPU in so many words."""
-    holder = holder_of(module.value, module.site)
-    if not holder or not holder.steps or not read.is_a(holder.objects[-2], torch.nn.Module):
-        return False
-    return any("cpu" in site.text.rpartition(".")[2] for site in _moves_in_source(inquiry, holder))
 
 
 def _place(holder: Holder) -> Place | None:
     if not holder.steps:
         return Place(holder.site.scope.namespace, holder.variable) if holder.is_global else None
     step = holder.steps[-1]
-    return Place(holder.objects[-2], step, holder.name) if holder.is_global and (type(step) is Field or type(step) in (int, str)) else None
+    return (
+        Place(holder.objects[-2], step, holder.name)
+        if holder.is_global and (type(step) is Field or type(step) in (int, str))
+        else None
+    )
 
 
-def _moving(inquiry: Inquiry, holder: Holder, device: str, edit: list[changes.Change], reason: str, detail: str) -> Remedy:
+def _moving(
+    inquiry: Inquiry, holder: Holder, device: str, edit: list[changes.Change], reason: str, detail: str
+) -> Remedy:
     place = _place(holder)
     culprit = inquiry.culprit(holder.name, holder.value, detail)
     inquiry.moved.append(holder.value)
-    return Remedy("move-module", f"Move {{}} to {device}", edit, [Move((place,), device)] if place else [], reason, [culprit])
+    return Remedy(
+        "move-module", f"Move {{}} to {device}", edit, [Move((place,), device)] if place else [], reason, [culprit]
+    )
 
 
-def _moved_at_birth(inquiry: Inquiry, holder: Holder, use: Site, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
-    found = _bindings(inquiry, holder)
-    if len(found) != 1 or not isinstance(found[0].value, ast.Call) or any(_moves_in_source(inquiry, holder)):
+def _moved_at_birth(
+    inquiry: Inquiry, holder: Holder, use: Site, device: str, anchors: tuple[Operand, ...]
+) -> Remedy | None:
+    found = bindings_of(inquiry.trail, holder)
+    if len(found) != 1 or not isinstance(found[0].value, ast.Call) or any(moves_in_source(inquiry.trail, holder)):
         return None
     site = found[0].site.at(found[0].value)
     in_init = getattr(site.scope.function, "name", "") == "__init__"
     if site.document.path and not use.document.path:
         return None
     for root in roots(use) if not holder.steps else ():
-        if root.variable == holder.variable and not readers.can_move(inquiry.trail, found[0], holder.variable, _mention(root)):
+        if root.variable == holder.variable and not readers.can_move(
+            inquiry.trail, found[0], holder.variable, _mention(root)
+        ):
             return None
-    if holder.steps and not in_init and _has_been_used(inquiry, holder, site):
+    if holder.steps and not in_init and _has_been_used(holder):
         return None
     if not (spelled := spelling.device_at(inquiry, site, device)):
         return None
     after_move = holder.steps and read.is_a(holder.objects[-2], torch.nn.Module) and not in_init
-    reason = "It was added after the rest of the model had been moved, and a new layer starts on the CPU." if after_move else _NEVER_MOVED
-    return _moving(inquiry, holder, device, changes.append(site.document, found[0].value, f".to({spelled})"), reason, f"made in {site.where}")
+    reason = (
+        "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
+        if after_move
+        else _NEVER_MOVED
+    )
+    return _moving(
+        inquiry,
+        holder,
+        device,
+        changes.append(site.document, found[0].value, f".to({spelled})"),
+        reason,
+        f"made in {site.where}",
+    )
 
 
 def _mention(root: Holder) -> Site:
@@ -191,7 +181,7 @@ def _mention(root: Holder) -> Site:
     return root.site.at(next(nodes, root.site.node))
 
 
-def _has_been_used(inquiry: Inquiry, holder: Holder, binding: Site) -> bool:
+def _has_been_used(holder: Holder) -> bool:
     """Whether it has trained where it is, so that moving it from the start would change what has run."""
     return any(tensors.gradient_of(weight) is not None for _, weight in tensors.weights(holder.value))
 
@@ -212,7 +202,7 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
     reason = _NEVER_MOVED
     if read.is_from(holder.objects[0], "fastai.learner.Learner"):
         reason = "fastai moves a Learner's model to the device only when a fit or a prediction starts."
-    elif any(_moves_in_source(inquiry, holder)):
+    elif any(moves_in_source(inquiry.trail, holder)):
         reason = "It was last moved to the CPU, and has stayed there."
     return _moving(inquiry, holder, device, changes.insert_before(site.document, site.node, *lines), reason, "")  # type: ignore[arg-type]
 
@@ -220,10 +210,10 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
 def line_for(inquiry: Inquiry, holder: Holder) -> Site:
     """The statement before which a line about `holder` can go: outside all loops that do not bind it."""
     site = holder.site
-    binders = [one.target for one in inquiry.trail.bindings(holder.variable, site) if not one.is_parameter]
+    binders = {one.target for one in inquiry.trail.bindings(holder.variable, site) if not one.is_parameter}
     statement = site.statement
     for part in site.document.lineage(site.statement):
-        if part is site.scope.function or any(part in site.document.lineage(one) for one in binders if hasattr(one, "lineno") and one in set(ast.walk(part))):
+        if part is site.scope.function or not binders.isdisjoint(ast.walk(part)):
             break
         statement = part if isinstance(part, ast.stmt) else statement
     return site.at(statement)
@@ -232,71 +222,23 @@ def line_for(inquiry: Inquiry, holder: Holder) -> Site:
 def rehome_optimizer(inquiry: Inquiry, optimizer: Operand) -> Remedy | None:
     """State that was made while the parameters were on another device."""
     placement = inquiry.placement
-    homes = ((placement.device(one), placement.device(state[key])) for one, state, key in tensors.optimizer_state(optimizer.value))
+    homes = (
+        (placement.device(one), placement.device(state[key]))
+        for one, state, key in tensors.optimizer_state(optimizer.value)
+    )
     left = [(home, actual) for home, actual in homes if home != actual]
     holder = holder_of(optimizer.value, optimizer.site) if left else None
     if not holder or not holder.can_be_written or not read.is_a(optimizer.value, torch.optim.Optimizer):
         return None
     site, place = line_for(inquiry, holder), _place(holder)
-    edit = changes.insert_before(site.document, site.statement, f"{holder.name}.load_state_dict({holder.name}.state_dict())")
-    culprit = inquiry.culprit(f"{holder.name}.state", optimizer.value)
+    edit = changes.insert_before(
+        site.document, site.statement, f"{holder.name}.load_state_dict({holder.name}.state_dict())"
+    )
     return Remedy(
         "move-optimizer-state",
         "Bring {} to its parameters",
         edit,
         [Move((place,), left[0][0])] if place else [],
         "Moving a model leaves its optimizer's state behind. Loading that state again brings it along.",
-        [type(culprit)(culprit.name, left[0][1], culprit.description)],
+        [Culprit(f"{holder.name}.state", left[0][1], read.type_name(optimizer.value))],
     )
-
-
-def register(inquiry: Inquiry, use: Site, owner: Any, name: str, device: str, holder: Holder | None = None) -> Remedy | None:
-    """Make a plain attribute one that `.to()` takes along: a buffer, or a ModuleList."""
-    value = read.fields(owner).get(name)
-    found = inquiry.trail.attribute_bindings(owner, name)
-    if len(found) != 1 or getattr(found[0].scope.function, "name", "") != "__init__" or not found[0].value:
-        return None
-    site, statement = found[0].site.at(found[0].value), found[0].binder
-    if read.is_a(value, torch.Tensor):
-        alone = isinstance(statement, ast.Assign) and statement.targets == [found[0].target]
-        if not alone or tensors.fact(value, "requires_grad") or not _follows_a_move(inquiry, owner, use, found[0], device):
-            return None
-        assert isinstance(statement, ast.Assign)
-        start, target_end = site.document.span(statement.targets[0])
-        opening = site.document.text.index("=", target_end) + 1
-        opening += len(rest := site.document.text[opening:]) - len(rest.lstrip(" "))
-        edit = [changes.Change(site.document, start, opening, f'{site.scope.self_name}.register_buffer("{name}", ')]
-        edit += changes.surround(site.document, statement, "", ", persistent=False)")
-        id, label = "register-buffer", "Register {} as a buffer"
-        reason = "A module's .to() moves its parameters and buffers, and skips a tensor that is a plain attribute."
-        text = f"{site.scope.self_name}.{name}"
-    else:
-        layers = [layer for _, layer in read.entries(value)]
-        kind = "ModuleDict" if type(value) is dict else "ModuleList"
-        if layers and all(read.is_a(layer, torch.nn.Parameter) for layer in layers) and kind == "ModuleList":
-            kind = "ParameterList"
-        elif not all(read.is_a(layer, torch.nn.Module) for layer in layers) or not layers:
-            return None
-        wrapper, edit = spelling.qualified(site, f"torch.nn.{kind}")
-        bare_tuple = isinstance(site.node, ast.Tuple) and not site.text.startswith("(")
-        edit += changes.surround(site.document, site.node, f"{wrapper}({'(' * bare_tuple}", ")" * (1 + bare_tuple))
-        id, label = "register-layers", f"Keep {{}} in an nn.{kind}"
-        reason = f"A module does not see into a plain {read.type_name(value)}: those layers are not moved, saved or trained."
-        text = holder.name if holder else f"{site.scope.self_name}.{name}"
-    step = Register(weakref.ref(type(owner)), name, Place(owner, Field(name), text), device)
-    culprit = inquiry.culprit(text, value, f"made in {site.where}")
-    inquiry.moved.append(value)
-    return Remedy(id, label, edit, [step], reason, [culprit])
-
-
-def _follows_a_move(inquiry: Inquiry, owner: Any, use: Site, binding: Binding, device: str) -> bool:
-    """Whether the module got to the device by a `.to()` on it or on a parent, which would take a buffer along."""
-    assert binding.scope.function
-    placed_by_hand = any(syntax.called_name(node) in ("to", "cuda") or (isinstance(node, ast.Call) and syntax.keyword(node, "device"))
-                         for node in ast.walk(binding.scope.function))  # fmt: skip
-    holder = holder_of(owner, use)
-    around = [one for one in (holder.objects if holder else [owner]) if read.is_a(one, torch.nn.Module)]
-    if not placed_by_hand and any(device in inquiry.placement.devices(one) for one in around):
-        return True
-    sent = holder and _is_moved_in_source(inquiry, holder)
-    return bool(sent) and not any(map(devices.is_accelerator, inquiry.placement.devices(owner) - {device}))

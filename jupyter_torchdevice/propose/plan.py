@@ -68,6 +68,16 @@ def combine(remedies: Iterable[Remedy]) -> Remedy | None:
     )
 
 
+def all_of(remedies: Iterable[Remedy | None]) -> Remedy | None:
+    """All of them as one, or nothing if any is missing."""
+    found = []
+    for remedy in remedies:
+        if remedy is None:
+            return None
+        found.append(remedy)
+    return combine(found)
+
+
 @dataclass
 class Finding:
     summary: str
@@ -99,7 +109,9 @@ class Inquiry:
     def culprit(self, name: str, value: object, detail: str = "") -> Culprit:
         places = " and ".join(sorted(self.placement.devices(value, scalars=True))) or "cpu"
         if type(value) is Ghost or value is read.UNKNOWN:
-            return Culprit(name, places, "Module" if type(value) is Ghost and value.role == "module" else "Tensor", detail)
+            return Culprit(
+                name, places, "Module" if type(value) is Ghost and value.role == "module" else "Tensor", detail
+            )
         if not detail and (leaves := [leaf for leaf in self.placement.leaves(value) if type(leaf) is not Ghost]):
             whole = read.length(value) <= len(leaves)
             detail = format_bytes(sum(map(tensors.size_of, leaves))) if whole else ""

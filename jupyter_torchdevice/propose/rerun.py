@@ -40,10 +40,16 @@ class Replay:
     def warning(self) -> str:
         line = self.failed.lineno
         if self.has_trained:
-            return f"The statement at line {line} had already taken optimizer steps. The re-run repeats them, from the current weights."
+            return (
+                f"The statement at line {line} had already taken optimizer steps. "
+                f"The re-run repeats them, from the current weights."
+            )
         changed = _changed_names(self._done_in_failed()) - _bound_names(self._repeated())
         if changed:
-            return f"The statement at line {line} had already changed {', '.join(sorted(changed))}, and the re-run does so again."
+            return (
+                f"The statement at line {line} had already changed {', '.join(sorted(changed))}, and the "
+                f"re-run does so again."
+            )
         return ""
 
     def _repeated(self) -> list[ast.stmt]:
@@ -54,9 +60,17 @@ class Replay:
         """What has run of the statement that failed."""
         site = site or self.top
         code = syntax.body_of(site.scope.function) if site.scope.function else [self.failed]
-        laps = [part for part in site.document.lineage(site.node) if isinstance(part, ast.For | ast.While) and self._has_lapped(site, part)]
+        laps = [
+            part
+            for part in site.document.lineage(site.node)
+            if isinstance(part, ast.For | ast.While) and self._has_lapped(site, part)
+        ]
         whole = {node for loop in laps for node in ast.walk(loop)}
-        return [node for node in syntax.own_nodes(code) if node in whole or (isinstance(node, syntax.Node) and syntax.end(node) <= syntax.start(site.node))]
+        return [
+            node
+            for node in syntax.own_nodes(code)
+            if node in whole or (isinstance(node, syntax.Node) and syntax.end(node) <= syntax.start(site.node))
+        ]
 
     def _has_lapped(self, site: Site, loop: ast.For | ast.While) -> bool:
         if isinstance(loop, ast.For):
@@ -69,10 +83,18 @@ class Replay:
     @cached_property
     def has_trained(self) -> bool:
         frames = self.inquiry.failure.frames
-        counts = (read.attribute(frame.f_locals.get("self"), "train_iter") for frame in frames if frame.f_code.co_name == "fit")
+        counts = (
+            read.attribute(frame.f_locals.get("self"), "train_iter")
+            for frame in frames
+            if frame.f_code.co_name == "fit"
+        )
         if any(type(count) is int and count for count in counts):
             return True
-        return any(self._is_training(node, stepping=True) for site in self.inquiry.failure.sites for node in self._done_in_failed(site))
+        return any(
+            self._is_training(node, stepping=True)
+            for site in self.inquiry.failure.sites
+            for node in self._done_in_failed(site)
+        )
 
     def trains(self, statements: Iterable[ast.AST]) -> bool:
         return any(map(self._is_training, syntax.own_nodes(statements)))
@@ -82,14 +104,24 @@ class Replay:
         if name == "train" and (owner := syntax.receiver(node)):  # a Trainer's, not a module's change of mode
             value = self.inquiry.forecast.peek(self.top.at(owner))
             return value is not read.UNKNOWN and not is_module(value)
-        return (name in _TRAINING and not (stepping and name == "backward")) or (bool(name) and self._function_trains(name))
+        return (name in _TRAINING and not (stepping and name == "backward")) or (
+            bool(name) and self._function_trains(name)
+        )
 
     def _function_trains(self, name: str) -> bool:
         if name not in self._verdicts:
             self._verdicts[name] = False
             nodes = (node for cell in self.inquiry.trail.cells for node in cell.nodes_mentioning(f"def {name}("))
-            bodies = [node.body for node in nodes if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name]
-            if not bodies and (scope := self.inquiry.forecast.scope_for(self.top.scope.real(name), None)) and scope.function:
+            bodies = [
+                node.body
+                for node in nodes
+                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name
+            ]
+            if (
+                not bodies
+                and (scope := self.inquiry.forecast.scope_for(self.top.scope.real(name), None))
+                and scope.function
+            ):
                 bodies = [syntax.body_of(scope.function)]  # type: ignore[list-item]
             self._verdicts[name] = any(map(self.trains, bodies))
         return self._verdicts[name]
@@ -99,7 +131,7 @@ class Replay:
         fresh: set[str] = set()
         for statement in self.earlier:
             made = _bound_names([statement])
-            reused = {name for name in made & syntax.names_in(getattr(statement, "value", None) or ast.Pass())}
+            reused = made & syntax.names_in(getattr(statement, "value", None) or ast.Pass())
             if (_changed_names(syntax.own_nodes([statement])) - made | reused) - fresh:
                 return True
             fresh |= made
@@ -107,8 +139,18 @@ class Replay:
 
 
 def _bound_names(statements: Iterable[ast.stmt]) -> set[str]:
-    targets = (node.targets if isinstance(node, ast.Assign) else [node.target] for node in syntax.own_nodes(statements) if isinstance(node, ast.Assign | ast.For))
-    return {name.id for group in targets for target in group for name in ast.walk(target) if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)}
+    targets = (
+        node.targets if isinstance(node, ast.Assign) else [node.target]
+        for node in syntax.own_nodes(statements)
+        if isinstance(node, ast.Assign | ast.For)
+    )
+    return {
+        name.id
+        for group in targets
+        for target in group
+        for name in ast.walk(target)
+        if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)
+    }
 
 
 def _changed_names(nodes: Iterable[ast.AST]) -> set[str]:
@@ -123,6 +165,8 @@ def _changed_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def _is_fresh_start(statement: ast.stmt, loop: ast.stmt) -> bool:
-    if not isinstance(statement, ast.Assign) or any(isinstance(node, ast.Name | ast.Call) for node in ast.walk(statement.value)):
+    if not isinstance(statement, ast.Assign) or any(
+        isinstance(node, ast.Name | ast.Call) for node in ast.walk(statement.value)
+    ):
         return False
     return bool(_bound_names([statement]) & _changed_names(syntax.own_nodes([loop])))

@@ -11,9 +11,9 @@ from ..live import devices, read, tensors
 from ..locate import readers
 from ..locate.bindings import bindings_in
 from ..locate.scopes import Site
-from ..locate.values import Ghost, Many, Operand, is_module, is_tensor
+from ..locate.values import Operand, is_module, is_tensor
 from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
+from ..source.changes import Change
 from . import hardware
 from .plan import Inquiry
 
@@ -23,9 +23,10 @@ def module_name(namespace: dict[str, Any], dotted: str) -> str | None:
     parts = dotted.split(".")
     for depth in range(len(parts), 0, -1):
         module = sys.modules.get(".".join(parts[:depth]))
-        names = [name for name, value in namespace.items() if value is module and not name.startswith("_")]
-        if module and names:
-            return ".".join([parts[depth - 1] if parts[depth - 1] in names else names[0], *parts[depth:]])
+        aliases = (name for name, value in namespace.items() if value is module and not name.startswith("_"))
+        name = parts[depth - 1] if namespace.get(parts[depth - 1]) is module else next(aliases, None)
+        if module and name:
+            return ".".join([name, *parts[depth:]])
     return None
 
 
@@ -38,10 +39,14 @@ def qualified(site: Site, dotted: str) -> tuple[str, list[Change]]:
 
 
 def literal(device: str) -> str:
-    return f'"{device if devices.count(devices.kind_of(device)) > 1 and device[-2:] != ":0" else devices.kind_of(device)}"'
+    return (
+        f'"{device if devices.count(devices.kind_of(device)) > 1 and device[-2:] != ":0" else devices.kind_of(device)}"'
+    )
 
 
-def device_at(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...] = (), last_resort: bool = False) -> str | None:
+def device_at(
+    inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...] = (), last_resort: bool = False
+) -> str | None:
     """An expression for `device` that holds at `site`, now and after a restart. `anchors` are known to be there."""
     in_module = site.scope.self_name and is_module(site.scope.real(site.scope.self_name))
     ways = [_variables(inquiry, site, device), _neighbours(inquiry, site, device, anchors)]
@@ -61,7 +66,9 @@ def device_at(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand,
 def _is_hard_coded(inquiry: Inquiry, site: Site, device: str) -> bool:
     """Whether the notebook has no device variable and names this device outright, so that one more does no harm."""
     values = inquiry.failure.namespace.items()
-    if site.document.path or any(devices.device_named(value) == device for name, value in values if "dev" in name.lower()):
+    if site.document.path or any(
+        devices.device_named(value) == device for name, value in values if "dev" in name.lower()
+    ):
         return False
     statements = ((cell, one) for cell in inquiry.trail.cells for one in cell.mentioning(devices.kind_of(device)))
     named = (name for pair in statements for one in hardware.mentions(*pair) if not one.guarded for name in one.devices)
@@ -88,11 +95,17 @@ def _variables(inquiry: Inquiry, site: Site, device: str) -> Iterator[str]:
             continue
         own = vars(owner) if read.is_a(owner, type) else read.fields(owner)
         for key in ("device", "DEVICE"):
-            in_fields = key in own or (not read.is_a(owner, type) and type(read.class_attribute(type(owner), key)) in (str, torch.device))
+            in_fields = key in own or (
+                not read.is_a(owner, type) and type(read.class_attribute(type(owner), key)) in (str, torch.device)
+            )
             if in_fields and devices.device_named(read.attribute(owner, key)) == device:
                 if is_bound_before(inquiry, name, site) and _is_set_before(site, name, key):
                     yield f"{name}.{key}"
-            elif type(owner) is dict and devices.device_named(owner.get(key)) == device and is_bound_before(inquiry, name, site):
+            elif (
+                type(owner) is dict
+                and devices.device_named(owner.get(key)) == device
+                and is_bound_before(inquiry, name, site)
+            ):
                 yield f'{name}["{key}"]'
 
 
@@ -132,17 +145,27 @@ def _neighbours(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operan
     near = [anchor.site.text for anchor in anchors if anchor.site.scope is scope and syntax.is_path(anchor.node)]
     names = syntax.parameters(scope.function) if scope.function else []
     roots = [syntax.root_name(anchor.node) for anchor in anchors if anchor.site.scope is scope]
-    inside = [part.id for anchor in anchors if anchor.site.scope is scope for part in ast.walk(anchor.node) if isinstance(part, ast.Name)]
+    inside = [
+        part.id
+        for anchor in anchors
+        if anchor.site.scope is scope
+        for part in ast.walk(anchor.node)
+        if isinstance(part, ast.Name)
+    ]
     texts = [*(name for name in names if name != scope.self_name), *near, *roots, *inside, *scope.variables]
     for text in dict.fromkeys(filter(None, texts)):
         if not text.replace(".", "").isidentifier():
             continue
         node = ast.parse(text, mode="eval").body
         value = inquiry.forecast.peek(site.at(node))
-        if inquiry.placement.devices(value, scalars=True) == {device} and _stays_put(inquiry, syntax.root_name(node), site):
+        if inquiry.placement.devices(value, scalars=True) == {device} and _stays_put(
+            inquiry, syntax.root_name(node), site
+        ):
             if is_tensor(value):
                 yield f"{text}.device"
-            elif read.is_a(value, torch.nn.Module) and any(tensors.is_trainable(one) for _, one in tensors.weights(value)):
+            elif read.is_a(value, torch.nn.Module) and any(
+                tensors.is_trainable(one) for _, one in tensors.weights(value)
+            ):
                 yield f"next({text}.parameters()).device"
 
 
@@ -157,61 +180,21 @@ def _stays_put(inquiry: Inquiry, name: str, site: Site) -> bool:
         return True
     code = syntax.body_of(scope.function) if scope.function else scope.document.mentioning(name)
     span = syntax.start(site.statement), syntax.start(scope.statement)
-    between = [node for node in syntax.own_nodes(code) if isinstance(node, syntax.Node) and span[0] <= syntax.start(node) < span[1]]
+    between = [
+        node
+        for node in syntax.own_nodes(code)
+        if isinstance(node, syntax.Node) and span[0] <= syntax.start(node) < span[1]
+    ]
     if any(syntax.called_name(node) in (*syntax.MOVES, "fit") and name in syntax.names_in(node) for node in between):
         return False
     if not any(bindings_in(scope, between, name)):
         return bool(inquiry.trail.bindings(name, site))
     # It has been given a new value since. It was a tensor already if its shape is asked for right here.
-    asked = (node for node in ast.walk(site.statement) if isinstance(node, ast.Attribute) and node.attr in ("shape", "size"))
-    return name in syntax.parameters(scope.function) and any(syntax.root_name(node) == name for node in asked) if scope.function else False
-
-
-def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Change]:
-    """Call a method on the tensors that an expression gives, whether it is one tensor or a container of them."""
-    if isinstance(site.node, syntax.Comprehension) and all(is_tensor(part) or type(part) is Ghost or part is read.UNKNOWN for _, part in read.entries(value)):
-        return changes.append(site.document, site.node.value if isinstance(site.node, ast.DictComp) else site.node.elt, suffix)
-    before, after = conversion(inquiry, site, value, suffix)
-    assert isinstance(site.node, ast.expr)
-    if not before:
-        return changes.append(site.document, site.node, after)
-    if not isinstance(site.node, ast.Name | ast.Attribute | ast.Call | ast.Subscript):
-        before, after = f"{before}(", f"){after}"
-    return changes.surround(site.document, site.node, before, after)
-
-
-def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> tuple[str, str]:
-    """What goes before and after an expression to do so."""
-    if type(value) is Ghost or value is read.UNKNOWN or is_tensor(value) or is_module(value):
-        return "", suffix
-    if suffix.startswith(".to(") and read.class_attribute(type(value), "to") is not read.UNKNOWN:
-        return "", suffix
-    if read.backing(value) is None:
-        raise CannotEdit("it is neither a tensor nor a plain container")
-    is_mapping = read.is_a(read.backing(value), dict)
-    item = _converted_item(inquiry, site, value, "v" if is_mapping else "t", suffix)
-    if is_mapping:
-        return f"{{k: {item} for k, v in ", ".items()}"
-    if not read.is_a(value, tuple):
-        return f"[{item} for t in ", "]"
-    if type(value) is tuple:
-        return f"tuple({item} for t in ", ")"
-    if site.scope.real(read.type_name(value)) is type(value):
-        return f"{read.type_name(value)}._make({item} for t in ", ")"
-    raise CannotEdit("the tuple's class has no name here")
-
-
-def _converted_item(inquiry: Inquiry, site: Site, container: Any, name: str, suffix: str) -> str:
-    items = [part for _, (_, part) in zip(range(200), read.entries(container), strict=False)]
-    if all(map(is_tensor, items)):
-        return name + suffix
-    nested = [part for part in items if not is_tensor(part) and inquiry.placement.leaves(part)]
-    if nested and len(nested) == len(items) and len({type(part) for part in nested}) == 1:
-        before, after = conversion(inquiry, site, Many(p for part in nested[:8] for _, p in read.entries(part))
-                                   if type(nested[0]) in (list, Many) else nested[0], suffix)  # fmt: skip
-        return f"{before}{name}{after}"
-    if nested:
-        raise CannotEdit("the tensors are nested unevenly")
-    torch_name = module_name(site.scope.namespace, "torch")
-    test = f"{torch_name}.is_tensor({name})" if torch_name else f'hasattr({name}, "cpu")'
-    return f"{name}{suffix} if {test} else {name}"
+    asked = (
+        node for node in ast.walk(site.statement) if isinstance(node, ast.Attribute) and node.attr in ("shape", "size")
+    )
+    return (
+        name in syntax.parameters(scope.function) and any(syntax.root_name(node) == name for node in asked)
+        if scope.function
+        else False
+    )

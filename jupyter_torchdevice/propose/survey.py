@@ -3,11 +3,8 @@
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 
-import torch
-
 from ..diagnosis import Culprit
-from ..live import read, tensors
-from ..locate.values import Operand, Operation, is_tensor
+from ..locate.values import Operand, Operation, is_tensor, is_trainable
 from ..source.changes import CannotEdit
 from .plan import Inquiry, Remedy, combine
 
@@ -51,7 +48,7 @@ def _assume(inquiry: Inquiry, moved: object, device: str) -> None:
     """From here on, take it that the fix is in. A variable gets a copy, and its other names keep the old tensor."""
     if type(moved) is not Operand:
         inquiry.placement.assume(moved, device)
-    elif is_tensor(moved.value) and not (read.is_a(moved.value, torch.Tensor) and tensors.is_trainable(moved.value)):
+    elif is_tensor(moved.value) and not is_trainable(moved.value):
         inquiry.forecast.assign(moved.site, replace(inquiry.placement.ghost(moved.value), device=device))
     else:
         inquiry.placement.assume(moved.value, device)

@@ -27,7 +27,9 @@ def model_at_stake(inquiry: Inquiry) -> Holder | None:
         candidates += [one for one in (root, *inner) if read.is_a(one.value, torch.nn.Module)]
     sizes = {id(one.value): 0 for one in candidates}
     for one in candidates:
-        sizes[id(one.value)] = sizes[id(one.value)] or sum(tensors.fact(w, "shape").numel() for w in inquiry.placement.leaves(one.value))
+        sizes[id(one.value)] = sizes[id(one.value)] or sum(
+            tensors.fact(w, "shape").numel() for w in inquiry.placement.leaves(one.value)
+        )
     best = max(candidates, key=lambda one: sizes[id(one.value)], default=None)
     return best if best and sizes[id(best.value)] and not modules.is_unmovable(best.value) else None
 
@@ -46,7 +48,9 @@ def rescue(inquiry: Inquiry) -> Remedy | None:
     path = _path_for(model)
     step = SaveWeights(path, weakref.ref(model.value))
     label = f"Save a CPU copy of {model.name}'s weights"
-    return Remedy("export-state-dict", label, [], [step], button="Export state_dict", note=_loading(model, path), reruns=False)
+    return Remedy(
+        "export-state-dict", label, [], [step], button="Export state_dict", note=_loading(model, path), reruns=False
+    )
 
 
 def instead_of_saving(inquiry: Inquiry) -> Remedy | None:
@@ -56,12 +60,28 @@ def instead_of_saving(inquiry: Inquiry) -> Remedy | None:
     if not site or not isinstance(site.node, ast.Call) or not model:
         return None
     nearby = (one for one in roots(site) if one.site.scope is site.scope or one.is_global)
-    same = [one for root in nearby for one in (root, root.step_to(read.Field("model"), read.attribute(root.value, "model"))) if one.value is model.value]
+    same = [
+        one
+        for root in nearby
+        for one in (root, root.step_to(read.Field("model"), read.attribute(root.value, "model")))
+        if one.value is model.value
+    ]
     model = same[0] if same else model
     if not model.is_global and model.site.scope is not site.scope:
         return None
     path = _path_for(model)
     save, edit = qualified(site, "torch.save")
-    edit += changes.replace(site.document, site.node, f'{save}({{k: v.cpu() for k, v in {model.name}.state_dict().items()}}, "{path.name}")')
-    note = _loading(model, path) + (" load_learner will not read this file." if fastai.is_learner(model.objects[0]) else "")
-    return Remedy("export-state-dict", f"Save only {model.name}'s weights instead", edit, [Vacant(path)], button="Export state_dict", note=note)
+    edit += changes.replace(
+        site.document, site.node, f'{save}({{k: v.cpu() for k, v in {model.name}.state_dict().items()}}, "{path.name}")'
+    )
+    note = _loading(model, path) + (
+        " load_learner will not read this file." if fastai.is_learner(model.objects[0]) else ""
+    )
+    return Remedy(
+        "export-state-dict",
+        f"Save only {model.name}'s weights instead",
+        edit,
+        [Vacant(path)],
+        button="Export state_dict",
+        note=note,
+    )

@@ -129,8 +129,11 @@ def _indent(document: Document, statement: ast.stmt) -> str | None:
 
 
 def _shares_last_line(document: Document, statement: ast.stmt) -> bool:
-    return any(other.lineno == statement.end_lineno and other.col_offset > statement.col_offset
-               for other in document.block_of(statement) if other is not statement)  # fmt: skip
+    return any(
+        other.lineno == statement.end_lineno and other.col_offset > statement.col_offset
+        for other in document.block_of(statement)
+        if other is not statement
+    )
 
 
 def _inline(lines: Iterable[str]) -> str:

@@ -39,6 +39,12 @@ def arguments(call: ast.Call) -> list[ast.expr]:
     return positional + [given.value for given in call.keywords]
 
 
+def items_of(node: ast.AST | None) -> list[ast.expr]:
+    """The items of a tuple or a list, or the values of a dict, that is written out with no `*`."""
+    items = node.elts if isinstance(node, ast.Tuple | ast.List) else node.values if isinstance(node, ast.Dict) else []
+    return [] if any(isinstance(item, ast.Starred) for item in items) else items
+
+
 def parameters(function: Function) -> list[str]:
     """The names that can be passed by position."""
     return [parameter.arg for parameter in function.args.posonlyargs + function.args.args]

@@ -68,7 +68,10 @@ class Kernel:
         messages = []
         while True:
             messages.append(message := self.client.get_iopub_msg(timeout=TIMEOUT))
-            if message["parent_header"].get("msg_id") == request and message["content"].get("execution_state") == "idle":
+            if (
+                message["parent_header"].get("msg_id") == request
+                and message["content"].get("execution_state") == "idle"
+            ):
                 return messages
 
     def finish(self, request):
@@ -117,7 +120,9 @@ def _serve(folder, connection_file, environment):
 def fresh_kernel(device=DEVICE, rig=""):
     """A new kernel in an empty folder, with `device` as its accelerator and `rig` run."""
     with tempfile.TemporaryDirectory() as private, tempfile.TemporaryDirectory() as folder:
-        connection_file, _ = write_connection_file(f"{private}/kernel.json", transport="ipc", ip=f"{private}/k", key=b"k")
+        connection_file, _ = write_connection_file(
+            f"{private}/kernel.json", transport="ipc", ip=f"{private}/k", key=b"k"
+        )
         environment = {"CUDA_VISIBLE_DEVICES": ""} if device == "cpu" and REAL else {}
         process = _processes.Process(target=_serve, args=(folder, connection_file, environment))
         process.start()

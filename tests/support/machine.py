@@ -17,7 +17,11 @@ def setup_code(device=DEVICE):
     """Code that gives a new kernel `device` as its accelerator, or none for "cpu"."""
     lines = ["import sys, torch", "sys.dont_write_bytecode = True", "torch.set_num_threads(1)"]
     # The extension hides its own failures from users, and must not hide them from the tests.
-    lines += ["import logging as _logging", "_log = _logging.getLogger('jupyter_torchdevice')", "_log.setLevel('DEBUG')"]
+    lines += [
+        "import logging as _logging",
+        "_log = _logging.getLogger('jupyter_torchdevice')",
+        "_log.setLevel('DEBUG')",
+    ]
     lines += ["_log.addHandler(_logging.FileHandler('failures.log', delay=True))"]
     if device != "cpu" and not REAL:
         lines += [f"sys.path.append({str(Path(__file__).parent)!r})", "import host_device"]
@@ -35,5 +39,9 @@ def unsuited(device, code):
         return "it needs a second GPU"
     if REAL == "mps" and device == "cpu":
         return "a Mac cannot hide its accelerator"
-    missing = [name for name in ("fastai", "accelerate", "timm", "lovely_tensors", "rich") if name in code and not find_spec(name)]
+    missing = [
+        name
+        for name in ("fastai", "accelerate", "timm", "lovely_tensors", "rich")
+        if name in code and not find_spec(name)
+    ]
     return f"it needs {missing[0]}" if missing else ""

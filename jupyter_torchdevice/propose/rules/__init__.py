@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...apply.steps import Release
+from ...apply.release import Release
 from ...apply.transaction import Step
 from ...recognise import Kind
 from ..cpu import default_device_cpu, move_to_cpu

@@ -4,7 +4,8 @@ import ast
 
 from ...locate.values import Operation
 from ...source import syntax
-from .. import checks, loaders, spelling
+from .. import checks, loaders
+from ..conversions import converted
 from ..plan import Finding, Inquiry, Remedy, situated
 from ..survey import Verdict, survey
 
@@ -14,11 +15,24 @@ _ARGUMENTS = {"pack_padded_sequence": "lengths", "tensor_split": "tensor_indices
 def examine(inquiry: Inquiry) -> Finding:
     found = survey(inquiry, _argument_on_accelerator, checks.FORESEEABLE)
     if found.culprits:
-        return Finding(f"{situated(found.culprits)}, but must be on cpu.", "Only that argument has to change.", found.culprits, found.remedies)
+        return Finding(
+            f"{situated(found.culprits)}, but must be on cpu.",
+            "Only that argument has to change.",
+            found.culprits,
+            found.remedies,
+        )
     if "pin" in inquiry.failure.message:
         remedy = loaders.with_option(inquiry, "pin_memory", False, "no-pinning", "Turn off pin_memory for {}")
-        why = "Pinning speeds up a copy from the CPU. This data is on the accelerator already, so there is nothing to pin."
-        return Finding("The loader tries to pin data that is not on cpu.", why, remedy.culprits if remedy else [], [remedy] if remedy else [])
+        why = (
+            "Pinning speeds up a copy from the CPU. "
+            "This data is on the accelerator already, so there is nothing to pin."
+        )
+        return Finding(
+            "The loader tries to pin data that is not on cpu.",
+            why,
+            remedy.culprits if remedy else [],
+            [remedy] if remedy else [],
+        )
     return Finding("An argument that must be on cpu is on the accelerator.", "Pass it as `argument.cpu()`.")
 
 
@@ -27,7 +41,11 @@ def _argument_on_accelerator(inquiry: Inquiry, operation: Operation) -> Verdict 
     if not isinstance(call, ast.Call):
         return None
     # The function may have been imported under another name.
-    name = getattr(operation.callee, "__name__", "") if inquiry.forecast.is_torch(operation.site) else syntax.called_name(call)
+    name = (
+        getattr(operation.callee, "__name__", "")
+        if inquiry.forecast.is_torch(operation.site)
+        else syntax.called_name(call)
+    )
     if name == "pin_memory":
         node = syntax.receiver(call)
     elif name in _ARGUMENTS:
@@ -38,5 +56,5 @@ def _argument_on_accelerator(inquiry: Inquiry, operation: Operation) -> Verdict 
     stray = next((one for one in operation.operands if one.node is node), None)
     if not stray or not (operation.failed or checks.on_accelerator(inquiry, stray.value)):
         return None
-    edit = spelling.converted(inquiry, stray.site, stray.value, ".cpu()")
+    edit = converted(inquiry, stray.site, stray.value, ".cpu()")
     return Verdict(Remedy("pass-on-cpu", "Pass {} on the CPU", edit, culprits=[inquiry.row(stray)]))

@@ -14,7 +14,8 @@ from ..plan import Finding, Inquiry
 _LOSSES = ("cross_entropy", "nll_loss", "CrossEntropyLoss", "NLLLoss")
 _RESTART = (
     "Restart the kernel: nothing that is on the GPU can be read or saved any more. "
-    'The error may come a few lines late; `os.environ["CUDA_LAUNCH_BLOCKING"] = "1"` before importing torch shows the true one.'
+    'The error may come a few lines late; `os.environ["CUDA_LAUNCH_BLOCKING"] = "1"` before importing '
+    "torch shows the true one."
 )
 
 
@@ -25,14 +26,22 @@ def examine(inquiry: Inquiry) -> Finding:
     suspects = list(_suspects(inquiry))
     cause = suspects[0][1] if suspects else "The usual cause is an index out of range: a label, or a token id."
     culprits: list[Culprit] = [inquiry.row(operand, "likely out of range") for operand, _ in suspects[:1]]
-    return Finding("A check failed on the GPU, which now needs a restart of the kernel.", f"{cause} {_RESTART}", culprits)
+    return Finding(
+        "A check failed on the GPU, which now needs a restart of the kernel.", f"{cause} {_RESTART}", culprits
+    )
 
 
 def _suspects(inquiry: Inquiry) -> Iterator[tuple[Operand, str]]:
     """Judged by shapes alone, since values can no longer be read. The fault may be in an earlier call."""
     site = inquiry.site
-    code = syntax.own_nodes(syntax.body_of(site.scope.function) if site.scope.function else site.document.statements) if site else ()
-    for call in [node for node in code if isinstance(node, ast.Call) and site and syntax.start(node) <= syntax.end(site.node)][::-1][:50]:
+    code = (
+        syntax.own_nodes(syntax.body_of(site.scope.function) if site.scope.function else site.document.statements)
+        if site
+        else ()
+    )
+    for call in [
+        node for node in code if isinstance(node, ast.Call) and site and syntax.start(node) <= syntax.end(site.node)
+    ][::-1][:50]:
         assert site
         callee = inquiry.forecast.peek(site.at(call.func))
         name = read.type_name(callee) if read.is_a(callee, torch.nn.Module) else syntax.called_name(call)
@@ -45,4 +54,7 @@ def _suspects(inquiry: Inquiry) -> Iterator[tuple[Operand, str]]:
             rows = read.attribute(callee, "num_embeddings")
             yield given[0], f"An index in {given[0].site.text} is likely out of range: the embedding has {rows} rows."
         elif name in ("binary_cross_entropy", "BCELoss") and given:
-            yield given[0], f"A value in {given[0].site.text} is likely outside 0 to 1. For logits, use BCEWithLogitsLoss."
+            yield (
+                given[0],
+                f"A value in {given[0].site.text} is likely outside 0 to 1. For logits, use BCEWithLogitsLoss.",
+            )

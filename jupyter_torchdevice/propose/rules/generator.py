@@ -18,20 +18,37 @@ _WHY = "A generator makes numbers only on its own device. Drawing them there and
 def examine(inquiry: Inquiry) -> Finding:
     found = survey(inquiry, _foreign_generator, checks.FORESEEABLE)
     if found.culprits:
-        return Finding(f"{situated(found.culprits)}, and its numbers are wanted elsewhere.", _WHY, found.culprits, found.remedies)
+        return Finding(
+            f"{situated(found.culprits)}, and its numbers are wanted elsewhere.", _WHY, found.culprits, found.remedies
+        )
     if remedy := _unsupported(inquiry):
         return Finding("This PyTorch has no generator for that device.", _WHY, remedy.culprits, [remedy])
     remedy = loaders.with_generator(inquiry)
     why = "With a default device set, a shuffling DataLoader needs a generator on that device." if remedy else _WHY
-    return Finding("A random generator is on the wrong device.", why, remedy.culprits if remedy else [], [remedy] if remedy else [])
+    return Finding(
+        "A random generator is on the wrong device.", why, remedy.culprits if remedy else [], [remedy] if remedy else []
+    )
 
 
 def _foreign_generator(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     site, call = operation.site, operation.site.node
-    given = next((one for one in operation.operands if isinstance(call, ast.Call) and one.node is syntax.keyword(call, "generator")), None)
+    given = next(
+        (
+            one
+            for one in operation.operands
+            if isinstance(call, ast.Call) and one.node is syntax.keyword(call, "generator")
+        ),
+        None,
+    )
     if not given or not isinstance(call, ast.Call):
         return None
-    home = devices.device_named(given.value.device) if type(given.value) is torch.Generator else "cpu" if operation.failed else None
+    home = (
+        devices.device_named(given.value.device)
+        if type(given.value) is torch.Generator
+        else "cpu"
+        if operation.failed
+        else None
+    )
     culprits = [Culprit(given.site.text, home or "", "Generator")]
     wanted = syntax.keyword(call, "device")
     if home == "cpu" and wanted and operation.device != "cpu":
@@ -44,7 +61,11 @@ def _foreign_generator(inquiry: Inquiry, operation: Operation) -> Verdict | None
         edit = changes.set_keyword(site.document, call, "device", f"{given.site.text}.device")
     else:
         return Verdict(None, culprits) if operation.failed else None
-    return Verdict(Remedy("draw-with-generator", "Draw the numbers on {}'s device", edit, culprits=culprits)) if edit else None
+    return (
+        Verdict(Remedy("draw-with-generator", "Draw the numbers on {}'s device", edit, culprits=culprits))
+        if edit
+        else None
+    )
 
 
 def _unsupported(inquiry: Inquiry) -> Remedy | None:
@@ -54,4 +75,6 @@ def _unsupported(inquiry: Inquiry) -> Remedy | None:
     if not (given := syntax.argument(site.node, 0, "device")):
         return None
     edit = changes.replace(site.document, given, spelling.literal("cpu"))
-    return Remedy("generator-on-cpu", "Make the generator on the CPU", edit, culprits=[inquiry.culprit(site.text, read.UNKNOWN)])
+    return Remedy(
+        "generator-on-cpu", "Make the generator on the CPU", edit, culprits=[inquiry.culprit(site.text, read.UNKNOWN)]
+    )

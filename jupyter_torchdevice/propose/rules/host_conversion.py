@@ -15,7 +15,10 @@ from .. import checks
 from ..plan import Finding, Inquiry, Remedy, situated
 from ..survey import survey
 
-_WHY = "NumPy reads only the CPU's memory, and so do matplotlib, pandas and scikit-learn. A copy is enough: the model stays where it is."
+_WHY = (
+    "NumPy reads only the CPU's memory, and so do matplotlib, pandas and scikit-learn. "
+    "A copy is enough: the model stays where it is."
+)
 
 
 def examine(inquiry: Inquiry) -> Finding:
@@ -23,7 +26,12 @@ def examine(inquiry: Inquiry) -> Finding:
     if found.culprits:
         return Finding(f"{situated(found.culprits)}, where NumPy cannot read.", _WHY, found.culprits, found.remedies)
     if remedy := _metric(inquiry):
-        return Finding(f"The metric {remedy.culprits[0].name} is given tensors on {devices.best()}.", _WHY, remedy.culprits, [remedy])
+        return Finding(
+            f"The metric {remedy.culprits[0].name} is given tensors on {devices.best()}.",
+            _WHY,
+            remedy.culprits,
+            [remedy],
+        )
     return Finding("A tensor on the accelerator was handed to NumPy, inside a library.", _WHY)
 
 
@@ -40,7 +48,13 @@ def _metric(inquiry: Inquiry) -> Remedy | None:
                 if inquiry.forecast.peek(site) is function:
                     edit = changes.surround(site.document, node, "lambda preds, targs: ", "(preds.cpu(), targs.cpu())")
                     step = Assign(Place(metric, read.Field("func"), site.text), _on_cpu(function))
-                    return Remedy("copy-to-host", "Give {} copies on the CPU", edit, [step], culprits=[Culprit(site.text, devices.best(), "metric")])
+                    return Remedy(
+                        "copy-to-host",
+                        "Give {} copies on the CPU",
+                        edit,
+                        [step],
+                        culprits=[Culprit(site.text, devices.best(), "metric")],
+                    )
     return None
 
 

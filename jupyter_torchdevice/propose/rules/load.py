@@ -11,9 +11,8 @@ from ...live import devices
 from ...locate.scopes import Site
 from ...source import changes, syntax
 from ...source.changes import Change
-from .. import spelling
+from .. import porting, spelling
 from ..plan import Finding, Inquiry, Remedy
-from . import unavailable
 
 
 def examine(inquiry: Inquiry) -> Finding:
@@ -25,27 +24,36 @@ def examine(inquiry: Inquiry) -> Finding:
         return Finding(f"This file was saved from {origin}, which is not available here.", why)
     source = syntax.argument(site.node, 0, "f", "fname", "file")
     name = site.document.brief(source or site.node)
-    finding = Finding(f"{name} was saved from {origin}, which is not available here.", why, [Culprit(name, origin, "file")])
-    if _names_missing_device(inquiry, site) and (port := unavailable.port(inquiry)):
+    finding = Finding(
+        f"{name} was saved from {origin}, which is not available here.", why, [Culprit(name, origin, "file")]
+    )
+    if _names_missing_device(inquiry, site) and (port := porting.port(inquiry)):
         finding.summary = f"map_location names {origin}, which is not available here."
         finding.remedies.append(port)
     elif edit := _on_cpu(inquiry, site, site.node):
-        finding.remedies.append(Remedy("map-location", "Load the file onto the CPU", edit + _other_loads(inquiry, site)))
+        finding.remedies.append(
+            Remedy("map-location", "Load the file onto the CPU", edit + _other_loads(inquiry, site))
+        )
     return finding
 
 
 def _names_missing_device(inquiry: Inquiry, site: Site) -> bool:
     given = syntax.keyword(site.node, "map_location") if isinstance(site.node, ast.Call) else None
-    return given is not None and not devices.exists(devices.device_named(inquiry.forecast.peek(site.at(given))) or "cpu")
+    return given is not None and not devices.exists(
+        devices.device_named(inquiry.forecast.peek(site.at(given))) or "cpu"
+    )
 
 
 def _other_loads(inquiry: Inquiry, failing: Site) -> list[Change]:
     """The failed cell's other calls of torch.load would most likely fail in the same way."""
     cell, edit = inquiry.failure.cell, []
     for call in cell.nodes_mentioning("load"):
-        if isinstance(call, ast.Call) and call is not failing.node and _callee(inquiry, site := inquiry.trail.site(cell, call)) is torch.load:
-            if not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site):
-                edit += changes.set_keyword(cell, call, "map_location", '"cpu"')
+        if not isinstance(call, ast.Call) or call is failing.node:
+            continue
+        site = inquiry.trail.site(cell, call)
+        is_unmapped = not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site)
+        if _callee(inquiry, site) is torch.load and is_unmapped:
+            edit += changes.set_keyword(cell, call, "map_location", '"cpu"')
     return edit
 
 
@@ -59,7 +67,9 @@ def _on_cpu(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
     code = frames[0].f_code if frames else None
     accepted = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
     if "map_location" in accepted or _callee(inquiry, site) is torch.load:
-        position = accepted.index("map_location") - (accepted[0] in ("self", "cls")) if "map_location" in accepted else 1
+        position = (
+            accepted.index("map_location") - (accepted[0] in ("self", "cls")) if "map_location" in accepted else 1
+        )
         if given := syntax.argument(call, position, "map_location"):
             return changes.replace(document, given, '"cpu"')
         return changes.set_keyword(document, call, "map_location", '"cpu"')
@@ -67,10 +77,15 @@ def _on_cpu(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
         given = syntax.argument(call, 1, "cpu")
         return changes.replace(document, given, "True") if given else []
     # A plain pickle has no such argument: each storage in it is loaded by a hook of torch's.
-    if not any(frame.f_code.co_name == private.STORAGE_FROM_BYTES for frame in frames) or not hasattr(torch.storage, private.STORAGE_FROM_BYTES):
+    if not any(frame.f_code.co_name == private.STORAGE_FROM_BYTES for frame in frames) or not hasattr(
+        torch.storage, private.STORAGE_FROM_BYTES
+    ):
         return []
     load, edit = spelling.qualified(site, "torch.load")
     unrestricted = ", weights_only=False" if "weights_only" in torch.load.__code__.co_varnames else ""
     loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{unrestricted})'
-    head = "import io, unittest.mock", f'with unittest.mock.patch("torch.storage.{private.STORAGE_FROM_BYTES}", {loader}):'
+    head = (
+        "import io, unittest.mock",
+        f'with unittest.mock.patch("torch.storage.{private.STORAGE_FROM_BYTES}", {loader}):',
+    )
     return edit + changes.put_under(document, site.statement, *head)

@@ -24,7 +24,9 @@ from ..survey import survey
 
 def examine(inquiry: Inquiry) -> Finding:
     if remedy := cpu.follow_default_device(inquiry):
-        return Finding(f"{situated(remedy.culprits)}, but its batches are on cpu.", remedy.reason, remedy.culprits, [remedy])
+        return Finding(
+            f"{situated(remedy.culprits)}, but its batches are on cpu.", remedy.reason, remedy.culprits, [remedy]
+        )
     if re.search("DispatchKeySet|legacy constructor", inquiry.failure.message):
         return _legacy_constructor(inquiry)
     if finding := _function_for_the_cpu(inquiry):
@@ -37,7 +39,9 @@ def examine(inquiry: Inquiry) -> Finding:
     others = [one for one in bystanders if one.device != causes[0].device]
     # "h0 is on cpu, but model is on mps:0" tells more than "but self.lstm is".
     others = [*_model_around(inquiry, others[0].device), *others] if others else []
-    summary = f"{situated(causes)}, but {situated(others[:1])}." if others else f"{situated(causes)}, apart from the rest."
+    summary = (
+        f"{situated(causes)}, but {situated(others[:1])}." if others else f"{situated(causes)}, apart from the rest."
+    )
     explanation = remedy.reason if remedy else "No edit is certain to be right here. Move one side with .to()."
     return Finding(summary, explanation, found.culprits, found.remedies, others)
 
@@ -48,10 +52,17 @@ def _function_for_the_cpu(inquiry: Inquiry) -> Finding | None:
     if not top or top is inquiry.site or not isinstance(top.node, ast.Call) or not isinstance(top.node.func, ast.Name):
         return None
     calls = readers.calls_of(inquiry.trail, top.node.func.id, top)
-    earlier = [one for one in calls if not one.scope.function and one.node is not top.node and inquiry.trail.has_run(one)]
+    earlier = [
+        one for one in calls if not one.scope.function and one.node is not top.node and inquiry.trail.has_run(one)
+    ]
     given = [forecast.operand(top.at(node)) for node in top.node.args]
     away = {index: one for index, one in enumerate(given) if checks.on_accelerator(inquiry, one.value)}
-    before = (forecast.peek(one.at(node)) for one in earlier for index in away if (node := syntax.argument(one.node, index)))  # type: ignore[arg-type]
+    before = [
+        forecast.peek(one.at(node))
+        for one in earlier
+        for index, node in enumerate(getattr(one.node, "args", ()))
+        if index in away
+    ]
     if not any(value is not read.UNKNOWN and not inquiry.placement.leaves(value) for value in before):
         return None
     if not all(is_tensor(one.value) for one in away.values()):
@@ -69,7 +80,9 @@ def _function_for_the_cpu(inquiry: Inquiry) -> Finding | None:
 def _model_around(inquiry: Inquiry, device: str) -> Iterator[Culprit]:
     for site in inquiry.failure.sites:
         owner = site.scope.real(site.scope.self_name) if site.scope.self_name else None
-        if read.is_a(owner, torch.nn.Module) and {tensors.device_of(one) for _, one in tensors.weights(owner)} == {device}:
+        if read.is_a(owner, torch.nn.Module) and {tensors.device_of(one) for _, one in tensors.weights(owner)} == {
+            device
+        }:
             if (holder := holder_of(owner, site)) and holder.variable != site.scope.self_name:
                 yield inquiry.culprit(holder.name, owner)
             return
@@ -88,10 +101,13 @@ def _legacy_constructor(inquiry: Inquiry) -> Finding:
         edit += changes.append(site.document, site.node, f".to({site.document.text_of(given)})")
         culprit = inquiry.culprit(site.text, read.UNKNOWN)
         remedy = Remedy("move-at-source", "Make the tensor first, and then move it", edit)
-        return Finding(f"{site.document.brief(site.node.func)} can only make a tensor on the CPU.", "", [culprit], [remedy])
+        return Finding(
+            f"{site.document.brief(site.node.func)} can only make a tensor on the CPU.", "", [culprit], [remedy]
+        )
     return Finding(
         "Your tensors are where they should be: this PyTorch cannot call Tensor.new() on their device.",
-        f"The fault is in PyTorch {torch.__version__}, and a newer release has it mended. Until you upgrade, use the CPU.",
+        f"The fault is in PyTorch {torch.__version__}, and a newer release has it mended. "
+        f"Until you upgrade, use the CPU.",
         bystanders=_rows(inquiry),
     )
 
@@ -100,12 +116,22 @@ def _inside_a_library(inquiry: Inquiry) -> Finding:
     """The user's operands agree, so look at the frames beneath their call."""
     site = inquiry.site
     frames = inquiry.failure.beneath[site][::-1] if site else []
-    held = (device for frame in frames for value in frame.f_locals.values() if checks.is_placed(value)
-            for device in inquiry.placement.devices(value))  # fmt: skip
+    held = (
+        device
+        for frame in frames
+        for value in frame.f_locals.values()
+        if checks.is_placed(value)
+        for device in inquiry.placement.devices(value)
+    )
     if site and (device := next(filter(devices.is_accelerator, held), None)):
         for frame in frames:
             if remedy := _stray_module(inquiry, frame, device) or _stray_attribute(inquiry, frame, device):
-                return Finding(f"{situated(remedy.culprits)}, but its input is on {device}.", remedy.reason, remedy.culprits, [remedy])
+                return Finding(
+                    f"{situated(remedy.culprits)}, but its input is on {device}.",
+                    remedy.reason,
+                    remedy.culprits,
+                    [remedy],
+                )
         if finding := _stray_factory(inquiry, frames, device):
             return finding
     return Finding(
@@ -117,16 +143,22 @@ def _inside_a_library(inquiry: Inquiry) -> Finding:
 
 def _stray_module(inquiry: Inquiry, frame: FrameType, device: str) -> Remedy | None:
     module = frame.f_locals.get("self")
-    if inquiry.site and read.is_a(module, torch.nn.Module) and inquiry.placement.devices(module) == {"cpu"}:
-        if holder_of(module, inquiry.site):
-            return modules.mend(inquiry, Operand(inquiry.site, module), device, ())
-    return None
+    is_astray = read.is_a(module, torch.nn.Module) and inquiry.placement.devices(module) == {"cpu"}
+    if not (is_astray and inquiry.site and holder_of(module, inquiry.site)):
+        return None
+    return modules.mend(inquiry, Operand(inquiry.site, module), device, ())
 
 
 def _stray_attribute(inquiry: Inquiry, frame: FrameType, device: str) -> Remedy | None:
     owner = frame.f_locals.get("self")
-    strays = [name for name, value in read.fields(owner).items() if name in frame.f_code.co_names
-              and read.is_a(value, torch.Tensor) and inquiry.placement.devices(value) == {"cpu"} and not tensors.is_trainable(value)]  # fmt: skip
+    strays = [
+        name
+        for name, value in read.fields(owner).items()
+        if name in frame.f_code.co_names
+        and read.is_a(value, torch.Tensor)
+        and inquiry.placement.devices(value) == {"cpu"}
+        and not tensors.is_trainable(value)
+    ]
     holder = holder_of(owner, inquiry.site) if strays and inquiry.site else None
     if not holder or not holder.can_be_written:
         return None
@@ -146,25 +178,42 @@ def _stray_factory(inquiry: Inquiry, frames: list[FrameType], device: str) -> Fi
     """An installed package makes a tensor with no `device=`. It is not ours to edit, but its default is."""
     site = inquiry.site
     frame = next((one for one in frames if not str(one.f_globals.get("__name__")).startswith("torch.")), None)
-    if not site or not frame or not hasattr(torch.device, "__enter__") or not isinstance(site.statement, ast.Assign | ast.Expr | ast.Return):
+    if (
+        not site
+        or not frame
+        or not hasattr(torch.device, "__enter__")
+        or not isinstance(site.statement, ast.Assign | ast.Expr | ast.Return)
+    ):
         return None
     try:
         tree = ast.parse(textwrap.dedent(inspect.getsource(frame.f_code)))
     except (OSError, SyntaxError):
         return None
     calls = (node for node in ast.walk(tree) if isinstance(node, ast.Call) and syntax.root_name(node) == "torch")
-    factory = next((one for one in calls if syntax.called_name(one) in torch_api.FACTORIES and not syntax.keyword(one, "device")), None)
-    if not factory or not any(checks.on_accelerator(inquiry, one.value) for one in (inquiry.operation.operands if inquiry.operation else ())):
+    factory = next(
+        (one for one in calls if syntax.called_name(one) in torch_api.FACTORIES and not syntax.keyword(one, "device")),
+        None,
+    )
+    if not factory or not any(
+        checks.on_accelerator(inquiry, one.value) for one in (inquiry.operation.operands if inquiry.operation else ())
+    ):
         return None
     context, edit = spelling.qualified(site, "torch.device")
     anchors = inquiry.operation.operands if inquiry.operation else ()
-    edit += changes.put_under(site.document, site.statement, f"with {context}({spelling.device_at(inquiry, site, device, anchors, True)}):")
+    edit += changes.put_under(
+        site.document, site.statement, f"with {context}({spelling.device_at(inquiry, site, device, anchors, True)}):"
+    )
     where = f"{frame.f_globals.get('__name__')}.{frame.f_code.co_name}"
-    named = [name for name, value in frame.f_locals.items() if checks.is_placed(value) and inquiry.placement.devices(value) == {"cpu"}]
+    named = [
+        name
+        for name, value in frame.f_locals.items()
+        if checks.is_placed(value) and inquiry.placement.devices(value) == {"cpu"}
+    ]
     culprits = [inquiry.culprit(name, frame.f_locals[name], f"made in {where}") for name in named]
     return Finding(
         f"{where} makes a tensor on cpu, but its input is on {device}.",
-        f"It calls {ast.unparse(factory.func)}() with no device. An installed package is never edited, so the fix sets the default for this call.",
+        f"It calls {ast.unparse(factory.func)}() with no device. "
+        f"An installed package is never edited, so the fix sets the default for this call.",
         culprits or [inquiry.culprit(ast.unparse(factory), read.UNKNOWN, f"made in {where}")],
         [Remedy("default-device-for-call", f"Make {device} the default device during this call", edit)],
         _rows(inquiry),

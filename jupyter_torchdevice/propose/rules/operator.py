@@ -24,12 +24,24 @@ def examine(inquiry: Inquiry) -> Finding:
             return None
         rows = [inquiry.row(one) for one in operation.operands if checks.on_accelerator(inquiry, one.value)]
         note = "Gradients flow through the detour. The two copies take some time."
-        return Verdict(Remedy("detour-through-cpu", f"Run {failing or 'this operation'} on the CPU", edit, culprits=rows, note=note))
+        return Verdict(
+            Remedy(
+                "detour-through-cpu", f"Run {failing or 'this operation'} on the CPU", edit, culprits=rows, note=note
+            )
+        )
 
     found = survey(inquiry, lacking, checks.FORESEEABLE)
     if found.remedy:
-        return Finding(summary, "That one operation can take a detour through the CPU, while the rest stays put.", found.culprits, found.remedies)
-    return Finding(summary, "It is called inside a library, so there is no one line of yours to change. A newer PyTorch may have it.")
+        return Finding(
+            summary,
+            "That one operation can take a detour through the CPU, while the rest stays put.",
+            found.culprits,
+            found.remedies,
+        )
+    return Finding(
+        summary,
+        "It is called inside a library, so there is no one line of yours to change. A newer PyTorch may have it.",
+    )
 
 
 def _is_one_operation(inquiry: Inquiry, operation: Operation) -> bool:
@@ -39,12 +51,14 @@ def _is_one_operation(inquiry: Inquiry, operation: Operation) -> bool:
     frames = inquiry.failure.beneath.get(operation.site, [])
     only_torch = all(str(frame.f_globals.get("__name__")).startswith(("torch.", "torchvision.")) for frame in frames)
     is_layer = is_module(operation.callee) and not read.is_a(operation.callee, type)
-    return operation.sort in ("compute", "index") and (only_torch or is_layer) or (only_torch and bool(frames))
+    return (operation.sort in ("compute", "index") and (only_torch or is_layer)) or (only_torch and bool(frames))
 
 
 def fallback_variable(inquiry: Inquiry) -> Remedy | None:
     """PyTorch reads the variable when it is imported, so it has to come first, and takes a restart."""
-    if "MPS" not in inquiry.failure.message or any("PYTORCH_ENABLE_MPS_FALLBACK" in cell.text for cell in inquiry.trail.cells):
+    if "MPS" not in inquiry.failure.message or any(
+        "PYTORCH_ENABLE_MPS_FALLBACK" in cell.text for cell in inquiry.trail.cells
+    ):
         return None
     for statement in inquiry.dependencies.statements:
         if isinstance(statement.node, ast.Import | ast.ImportFrom):

@@ -32,7 +32,11 @@ def examine(inquiry: Inquiry) -> Finding:
     strays = strays or [one for one in operands[:1] if one.value is read.UNKNOWN]
     culprits = [Culprit(one.site.text, devices.best(), inquiry.row(one).description) for one in strays]
     remedy = (_copy_to_cpu(inquiry, strays[0]) if len(strays) == 1 else None) or _label_as_cpu(inquiry)
-    summary = f"{situated(culprits)}, and cannot be saved from there." if culprits else "What is being saved is on the accelerator."
+    summary = (
+        f"{situated(culprits)}, and cannot be saved from there."
+        if culprits
+        else "What is being saved is on the accelerator."
+    )
     return Finding(summary, f"{_OLD_TORCH} The file that it began is cut short.", culprits, [remedy] if remedy else [])
 
 
@@ -47,10 +51,14 @@ def _scripted_device(inquiry: Inquiry) -> Finding:
         for path, module in tensors.submodules(operand.value) if read.is_a(operand.value, torch.nn.Module) else ():
             for name, value in private.scripted_attributes(module).items():
                 if type(value) is torch.device:
-                    culprits.append(Culprit(read.spell(operand.site.text, (*path, read.Field(name))), str(value), "torch.device"))
+                    culprits.append(
+                        Culprit(read.spell(operand.site.text, (*path, read.Field(name))), str(value), "torch.device")
+                    )
     return Finding(
-        f"{listing(one.name for one in culprits) or 'An attribute'} holds a torch.device, which this PyTorch cannot save.",
-        "A newer PyTorch saves it. On this one, drop the attribute and use the device of an input or a parameter instead.",
+        f"{listing(one.name for one in culprits) or 'An attribute'} holds a torch.device, which this "
+        f"PyTorch cannot save.",
+        "A newer PyTorch saves it. On this one, drop the attribute and use the device of an input or a "
+        "parameter instead.",
         culprits,
     )
 
@@ -65,8 +73,8 @@ def _export(inquiry: Inquiry, learner: Any) -> Finding:
     remedy = moved or _label_as_cpu(inquiry)
     return Finding(
         f"{situated([model])}, and cannot be exported from there.",
-        f"{_OLD_TORCH} The failed export also cut the file short, and left {name} without its data and optimizer. "
-        "Each fix here gives them back.",
+        f"{_OLD_TORCH} The failed export also cut the file short, and left {name} without its data and "
+        "optimizer. Each fix here gives them back.",
         [model],
         [remedy] if remedy else [],
         prelude=[fastai.Restore()],
@@ -78,21 +86,31 @@ def _export_from_cpu(inquiry: Inquiry, site: Site, learner: Any, name: str) -> R
     movable = list(fastai.transform_tensors(learner))
     movable += [read.attribute(learner, "loss_grad"), *inquiry.placement.leaves(read.attribute(learner, "model"))]
     known = set(map(id, movable))
-    if any(id(one) not in known and devices.is_accelerator(tensors.device_of(one)) for one in Walk(50_000).tensors(learner)):
+    if any(
+        id(one) not in known and devices.is_accelerator(tensors.device_of(one)) for one in Walk(50_000).tensors(learner)
+    ):
         return None
     homes = inquiry.placement.devices(read.attribute(learner, "model"))
     if len(homes) != 1 or not isinstance(site.statement, ast.Expr):
         return None
     device = spelling.device_at(inquiry, site, homes.pop(), last_resort=True)
-    edit = changes.insert_before(site.document, site.statement, f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None")
-    edit += changes.insert_after(site.document, site.statement, f"{name}.dls.to({device})", f"{name}.model.to({device});")
+    edit = changes.insert_before(
+        site.document, site.statement, f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
+    )
+    edit += changes.insert_after(
+        site.document, site.statement, f"{name}.dls.to({device})", f"{name}.model.to({device});"
+    )
     return Remedy("save-from-cpu", f"Take {name} to the CPU for the export, and back again", edit)
 
 
 def _copy_to_cpu(inquiry: Inquiry, stray: Operand) -> Remedy | None:
     if syntax.called_name(stray.node) == "state_dict" and (owner := syntax.receiver(stray.node)):
         is_model = read.is_a(inquiry.forecast.peek(stray.site.at(owner)), torch.nn.Module)
-        edit = changes.surround(stray.site.document, stray.node, "{k: v.cpu() for k, v in ", ".items()}") if is_model else []
+        edit = (
+            changes.surround(stray.site.document, stray.node, "{k: v.cpu() for k, v in ", ".items()}")
+            if is_model
+            else []
+        )
     else:
         edit = changes.append(stray.site.document, stray.node, ".cpu()") if read.is_a(stray.value, torch.Tensor) else []
     return Remedy("save-from-cpu", "Save a copy that is on the CPU", edit) if edit else None
@@ -102,6 +120,10 @@ def _label_as_cpu(inquiry: Inquiry) -> Remedy | None:
     """torch.save copies each storage to the CPU as it writes, so only the label is missing, however deep the tensor is."""
     if not (site := inquiry.site):
         return None
-    head = "import unittest.mock", "# This PyTorch cannot label the accelerator's tensors in a file, so call them cpu.", 'with unittest.mock.patch("torch.serialization.location_tag", lambda storage: "cpu"):'
+    head = (
+        "import unittest.mock",
+        "# This PyTorch cannot label the accelerator's tensors in a file, so call them cpu.",
+        'with unittest.mock.patch("torch.serialization.location_tag", lambda storage: "cpu"):',
+    )
     edit = changes.put_under(site.document, site.statement, *head)
     return Remedy("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)

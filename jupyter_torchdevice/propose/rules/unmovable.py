@@ -11,6 +11,7 @@ def examine(inquiry: Inquiry) -> Finding:
     how = "offloaded" if "offload" in inquiry.failure.message else "quantized"
     return Finding(
         f"{culprits[0].name if culprits else 'This model'} is {how}, and cannot be moved.",
-        "Remove the call that moves it, and move its inputs instead. To put it elsewhere, load it again with `device_map=`.",
+        "Remove the call that moves it, and move its inputs instead. "
+        "To put it elsewhere, load it again with `device_map=`.",
         culprits,
     )

@@ -1,0 +1,43 @@
+"""An operation that reads host memory, given a tensor that is on an accelerator."""
+
+from dataclasses import replace
+
+from ...live import devices, read
+from ...locate.values import Many, Operand, Operation, is_module, is_tensor
+from ...source import syntax
+from ..conversions import converted
+from ..plan import Inquiry, Remedy
+from ..survey import Verdict
+from .operands import on_accelerator, written_out
+
+
+def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
+    if operation.sort != "host" and not (operation.failed and inquiry.failure.kind == "host-conversion"):
+        return None
+    operands = [part for one in operation.operands for part in written_out(inquiry, one)]
+    strays = [one for one in operands if on_accelerator(inquiry, one.value) and not is_module(one.value)]
+    if any(is_module(one.value) for one in operands):
+        return None  # the library converts what the model gives it, which is out of our reach
+    if operation.failed and not strays:
+        unknown = [
+            one
+            for one in operands
+            if one.value is read.UNKNOWN or (type(one.value) is Many and one.value[0] is read.UNKNOWN)
+        ]
+        strays = unknown if len(operands) == 1 and operation.sort == "host" else []
+    if not strays:
+        return None
+    edit = [change for one in strays for change in converted(inquiry, one.site, one.value, _to_host(inquiry, one))]
+    culprits = [inquiry.row(one) for one in strays]
+    if not on_accelerator(inquiry, strays[0].value):
+        culprits = [replace(one, device=devices.best()) for one in culprits]
+    return Verdict(Remedy("copy-to-host", "Copy {} to the CPU for NumPy", edit, culprits=culprits), culprits)
+
+
+def _to_host(inquiry: Inquiry, operand: Operand) -> str:
+    known = [inquiry.placement.ghost(leaf) for leaf in inquiry.placement.leaves(operand.value)]
+    if known and all(one.scalar for one in known) and not is_tensor(operand.value):
+        return ".item()"
+    detached = syntax.called_name(operand.node) == "detach"
+    suffix = ".detach().cpu()" if not detached and (not known or any(one.grad for one in known)) else ".cpu()"
+    return suffix + (".float()" if any(one.dtype == "bfloat16" for one in known) else "")

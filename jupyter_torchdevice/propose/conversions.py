@@ -1,0 +1,72 @@
+"""Call a method such as `.cpu()` on whatever tensors an expression gives."""
+
+import ast
+from typing import Any
+
+from ..live import read
+from ..locate.scopes import Site
+from ..locate.values import Ghost, Many, is_module, is_tensor
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from .plan import Inquiry
+from .spelling import module_name
+
+
+def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Change]:
+    """Call a method on the tensors that an expression gives, whether it is one tensor or a container of them."""
+    if isinstance(site.node, syntax.Comprehension) and all(
+        is_tensor(part) or type(part) is Ghost or part is read.UNKNOWN for _, part in read.entries(value)
+    ):
+        return changes.append(
+            site.document, site.node.value if isinstance(site.node, ast.DictComp) else site.node.elt, suffix
+        )
+    before, after = conversion(inquiry, site, value, suffix)
+    assert isinstance(site.node, ast.expr)
+    if not before:
+        return changes.append(site.document, site.node, after)
+    if not isinstance(site.node, ast.Name | ast.Attribute | ast.Call | ast.Subscript):
+        before, after = f"{before}(", f"){after}"
+    return changes.surround(site.document, site.node, before, after)
+
+
+def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> tuple[str, str]:
+    """What goes before and after an expression to do so."""
+    if type(value) is Ghost or value is read.UNKNOWN or is_tensor(value) or is_module(value):
+        return "", suffix
+    if suffix.startswith(".to(") and read.class_attribute(type(value), "to") is not read.UNKNOWN:
+        return "", suffix
+    if read.backing(value) is None:
+        raise CannotEdit("it is neither a tensor nor a plain container")
+    is_mapping = read.is_a(read.backing(value), dict)
+    item = _converted_item(inquiry, site, value, "v" if is_mapping else "t", suffix)
+    if is_mapping:
+        return f"{{k: {item} for k, v in ", ".items()}"
+    if not read.is_a(value, tuple):
+        return f"[{item} for t in ", "]"
+    if type(value) is tuple:
+        return f"tuple({item} for t in ", ")"
+    if site.scope.real(read.type_name(value)) is type(value):
+        return f"{read.type_name(value)}._make({item} for t in ", ")"
+    raise CannotEdit("the tuple's class has no name here")
+
+
+def _converted_item(inquiry: Inquiry, site: Site, container: Any, name: str, suffix: str) -> str:
+    items = [part for _, (_, part) in zip(range(200), read.entries(container), strict=False)]
+    if all(map(is_tensor, items)):
+        return name + suffix
+    nested = [part for part in items if not is_tensor(part) and inquiry.placement.leaves(part)]
+    if nested and len(nested) == len(items) and len({type(part) for part in nested}) == 1:
+        before, after = conversion(
+            inquiry,
+            site,
+            Many(p for part in nested[:8] for _, p in read.entries(part))
+            if type(nested[0]) in (list, Many)
+            else nested[0],
+            suffix,
+        )
+        return f"{before}{name}{after}"
+    if nested:
+        raise CannotEdit("the tensors are nested unevenly")
+    torch_name = module_name(site.scope.namespace, "torch")
+    test = f"{torch_name}.is_tensor({name})" if torch_name else f'hasattr({name}, "cpu")'
+    return f"{name}{suffix} if {test} else {name}"

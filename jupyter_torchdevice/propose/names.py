@@ -1,0 +1,221 @@
+"""Follow a stray that has a name to where the name was bound, and move it there if its other readers allow."""
+
+import ast
+from collections.abc import Iterator
+from dataclasses import replace
+from types import ModuleType
+from typing import TYPE_CHECKING
+
+import torch
+
+from ..apply.move import Move
+from ..apply.places import Place
+from ..live import read
+from ..locate import readers
+from ..locate.bindings import Binding, bindings_in
+from ..locate.values import Operand, is_module, is_tensor, is_trainable
+from ..source import changes, syntax
+from . import registering
+from .conversions import conversion
+from .plan import Remedy, all_of
+
+if TYPE_CHECKING:
+    from .relocate import Relocation
+
+
+def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
+    trail, site = to.inquiry.trail, stray.site
+    is_global = name not in site.scope.variables
+    if not trail.is_current(name, site) or (is_global and to.past_a_global):
+        return None
+    found = [one for one in trail.bindings(name, site) if not _is_harmless(to, one)]
+    if not found or (is_global and site.document.path and site.scope.function and to.depth > 1):
+        return None
+    onwards = replace(to, past_a_global=to.past_a_global or is_global)
+    remedy = _discarded_move(to, stray, found[0])
+    if not remedy and all(readers.can_move(trail, one, name, site) for one in found):
+        remedy = all_of(_binding(onwards, stray, one) for one in found)
+    if not remedy:
+        return None
+    to.inquiry.moved.append(stray)
+    if is_global and site.scope.real(name) is stray.value:
+        remedy.steps.append(Move((Place(site.scope.namespace, name),), to.device))
+    return remedy if all(one.is_parameter for one in found) else carried(to, remedy, stray)
+
+
+def _is_harmless(to: "Relocation", binding: Binding) -> bool:
+    """Such as `hidden = None` before a loop."""
+    function, caller = binding.scope.function, binding.scope.caller
+    if isinstance(binding.target, ast.arg) and function and caller:
+        name = binding.target.arg
+        given = binding.scope.passed.get(name) or syntax.defaults(function).get(name)
+        is_rebound = any(bindings_in(binding.scope, ast.walk(function), name))
+        return bool(is_rebound and given and to.inquiry.forecast.peek(caller.at(given)) is None)
+    return isinstance(binding.value, ast.Constant)
+
+
+def carried(to: "Relocation", remedy: Remedy, stray: Operand) -> Remedy:
+    """Give a nameless cause the name that it is bound to; or else list the name as one that it passed through."""
+    if not remedy.culprits:
+        return remedy
+    if any("(" in one.name for one in remedy.culprits):
+        remedy.culprits = [to.inquiry.row(stray, remedy.culprits[0].detail)]
+    elif all(one.name != stray.site.text for one in remedy.culprits):
+        remedy.carriers.insert(0, to.inquiry.row(stray, f"comes from {remedy.culprits[0].name}"))
+    return remedy
+
+
+def _discarded_move(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+    """`x.to(device)` on a line of its own: Tensor.to returns a copy, which was thrown away."""
+    if is_trainable(stray.value):
+        return None
+    for site in readers.discarded_moves(to.inquiry.trail, stray.site, binding):
+        result = to.inquiry.forecast.peek(site)
+        if to.inquiry.placement.devices(result, scalars=True) == {to.device}:
+            edit = changes.surround(site.document, site.node, f"{stray.site.text} = ", "")
+            reason = f"{site.text} returns a moved copy and leaves {stray.site.text} as it was."
+            culprit = to.inquiry.row(stray, f"its copy is thrown away in {site.where}")
+            return Remedy(
+                "keep-moved-tensor", "Assign the moved tensor back to {}", edit, reason=reason, culprits=[culprit]
+            )
+    return None
+
+
+def _binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+    if binding.is_parameter:
+        return _parameter(to, stray, binding)
+    if binding.value:
+        value = Operand(binding.site.at(binding.value), stray.value)
+        if _is_already_there(to, value):
+            return None  # so something else has moved it since
+        if remedy := to.at_source(value):
+            return remedy
+        if is_trainable(stray.value) or syntax.called_name(binding.value) in syntax.MOVES:
+            return None
+        remedy = to.wrapped(value)
+        return remedy and replace(remedy, culprits=[to.inquiry.row(stray, f"made in {binding.site.where}")])
+    if isinstance(loop := binding.binder, ast.For | ast.AsyncFor):
+        reason = "Batches come from their loader on the CPU, and each has to be moved."
+        return _unpacked(to, stray, binding, loop.target, loop.iter) or _rebound(
+            to, stray, binding, loop.body[0], "move-batch", reason
+        )
+    if isinstance(line := binding.binder, ast.Assign):
+        return _unpacked(to, stray, binding, line.targets[0], line.value) or _rebound(
+            to, stray, binding, line, "move-at-source", after=True
+        )
+    return None
+
+
+def _unpacked(to: "Relocation", stray: Operand, binding: Binding, pattern: ast.expr, source: ast.expr) -> Remedy | None:
+    """`x, y = get_batch()`, or `for x, y in batches()`."""
+    if not isinstance(pattern, ast.Tuple) or not isinstance(source, ast.Call):
+        return None
+    index = next((index for index, part in enumerate(pattern.elts) if part is binding.target), None)
+    return None if index is None else to.returned(Operand(binding.site.at(source), stray.value), source, index)
+
+
+def _is_already_there(to: "Relocation", value: Operand) -> bool:
+    placed = syntax.called_name(value.node) in syntax.MOVES or (
+        isinstance(value.node, ast.Call) and syntax.keyword(value.node, "device")
+    )
+    follows = (
+        ".device" in value.site.text
+        and syntax.root_name(value.node) == "torch"
+        and "self.device" not in value.site.text
+    )
+    return bool(placed) and not follows and not to.is_astray(to.inquiry.forecast.peek(value.site))
+
+
+def _rebound(
+    to: "Relocation", stray: Operand, binding: Binding, beside: ast.stmt, id: str, reason: str = "", after: bool = False
+) -> Remedy | None:
+    """Add the line `x = x.to(device)`."""
+    site, name = binding.site.at(beside), stray.site.text
+    if is_trainable(stray.value) or not (device := to.spell(site)):
+        return None
+    head, tail = conversion(to.inquiry, site, stray.value, f".to({device})")
+    edit = (changes.insert_after if after else changes.insert_before)(
+        site.document, beside, f"{name} = {head}{name}{tail}"
+    )
+    reason = reason or "A tensor stays where it was made until .to() makes a copy of it on another device."
+    culprit = to.inquiry.row(stray, f"set in {binding.site.where}")
+    return Remedy(id, f"Move {{}} to {to.device}", edit, reason=reason, culprits=[culprit])
+
+
+def _parameter(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+    for argument in _arguments_holding(to, stray, binding):
+        beside = tuple(to.inquiry.forecast.operand(argument.site.at(node)) for node in _beside(argument))
+        at_call = replace(to, anchors=beside)
+        is_global = isinstance(argument.node, ast.Name) and argument.node.id not in argument.site.scope.variables
+        if is_trainable(stray.value):  # the function would get a copy, which has no gradient of its own
+            return at_call.at_source(argument)
+        if not is_global and (remedy := _on_entry(to, stray, binding)):
+            return remedy
+        if remedy := at_call.at_source(argument) or _on_entry(to, stray, binding) or at_call.mend(argument):
+            to.inquiry.moved += [] if is_tensor(argument.value) else [argument.value]
+            return remedy
+    return _on_entry(to, stray, binding)
+
+
+def _on_entry(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+    """A function that moves other things, or has more callers to come, is the place to move its argument."""
+    function, trail = binding.binder, to.inquiry.trail
+    if not isinstance(function, ast.FunctionDef) or function.name == "forward" or binding.scope.document.path:
+        return None
+    first = function.body[min(ast.get_docstring(function) is not None, len(function.body) - 1)]
+    moves = any(syntax.called_name(node) in ("to", "cuda") for node in ast.walk(function))
+    calls = list(readers.calls_of(trail, function.name, stray.site))
+    more_to_come = len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)
+    suits = (moves or more_to_come) and first.lineno > function.lineno
+    return _rebound(to, stray, binding, first, "move-at-source") if suits else None
+
+
+def _arguments_holding(to: "Relocation", stray: Operand, binding: Binding) -> Iterator[Operand]:
+    caller, forecast = binding.scope.caller, to.inquiry.forecast
+    if not caller or not isinstance(caller.node, ast.Call):
+        return
+    if given := binding.scope.passed.get(stray.site.text):
+        yield Operand(caller.at(given), stray.value)
+        return
+    # Through `**batch`, a decorator or a library's wrapper, it is still the same object.
+    wanted = set(map(id, to.inquiry.placement.leaves(stray.value)))
+    arguments = [forecast.operand(caller.at(node)) for node in syntax.arguments(caller.node)]
+    yield from (
+        one
+        for one in arguments
+        if not is_module(one.value) and wanted & set(map(id, to.inquiry.placement.leaves(one.value)))
+    )
+
+
+def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy | None:
+    forecast, trail = to.inquiry.forecast, to.inquiry.trail
+    owner = forecast.operand(stray.site.at(node.value))
+    if read.attribute(owner.value, node.attr) is not stray.value or read.is_a(owner.value, ModuleType):
+        return None
+    found = [one for one in trail.attribute_bindings(owner.value, node.attr) if not isinstance(one.value, ast.Constant)]
+    reads = [one for one in readers.attribute_reads(trail, node.attr, stray.site) if one.node is not node]
+    if not found or any(readers.needs_host(trail, one) for one in reads):
+        return None
+    remedy = _discarded_move(to, stray, found[0])
+    if not remedy and read.is_a(owner.value, torch.nn.Module):
+        remedy = registering.register(to.inquiry, stray.site, owner.value, node.attr, to.device)
+        if remedy:
+            return remedy
+    if not remedy:
+        alongside = [one for one in reads if any(one.scope.function is b.scope.function for b in found)]
+        if all(readers.is_indifferent(trail, one) for one in alongside):
+            remedy = all_of(_binding(replace(to, anchors=()), stray, one) if one.value else None for one in found)
+    if not remedy:
+        return None
+    remedy.steps.append(Move((Place(owner.value, read.Field(node.attr), stray.site.text),), to.device))
+    to.inquiry.moved.append(stray)
+    return carried(to, remedy, stray)
+
+
+def _beside(argument: Operand) -> list[ast.expr]:
+    call = next(
+        part
+        for part in argument.site.document.lineage(argument.node)
+        if part is not argument.node and isinstance(part, ast.Call)
+    )
+    return [node for node in (call.func, *syntax.arguments(call)) if node is not argument.node]

@@ -1,0 +1,13 @@
+# Sourced by the other scripts, from the root of the checkout.
+
+# use_venv FOLDER PIP_ARGUMENTS...: make the venv if it is missing, install into it, and activate it.
+use_venv() {
+    local folder=$1
+    shift
+    [ -x "$folder/bin/python" ] || "${PYTHON:-python3}" -m venv "$folder"
+    source "$folder/bin/activate"
+    python -m pip install --quiet "$@"
+}
+
+# The host device is compiled against PyTorch's internals, and is known to build with these.
+TORCH=(torch==2.14.1 torchvision==0.29.1)

@@ -1,0 +1,106 @@
+"""What the extension costs: python -m tests.benchmark
+
+Each pair is measured in turns in one kernel, and the medians are compared.
+"""
+
+import platform
+import subprocess
+import sys
+import time
+from statistics import median
+
+from jupyter_torchdevice.frontend.channel import NAME
+from tests.support.kernel import fresh_kernel
+from tests.support.machine import DEVICE
+
+NAMESPACE = f"""
+import contextlib, io, time, tracemalloc, torch, torchvision, jupyter_torchdevice
+from pytorch_memlab import MemReporter
+device = torch.device("{DEVICE}")
+
+def populate(times):
+    for n in range(times):
+        globals()[f"model{{n}}"] = torchvision.models.resnet50().to(device)
+        globals()[f"tensors{{n}}"] = [torch.ones(4) for _ in range(10_000)]
+    for n in range(300 * times):
+        globals()[f"v{{n}}"] = [n, str(n), {{"x": torch.ones(2)}}][n % 3]
+
+def seconds(action):
+    started = time.perf_counter()
+    action()
+    return time.perf_counter() - started
+
+def peak_bytes(action):
+    tracemalloc.start()
+    action()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak
+
+def memlab():
+    with contextlib.redirect_stdout(io.StringIO()):
+        MemReporter().report()
+
+populate(1)
+small = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))
+optimizer, batch = torch.optim.SGD(small.parameters(), lr=0.01), torch.ones(4, 8)
+get_ipython().meta["{NAME}"] = {{"a status bar"}}
+"""
+# Small operations, where a hook on each would show most.
+TRAINING = "for _ in range(5000):\n    optimizer.zero_grad(); small(batch).mean().backward(); optimizer.step()"
+FAILING = "images = torch.ones(1, 3, 32, 32)\nmodel0(images)"
+LOADING = """
+import time
+from IPython.core.interactiveshell import InteractiveShell
+import ipykernel.zmqshell
+shell = InteractiveShell.instance()
+marks = [time.perf_counter()]
+shell.run_line_magic("load_ext", "jupyter_torchdevice")
+import jupyter_torchdevice.frontend.jupyter  # as it does in a kernel
+marks.append(time.perf_counter())
+import torch
+print(marks[1] - marks[0], time.perf_counter() - marks[1])
+"""
+
+
+def with_and_without(kernel, code, rounds, runs):
+    """Median round trips of a cell. A failing cell's reply comes after its card."""
+    times = {"load": [], "unload": []}
+    for _ in range(rounds):
+        for state in times:
+            kernel.check(f"%{state}_ext jupyter_torchdevice")
+            for run in range(runs + 1):
+                started = time.perf_counter()
+                kernel.run(code, "cell")
+                times[state] += [time.perf_counter() - started] if run else []
+    return median(times["load"]), median(times["unload"])
+
+
+def report(work, ours, theirs, limit, unit="ms", scale=1000):
+    print(f"| {work} | {ours * scale:,.1f} {unit} | {theirs * scale:,.1f} {unit} | {ours / theirs:.2f} | {limit} |")
+
+
+def main():
+    print(f"{platform.platform()}, Python {platform.python_version()}, on {DEVICE}\n")
+    print("| Work | Ours | Baseline | Ratio | At most |\n|---|---|---|---|---|")
+    with fresh_kernel(rig=NAMESPACE) as kernel:
+        report("A training loop", *with_and_without(kernel, TRAINING, 12, 1), 1.02)
+        report("An empty cell's round trip", *with_and_without(kernel, "pass", 40, 25), 1.10)
+        report("A failing cell, until its card is sent", *with_and_without(kernel, FAILING, 8, 4), 1.5)
+        kernel.check("%load_ext jupyter_torchdevice")
+        timed = "[seconds(jupyter_torchdevice.device_map), seconds(memlab)]"
+        ours, theirs = map(median, zip(*(kernel.value(timed) for _ in range(7)), strict=True))
+        report("`device_map()`, against `MemReporter`", ours, theirs, 0.2)
+        memory = kernel.value("peak_bytes(jupyter_torchdevice.device_map)")
+        kernel.check("populate(10)")
+        assert kernel.value("jupyter_torchdevice.device_map().complete")
+        larger = median(kernel.value("seconds(jupyter_torchdevice.device_map)") for _ in range(7))
+        report("The map of ten times as much: time", larger, ours, "linear")
+        peak = kernel.value("peak_bytes(jupyter_torchdevice.device_map)")
+        report("The map of ten times as much: peak memory", peak, memory, "linear", "MB", 2**-20)
+    runs = [subprocess.check_output([sys.executable, "-c", LOADING]).split() for _ in range(5)]
+    report("`%load_ext`, against `import torch`", *(median(map(float, side)) for side in zip(*runs, strict=True)), 0.1)
+
+
+if __name__ == "__main__":
+    main()
