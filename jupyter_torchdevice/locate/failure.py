@@ -2,6 +2,7 @@
 
 import ast
 import sys
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from itertools import islice
 from types import CodeType, FrameType, TracebackType
@@ -50,6 +51,14 @@ class Failure:
         if code not in self._documents:
             self._documents[code] = None if is_installed(code.co_filename) else self.notebook.document_of(code)
         return self._documents[code]
+
+
+def is_in_package(frame: FrameType, *packages: str) -> bool:
+    return f"{frame.f_globals.get('__name__')}.".startswith(tuple(f"{package}." for package in packages))
+
+
+def locals_of(frames: Iterable[FrameType]) -> Iterator[Any]:
+    return (value for frame in frames for value in frame.f_locals.values())
 
 
 def examine(failure: Failure, error: BaseException, found: Recognised) -> None:

@@ -104,6 +104,11 @@ class Placement:
         placed = ((self.device(leaf), leaf) for leaf in self.leaves(value))
         return {device for device, leaf in placed if scalars or device != "cpu" or not _is_scalar(leaf)}
 
+    def accelerator_among(self, values: Iterable[object]) -> str | None:
+        """The device of the first tensor or module that is on one."""
+        placed = (value for value in values if is_tensor(value) or is_module(value))
+        return next((one for value in placed for one in self.devices(value) if devices.is_accelerator(one)), None)
+
     def ghost(self, leaf: Any) -> Ghost:
         """What there is to know of a tensor."""
         if type(leaf) is Ghost:

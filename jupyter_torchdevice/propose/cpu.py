@@ -73,7 +73,9 @@ def _choosing_cpu(statement: Statement, choices: dict[str, str], as_device: str)
     for mention in hardware.mentions(document, statement.node):
         if mention.node in replaced:
             continue
-        if isinstance(mention.node, ast.Call) and mention.form == "method":
+        if mention.form == "type":
+            yield from hardware.as_cpu_type(mention)
+        elif isinstance(mention.node, ast.Call) and mention.form == "method":
             yield from changes.replace_method(document, mention.node, "cpu()")
         else:
             yield from changes.replace(document, mention.node, as_device if "device(" in mention.text else '"cpu"')

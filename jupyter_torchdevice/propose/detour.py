@@ -1,11 +1,12 @@
 """Run one operation on the CPU and bring its result back. Both copies are differentiable."""
 
 import ast
+from types import BuiltinFunctionType
 
 import torch
 
 from ..live import devices, read
-from ..locate.values import Operand, Operation, is_module, is_tensor
+from ..locate.values import Operation, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import checks, spelling
@@ -14,7 +15,7 @@ from .plan import Inquiry
 
 # With `dim`, these give values and indices; without, one tensor.
 _PAIR_WITH_DIM = ("max", "min", "median", "nanmedian")
-_TUPLES = ("split", "chunk", "unbind", "meshgrid", "histogram", "histogramdd")
+_TUPLES = ("split", "chunk", "unbind", "meshgrid", "histogram", "histogramdd", "std_mean", "var_mean")
 
 
 def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
@@ -29,17 +30,10 @@ def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
     edit = [change for one in away for change in converted(inquiry, one.site, one.value, ".cpu()")]
     written = operation.written or (away[0] if syntax.called_name(node).endswith("_") else None)
     if written:
-        return (
-            edit
-            + changes.surround(
-                site.document,
-                node,
-                f"{written.site.text}.data.copy_(" if _is_weight(written) else f"{written.site.text}.copy_(",
-                ")",
-            )
-            if syntax.is_path(written.node)
-            else []
-        )
+        if not syntax.is_path(written.node):
+            return []
+        target = written.site.text + (".data" if read.is_a(written.value, torch.nn.Parameter) else "")
+        return edit + changes.surround(site.document, node, f"{target}.copy_(", ")")
     home = next(filter(devices.is_accelerator, inquiry.placement.devices(away[0].value)))
     back = f".to({spelling.device_at(inquiry, site, home, tuple(away), last_resort=True)})"
     if not isinstance(node, ast.Call) or not (several := _gives_several(operation, node)):
@@ -48,33 +42,23 @@ def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
     if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:
         return edit + changes.append(site.document, parent, back)
     unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
-    if not unpacked and hasattr(getattr(torch, "return_types", None), several):
+    if not unpacked and hasattr(torch.return_types, several):
         kind, needed = spelling.qualified(site, f"torch.return_types.{several}")
         return edit + needed + changes.surround(site.document, node, f"{kind}([t{back} for t in ", "])")
     return edit + changes.surround(site.document, node, f"{'' if unpacked else 'tuple'}(t{back} for t in ", ")")
 
 
-def _is_weight(operand: Operand) -> bool:
-    return read.is_a(operand.value, torch.nn.Parameter)
-
-
 def _gives_several(operation: Operation, call: ast.Call) -> str | None:
     """The operator's name, if it returns a tuple."""
-    own_name = (
-        getattr(operation.callee, "__name__", "")
-        if type(operation.callee).__name__ == "builtin_function_or_method"
-        else ""
-    )
-    name = own_name or syntax.called_name(call)
-    if any((given.arg or "").startswith("return_") and ast.unparse(given.value) == "True" for given in call.keywords):
-        return name
+    name = syntax.called_name(call)
+    if type(operation.callee) is BuiltinFunctionType and not syntax.receiver(call):
+        name = operation.callee.__name__  # it may have been imported under another
     if name in _PAIR_WITH_DIM:
-        has_dim = syntax.keyword(call, "dim") or (
-            len(operation.operands) > 1 and not is_tensor(operation.operands[1].value)
+        others = operation.operands[1:2]
+        several = bool(syntax.keyword(call, "dim") or (others and not is_tensor(others[0].value)))
+    else:
+        asks_for_more = any(
+            str(one.arg).startswith("return_") and ast.unparse(one.value) == "True" for one in call.keywords
         )
-        return name if has_dim else None
-    return (
-        name
-        if name in _TUPLES or name.endswith("_mean") or hasattr(getattr(torch, "return_types", None), name)
-        else None
-    )
+        several = asks_for_more or name in _TUPLES or hasattr(torch.return_types, name)
+    return name if several else None

@@ -71,18 +71,7 @@ def _detached(value: Any) -> Any:
 def _feeds_backward(inquiry: Inquiry, names: set[str], site: Site) -> bool:
     """Whether anything made from these names has `backward` called on it, here or in a caller."""
     for outer in site.stack():
-        code = (
-            [outer.scope.function]
-            if outer.scope.function
-            else [
-                one
-                for cell in inquiry.trail.cells[inquiry.trail.cells.index(outer.document) :]
-                for one in cell.statements
-            ]
-            if outer.document in inquiry.trail.cells
-            else outer.document.statements
-        )
-        nodes = [node for root in code for node in ast.walk(root)]
+        nodes = [node for root in _code_from(inquiry, outer) for node in ast.walk(root)]
         for node in nodes:
             if (
                 isinstance(node, ast.Assign | ast.AugAssign)
@@ -99,6 +88,15 @@ def _feeds_backward(inquiry: Inquiry, names: set[str], site: Site) -> bool:
             return "backward" in caller.document.text_of(caller.statement)
         names = syntax.names_in(caller.statement.targets[0])
     return False
+
+
+def _code_from(inquiry: Inquiry, site: Site) -> list[ast.AST]:
+    """The function that `site` is in; or else its cell, and the cells below."""
+    if site.scope.function:
+        return [site.scope.function]
+    cells = inquiry.trail.cells
+    below = cells[cells.index(site.document) :] if site.document in cells else [site.document]
+    return [statement for cell in below for statement in cell.statements]
 
 
 def no_grad(inquiry: Inquiry) -> Remedy | None:
@@ -127,4 +125,5 @@ def no_grad(inquiry: Inquiry) -> Remedy | None:
     context, edit = spelling.qualified(top.at(statement), "torch.no_grad")
     edit += changes.put_under(top.document, statement, f"with {context}():")
     steps = [step for remedy in kept_graphs(inquiry) for step in remedy.steps]
-    return Remedy("no-grad", "Run this without recording gradients, since nothing here trains", edit, steps)
+    label = "Run this without recording gradients, since nothing here trains"
+    return Remedy("no-grad", label, edit, steps, note="You cannot call backward() on its results afterwards.")

@@ -6,7 +6,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from ..source import syntax
+from ..source import changes, syntax
+from ..source.changes import Change
 from ..source.document import Document
 
 _ACCELERATOR = re.compile(r"(cuda|mps|xpu|gpu)(:\d*)?")
@@ -16,8 +17,9 @@ _ABOUT_DEVICES = re.compile(r"dev|map_location", re.IGNORECASE)
 @dataclass(frozen=True)
 class Mention:
     document: Document
-    node: ast.expr  # the whole choice: `torch.device("cuda" if ... else "cpu")`, or the call `x.cuda()`
-    form: Literal["value", "method"]
+    node: ast.expr
+    # Such as `torch.device("cuda" if ... else "cpu")`, `x.cuda()` and `torch.cuda.FloatTensor(x)`.
+    form: Literal["value", "method", "type"]
     devices: tuple[str, ...]  # the accelerators that it names
     guarded: bool  # whether it is reached only after a test of what is available
 
@@ -25,26 +27,58 @@ class Mention:
     def text(self) -> str:
         return self.document.brief(self.node)
 
+    @property
+    def indices(self) -> list[ast.Constant]:
+        """The constants that hold a GPU's number."""
+        roots = (
+            syntax.arguments(self.node)[:1]
+            if self.form == "method" and isinstance(self.node, ast.Call)
+            else [self.node]
+        )
+        constants = [node for root in roots for node in ast.walk(root) if isinstance(node, ast.Constant)]
+        numbered = [one for one in constants if type(one.value) is int or str(one.value).startswith("cuda:")]
+        return [one for one in numbered if not isinstance(self.document.parent(one), ast.Compare)]
+
+
+def mentions_in(document: Document) -> Iterator[Mention]:
+    for statement in document.mentioning("cuda", "mps", "xpu", "gpu", ".to(", "device("):
+        yield from mentions(document, statement)
+
 
 def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
-    found: dict[ast.expr, list[str]] = {}
+    choices: dict[ast.expr, list[str]] = {}
     for node in ast.walk(statement):
-        if (
-            isinstance(node, ast.Call)
-            and (name := syntax.called_name(node)) in ("cuda", "mps", "xpu")
-            and syntax.receiver(node)
-        ):
-            index = node.args[0].value if node.args and isinstance(node.args[0], ast.Constant) else None
-            yield Mention(
-                document, node, "method", (name if index is None else f"{name}:{index!r}",), is_guarded(document, node)
-            )
-        elif isinstance(node, ast.Constant | ast.JoinedStr) and (device := _named_by(document, node)):
-            choice = _whole_choice(document, node)
-            if _is_device_position(document, choice):
-                found.setdefault(choice, []).append(device)
-    for choice, named in found.items():
+        match node:
+            case ast.Call(func=ast.Attribute(attr="cuda" | "mps" | "xpu" as kind)):
+                numbers = [
+                    f"{kind}:{one.value!r}"
+                    for one in syntax.arguments(node)[:1]
+                    if isinstance(one, ast.Constant) and type(one.value) is int
+                ]
+                yield Mention(document, node, "method", (*numbers, kind)[:1], is_guarded(document, node))
+            case ast.Call() if _cuda_type(node):
+                yield Mention(document, node, "type", ("cuda",), is_guarded(document, node))
+            case ast.Constant() | ast.JoinedStr() if device := _named_by(document, node):
+                choice = _whole_choice(document, node)
+                if _is_device_position(document, choice, device):
+                    choices.setdefault(choice, []).append(device)
+    for choice, named in choices.items():
         tests = any(isinstance(part, ast.IfExp) for part in ast.walk(choice))
         yield Mention(document, choice, "value", tuple(named), tests or is_guarded(document, choice))
+
+
+def _cuda_type(call: ast.Call) -> ast.Attribute | None:
+    """The `torch.cuda` of `torch.cuda.FloatTensor(x)` or of `x.type(torch.cuda.FloatTensor)`."""
+    match call.args[0] if syntax.called_name(call) == "type" and syntax.receiver(call) and call.args else call.func:
+        case ast.Attribute(value=ast.Attribute(attr="cuda") as backend, attr=name) if name.endswith("Tensor"):
+            return backend
+    return None
+
+
+def as_cpu_type(mention: Mention) -> list[Change]:
+    backend = _cuda_type(mention.node) if isinstance(mention.node, ast.Call) else None
+    assert backend
+    return changes.replace(mention.document, backend, mention.document.text_of(backend.value))
 
 
 def _named_by(document: Document, node: ast.Constant | ast.JoinedStr) -> str | None:
@@ -73,15 +107,15 @@ def _whole_choice(document: Document, node: ast.expr) -> ast.expr:
         node = parent
 
 
-def _is_device_position(document: Document, node: ast.expr) -> bool:
+def _is_device_position(document: Document, node: ast.expr, device: str) -> bool:
     """As opposed to a comparison, a message, or `torch.autocast("cuda")`."""
     if syntax.called_name(node) == "device":
         return not isinstance(document.parent(node), ast.Compare)
     match parent := document.parent(node):
-        case ast.Call():
-            return syntax.called_name(parent) in ("to", "set_default_device", "Generator") or _is_device_argument(
-                document, parent, node
-            )
+        case ast.Call() if syntax.called_name(parent) in ("to", "set_default_device", "Generator"):
+            return True
+        case ast.Call(func=ast.Name(id=callee)):  # train(model, "cuda")
+            return device != "gpu" and callee not in ("print", "autocast", "GradScaler", "getattr", "hasattr")
         case ast.keyword():
             return parent.arg != "device_type" and bool(_ABOUT_DEVICES.search(parent.arg or ""))
         case ast.Assign() | ast.AnnAssign():
@@ -98,16 +132,7 @@ def _is_device_position(document: Document, node: ast.expr) -> bool:
             return any(
                 default is node and _ABOUT_DEVICES.search(name) for name, default in syntax.defaults(function).items()
             )
-    return isinstance(parent, ast.Return)
-
-
-def _is_device_argument(document: Document, call: ast.Call, node: ast.expr) -> bool:
-    """As in `train(model, "cuda")`: a string that is just a device's name, given to a plain function."""
-    return (
-        isinstance(call.func, ast.Name)
-        and call.func.id not in ("print", "autocast", "GradScaler")
-        and node is not call.func
-    )
+    return device != "gpu" and isinstance(parent, ast.Return)
 
 
 def is_guarded(document: Document, node: ast.AST) -> bool:

@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator
-from types import FrameType
 from typing import Any
 
 import torch
@@ -14,6 +13,7 @@ from ..diagnosis import Culprit
 from ..libraries import fastai
 from ..live import devices, read
 from ..live.read import Field
+from ..locate.failure import is_in_package
 from ..locate.holders import roots
 from ..locate.scopes import Site
 from ..source import changes, syntax
@@ -103,7 +103,7 @@ def with_option(inquiry: Inquiry, option: str, value: object, id: str, label: st
 def with_generator(inquiry: Inquiry) -> Remedy | None:
     """For a loader that shuffles while the default device is an accelerator."""
     default = devices.device_named(getattr(torch, "get_default_device", lambda: "cpu")()) or "cpu"
-    if default == "cpu" or not _sampling(inquiry.failure.frames):
+    if default == "cpu" or not any(is_in_package(frame, "torch.utils.data") for frame in inquiry.failure.frames):
         return None
     edit, steps = [], list[Step]()
     for call, _ in calls_with(inquiry, "shuffle"):
@@ -130,10 +130,6 @@ def with_generator(inquiry: Inquiry) -> Remedy | None:
         if edit
         else None
     )
-
-
-def _sampling(frames: list[FrameType]) -> bool:
-    return any(str(frame.f_globals.get("__name__")).startswith("torch.utils.data") for frame in frames)
 
 
 def halve_batches(inquiry: Inquiry, times: int) -> Remedy | None:

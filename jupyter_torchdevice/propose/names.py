@@ -115,15 +115,12 @@ def _unpacked(to: "Relocation", stray: Operand, binding: Binding, pattern: ast.e
 
 
 def _is_already_there(to: "Relocation", value: Operand) -> bool:
-    placed = syntax.called_name(value.node) in syntax.MOVES or (
-        isinstance(value.node, ast.Call) and syntax.keyword(value.node, "device")
-    )
-    follows = (
-        ".device" in value.site.text
-        and syntax.root_name(value.node) == "torch"
-        and "self.device" not in value.site.text
-    )
-    return bool(placed) and not follows and not to.is_astray(to.inquiry.forecast.peek(value.site))
+    """Whether the source already sends it to the device. A device that is borrowed from a tensor does not count."""
+    given = syntax.keyword(value.node, "device") if isinstance(value.node, ast.Call) else None
+    if isinstance(given, ast.Attribute) and is_tensor(to.inquiry.forecast.peek(value.site.at(given.value))):
+        return False
+    is_sent = given is not None or syntax.called_name(value.node) in syntax.MOVES
+    return is_sent and not to.is_astray(to.inquiry.forecast.peek(value.site))
 
 
 def _rebound(
@@ -134,9 +131,8 @@ def _rebound(
     if is_trainable(stray.value) or not (device := to.spell(site)):
         return None
     head, tail = conversion(to.inquiry, site, stray.value, f".to({device})")
-    edit = (changes.insert_after if after else changes.insert_before)(
-        site.document, beside, f"{name} = {head}{name}{tail}"
-    )
+    insert = changes.insert_after if after else changes.insert_before
+    edit = insert(site.document, beside, f"{name} = {head}{name}{tail}")
     reason = reason or "A tensor stays where it was made until .to() makes a copy of it on another device."
     culprit = to.inquiry.row(stray, f"set in {binding.site.where}")
     return Remedy(id, f"Move {{}} to {to.device}", edit, reason=reason, culprits=[culprit])

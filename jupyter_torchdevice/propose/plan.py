@@ -87,6 +87,10 @@ class Finding:
     bystanders: list[Culprit] = field(default_factory=list)
     prelude: list[Step] = field(default_factory=list)  # repairs that every fix on the card begins with
 
+    @classmethod
+    def of(cls, remedy: Remedy, summary: str) -> "Finding":
+        return cls(summary, remedy.reason, remedy.culprits, [remedy])
+
 
 class Inquiry:
     """A failure, seen from one of the places where it may have arisen."""
@@ -101,6 +105,14 @@ class Inquiry:
     @cached_property
     def operation(self) -> Operation | None:
         return self.forecast.operation() if self.site else None
+
+    @property
+    def operands(self) -> tuple[Operand, ...]:
+        return self.operation.operands if self.operation else ()
+
+    @property
+    def operand_rows(self) -> list[Culprit]:
+        return [self.row(one) for one in self.operands if self.placement.leaves(one.value)]
 
     @cached_property
     def dependencies(self) -> Dependencies:

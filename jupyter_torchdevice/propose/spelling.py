@@ -70,8 +70,8 @@ def _is_hard_coded(inquiry: Inquiry, site: Site, device: str) -> bool:
         devices.device_named(value) == device for name, value in values if "dev" in name.lower()
     ):
         return False
-    statements = ((cell, one) for cell in inquiry.trail.cells for one in cell.mentioning(devices.kind_of(device)))
-    named = (name for pair in statements for one in hardware.mentions(*pair) if not one.guarded for name in one.devices)
+    found = (mention for cell in inquiry.trail.cells for mention in hardware.mentions_in(cell))
+    named = (name for mention in found if not mention.guarded for name in mention.devices)
     return device in map(devices.device_named, named)
 
 

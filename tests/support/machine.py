@@ -23,6 +23,8 @@ def setup_code(device=DEVICE):
         "_log.setLevel('DEBUG')",
     ]
     lines += ["_log.addHandler(_logging.FileHandler('failures.log', delay=True))"]
+    if not hasattr(torch.Tensor, "is_cpu"):  # the cases' checks use it, and PyTorch 1.12 lacks it
+        lines += ["torch.Tensor.is_cpu = property(lambda self: self.device.type == 'cpu')"]
     if device != "cpu" and not REAL:
         lines += [f"sys.path.append({str(Path(__file__).parent)!r})", "import host_device"]
         lines += [f"host_device.install({device!r})"]

@@ -5,6 +5,7 @@ from typing import Any
 
 from ...live import devices, read, tensors
 from ...locate import readers
+from ...locate.failure import is_in_package, locals_of
 from ...locate.moves import is_kept_on_cpu
 from ...locate.values import Operand, Operation, is_module
 from ...source import syntax
@@ -13,7 +14,7 @@ from ..conversions import converted
 from ..plan import Inquiry, Remedy, combine
 from ..relocate import Relocation, is_large
 from ..survey import Verdict
-from .operands import is_placed, on_accelerator, written_out
+from .operands import on_accelerator, written_out
 
 
 def mixed_devices(inquiry: Inquiry, operation: Operation) -> Verdict | None:
@@ -84,16 +85,9 @@ def _by_elimination(inquiry: Inquiry, operation: Operation, placed: list[tuple[O
     unknown = [one for one in operation.operands if one.value is read.UNKNOWN]
     known, homes = tuple(one for one, _ in placed), {device for _, found in placed for device in found}
     if homes == {"cpu"}:
-        inside = (
-            device
-            for frame in frames[::-1]
-            for value in frame.f_locals.values()
-            if is_placed(value)
-            for device in inquiry.placement.devices(value)
-        )
-        device = next(filter(devices.is_accelerator, inside), devices.best() if unknown else "cpu")
+        device = inquiry.placement.accelerator_among(locals_of(frames[::-1])) or (devices.best() if unknown else "cpu")
         return (device, (), list(known)) if device != "cpu" else None
-    only_torch = all(frame.f_globals.get("__name__", "").startswith("torch.") for frame in frames)
+    only_torch = all(is_in_package(frame, "torch") for frame in frames)
     return (
         (homes.pop(), known, unknown)
         if homes and len(unknown) == 1 and only_torch and not any(is_module(one.value) for one in known)

@@ -1,13 +1,9 @@
 """Questions that every check asks of an operation's operands."""
 
 from ...live import devices, read
-from ...locate.values import Operand, is_module, is_tensor
+from ...locate.values import Operand
 from ...source import syntax
 from ..plan import Inquiry
-
-
-def is_placed(value: object) -> bool:
-    return is_tensor(value) or is_module(value)
 
 
 def on_accelerator(inquiry: Inquiry, value: object) -> bool:

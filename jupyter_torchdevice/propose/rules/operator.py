@@ -4,6 +4,7 @@ import ast
 import re
 
 from ...live import devices, read
+from ...locate.failure import is_in_package
 from ...locate.values import Operation, is_module
 from ...source import changes, syntax
 from .. import checks, detour
@@ -49,7 +50,7 @@ def _is_one_operation(inquiry: Inquiry, operation: Operation) -> bool:
     if syntax.called_name(operation.site.node) in ("backward", "grad"):
         return False
     frames = inquiry.failure.beneath.get(operation.site, [])
-    only_torch = all(str(frame.f_globals.get("__name__")).startswith(("torch.", "torchvision.")) for frame in frames)
+    only_torch = all(is_in_package(frame, "torch", "torchvision") for frame in frames)
     is_layer = is_module(operation.callee) and not read.is_a(operation.callee, type)
     return (operation.sort in ("compute", "index") and (only_torch or is_layer)) or (only_torch and bool(frames))
 

@@ -27,7 +27,7 @@ def examine(inquiry: Inquiry) -> Finding:
         return _scripted_device(inquiry)
     if (learner := fastai.salvage(inquiry.failure.frames)) is not None:
         return _export(inquiry, learner)
-    operands = inquiry.operation.operands if inquiry.operation else ()
+    operands = inquiry.operands
     strays = [one for one in operands if checks.on_accelerator(inquiry, one.value) or fastai.is_learner(one.value)]
     strays = strays or [one for one in operands[:1] if one.value is read.UNKNOWN]
     culprits = [Culprit(one.site.text, devices.best(), inquiry.row(one).description) for one in strays]
@@ -47,7 +47,7 @@ def if_it_helps(fix: Callable[[Inquiry], Remedy | None]) -> Callable[[Inquiry], 
 
 def _scripted_device(inquiry: Inquiry) -> Finding:
     culprits = []
-    for operand in inquiry.operation.operands if inquiry.operation else ():
+    for operand in inquiry.operands:
         for path, module in tensors.submodules(operand.value) if read.is_a(operand.value, torch.nn.Module) else ():
             for name, value in private.scripted_attributes(module).items():
                 if type(value) is torch.device:
@@ -117,7 +117,7 @@ def _copy_to_cpu(inquiry: Inquiry, stray: Operand) -> Remedy | None:
 
 
 def _label_as_cpu(inquiry: Inquiry) -> Remedy | None:
-    """torch.save copies each storage to the CPU as it writes, so only the label is missing, however deep the tensor is."""
+    """torch.save copies each storage to the CPU as it writes, so all that it lacks is the label."""
     if not (site := inquiry.site):
         return None
     head = (
