@@ -24,7 +24,11 @@ class Lab:
         self.page, self.server = page, server
         self.indicator = page.locator(".torchdevice-label")
         self.popup = page.get_by_role("dialog", name="Device map")
-        self.notebook = page.locator(".jp-NotebookPanel:visible").first
+
+    @property
+    def notebook(self):
+        """The one in use."""
+        return self.page.locator("id=" + self.page.evaluate(f"{PANEL}.id"))
 
     def use_subshells(self, mode):
         self.server.configure({"@jupyterlab/apputils-extension:kernels-settings": {"commsOverSubshells": mode}})

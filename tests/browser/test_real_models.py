@@ -1,5 +1,6 @@
 """Pretrained models from the Hugging Face Hub."""
 
+import json
 import os
 import subprocess
 import sys
@@ -26,10 +27,8 @@ for colour in ("red", "blue"):
         Image.blend(Image.new("RGB", (40, 40), colour), noise, 0.3).save(f"pictures/{colour}/{number}.png")
 dls = ImageDataLoaders.from_folder("pictures", valid_pct=0.2, bs=8, num_workers=0, batch_tfms=aug_transforms())
 learn = vision_learner(dls, "resnet18.a1_in1k", metrics=accuracy)"""
-PREDICT = """\
-from fastai.vision.all import load_learner
-learn = load_learner("pictures/export.pkl")
-print([learn.predict(f"pictures/{colour}/0.png")[0] for colour in ("red", "blue")])"""
+ODDS = '[learn.predict(f"pictures/{colour}/0.png")[2][0].item() for colour in ("red", "blue")]'
+PREDICT = f"from fastai.vision.all import *\nlearn = load_learner('pictures/export.pkl')\nprint({ODDS})"
 
 
 def test_bert_with_its_tokens_left_on_the_cpu(lab):
@@ -47,7 +46,9 @@ def test_bert_with_its_tokens_left_on_the_cpu(lab):
 def test_a_fine_tuned_learner_whose_export_fails(lab):
     pytest.importorskip("fastai")
     pytest.importorskip("timm")
-    lab.open(f"{SETUP}\nhost_device.forget_how_to_save()", PICTURES, 'learn.fine_tune(3)\nlearn.export("export.pkl")')
+    lab.open(
+        f"{SETUP}\nhost_device.forget_how_to_save()", PICTURES, 'learn.fine_tune(3, 0.03)\nlearn.export("export.pkl")'
+    )
     lab.run_all()
     lab.button("re-run from line 2").first.scroll_into_view_if_needed()
     lab.screenshot("export-card")
@@ -60,4 +61,6 @@ def test_a_fine_tuned_learner_whose_export_fails(lab):
     done = subprocess.run(
         [sys.executable, "-c", PREDICT], cwd=lab.server.root, env=no_gpu, capture_output=True, text=True
     )
-    assert "['red', 'blue']" in done.stdout, done.stdout + done.stderr
+    assert done.returncode == 0, done.stderr
+    print(done.stdout.splitlines()[-1])
+    assert json.loads(done.stdout.splitlines()[-1]) == pytest.approx(json.loads(lab.value(ODDS)), abs=1e-3)

@@ -76,12 +76,12 @@ def test_two_views_and_two_notebooks_share_a_kernel(lab):
     lab.page.evaluate(f"{PANEL}.close()")
 
     kernel = {"id": lab.page.evaluate(f"{KERNEL}.id")}
-    lab.open_tab(lab.write(["(stray + x[0, 0, :2]).shape", "model.cpu();"]), kernel=kernel)
+    lab.open_tab(lab.write(["(stray + x[0, 0, :2]).shape", "%torchdevice fix", "model.cpu();"]), kernel=kernel)
     expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
-    lab.run(0)
-    lab.button().click()
-    expect(lab.output(0)).to_contain_text("torch.Size([2])")
-    lab.run(1)
+    lab.run(0, 1)  # ipywidgets shows buttons only in the first notebook on a kernel
+    expect(lab.output(1)).to_contain_text("torch.Size([2])")
+    lab.screenshot("second-notebook")
+    lab.run(2)
     expect(lab.indicator).to_contain_text("cpu · ")
     lab.open_tab(first)
     expect(lab.indicator).to_contain_text("cpu · ")
