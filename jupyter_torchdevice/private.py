@@ -31,6 +31,8 @@ STORAGE_FROM_BYTES = "_load_from_bytes"
 SPARSE_PARTS = ("_indices", "_values")
 # Where IPython's display hook remembers the last three results, in the namespace and on itself.
 RECENT_OUTPUTS = ("_", "__", "___")
+# Where IPython 7 lists its cells, on `linecache`. Without it, no error is traced to a cell there.
+CELL_CACHE = "_ipython_cache"
 
 
 def no_torch_function() -> AbstractContextManager[Any]:

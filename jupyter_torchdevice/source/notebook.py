@@ -8,6 +8,7 @@ from functools import lru_cache
 from itertools import count
 from types import CodeType
 
+from .. import private
 from .document import Document
 from .files import user_file
 
@@ -109,7 +110,8 @@ def is_compiled_from(code: CodeType, document: Document) -> bool:
 def cell_text(code: CodeType) -> str:
     """The transformed text of the cell that `code` is from. IPython caches it with no modification time."""
     entry = linecache.cache.get(code.co_filename, ())
-    return _plain("".join(entry[2])) if len(entry) == 4 and entry[1] is None else ""
+    is_cell = len(entry) == 4 and (entry[1] is None or code.co_filename in getattr(linecache, private.CELL_CACHE, ()))
+    return _plain("".join(entry[2])) if len(entry) == 4 and is_cell else ""
 
 
 @lru_cache(maxsize=64)
