@@ -31,8 +31,6 @@ STORAGE_FROM_BYTES = "_load_from_bytes"
 SPARSE_PARTS = ("_indices", "_values")
 # Where IPython's display hook remembers the last three results, in the namespace and on itself.
 RECENT_OUTPUTS = ("_", "__", "___")
-# Where IPython 7 lists its cells, on `linecache`. Without it, no error is traced to a cell there.
-CELL_CACHE = "_ipython_cache"
 
 
 def no_torch_function() -> AbstractContextManager[Any]:
@@ -58,3 +56,8 @@ def scripted_attributes(module: Any) -> dict[str, Any]:
     concrete, compiled = (vars(module).get(name) for name in ("_concrete_type", "_c"))
     names = concrete.get_attributes() if hasattr(concrete, "get_attributes") else ()
     return {name: compiled.getattr(name) for name in names if compiled is not None}
+
+
+def default_device() -> str:
+    """`torch.get_default_device` fails when that device does not exist. Without this, Undo sets it to the CPU."""
+    return str(getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None) or "cpu")

@@ -4,6 +4,9 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
 
+import torch
+
+from .. import private
 from .places import Place
 from .transaction import Journal, Step
 
@@ -42,3 +45,16 @@ class Convert(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         self.place.set(self.conversion(self.place.get()), journal)
         return ()
+
+
+@dataclass(frozen=True)
+class SetDefaultDevice(Step):
+    """For an edit to the user's own call of `torch.set_default_device`."""
+
+    device: str
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        old = private.default_device()
+        journal.on_rollback(lambda: torch.set_default_device(old))
+        torch.set_default_device(self.device)
+        return [SetDefaultDevice(old)]

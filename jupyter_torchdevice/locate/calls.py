@@ -68,8 +68,7 @@ class Calls(Iteration):
         if not device and (not dtype or any(value is UNKNOWN for value in values)):
             self.observe(Operation(site, (owner, *operands), "move"))
             return UNKNOWN
-        if device:
-            self.observe(Operation(site, (owner, *operands), "move", device=device))
+        self.observe(Operation(site, (owner, *operands), "move", device=device))
         if is_tensor(owner.value):
             known = self.placement.ghost(owner.value)
             return replace(known, device=device or known.device, dtype=dtype or known.dtype)
@@ -86,6 +85,7 @@ class Calls(Iteration):
             self.observe(Operation(site, (owner,), "host"))
             return HOST
         if name in torch_api.DESCRIPTIONS | torch_api.EXTRACTIONS or name == "type":
+            self.observe(Operation(site, (owner, *operands), "other"))
             return UNKNOWN
         if is_module(owner.value):
             return owner.value if name in _CHAINABLE else UNKNOWN

@@ -84,5 +84,8 @@ def holder_of(wanted: object, site: Site) -> Holder | None:
 
 
 def _is_loop_variable(root: Holder) -> bool:
-    loops = (part for part in root.site.document.lineage(root.site.node) if isinstance(part, ast.For))
-    return any(root.variable in syntax.names_in(loop.target) for loop in loops)
+    lineage = list(root.site.document.lineage(root.site.node))
+    loops = [part for part in lineage if isinstance(part, ast.For)]
+    clauses = [clause for part in lineage if isinstance(part, syntax.Comprehension) for clause in part.generators]
+    binders: list[ast.For | ast.comprehension] = [*loops, *clauses]
+    return any(root.variable in syntax.names_in(loop.target) for loop in binders)

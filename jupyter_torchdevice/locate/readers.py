@@ -33,6 +33,8 @@ def can_move(trail: Trail, binding: Binding, name: str, use: Site) -> bool:
     A read that has run is proof that the CPU suited it, so it must be one that cannot tell the difference.
     One that has not run need only be free of NumPy and its like: the forecast will see to the rest.
     """
+    if not binding.scope.function and has_been_called(trail, use):
+        return False
     reads = list(islice(reads_of(trail, binding, name), _MOST_READS))
     for site in reads:
         if site.node is use.node or is_indifferent(trail, site):
@@ -70,9 +72,25 @@ def _has_run(trail: Trail, site: Site, binding: Binding, use: Site) -> bool:
         return syntax.start(site.node) < max(syntax.start(reached), syntax.start(running.node))
     if not function:
         return trail.has_run(site)
-    if binding.scope.function or not (owner := site.document.top_statement_of(site.node)):
+    return binding.scope.function is not None or _is_reached(trail, site.document.top_statement_of(site.node), set())
+
+
+def has_been_called(trail: Trail, site: Site) -> bool:
+    """Whether `site` is in a plain function that has worked for code further up, perhaps with everything on the CPU."""
+    owner = site.document.top_statement_of(site.node)
+    return bool(site.scope.function) and isinstance(owner, ast.FunctionDef) and _is_reached(trail, owner, set())
+
+
+def _is_reached(trail: Trail, definition: ast.stmt, seen: set[ast.stmt]) -> bool:
+    """Whether code that has run names a function or a class, itself or through other functions."""
+    seen.add(definition)
+    name = getattr(definition, "name", "")
+    if any(map(trail.has_run, mentions(trail, name))):
         return True
-    return any(map(trail.has_run, mentions(trail, getattr(owner, "name", ""))))
+    functions = (
+        one for cell in trail.cells for one in cell.mentioning(name) if name and isinstance(one, ast.FunctionDef)
+    )
+    return any(one not in seen and name in syntax.names_in(one) and _is_reached(trail, one, seen) for one in functions)
 
 
 def mentions(trail: Trail, name: str) -> Iterator[Site]:

@@ -1,15 +1,20 @@
 """Call a method such as `.cpu()` on whatever tensors an expression gives."""
 
 import ast
+from itertools import islice
 from typing import Any
 
 from ..live import read
 from ..locate.scopes import Site
-from ..locate.values import Ghost, Many, is_module, is_tensor
+from ..locate.values import Ghost, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from .plan import Inquiry
 from .spelling import module_name
+
+# For the variables of nested comprehensions, outermost first.
+_NAMES = ("item", "part", "t")
+_SAMPLE = 200
 
 
 def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Change]:
@@ -29,7 +34,7 @@ def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Cha
     return changes.surround(site.document, site.node, before, after)
 
 
-def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> tuple[str, str]:
+def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str, depth: int = 0) -> tuple[str, str]:
     """What goes before and after an expression to do so."""
     if type(value) is Ghost or value is read.UNKNOWN or is_tensor(value) or is_module(value):
         return "", suffix
@@ -38,32 +43,29 @@ def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> tuple[s
     if read.backing(value) is None:
         raise CannotEdit("it is neither a tensor nor a plain container")
     is_mapping = read.is_a(read.backing(value), dict)
-    item = _converted_item(inquiry, site, value, "v" if is_mapping else "t", suffix)
+    if depth >= len(_NAMES):
+        raise CannotEdit("the tensors are nested too deeply")
+    holds_tensors = any(is_tensor(part) for _, part in islice(read.entries(value), _SAMPLE))
+    name = ("v" if is_mapping else "t") if holds_tensors and not depth else _NAMES[depth]
+    item = _converted_item(inquiry, site, value, name, suffix, depth)
     if is_mapping:
-        return f"{{k: {item} for k, v in ", ".items()}"
+        return f"{{k: {item} for k, {name} in ", ".items()}"
     if not read.is_a(value, tuple):
-        return f"[{item} for t in ", "]"
+        return f"[{item} for {name} in ", "]"
     if type(value) is tuple:
-        return f"tuple({item} for t in ", ")"
+        return f"tuple({item} for {name} in ", ")"
     if site.scope.real(read.type_name(value)) is type(value):
-        return f"{read.type_name(value)}._make({item} for t in ", ")"
+        return f"{read.type_name(value)}._make({item} for {name} in ", ")"
     raise CannotEdit("the tuple's class has no name here")
 
 
-def _converted_item(inquiry: Inquiry, site: Site, container: Any, name: str, suffix: str) -> str:
-    items = [part for _, (_, part) in zip(range(200), read.entries(container), strict=False)]
+def _converted_item(inquiry: Inquiry, site: Site, container: Any, name: str, suffix: str, depth: int) -> str:
+    items = [part for _, part in islice(read.entries(container), _SAMPLE)]
     if all(map(is_tensor, items)):
         return name + suffix
     nested = [part for part in items if not is_tensor(part) and inquiry.placement.leaves(part)]
-    if nested and len(nested) == len(items) and len({type(part) for part in nested}) == 1:
-        before, after = conversion(
-            inquiry,
-            site,
-            Many(p for part in nested[:8] for _, p in read.entries(part))
-            if type(nested[0]) in (list, Many)
-            else nested[0],
-            suffix,
-        )
+    if nested and len({type(part) for part in items}) == 1:
+        before, after = conversion(inquiry, site, nested[0], suffix, depth + 1)
         return f"{before}{name}{after}"
     if nested:
         raise CannotEdit("the tensors are nested unevenly")

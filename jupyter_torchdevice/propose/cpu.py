@@ -6,9 +6,10 @@ from itertools import pairwise
 
 import torch
 
+from .. import private
 from ..apply.move import Move
 from ..apply.places import Place
-from ..apply.steps import Assign
+from ..apply.steps import Assign, SetDefaultDevice
 from ..apply.transaction import Step
 from ..libraries import fastai
 from ..live import devices, read
@@ -38,6 +39,7 @@ def move_to_cpu(inquiry: Inquiry) -> Remedy | None:
     if any(modules.is_unmovable(namespace.get(name)) for name in names):
         return None
     steps: list[Step] = [Assign(Place(namespace, name), type(namespace[name])("cpu")) for name in variables]
+    steps += [SetDefaultDevice("cpu")] if devices.is_accelerator(private.default_device()) else []
     edit = [change for one in edits.values() for change in one]
     if fastai.is_at_work(inquiry.failure.frames, (namespace.get(name) for name in names)) and (
         switch := _switch(inquiry)

@@ -28,8 +28,10 @@ class Mention:
         return self.document.brief(self.node)
 
     @property
-    def indices(self) -> list[ast.Constant]:
-        """The constants that hold a GPU's number."""
+    def indices(self) -> list[ast.Constant | ast.JoinedStr]:
+        """The parts that hold a GPU's number."""
+        if formatted := [node for node in ast.walk(self.node) if isinstance(node, ast.JoinedStr)]:
+            return [*formatted]
         roots = (
             syntax.arguments(self.node)[:1]
             if self.form == "method" and isinstance(self.node, ast.Call)

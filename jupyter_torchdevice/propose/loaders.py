@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from .. import private
 from ..apply.places import Place
 from ..apply.steps import Assign, Convert
 from ..apply.transaction import Step
@@ -102,7 +103,7 @@ def with_option(inquiry: Inquiry, option: str, value: object, id: str, label: st
 
 def with_generator(inquiry: Inquiry) -> Remedy | None:
     """For a loader that shuffles while the default device is an accelerator."""
-    default = devices.device_named(getattr(torch, "get_default_device", lambda: "cpu")()) or "cpu"
+    default = devices.device_named(private.default_device()) or "cpu"
     if default == "cpu" or not any(is_in_package(frame, "torch.utils.data") for frame in inquiry.failure.frames):
         return None
     edit, steps = [], list[Step]()

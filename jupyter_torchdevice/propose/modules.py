@@ -7,6 +7,7 @@ import torch
 from .. import private
 from ..apply.move import Move
 from ..apply.places import Place
+from ..apply.transaction import Step
 from ..diagnosis import Culprit
 from ..live import read, tensors
 from ..live.census import parts_on
@@ -110,6 +111,8 @@ def _unit(inquiry: Inquiry, holder: Holder, use: Site, device: str, anchors: tup
         if read.is_a(holder.objects[unit], torch.Tensor):
             unit -= 1
         whole = holder.up_to(unit)
+        if remedy := _moved_with_siblings(inquiry, whole, device, anchors):
+            return combine([*remedies, remedy])
         if not (
             remedy := _moved_at_birth(inquiry, whole, use, device, anchors)
             or _moved_before_use(inquiry, whole, device, anchors)
@@ -205,6 +208,30 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
     elif any(moves_in_source(inquiry.trail, holder)):
         reason = "It was last moved to the CPU, and has stayed there."
     return _moving(inquiry, holder, device, changes.insert_before(site.document, site.node, *lines), reason, "")  # type: ignore[arg-type]
+
+
+def _moved_with_siblings(inquiry: Inquiry, holder: Holder, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
+    """One of a plain list or dict of models, none of which has been moved."""
+    group = holder.up_to(len(holder.steps) - 1) if holder.steps else None
+    if not group or type(group.value) not in (list, tuple, dict) or not group.can_be_written:
+        return None
+    members = [group.step_to(key, member) for key, member in read.entries(group.value)]
+    if not all(
+        read.is_a(one.value, torch.nn.Module) and inquiry.placement.devices(one.value) <= {"cpu"} for one in members
+    ):
+        return None
+    site = line_for(inquiry, group)
+    name = "module" if site.scope.real("module") is read.UNKNOWN else "each_module"
+    lines = (
+        f"for {name} in {group.name}{'.values()' if type(group.value) is dict else ''}:",
+        f"    {name}.to({spelling.device_at(inquiry, site, device, anchors, last_resort=True)})",
+    )
+    inquiry.moved += [one.value for one in members]
+    steps: list[Step] = [Move(places, device)] if (places := tuple(filter(None, map(_place, members)))) else []
+    edit = changes.insert_before(site.document, site.statement, *lines)
+    return Remedy(
+        "move-module", f"Move {{}} to {device}", edit, steps, _NEVER_MOVED, [inquiry.culprit(group.name, group.value)]
+    )
 
 
 def line_for(inquiry: Inquiry, holder: Holder) -> Site:

@@ -7,9 +7,10 @@ from collections.abc import Iterator
 
 import torch
 
+from .. import private
 from ..apply.move import Move
 from ..apply.places import Place
-from ..apply.steps import Assign
+from ..apply.steps import Assign, SetDefaultDevice
 from ..diagnosis import Culprit
 from ..live import devices
 from ..live.walk import Sort, Walk
@@ -47,14 +48,18 @@ def port(inquiry: Inquiry) -> Remedy | None:
         for group in groups.values():
             _Port(inquiry, group, remedy).carry_out(everywhere)
     remedy.steps += _forget(inquiry, wanted)
+    if not devices.exists(private.default_device()):
+        remedy.steps.append(SetDefaultDevice(devices.best()))
     remedy.culprits = [_culprit(mention) for mention in missing]
     return remedy if remedy.changes else None
 
 
 def _is_missing(inquiry: Inquiry, mention: Mention) -> bool:
-    if not mention.guarded:
-        return any(device.startswith("gpu") or not devices.exists(device) for device in mention.devices)
-    # The test may be wrong, as `if torch.cuda.is_available:` is. The variable tells.
+    if not mention.guarded and any(
+        device.startswith("gpu") or not devices.exists(device) for device in mention.devices
+    ):
+        return True
+    # The number may be computed, or the test wrong, as `if torch.cuda.is_available:` is. The variable tells.
     chosen = devices.device_named(inquiry.failure.namespace.get(hardware.bound_name(mention) or ""))
     return bool(chosen and not devices.exists(chosen) and chosen.startswith(mention.devices))
 
@@ -78,7 +83,8 @@ def _renumber(inquiry: Inquiry, missing: list[Mention], remedy: Remedy) -> None:
     namespace = inquiry.failure.namespace
     for mention in missing:
         for node in mention.indices:
-            zero = re.sub(r"\d+", "0", mention.document.text_of(node))
+            text = mention.document.text_of(node)
+            zero = re.sub(r"\d+", "0", text) if isinstance(node, ast.Constant) else '"cuda:0"'
             remedy.changes += changes.replace(mention.document, node, zero)
         if (name := hardware.bound_name(mention)) and name in namespace:
             first = "cuda:0" if type(namespace[name]) is str else torch.device("cuda:0")

@@ -142,7 +142,7 @@ class Relocation:
             else:
                 is_local = True
             return self.at_source(base) if is_local and not is_large(base.value) else None
-        remedy = self.at_source(base) if read.length(base.value) <= 16 and isinstance(node.value, ast.Name) else None
+        remedy = self.at_source(base) if read.length(base.value) <= 16 and syntax.is_path(node.value) else None
         return remedy and names.carried(self, remedy, stray)
 
     def _call(self, stray: Operand, call: ast.Call) -> Remedy | None:

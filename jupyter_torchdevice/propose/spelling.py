@@ -53,14 +53,16 @@ def device_at(
     # A module's code should follow its input, so that it works wherever the module is put.
     # TorchScript cannot read a global device.
     scripted = any("script" in ast.unparse(one) for one in getattr(site.scope.function, "decorator_list", ()))
-    for way in ways[::-1] if in_module or scripted else ways:
+    # A function that has served the CPU must go on doing so.
+    shared = readers.has_been_called(inquiry.trail, site)
+    for way in ways[::-1] if in_module or scripted or shared else ways:
         if found := next(way, None):
             return found
     if site.scope.real("default_device") is read.library("fastai.torch_core.default_device") is not read.UNKNOWN:
         on_accelerator = read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is not False
         if on_accelerator and device == devices.best() and inquiry.failure.top and _is_imported_before(inquiry, site):
             return "default_device()"
-    return literal(device) if last_resort or _is_hard_coded(inquiry, site, device) else None
+    return literal(device) if last_resort or (not shared and _is_hard_coded(inquiry, site, device)) else None
 
 
 def _is_hard_coded(inquiry: Inquiry, site: Site, device: str) -> bool:

@@ -46,7 +46,7 @@ def user_file(code: CodeType) -> Document | None:
     """The file that `code` is from, unless it is installed, or has been edited since it was imported."""
     if is_installed(code.co_filename) or not code.co_filename.endswith(".py") or not os.path.isfile(code.co_filename):
         return None
-    if "ipykernel_" in code.co_filename:  # the debugger's copy of a cell
+    if "ipykernel_" in code.co_filename or "ipython-input" in code.co_filename:  # a debugger's copy of a cell
         return None
     try:
         document, compiled = _parse(code.co_filename, Path(code.co_filename).read_bytes())

@@ -8,7 +8,6 @@ from functools import lru_cache
 from itertools import count
 from types import CodeType
 
-from .. import private
 from .document import Document
 from .files import user_file
 
@@ -108,10 +107,9 @@ def is_compiled_from(code: CodeType, document: Document) -> bool:
 
 
 def cell_text(code: CodeType) -> str:
-    """The transformed text of the cell that `code` is from. IPython caches it with no modification time."""
+    """The transformed text of the cell that `code` is from, which IPython keeps in linecache."""
     entry = linecache.cache.get(code.co_filename, ())
-    is_cell = len(entry) == 4 and (entry[1] is None or code.co_filename in getattr(linecache, private.CELL_CACHE, ()))
-    return _plain("".join(entry[2])) if len(entry) == 4 and is_cell else ""
+    return _plain("".join(entry[2])) if len(entry) == 4 else ""
 
 
 @lru_cache(maxsize=64)

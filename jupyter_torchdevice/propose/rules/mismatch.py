@@ -32,7 +32,8 @@ def _in_the_users_code(inquiry: Inquiry) -> Finding | None:
         return None
     remedy = found.remedy
     strays = situated(causes := remedy.culprits if remedy else found.culprits)
-    others = [one for one in found.verdicts[0].bystanders if one.device != causes[0].device]
+    names = {one.name for one in causes}  # a parameter may have the name of another of the caller's variables
+    others = [one for one in found.verdicts[0].bystanders if one.device != causes[0].device and one.name not in names]
     others = [*_model_around(inquiry, others[0].device), *others] if others else []
     summary = f"{strays}, but {situated(others[:1])}." if others else f"{strays}, apart from the rest."
     explanation = remedy.reason if remedy else "No edit is certain to be right here. Move one side with .to()."
