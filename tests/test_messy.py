@@ -178,3 +178,25 @@ def test_a_variable_is_deleted_only_by_a_button_that_names_it(nb):
 def test_the_card_says_why_there_is_no_gpu(nb, variable, reason):
     nb.check(f"import os; os.environ['{variable}'] = ''")
     assert reason in nb.fail("torch.ones(1).cuda()")["explanation"]
+
+
+AS_ON_A_MAC = """
+from torch.utils.data import DataLoader
+start = DataLoader._get_iterator
+def refuse(self):
+    if self.num_workers and not self.dataset.tensors[0].is_cpu:
+        raise RuntimeError("_share_filename_: only available on CPU")
+    return start(self)
+DataLoader._get_iterator = refuse
+"""
+
+
+def test_workers_can_be_kept_by_keeping_the_dataset_on_the_cpu(nb):
+    nb.check(AS_ON_A_MAC)
+    nb.ok("""
+        from torch.utils.data import DataLoader, TensorDataset
+        loader = DataLoader(TensorDataset(torch.ones(4, 3, device=device)), batch_size=2, num_workers=1)
+    """)
+    assert nb.fail("for (x,) in loader:\n    y = x + torch.ones(3, device=device)")["kind"] == "loader"
+    nb.fix("dataset-on-cpu")
+    nb.assert_lasting("assert loader.num_workers == 1 and y.sum() == 12", rig=AS_ON_A_MAC)

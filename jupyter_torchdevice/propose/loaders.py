@@ -7,6 +7,7 @@ from typing import Any
 import torch
 
 from .. import private
+from ..apply.move import Move
 from ..apply.places import Place
 from ..apply.steps import Assign, Convert
 from ..apply.transaction import Step
@@ -167,3 +168,42 @@ def halve_batches(inquiry: Inquiry, times: int) -> Remedy | None:
     label = f"{'Halve' if times == 1 else 'Cut'} the batch size, from {largest} to {max(largest >> times, 1)}"
     note = "A smaller batch changes training: more steps in an epoch, and noisier gradients."
     return Remedy("halve-batch-size", label, edit, list(dict.fromkeys(steps)), button="Use smaller batches", note=note)
+
+
+def dataset_on_cpu(inquiry: Inquiry) -> Remedy | None:
+    """For a loop over a TensorDataset's loader: keep the data on the CPU, and move each batch."""
+    site = inquiry.failure.sites[-1] if inquiry.failure.sites else None
+    looping = (one for one in site.stack() if isinstance(one.statement, ast.For)) if site else iter(())
+    if not (site := next(looping, None)) or not isinstance(loop := site.statement, ast.For):
+        return None
+    dataset = read.attribute(inquiry.forecast.peek(site.at(loop.iter)), "dataset")
+    names = [node.id for node in syntax.items_of(loop.target) if isinstance(node, ast.Name)]
+    statements = inquiry.dependencies.statements
+    makers = [
+        (one.document, node)
+        for one in statements
+        for node in ast.walk(one.node)
+        if syntax.called_name(node) == "TensorDataset"
+    ]
+    loops = [node for one in statements for node in ast.walk(one.node) if isinstance(node, ast.For | ast.comprehension)]
+    # Any other loop over the same data would be left with batches on the CPU.
+    is_only_loop = sum(ast.unparse(loop.iter) in ast.unparse(one.iter) for one in loops) == 1
+    if type(dataset) is not torch.utils.data.TensorDataset or len(makers) != 1 or not is_only_loop:
+        return None
+    (document, maker), columns = makers[0], read.fields(dataset)["tensors"]
+    assert isinstance(maker, ast.Call)
+    if not (len(names) == len(columns) == len(maker.args)) or not (
+        home := inquiry.placement.accelerator_among(columns)
+    ):
+        return None
+    device = spelling.device_at(inquiry, site, home, last_resort=True)
+    edit = [change for node in maker.args for change in changes.append(document, node, ".cpu()")]
+    edit += changes.insert_before(site.document, loop.body[0], *(f"{name} = {name}.to({device})" for name in names))
+    step = Move((Place(dataset, Field("tensors"), "the dataset"),), "cpu")
+    return Remedy(
+        "dataset-on-cpu",
+        "Keep the workers, and move each batch in the loop",
+        edit,
+        [step],
+        button="Keep the data on the CPU",
+    )

@@ -39,7 +39,7 @@ def _path_for(model: Holder) -> Path:
 
 
 def _loading(model: Holder, path: Path) -> str:
-    return f'Writes {path}. Load it with `{model.name}.load_state_dict(torch.load("{path.name}"))`.'
+    return f'Writes `./{path.name}`. Load it with `{model.name}.load_state_dict(torch.load("{path.name}"))`.'
 
 
 def rescue(inquiry: Inquiry) -> Remedy | None:

@@ -10,7 +10,7 @@ from ...diagnosis import Culprit
 from ...live import read, tensors
 from ...locate import readers, torch_api
 from ...locate.holders import holder_of
-from ...locate.values import is_tensor
+from ...locate.values import is_module, is_tensor
 from ...source import changes, syntax
 from .. import checks, cpu
 from ..installed import inside_a_library
@@ -34,7 +34,9 @@ def _in_the_users_code(inquiry: Inquiry) -> Finding | None:
     strays = situated(causes := remedy.culprits if remedy else found.culprits)
     names = {one.name for one in causes}  # a parameter may have the name of another of the caller's variables
     others = [one for one in found.verdicts[0].bystanders if one.device != causes[0].device and one.name not in names]
-    others = [*_model_around(inquiry, others[0].device), *others] if others else []
+    if others and (model := next(_model_around(inquiry, others[0].device), None)):
+        layers = {one.site.text for one in inquiry.operands if is_module(one.value)}
+        others = [model, *(one for one in others if one.name not in layers)]
     summary = f"{strays}, but {situated(others[:1])}." if others else f"{strays}, apart from the rest."
     explanation = remedy.reason if remedy else "No edit is certain to be right here. Move one side with .to()."
     return Finding(summary, explanation, found.culprits, found.remedies, others)
