@@ -105,7 +105,7 @@ def loop(step):
     return f"started = time.monotonic()\nwhile time.monotonic() - started < 2:\n    {step}"
 
 
-TRAIN = loop("net(torch.ones(300, 500)).sum().backward()")
+TRAIN = loop("net(net(torch.ones(300, 500))).sum().backward()")
 
 
 @pytest.mark.parametrize(
@@ -129,9 +129,7 @@ def test_the_cpu_warning_never_nags(kernel, choice, work, warns):
     if "fastai" in choice:
         pytest.importorskip("fastai")
     sign_in(kernel)
-    kernel.run(
-        "%config TorchDevice.cpu_warning_seconds = 0.01\nnet = nn.Sequential(*(nn.Linear(500, 500) for _ in range(4)))\nnet.weight = net[0].weight"
-    )
+    kernel.run("%config TorchDevice.cpu_warning_seconds = 0.01\nnet = nn.Linear(500, 500)")
     assert not kernel.run(choice, "choice").error
     runs = (kernel.run(work, "work") for _ in range(5 if warns else 1))  # the samples may all miss
     assert any(events(run.messages, "warning") for run in runs) == warns

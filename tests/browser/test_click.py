@@ -136,7 +136,7 @@ model(torch.ones(4, 3)).shape"""
 
 
 def test_the_magic_edits_cells_that_ran_before_the_extension_was_loaded(lab):
-    lab.open(SETUP.replace(LOAD, ""), f"{MODEL}\n", CALL, COUNTED, LOAD, "%torchdevice fix", "%torchdevice undo")
+    lab.open(SETUP.replace(LOAD, ""), f"{MODEL}\n", CALL, LOAD, "%torchdevice fix", "%torchdevice undo")
     lab.run(0, 1, 2, 3)
     expect(lab.indicator).to_contain_text(DEVICE)
     lab.run(4)

@@ -62,5 +62,4 @@ def test_a_fine_tuned_learner_whose_export_fails(lab):
         [sys.executable, "-c", PREDICT], cwd=lab.server.root, env=no_gpu, capture_output=True, text=True
     )
     assert done.returncode == 0, done.stderr
-    print(done.stdout.splitlines()[-1])
     assert json.loads(done.stdout.splitlines()[-1]) == pytest.approx(json.loads(lab.value(ODDS)), abs=1e-3)
