@@ -65,7 +65,9 @@ class Lab:
         self.wait_for_kernel()
 
     def wait_for_kernel(self):
-        self.page.wait_for_function(f"window.{KERNEL.replace('.', '?.')}?.status === 'idle'")
+        """By a round trip, since the status comes from broadcasts, which a new connection can miss."""
+        self.page.wait_for_function(f"window.{KERNEL.replace('.', '?.')}?.connectionStatus === 'connected'")
+        self.page.wait_for_function(f"{KERNEL}.requestKernelInfo()")
 
     def command(self, name, **arguments):
         self.page.evaluate("([name, args]) => { jupyterapp.commands.execute(name, args) }", [name, arguments])
