@@ -42,6 +42,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("dtype", rf"{_GPU}(?: Device| framework| backend)? does(?: not|n't) support .*?(?:float|int|complex|double)"),
     ("dtype", rf"(?:float\d+|int64|double) (?:is|are) (?:not|only) supported on (?:the )?(?:{_GPU}|macOS)"),
     ("dtype", r"Required aspect fp64 is not supported"),
+    ("unavailable", rf"'aten::empty(?:\.memory_format|_strided)' with arguments from the '{_GPU}' backend"),
     ("mismatch", rf"'{_CPU_CONVOLUTION}\w*(?:\.\w+)?' (?:with arguments from the '{_GPU}'|is not current)"),
     ("operator", rf"not (?:current(?:ly)? )?(?:implemented|supported) (?:for|on|at|by) (?:the )?{_GPU}\b"),
     ("operator", rf"' with arguments from the '(?:Sparse|Quantized|Nested)?\w{{0,6}}{_GPU}'"),

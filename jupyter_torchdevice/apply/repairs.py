@@ -66,7 +66,7 @@ class Repairs:
         early, late = ([step for step in fix.steps if step.is_final == final] for final in (False, True))
         files = [Rewrite(edit.before.path, edit.before.text, edit.after.text) for edit in fix.edits if edit.before.path]
         patches = [Patch(edit.before, edit.after, self.namespace) for edit in fix.edits]
-        undo_steps = _transact([*early, *patches, *files, *late])
+        undo_steps = transact_or_refuse([*early, *patches, *files, *late])
         self._rewrite(fix.edits)
         cell = next((edit.after for edit in fix.edits if edit.before is diagnosis.cell), diagnosis.cell)
         repair = Repair(fix, cell, undo_steps)
@@ -85,7 +85,7 @@ class Repairs:
 
     def undo(self, repair: Repair) -> None:
         self.check_undo(repair)
-        _transact(repair.undo_steps)
+        transact_or_refuse(repair.undo_steps)
         self._rewrite(repair.undo_edits)
         self.made.pop()
         self.withdraw("A fix has been undone since this card was made. Run the cell again for a new one.")
@@ -96,7 +96,7 @@ class Repairs:
                 self.notebook.rewrite(edit.before, edit.after.text)
 
 
-def _transact(steps: list[Step]) -> list[Step]:
+def transact_or_refuse(steps: list[Step]) -> list[Step]:
     try:
         return transact(steps)
     except Refusal:

@@ -7,7 +7,7 @@ from typing import Any
 from .. import namespace
 from ..apply.move import Move
 from ..apply.places import Place
-from ..apply.repairs import _transact
+from ..apply.repairs import transact_or_refuse
 from ..apply.steps import Assign
 from ..apply.transaction import Journal, Step
 from ..libraries import fastai
@@ -19,13 +19,13 @@ def switch_default_device(shell: Any, cpu: bool) -> None:
     followers = {name: one for name, one in namespace.variables(shell).items() if fastai.follows_default_device(one)}
     setting = Assign(fastai.default_device_setting(), False if cpu else None)
     if cpu:
-        _transact([setting, Move(tuple(Place(shell.user_ns, name) for name in followers), "cpu", deep=True)])
+        transact_or_refuse([setting, Move(tuple(Place(shell.user_ns, name) for name in followers), "cpu", deep=True)])
         return
     # A deep move would also take what belongs on the CPU, such as the data set and the recorded losses.
     learners = [one for one in followers.values() if fastai.is_learner(one)]
     loaders = [read.attribute(one, "dls") if fastai.is_learner(one) else one for one in followers.values()]
     models = Move(tuple(Place(one, Field("model")) for one in learners), devices.best())
-    _transact([setting, models, *(_Redirect(one, devices.best()) for one in loaders)])
+    transact_or_refuse([setting, models, *(_Redirect(one, devices.best()) for one in loaders)])
 
 
 @dataclass(frozen=True)

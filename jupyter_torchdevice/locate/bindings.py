@@ -48,7 +48,7 @@ def binding_of(scope: Scope, target: ast.expr) -> Binding:
     value, patterns = binder.value, lineage[: lineage.index(binder)][::-1]
     for outer, inner in pairwise(patterns):
         names, values = syntax.items_of(outer), syntax.items_of(value)
-        if len(names) != len(values):
+        if not names or len(names) != len(values):
             return Binding(scope, target, binder)
         value = next(given for name, given in zip(names, values, strict=True) if name is inner)
     return Binding(scope, target, binder, value)

@@ -41,6 +41,8 @@ def unsuited(device, code):
         return "it needs a second GPU"
     if REAL == "mps" and device == "cpu":
         return "a Mac cannot hide its accelerator"
+    if "set_default_device" in code and not hasattr(torch, "set_default_device"):
+        return "it needs PyTorch 2"
     missing = [
         name
         for name in ("fastai", "accelerate", "timm", "lovely_tensors", "rich")

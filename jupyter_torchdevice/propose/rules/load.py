@@ -32,7 +32,7 @@ def examine(inquiry: Inquiry) -> Finding:
         finding.remedies.append(port)
     elif edit := _on_cpu(inquiry, site, site.node):
         finding.remedies.append(
-            Remedy("map-location", "Load the file onto the CPU", edit + _other_loads(inquiry, site))
+            Remedy("map-location", "Load the file onto a device that is here", edit + _other_loads(inquiry, site))
         )
     return finding
 
@@ -62,6 +62,15 @@ def _callee(inquiry: Inquiry, site: Site) -> object:
     return inquiry.forecast.peek(site.at(site.node.func))
 
 
+def _destination(inquiry: Inquiry, site: Site) -> str:
+    """A whole model that the cell goes on to call belongs on the user's device. Anything else is safest on the CPU."""
+    names = syntax.stored_names(ast.walk(site.statement))
+    is_called = any(syntax.called_name(node) in names for node in site.document.nodes_mentioning(*names))
+    device = devices.device_named(site.scope.real("device"))
+    has_device = device and devices.exists(device) and spelling.is_bound_before(inquiry, "device", site)
+    return "device" if is_called and has_device else '"cpu"'
+
+
 def _on_cpu(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
     document, frames = site.document, inquiry.failure.beneath[site]
     code = frames[0].f_code if frames else None
@@ -72,7 +81,7 @@ def _on_cpu(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
         )
         if given := syntax.argument(call, position, "map_location"):
             return changes.replace(document, given, '"cpu"')
-        return changes.set_keyword(document, call, "map_location", '"cpu"')
+        return changes.set_keyword(document, call, "map_location", _destination(inquiry, site))
     if code and code.co_name == "load_learner":
         given = syntax.argument(call, 1, "cpu")
         return changes.replace(document, given, "True") if given else []
