@@ -39,7 +39,7 @@ def peak_bytes(action):
 
 def memlab():
     with contextlib.redirect_stdout(io.StringIO()):
-        MemReporter().report()
+        MemReporter().report(device=torch.device("cpu"))  # it takes any other device for CUDA
 
 populate(1)
 small = torch.nn.Sequential(torch.nn.Linear(8, 8), torch.nn.ReLU(), torch.nn.Linear(8, 1))

@@ -82,8 +82,9 @@ def test_a_double_click_writes_one_file(kernel):
 def test_errors_leak_no_widgets_and_unloading_leaves_none(kernel):
     sign_in(kernel)
     counts = []
-    for _ in range(2):
-        for _ in range(10):
+    kernel.run("%xmode Minimal")
+    for errors in (10, 490):
+        for _ in range(errors):
             kernel.run(FAIL, "fail")
         counts.append(kernel.value(COMMS))
     assert counts[0] == counts[1]

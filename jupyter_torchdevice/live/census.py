@@ -1,6 +1,6 @@
 """Draw up the device map: which name holds how many bytes, and where."""
 
-from collections import Counter, deque
+from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any
 
@@ -77,17 +77,15 @@ class _Count:
     def _row(self, name: str, obj: Any, role: str) -> Row:
         if first := self._rows.get(id(obj)):
             return Row(name, first.description, role, dict.fromkeys(first.bytes, 0), shares=first.name)
-        sizes: dict[torch.device, int] = {}
+        sizes: defaultdict[torch.device, int] = defaultdict(int)
         shares = None
-        for tensor in self._tensors(obj):
-            device = _device(tensor)
-            sizes.setdefault(device, 0)
-            for address, size in tensors.storages(tensor):
-                if (owner := self._owners.get((device, address))) is None:
-                    self._owners[device, address] = name
-                    sizes[device] += size if address else 0  # a meta tensor has a size, and no memory
-                elif owner != name and address:
-                    shares = shares or owner
+        for device, address, size in tensors.blocks(self._tensors(obj)):
+            if (owner := self._owners.get(key := (device, address))) is None:
+                self._owners[key] = name
+                sizes[device] += size if address else 0  # a meta tensor has a size, and no memory
+            elif owner != name:
+                shares = shares or (owner if address else None)
+                sizes[device] += 0
         held = {str(device): size for device, size in sizes.items()}
         if role == "loader" and (target := devices.device_named(read.attribute(obj, "device"))):
             held.setdefault(target, 0)
@@ -96,14 +94,12 @@ class _Count:
         row = self._rows[id(obj)] = Row(name, tensors.describe(obj), role, held, shares, homes)
         return row
 
-    def _tensors(self, obj: object) -> Iterator[torch.Tensor]:
-        for tensor in self.walk.tensors(obj):
-            if type(tensor) is not torch.Tensor and (inner := _wrapped(tensor)):
-                yield from inner
-            else:
-                yield tensor
-            if _is_leaf(tensor) and (gradient := _gradient(tensor)) is not None:
-                yield gradient
+    def _tensors(self, obj: object) -> list[torch.Tensor]:
+        found = self.walk.tensors(obj)
+        gradients = [one for one in map(_gradient, filter(_is_leaf, found)) if one is not None]
+        return [
+            inner for one in found for inner in (type(one) is not torch.Tensor and _wrapped(one)) or (one,)
+        ] + gradients
 
 
 _device, _is_leaf, _gradient = (getattr(private.tensor_base(), name).__get__ for name in ("device", "is_leaf", "grad"))

@@ -1,6 +1,7 @@
 """Facts about tensors and modules. None of them copies a tensor or waits for a device."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from itertools import islice
 from typing import Any
 
@@ -58,6 +59,19 @@ def storages(tensor: torch.Tensor) -> list[tuple[int, int]]:
         layout = str(fact(tensor, "layout")).removeprefix("torch.")
         parts = [getattr(_BASE, name)(tensor) for name in _SPARSE_PARTS.get(layout, ()) if hasattr(_BASE, name)]
         return [block for part in parts for block in storages(part)]
+
+
+def blocks(many: list[torch.Tensor]) -> Iterable[tuple[torch.device, int, int]]:
+    """`storages` for many tensors, each block with its device. It is faster where all have a plain storage."""
+    homes = list(map(_BASE.device.__get__, many))
+    if _untyped_storage:
+        with suppress(RuntimeError):
+            plain = list(map(_untyped_storage, many))
+            addresses, sizes = (
+                list(map(ask, plain)) for ask in (torch.UntypedStorage.data_ptr, torch.UntypedStorage.nbytes)
+            )
+            return zip(homes, addresses, sizes, strict=True)
+    return ((home, *block) for home, one in zip(homes, many, strict=True) for block in storages(one) or [(0, 0)])
 
 
 _untyped_storage = getattr(_BASE, "untyped_storage", None)

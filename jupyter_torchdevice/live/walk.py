@@ -79,21 +79,28 @@ class Walk:
         )
         return all(self.sort(part) is Sort.CLOSED for row in rows for part in row)
 
-    def reach(self, root: object, seen: set[int]) -> Iterator[tuple[Any, Sort]]:
-        """`root` and all that it leads to, nearest first, except what is in `seen`."""
-        pending = deque([root])
-        seen.add(id(root))
+    def tensors(self, root: object) -> list[torch.Tensor]:
+        """The tensors that `root` leads to, nearest first. One may come twice."""
+        found: list[torch.Tensor] = []
+        pending: deque[Any] = deque([root])
+        seen = {id(root)}
         while pending:
-            obj = pending.popleft()
-            yield obj, (sort := self.sort(obj))
-            if sort is not Sort.TENSOR:
+            if self.sort(obj := pending.popleft()) is Sort.TENSOR:
+                found.append(obj)
+            elif self._is_all_tensors(obj):
+                self.budget -= len(obj)
+                found += obj
+            else:
                 for _, child in self.children(obj):
                     if id(child) not in seen:
                         seen.add(id(child))
                         pending.append(child)
+        return found
 
-    def tensors(self, root: object) -> Iterator[torch.Tensor]:
-        return (obj for obj, sort in self.reach(root, set()) if sort is Sort.TENSOR)
+    def _is_all_tensors(self, obj: Any) -> bool:
+        """The commonest long container, which can be taken in one go."""
+        fits = type(obj) is list and 0 < len(obj) <= self.budget
+        return fits and all(type(item) is torch.Tensor for item in obj)
 
 
 def _sort_of(obj: object) -> Sort:
