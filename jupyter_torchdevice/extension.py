@@ -107,6 +107,8 @@ class TorchDevice(Configurable):
 
     def _after_cell(self, result: Any) -> None:
         with boundary("looking at a cell's result"):
+            if result is None:  # ipykernel's run of a cell that awaits was itself cut short
+                self._runs.clear()
             if result is None or not result.info.raw_cell.strip() or not self._runs:
                 return  # no `pre_run_cell` went before it
             run = self._runs.pop()
