@@ -51,8 +51,8 @@ def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
 def _gives_several(operation: Operation, call: ast.Call) -> str | None:
     """The operator's name, if it returns a tuple."""
     name = syntax.called_name(call)
-    if type(operation.callee) is BuiltinFunctionType and not syntax.receiver(call):
-        name = operation.callee.__name__  # it may have been imported under another
+    if type(operation.callee) is BuiltinFunctionType:
+        name = operation.callee.__name__  # `linalg_qr` for `torch.linalg.qr`
     if name in _PAIR_WITH_DIM:
         others = operation.operands[1:2]
         several = bool(syntax.keyword(call, "dim") or (others and not is_tensor(others[0].value)))
