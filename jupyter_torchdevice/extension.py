@@ -30,6 +30,12 @@ class _Run:
     repair: Repair | None = None
     started: float = field(default_factory=time.monotonic)
     error: BaseException | None = None  # one that `%%capture` has swallowed
+    error_before: int = field(default_factory=lambda: id(getattr(sys, "last_value", None)))
+
+    def error_under_time(self, text: str) -> BaseException | None:
+        """On IPython 7, `%%time` shows an error and lets the cell pass."""
+        last = getattr(sys, "last_value", None)
+        return last if id(last) != self.error_before and text.lstrip().startswith("%%time") else None
 
 
 class TorchDevice(Configurable):
@@ -113,6 +119,7 @@ class TorchDevice(Configurable):
                 return  # no `pre_run_cell` went before it
             run = self._runs.pop()
             error = result.error_before_exec or result.error_in_exec or run.error
+            error = error or run.error_under_time(result.info.raw_cell)
             if run.repair:
                 self.reruns.end()
                 self.frontend.show_repair(run.repair)
