@@ -89,17 +89,13 @@ class TorchDevice(Configurable):
         with boundary("noting a cell"):
             text = info.raw_cell
             repair = self.reruns.begin(text)
+            number = self.shell.execution_count - self._counted_already(info)
             if repair and repair.cell:
-                number = (
-                    self.shell.execution_count - self._counted_already(info)
-                    if info.store_history
-                    else repair.cell.count
-                )
+                number = number if info.store_history else repair.cell.count
                 run = _Run(self.notebook.record(text, repair.cell.cell_id, number), repair)
             elif self._runs or (text.lstrip().startswith("%torchdevice") and "\n" not in text.strip()):
                 run = _Run(None)
             else:
-                number = self.shell.execution_count - self._counted_already(info)
                 run = _Run(self.notebook.record(text, getattr(info, "cell_id", None), number))
             self._runs.append(run)
             self.frontend.cell_started()

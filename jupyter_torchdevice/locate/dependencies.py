@@ -22,9 +22,7 @@ class Statement:
     def reads(self) -> set[str]:
         own = {one.arg for one in ast.walk(self.node) if isinstance(one, ast.arg)}
         if isinstance(self.node, syntax.Function | ast.ClassDef):
-            own |= {
-                one.id for one in ast.walk(self.node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Store)
-            }
+            own |= syntax.stored_names(ast.walk(self.node))
         loads = {one.id for one in ast.walk(self.node) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Load)}
         return loads - own | {name for name in own & loads if "device" in name.lower()}
 

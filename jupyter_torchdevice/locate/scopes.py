@@ -26,14 +26,9 @@ class Scope:
 
     def __post_init__(self) -> None:
         if self.function and not isinstance(self.function, ast.Lambda):
-            stored = {
-                n.id
-                for n in syntax.own_nodes(self.function.body)
-                if isinstance(n, ast.Name) and isinstance(n.ctx, ast.Store)
-            }
-            shared = {
-                name for n in syntax.own_nodes(self.function.body) if isinstance(n, ast.Global) for name in n.names
-            }
+            nodes = list(syntax.own_nodes(self.function.body))
+            stored = syntax.stored_names(nodes)
+            shared = {name for node in nodes if isinstance(node, ast.Global) for name in node.names}
             self.variables = dict.fromkeys(stored - shared, UNKNOWN) | self.variables
 
     def real(self, name: str) -> Any:

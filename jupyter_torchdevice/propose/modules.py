@@ -9,6 +9,7 @@ from ..apply.move import Move
 from ..apply.places import Place
 from ..apply.transaction import Step
 from ..diagnosis import Culprit
+from ..libraries import fastai
 from ..live import read, tensors
 from ..live.census import parts_on
 from ..live.read import Field
@@ -203,7 +204,7 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
                 lines.append(f"{name}.load_state_dict({name}.state_dict())")
                 inquiry.moved += own
     reason = _NEVER_MOVED
-    if read.is_from(holder.objects[0], "fastai.learner.Learner"):
+    if fastai.is_learner(holder.objects[0]):
         reason = "fastai moves a Learner's model to the device only when a fit or a prediction starts."
     elif any(moves_in_source(inquiry.trail, holder)):
         reason = "It was last moved to the CPU, and has stayed there."

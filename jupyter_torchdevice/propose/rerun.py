@@ -144,13 +144,7 @@ def _bound_names(statements: Iterable[ast.stmt]) -> set[str]:
         for node in syntax.own_nodes(statements)
         if isinstance(node, ast.Assign | ast.For)
     )
-    return {
-        name.id
-        for group in targets
-        for target in group
-        for name in ast.walk(target)
-        if isinstance(name, ast.Name) and isinstance(name.ctx, ast.Store)
-    }
+    return syntax.stored_names(node for group in targets for target in group for node in ast.walk(target))
 
 
 def _changed_names(nodes: Iterable[ast.AST]) -> set[str]:
