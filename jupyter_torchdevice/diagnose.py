@@ -4,6 +4,7 @@ import ast
 import traceback
 from collections import Counter, defaultdict
 from collections.abc import Iterator
+from contextlib import suppress
 from typing import Any
 
 from . import namespace
@@ -73,7 +74,7 @@ def _remedies(finding: Finding, inquiry: Inquiry) -> Iterator[Remedy]:
     yield from finding.remedies
     taken = {remedy.id for remedy in finding.remedies}
     for fallback in RULES[inquiry.failure.kind].fallbacks:
-        with boundary(f"proposing {fallback.__name__}"):
+        with boundary(f"proposing {fallback.__name__}"), suppress(CannotEdit):
             if (remedy := fallback(inquiry)) and remedy.id not in taken:
                 yield remedy
 

@@ -12,7 +12,7 @@ from ..source.document import Document
 
 
 def has_chosen_cpu(cells: Iterable[Document], variables: Mapping[str, object]) -> bool:
-    if read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is False:
+    if fastai.uses_the_cpu():
         return True
     ran = (cell for cell in cells if cell.turn is not None)
     return any(_chooses_cpu(node, variables) for cell in ran for node in _unconditional(cell))

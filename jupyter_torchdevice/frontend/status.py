@@ -95,4 +95,4 @@ def _is_fastai_on_cpu() -> bool | None:
     from ..libraries import fastai
     from ..live import devices
 
-    return None if devices.best() == "cpu" else fastai.default_device_setting().get() is False
+    return None if devices.best() == "cpu" else fastai.uses_the_cpu()

@@ -37,8 +37,13 @@ def default_device_setting() -> Place:
     return Place(read.library("fastai.torch_core.defaults"), Field("use_cuda"), "default_device")
 
 
+def uses_the_cpu() -> bool:
+    """Whether `default_device(False)` is in force."""
+    return read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is False
+
+
 def is_left_behind(value: object) -> bool:
-    if not is_learner(value) or default_device_setting().get() is not False:
+    if not is_learner(value) or not uses_the_cpu():
         return False
     return devices.is_accelerator(devices.device_named(read.attribute(read.attribute(value, "dls"), "device")) or "cpu")
 

@@ -32,6 +32,11 @@ def device_named(value: object) -> str | None:
     return f"{name}:{torch.cuda.current_device() if name == 'cuda' and _started('cuda') else 0}"
 
 
+def device_variable(name: str, value: object) -> str | None:
+    """The device that a variable holds. A string such as "cuda" may be there for another purpose."""
+    return device_named(value) if type(value) is torch.device or "dev" in name.lower() else None
+
+
 def count(kind: str) -> int:
     if kind == "mps":
         return int(hasattr(torch.backends, "mps") and torch.backends.mps.is_available())

@@ -95,6 +95,10 @@ class Trail:
             return [scope.document]
         return self.cells
 
+    def up_to(self, cell: Document) -> list[Document]:
+        """The cells from the top down to this one."""
+        return self.cells[: self.cells.index(cell) + 1] if cell in self.cells else []
+
     def has_run(self, site: Site) -> bool:
         """Whether top-level code at `site` comes before `now`."""
         if site.document is self.failure.cell and self.now:

@@ -39,6 +39,11 @@ class Scope:
         return UNKNOWN
 
     @property
+    def name(self) -> str:
+        """The function's name; empty for a cell or a lambda."""
+        return getattr(self.function, "name", "")
+
+    @property
     def self_name(self) -> str | None:
         """The first parameter, if this is a method, or is patched into a class as one."""
         if not self.function or not (names := syntax.parameters(self.function)):
@@ -66,6 +71,10 @@ class Site:
     @property
     def statement(self) -> ast.stmt:
         return self.document.statement_of(self.node)
+
+    @property
+    def call(self) -> ast.Call | None:
+        return self.node if isinstance(self.node, ast.Call) else None
 
     @property
     def parent(self) -> ast.AST | None:

@@ -9,7 +9,7 @@ from ..live import devices, read
 from ..locate.values import Operation, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import Change
-from . import checks, spelling
+from . import checks, destination, spelling
 from .conversions import converted
 from .plan import Inquiry
 
@@ -35,7 +35,7 @@ def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
         target = written.site.text + (".data" if read.is_a(written.value, torch.nn.Parameter) else "")
         return edit + changes.surround(site.document, node, f"{target}.copy_(", ")")
     home = next(filter(devices.is_accelerator, inquiry.placement.devices(away[0].value)))
-    back = f".to({spelling.device_at(inquiry, site, home, tuple(away), last_resort=True)})"
+    back = f".to({destination.device_or_literal(inquiry, site, home, tuple(away))})"
     if not isinstance(node, ast.Call) or not (several := _gives_several(operation, node)):
         return edit + changes.append(site.document, node, back)
     parent = site.parent

@@ -16,7 +16,7 @@ from ..locate.holders import holder_of
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_trainable
 from ..source import changes, syntax
-from . import checks, modules, spelling
+from . import checks, destination, modules, spelling
 from .plan import Finding, Inquiry, Remedy, situated
 
 
@@ -59,7 +59,7 @@ def _attribute(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> R
     if not strays or not (holder := holder_of(owner, site)) or not holder.can_be_written:
         return None
     line = modules.line_for(inquiry, holder)
-    spelled = spelling.device_at(inquiry, line, device, last_resort=True)
+    spelled = destination.device_or_literal(inquiry, line, device)
     moves = (f"{holder.name}.{name} = {holder.name}.{name}.to({spelled})" for name in strays)
     return Remedy(
         "move-attribute",
@@ -79,7 +79,7 @@ def _factory(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Rem
     if not (can_set_default and is_simple and has_input and (factory := _factory_in(frame))):
         return None
     context, edit = spelling.qualified(site, "torch.device")
-    spelled = spelling.device_at(inquiry, site, device, inquiry.operands, last_resort=True)
+    spelled = destination.device_or_literal(inquiry, site, device, inquiry.operands)
     edit += changes.put_under(site.document, site.statement, f"with {context}({spelled}):")
     strays = {name: value for name, value in frame.f_locals.items() if _is_on_cpu(inquiry, value, torch.Tensor)}
     named = strays or {ast.unparse(factory): read.UNKNOWN}

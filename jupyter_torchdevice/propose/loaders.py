@@ -20,7 +20,7 @@ from ..locate.holders import roots
 from ..locate.scopes import Site
 from ..source import changes, syntax
 from ..source.document import Document
-from . import spelling
+from . import destination, spelling
 from .plan import Inquiry, Remedy
 
 
@@ -113,7 +113,8 @@ def with_generator(inquiry: Inquiry) -> Remedy | None:
         if not syntax.keyword(call.node, "generator"):
             maker, needed = spelling.qualified(call, "torch.Generator")
             device = (
-                spelling.device_at(inquiry, call, default) or f"{maker.removesuffix('Generator')}get_default_device()"
+                destination.device_at(inquiry, call, default)
+                or f"{maker.removesuffix('Generator')}get_default_device()"
             )
             edit += needed + changes.set_keyword(call.document, call.node, "generator", f"{maker}(device={device})")
             for loader in _made_by(inquiry, call):
@@ -196,7 +197,7 @@ def dataset_on_cpu(inquiry: Inquiry) -> Remedy | None:
         home := inquiry.placement.accelerator_among(columns)
     ):
         return None
-    device = spelling.device_at(inquiry, site, home, last_resort=True)
+    device = destination.device_or_literal(inquiry, site, home)
     edit = [change for node in maker.args for change in changes.append(document, node, ".cpu()")]
     edit += changes.insert_before(site.document, loop.body[0], *(f"{name} = {name}.to({device})" for name in names))
     step = Move((Place(dataset, Field("tensors"), "the dataset"),), "cpu")

@@ -19,7 +19,7 @@ from ..locate.moves import bindings_of, is_moved_in_source, moves_in_source
 from ..locate.scopes import Site
 from ..locate.values import Operand
 from ..source import changes
-from . import spelling
+from . import destination
 from .plan import Inquiry, Remedy, combine
 from .registering import register
 
@@ -78,7 +78,9 @@ def _not_yet_made(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[
         site = found[0].site.at(found[0].value)
     if not isinstance(site.node, ast.Call):
         return None
-    edit = changes.append(site.document, site.node, f".to({spelling.device_at(inquiry, site, device, anchors, True)})")
+    edit = changes.append(
+        site.document, site.node, f".to({destination.device_or_literal(inquiry, site, device, anchors)})"
+    )
     inquiry.moved.append(stray.value)
     return Remedy("move-module", f"Move {{}} to {device}", edit, reason=_NEVER_MOVED, culprits=[inquiry.row(stray)])
 
@@ -162,7 +164,7 @@ def _moved_at_birth(
             return None
     if holder.steps and not in_init and _has_been_used(holder):
         return None
-    if not (spelled := spelling.device_at(inquiry, site, device)):
+    if not (spelled := destination.device_at(inquiry, site, device)):
         return None
     after_move = holder.steps and read.is_a(holder.objects[-2], torch.nn.Module) and not in_init
     reason = (
@@ -195,7 +197,7 @@ def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tu
     if not holder.can_be_written:
         return None
     site = line_for(inquiry, holder)
-    lines = [f"{holder.name}.to({spelling.device_at(inquiry, site, device, anchors, last_resort=True)})"]
+    lines = [f"{holder.name}.to({destination.device_or_literal(inquiry, site, device, anchors)})"]
     weights = {id(weight) for _, weight in tensors.weights(holder.value)}
     for name, value in site.scope.namespace.items():
         if read.is_a(value, torch.optim.Optimizer) and name[0] != "_":
@@ -225,7 +227,7 @@ def _moved_with_siblings(inquiry: Inquiry, holder: Holder, device: str, anchors:
     name = "module" if site.scope.real("module") is read.UNKNOWN else "each_module"
     lines = (
         f"for {name} in {group.name}{'.values()' if type(group.value) is dict else ''}:",
-        f"    {name}.to({spelling.device_at(inquiry, site, device, anchors, last_resort=True)})",
+        f"    {name}.to({destination.device_or_literal(inquiry, site, device, anchors)})",
     )
     inquiry.moved += [one.value for one in members]
     steps: list[Step] = [Move(places, device)] if (places := tuple(filter(None, map(_place, members)))) else []

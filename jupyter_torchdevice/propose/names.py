@@ -11,8 +11,9 @@ import torch
 from ..apply.move import Move
 from ..apply.places import Place
 from ..live import read
-from ..locate import readers
+from ..locate import readers, uses
 from ..locate.bindings import Binding, bindings_in
+from ..locate.reads import attribute_reads, calls_of
 from ..locate.values import Operand, is_module, is_tensor, is_trainable
 from ..source import changes, syntax
 from . import registering
@@ -160,7 +161,7 @@ def _on_entry(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | No
         return None
     first = function.body[min(ast.get_docstring(function) is not None, len(function.body) - 1)]
     moves = any(syntax.called_name(node) in ("to", "cuda") for node in ast.walk(function))
-    calls = list(readers.calls_of(trail, function.name, stray.site))
+    calls = list(calls_of(trail, function.name, stray.site))
     more_to_come = len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)
     suits = (moves or more_to_come) and first.lineno > function.lineno
     return _rebound(to, stray, binding, first, "move-at-source") if suits else None
@@ -189,8 +190,8 @@ def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy |
     if read.attribute(owner.value, node.attr) is not stray.value or read.is_a(owner.value, ModuleType):
         return None
     found = [one for one in trail.attribute_bindings(owner.value, node.attr) if not isinstance(one.value, ast.Constant)]
-    reads = [one for one in readers.attribute_reads(trail, node.attr, stray.site) if one.node is not node]
-    if not found or any(readers.needs_host(trail, one) for one in reads):
+    reads = [one for one in attribute_reads(trail, node.attr, stray.site) if one.node is not node]
+    if not found or any(uses.needs_host(trail, one) for one in reads):
         return None
     remedy = _discarded_move(to, stray, found[0])
     if not remedy and read.is_a(owner.value, torch.nn.Module):
@@ -199,7 +200,7 @@ def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy |
             return remedy
     if not remedy:
         alongside = [one for one in reads if any(one.scope.function is b.scope.function for b in found)]
-        if all(readers.is_indifferent(trail, one) for one in alongside):
+        if all(uses.is_indifferent(trail, one) for one in alongside):
             remedy = all_of(_binding(replace(to, anchors=()), stray, one) if one.value else None for one in found)
     if not remedy:
         return None

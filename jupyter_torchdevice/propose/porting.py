@@ -17,7 +17,7 @@ from ..live.walk import Sort, Walk
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.document import Document
-from . import hardware, spelling
+from . import hardware, neighbours, spelling
 from .hardware import Mention
 from .plan import Inquiry, Remedy
 
@@ -140,7 +140,7 @@ class _Port:
         first_use = self.inquiry.trail.site(uses[0].document, uses[0].node)
         for name in ("device", "DEVICE", "dev"):  # it may be set in some other way, such as by a function
             device = devices.device_named(self.namespace.get(name))
-            if device and devices.exists(device) and spelling.is_bound_before(self.inquiry, name, first_use):
+            if device and devices.exists(device) and neighbours.is_bound_before(self.inquiry, name, first_use):
                 candidates.append(name)
         return next((name for name in candidates if name and name not in _local_names(uses)), None)
 

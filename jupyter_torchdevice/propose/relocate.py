@@ -14,8 +14,9 @@ from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import CannotEdit
-from . import modules, names, spelling
+from . import modules, names
 from .conversions import converted
+from .destination import device_at, device_or_literal
 from .plan import Inquiry, Remedy, all_of
 
 _DEEPEST = 8
@@ -45,8 +46,11 @@ class Relocation:
     def is_astray(self, value: object) -> bool:
         return bool(self.inquiry.placement.devices(value) - {self.device})
 
-    def spell(self, site: Site, last_resort: bool = False) -> str | None:
-        return spelling.device_at(self.inquiry, site, self.device, self.anchors, last_resort)
+    def spell(self, site: Site) -> str | None:
+        return device_at(self.inquiry, site, self.device, self.anchors)
+
+    def spell_anyhow(self, site: Site) -> str:
+        return device_or_literal(self.inquiry, site, self.device, self.anchors)
 
     def _is_too_precise(self, value: object) -> bool:
         placement = self.inquiry.placement
@@ -57,13 +61,13 @@ class Relocation:
     # ---- Where it is used
 
     def at_use(self, stray: Operand) -> Remedy | None:
-        device = self.spell(stray.site, last_resort=True)
-        suffix, note = f".to({device})", ""
+        cast, note = "", ""
         if self._is_too_precise(stray.value):
             if not is_tensor(stray.value):
                 return None
-            suffix, note = f".float(){suffix}", "mps has no float64, so this computes in float32."
+            cast, note = ".float()", "mps has no float64, so this computes in float32."
         try:
+            suffix = f"{cast}.to({self.spell_anyhow(stray.site)})"
             if _is_plain_move(stray.node) and not note:
                 edit = changes.replace_method(stray.site.document, stray.node, suffix[1:])  # type: ignore[arg-type]
             else:
@@ -158,9 +162,9 @@ class Relocation:
                     if self._only_casts(stray.site, call)
                     else None
                 )
-            if not elsewhere or not (device := self.spell(stray.site, last_resort=True)):
+            if not elsewhere:
                 return None  # it was sent to the CPU on purpose
-            edit = changes.replace_method(document, call, f"to({device})")
+            edit = changes.replace_method(document, call, f"to({self.spell_anyhow(stray.site)})")
             return self._made(
                 stray, "move-at-source", f"Send {{}} to {self.device} instead", edit, "It was sent to another GPU."
             )

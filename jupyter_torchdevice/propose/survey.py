@@ -54,15 +54,26 @@ def _assume(inquiry: Inquiry, moved: object, device: str) -> None:
         inquiry.placement.assume(moved.value, device)
 
 
+def _is_at_a_caller(verdict: Verdict, operation: Operation) -> bool:
+    """Whether the remedy leaves the operation's own function as it is."""
+    document, function = operation.site.document, operation.site.scope.function
+    if not function or not verdict.remedy:
+        return False
+    start, end = document.span(function)
+    return not any(one.document is document and start <= one.start <= end for one in verdict.remedy.changes)
+
+
 def survey(inquiry: Inquiry, first: Check, others: Sequence[Check] = ()) -> Survey:
     """`first` finds the error at hand. Once it has, `others` look for errors of their own kinds further on."""
     verdicts: list[Verdict] = []
     judged: dict[object, str | None] = {}
 
     def observe(operation: Operation) -> str | None:
-        key = operation.site.node, operation.sort
-        if key in judged:
-            return judged[key]
+        # A function's operation comes up once for each call, and an edit at one caller does nothing for the others.
+        anywhere = operation.site.node, operation.sort
+        here = *anywhere, *(site.node for site in operation.site.stack())
+        if anywhere in judged or here in judged:
+            return judged.get(anywhere) or judged.get(here)
         for check in (first, *others) if verdicts else (first,):
             inquiry.moved.clear()
             try:
@@ -73,7 +84,7 @@ def survey(inquiry: Inquiry, first: Check, others: Sequence[Check] = ()) -> Surv
                 verdicts.append(verdict)
                 for value in inquiry.moved if verdict.remedy and verdict.device else ():
                     _assume(inquiry, value, verdict.device or "")
-                judged[key] = verdict.device
+                judged[here if _is_at_a_caller(verdict, operation) else anywhere] = verdict.device
                 return verdict.device
         return None
 

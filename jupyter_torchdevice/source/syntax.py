@@ -45,6 +45,10 @@ def items_of(node: ast.AST | None) -> list[ast.expr]:
     return [] if any(isinstance(item, ast.Starred) for item in items) else items
 
 
+def subexpressions(node: ast.AST) -> list[ast.expr]:
+    return [part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)]
+
+
 def parameters(function: Function) -> list[str]:
     """The names that can be passed by position."""
     return [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
@@ -69,6 +73,17 @@ def root_name(node: ast.AST) -> str:
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.id if isinstance(node, ast.Name) else ""
+
+
+def places_anything(code: ast.AST) -> bool:
+    """Whether the code sends something to a device of its own choosing, as opposed to a tensor's."""
+    for node in ast.walk(code):
+        if isinstance(node, ast.Call):
+            named = node.args[:1] if called_name(node) == "to" else [keyword(node, "device")]
+            borrows = any(isinstance(one, ast.Attribute) and one.attr == "device" for one in named)
+            if called_name(node) == "cuda" or (any(named) and not borrows):
+                return True
+    return False
 
 
 def names_in(node: ast.AST) -> set[str]:

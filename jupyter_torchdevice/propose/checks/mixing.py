@@ -4,12 +4,12 @@ import ast
 from typing import Any
 
 from ...live import devices, read, tensors
-from ...locate import readers
+from ...locate import uses
 from ...locate.failure import is_in_package, locals_of
 from ...locate.moves import is_kept_on_cpu
 from ...locate.values import Operand, Operation, is_module
 from ...source import syntax
-from .. import modules
+from .. import destination, modules
 from ..conversions import converted
 from ..plan import Inquiry, Remedy, combine
 from ..relocate import Relocation, is_large
@@ -35,15 +35,20 @@ def mixed_devices(inquiry: Inquiry, operation: Operation) -> Verdict | None:
             return Verdict(None, culprits, bystanders, device)
     if any(on_accelerator(inquiry, one.value) for one in strays):
         return Verdict(None, culprits, bystanders, device)
-    # The other way round: the CPU side is where the user wants this done.
-    edit = [change for one in anchors for change in converted(inquiry, one.site, one.value, ".cpu()")]
+    remedy = _to_the_cpu(inquiry, operation, anchors, tuple(strays))
+    return Verdict(remedy, culprits, culprits, "cpu")
+
+
+def _to_the_cpu(inquiry: Inquiry, operation: Operation, away: tuple[Operand, ...], home: tuple[Operand, ...]) -> Remedy:
+    """The other way round: the operands that are on the accelerator join those on the CPU."""
+    site, suffix = operation.site, ".cpu()"
     reason = "This part of the work is kept on the CPU, so what comes from the accelerator has to be copied there."
-    return Verdict(
-        Remedy("copy-to-cpu", "Copy {} to the CPU for this operation", edit, [], reason, bystanders, culprits),
-        culprits,
-        culprits,
-        "cpu",
-    )
+    if destination.serves_the_cpu(inquiry, site) and (borrowed := destination.device_at(inquiry, site, "cpu", home)):
+        suffix = f".to({borrowed})"
+        reason = f"Earlier cells use {site.scope.name or 'this function'} too, so the edit names no device of its own."
+    edit = [change for one in away for change in converted(inquiry, one.site, one.value, suffix)]
+    culprits, carriers = [inquiry.row(one) for one in away], [inquiry.row(one) for one in home]
+    return Remedy("copy-to-cpu", "Copy {} to the CPU for this operation", edit, [], reason, culprits, carriers)
 
 
 def _mend(relocation: Relocation, operation: Operation, stray: Operand) -> Remedy | None:
@@ -108,9 +113,7 @@ def _belongs_on_host(
     ):
         return False
     sent_there = any(_was_sent_to_cpu(inquiry, one) for one in strays) and not _leads_to_training(operation)
-    return sent_there or (
-        isinstance(operation.site.node, ast.expr) and readers.needs_host(inquiry.trail, operation.site)
-    )
+    return sent_there or (isinstance(operation.site.node, ast.expr) and uses.needs_host(inquiry.trail, operation.site))
 
 
 def _was_sent_to_cpu(inquiry: Inquiry, operand: Operand) -> bool:

@@ -8,7 +8,7 @@ from ...diagnosis import Culprit
 from ...live import devices, read
 from ...locate.values import Operation
 from ...source import changes, syntax
-from .. import checks, detour, loaders, spelling
+from .. import checks, detour, loaders
 from ..plan import Finding, Inquiry, Remedy, situated
 from ..survey import Verdict, survey
 
@@ -74,7 +74,7 @@ def _unsupported(inquiry: Inquiry) -> Remedy | None:
         return None
     if not (given := syntax.argument(site.node, 0, "device")):
         return None
-    edit = changes.replace(site.document, given, spelling.literal("cpu"))
+    edit = changes.replace(site.document, given, '"cpu"')
     return Remedy(
         "generator-on-cpu", "Make the generator on the CPU", edit, culprits=[inquiry.culprit(site.text, read.UNKNOWN)]
     )

@@ -11,7 +11,7 @@ from ...live import devices
 from ...locate.scopes import Site
 from ...source import changes, syntax
 from ...source.changes import Change
-from .. import porting, spelling
+from .. import neighbours, porting, spelling
 from ..plan import Finding, Inquiry, Remedy
 
 
@@ -67,7 +67,7 @@ def _destination(inquiry: Inquiry, site: Site) -> str:
     names = syntax.stored_names(ast.walk(site.statement))
     is_called = any(syntax.called_name(node) in names for node in site.document.nodes_mentioning(*names))
     device = devices.device_named(site.scope.real("device"))
-    has_device = device and devices.exists(device) and spelling.is_bound_before(inquiry, "device", site)
+    has_device = device and devices.exists(device) and neighbours.is_bound_before(inquiry, "device", site)
     return "device" if is_called and has_device else '"cpu"'
 
 

@@ -8,7 +8,7 @@ import torch
 
 from ...diagnosis import Culprit
 from ...live import read, tensors
-from ...locate import readers, torch_api
+from ...locate import reads, torch_api
 from ...locate.holders import holder_of
 from ...locate.values import is_module, is_tensor
 from ...source import changes, syntax
@@ -58,7 +58,7 @@ def _function_for_the_cpu(inquiry: Inquiry) -> Finding | None:
     top, forecast = inquiry.failure.top, inquiry.forecast
     if not top or top is inquiry.site or not isinstance(top.node, ast.Call) or not isinstance(top.node.func, ast.Name):
         return None
-    calls = readers.calls_of(inquiry.trail, top.node.func.id, top)
+    calls = reads.calls_of(inquiry.trail, top.node.func.id, top)
     earlier = [
         one for one in calls if not one.scope.function and one.node is not top.node and inquiry.trail.has_run(one)
     ]

@@ -16,7 +16,7 @@ from ...locate.holders import holder_of
 from ...locate.scopes import Site
 from ...locate.values import Operand
 from ...source import changes, syntax
-from .. import checks, spelling
+from .. import checks, destination
 from ..plan import Finding, Inquiry, Remedy, listing, situated
 
 _OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
@@ -93,7 +93,7 @@ def _export_from_cpu(inquiry: Inquiry, site: Site, learner: Any, name: str) -> R
     homes = inquiry.placement.devices(read.attribute(learner, "model"))
     if len(homes) != 1 or not isinstance(site.statement, ast.Expr):
         return None
-    device = spelling.device_at(inquiry, site, homes.pop(), last_resort=True)
+    device = destination.device_or_literal(inquiry, site, homes.pop())
     edit = changes.insert_before(
         site.document, site.statement, f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
     )
