@@ -1,17 +1,14 @@
 """From an exception to a Diagnosis: locate, ask the rule, and turn its remedies into fixes."""
 
 import ast
-import traceback
-from collections import Counter, defaultdict
+from collections import defaultdict
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from . import namespace
 from .boundary import boundary
 from .diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
-from .live import devices, tensors
-from .live.walk import Walk
 from .locate.failure import Failure, examine
 from .propose.plan import Finding, Inquiry, Remedy, listing
 from .propose.rerun import Replay
@@ -45,10 +42,8 @@ def diagnose(
         inquiry = Inquiry(failure, next(iter(failure.suspects()), None))
         replay = Replay(inquiry, failure.top) if failure.top else None
         for remedy in _remedies(finding, inquiry):
-            try:
+            with suppress(CannotEdit):
                 fixes.append(_fix(remedy, finding, replay))
-            except CannotEdit:
-                continue
     culprits = _distinct(finding.culprits)[:_MOST_CULPRITS]
     bystanders = _distinct([*culprits, *finding.bystanders])[len(culprits) :][:3]
     return Diagnosis(found.kind, finding.summary, finding.explanation, culprits, bystanders, tuple(fixes), cell)
@@ -57,17 +52,19 @@ def diagnose(
 def _find(failure: Failure) -> Finding:
     """Ask the rule at the innermost site, and then further out, until it has a remedy that stays in the notebook."""
     rule = RULES[failure.kind].examine
-    best = None
-    for site in failure.suspects()[:_MOST_SITES] or [None]:  # type: ignore[list-item]
+    first, *outer = failure.suspects()[:_MOST_SITES] or (None,)
+    best = rule(Inquiry(failure, first))
+    for site in () if _stays_in_notebook(best) else outer:
         finding = rule(Inquiry(failure, site))
-        in_notebook = finding.remedies and not any(change.document.path for change in finding.remedies[0].changes)
-        if in_notebook:
-            finding.remedies += best.remedies if best else []
-            return finding
-        if best is None or (finding.remedies and not best.remedies) or (finding.culprits and not best.culprits):
+        if _stays_in_notebook(finding):
+            return replace(finding, remedies=finding.remedies + best.remedies)
+        if (finding.remedies and not best.remedies) or (finding.culprits and not best.culprits):
             best = finding
-    assert best
     return best
+
+
+def _stays_in_notebook(finding: Finding) -> bool:
+    return bool(finding.remedies) and not any(change.document.path for change in finding.remedies[0].changes)
 
 
 def _remedies(finding: Finding, inquiry: Inquiry) -> Iterator[Remedy]:
@@ -84,20 +81,13 @@ def _fix(remedy: Remedy, finding: Finding, replay: Replay | None) -> Fix:
     for change in remedy.changes:
         by_document[change.document].append(change)
     edits = tuple(Edit(document, changes.edited(document, own), tuple(own)) for document, own in by_document.items())
-    files = listing(edit.before.name for edit in edits if edit.before.path)
-    rerun = Rerun(_resume_point(replay, edits), replay.warning) if replay and remedy.reruns else None
-    steps = (
-        *finding.prelude,
-        *remedy.steps,
-        *(RULES[replay.inquiry.failure.kind].epilogue if replay and rerun else ()),
-    )
-    button = (
-        f"Edit {files}"
-        if files and remedy.button == "Fix"
-        else f"{remedy.button}, edit {files}"
-        if files
-        else remedy.button
-    )
+    steps, rerun = (*finding.prelude, *remedy.steps), None
+    if replay and remedy.reruns:
+        rerun = Rerun(_resume_point(replay, edits), replay.warning)
+        steps += RULES[replay.inquiry.failure.kind].epilogue
+    button = remedy.button
+    if files := listing(edit.before.name for edit in edits if edit.before.path):
+        button = f"Edit {files}" if button == "Fix" else f"{button}, edit {files}"
     return Fix(remedy.id, remedy.title, button, edits, steps, rerun, remedy.note, remedy.irreversible)
 
 
@@ -118,18 +108,3 @@ def _distinct(culprits: list[Culprit]) -> tuple[Culprit, ...]:
     for culprit in culprits:
         first.setdefault(culprit.name, culprit)
     return tuple(first.values())
-
-
-def bytes_held_by(error: BaseException, shell: Any) -> dict[str, int]:
-    """Accelerator memory that only this error's frames keep alive, until the next error."""
-    if not devices.in_use():
-        return {}
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if frame.f_locals is not frame.f_globals]
-    named = set(map(id, namespace.variables(shell).values()))
-    walk, held = Walk(2_000), Counter[str]()
-    values = [value for frame in frames[-40:] for value in frame.f_locals.values() if id(value) not in named]
-    plain = [value for value in values if type(value) in (list, tuple, dict) or walk.sort(value).name == "TENSOR"]
-    for tensor in walk.tensors(plain):
-        if id(tensor) not in named and not tensors.is_trainable(tensor):
-            held[tensors.device_of(tensor)] += tensors.size_of(tensor)
-    return dict(held)

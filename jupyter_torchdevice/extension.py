@@ -1,7 +1,10 @@
 """The extension's settings, and its ties to IPython's events."""
 
+import gc
 import sys
 import time
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
@@ -13,7 +16,6 @@ from .apply.repairs import Repair, Repairs
 from .apply.rerun import Reruns
 from .boundary import boundary
 from .devicemap import DeviceMap
-from .diagnosis import Diagnosis
 from .frontend import frontend_for
 from .magics import TorchDeviceMagics
 from .recognise import recognise
@@ -36,6 +38,18 @@ class _Run:
         """On IPython 7, `%%time` shows an error and lets the cell pass."""
         last = getattr(sys, "last_value", None)
         return last if id(last) != self.error_before and text.lstrip().startswith("%%time") else None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A long cell's syntax trees set off full collections, and each of those has to visit all of torch's objects."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
 
 
 class TorchDevice(Configurable):
@@ -102,10 +116,8 @@ class TorchDevice(Configurable):
 
     def _counted_already(self, info: Any) -> bool:
         """IPython 9 raises the count before it runs the cell, and earlier versions after."""
-        return (
-            bool(info.store_history)
-            and len(self.shell.history_manager.input_hist_raw) == self.shell.execution_count - 1
-        )
+        recorded = len(self.shell.history_manager.input_hist_raw)
+        return bool(info.store_history and recorded == self.shell.execution_count - 1)
 
     def _after_cell(self, result: Any) -> None:
         with boundary("looking at a cell's result"):
@@ -140,14 +152,17 @@ class TorchDevice(Configurable):
         self.repairs.offer(None)
         if "torch" not in sys.modules:
             return
-        from .diagnose import bytes_held_by, diagnose
+        from .diagnose import diagnose
+        from .live import census, devices
 
         held, self._traceback_bytes = self._traceback_bytes, {}
         if found := recognise(error):
-            diagnosis: Diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
-            self.repairs.offer(diagnosis)
-            self.frontend.show_card(diagnosis)
-        self._traceback_bytes = bytes_held_by(error, self.shell)
+            with _collector_paused():
+                diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
+                self.repairs.offer(diagnosis)
+                self.frontend.show_card(diagnosis)
+        if devices.in_use():
+            self._traceback_bytes = census.held_by_frames(error, namespace.variables(self.shell))
 
     def catch_up(self) -> None:
         """Look at the last error if no event told of it: it came before the extension, or in a widget's callback."""

@@ -4,7 +4,9 @@ Each is read with a fallback, so a release that drops one turns off the feature 
 """
 
 import sys
+import threading
 from contextlib import AbstractContextManager, nullcontext
+from types import FrameType
 from typing import Any
 
 # torch.nn.Module's tables. Without them a module is walked like any object, under longer names.
@@ -19,6 +21,12 @@ MODULE_APPLY = "_apply"
 DEVICE_FIELD = "_device"
 # Names the attribute that a fastai object delegates to. Without it `learn.model` is read, but not `learn.fc`.
 FASTAI_DELEGATE = "_default"
+# Where a fastai loader keeps its worker settings. Without it `no-workers` edits the source and not the live loader.
+FASTAI_WORKERS = "fake_l"
+# Behind `Learner.metrics`. Without it a metric that reads host memory gets advice and no fix.
+FASTAI_METRICS = "_metrics"
+# A Learner's count of training batches. Without it the card does not warn that a re-run repeats them.
+FASTAI_BATCHES = "train_iter"
 # Locals of fastai's Learner.export. Without them a failed export's data and optimizer cannot be given back.
 EXPORT_DLS, EXPORT_OPTIMIZER_STATE = "old_dbunch", "state"
 # Locals of Module.__call__ that hold its arguments. Without them a temporary's device must be inferred.
@@ -27,6 +35,12 @@ CALL_ARGS, CALL_KWARGS = ("args", "input"), "kwargs"
 OFFLOAD_HOOK = "_hf_hook"
 # What pickle calls to rebuild a storage. Without it a plain pickle gets advice and no fix.
 STORAGE_FROM_BYTES = "_load_from_bytes"
+# What torch.save asks for a storage's device. Without it `save-as-cpu` is not offered.
+LOCATION_TAG = "location_tag"
+# Marks a tensor subclass that wraps others, as a quantized weight does. Without it the inner ones do not count.
+WRAPPER_MARK = "__tensor_flatten__"
+# The module and name of `Tensor.backward`. Without them there is no warning about training on the CPU.
+BACKWARD = ("torch._tensor", "backward")
 # The parts of a sparse COO tensor. Without them it counts as 0 bytes.
 SPARSE_PARTS = ("_indices", "_values")
 # Where IPython's display hook remembers the last three results, in the namespace and on itself.
@@ -42,6 +56,12 @@ def no_torch_function() -> AbstractContextManager[Any]:
 def tensor_base() -> Any:
     """The C class of tensors, whose descriptors no subclass or patch can replace."""
     return sys.modules["torch"].Tensor.__base__
+
+
+def main_frame() -> FrameType | None:
+    """Where the main thread is, seen from another. Without it there is no warning about training on the CPU."""
+    frames: dict[int | None, FrameType] = getattr(sys, "_current_frames", dict)()
+    return frames.get(threading.main_thread().ident)
 
 
 def forget_last_error(shell: Any) -> None:

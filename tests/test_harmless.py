@@ -72,6 +72,16 @@ get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None
     nb.check("gc.collect(); assert [one() for one in references] == [None] * 3")
 
 
+@pytest.mark.parametrize("holder", ["[nn.Linear(3, 1)]", "{0: nn.Linear(3, 1)}"])
+def test_undo_does_not_keep_a_list_or_a_dict_of_models_alive(nb, holder):
+    nb.ok(f"import gc, weakref\nmodels = {holder}")
+    nb.fail("y = models[0](torch.ones(3, device=device)).item()")
+    nb.fix()
+    nb.check("reference = weakref.ref(models[0].weight); del models")
+    nb.fail("1 / 0")  # IPython lets go of the last error
+    nb.check("gc.collect(); assert reference() is None")
+
+
 def test_the_debugger_still_has_the_frames_after_a_card_and_a_refusal(nb):
     nb.ok("def add(a):\n    secret = 42\n    return a + torch.ones(2)")
     nb.fail("add(torch.ones(2, device=device))")

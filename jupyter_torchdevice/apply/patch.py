@@ -3,16 +3,16 @@
 import ast
 import linecache
 from collections.abc import Iterable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, fields, is_dataclass
 from functools import update_wrapper
 from types import CodeType, FunctionType
 from typing import Any
 
 import torch
-from IPython.core.getipython import get_ipython
 
 from .. import private
 from ..live import read
+from ..namespace import current_shell
 from ..source import syntax
 from ..source.document import Document
 from ..source.files import code_objects, compile_quietly, is_installed
@@ -42,47 +42,38 @@ class Patch(Step):
 
     def _script_again(self, journal: Journal) -> None:
         """TorchScript compiled the old text, and its cache knows a function by identity."""
-        for name, value in list(self.namespace.items()):
-            original = (
-                read.attribute(value, private.SCRIPTED_ORIGINAL) if read.is_a(value, torch.jit.ScriptFunction) else None
-            )
+        scripted = {name: one for name, one in self.namespace.items() if read.is_a(one, torch.jit.ScriptFunction)}
+        for name, value in scripted.items():
+            original = read.attribute(value, private.SCRIPTED_ORIGINAL)
             if type(original) is FunctionType and is_compiled_from(original.__code__, self.after):
-                twin = FunctionType(
-                    original.__code__, original.__globals__, None, original.__defaults__, original.__closure__
-                )
-                journal.set_item(self.namespace, name, torch.jit.script(update_wrapper(twin, original, updated=())))
+                journal.set_item(self.namespace, name, torch.jit.script(_twin_of(original)))
 
     def _update_class_attributes(self, journal: Journal) -> None:
         """Such as `device = "cuda"` in a configuration class."""
-        old, new = _class_attributes(self.before), _class_attributes(self.after)
-        for (owner, name), node in new.items():
-            kind = self.namespace.get(owner)
-            if (
-                (owner, name) in old
-                and ast.dump(node) != ast.dump(old[owner, name])
-                and isinstance(kind, type)
-                and hasattr(kind, name)
-            ):
+        old = _class_attributes(self.before)
+        for (owner, name), node in _class_attributes(self.after).items():
+            kind: Any = self.namespace.get(owner)
+            has_changed = ast.dump(node) != ast.dump(old.get((owner, name), node))
+            if has_changed and isinstance(kind, type) and hasattr(kind, name):
                 journal.set_attribute(kind, name, value := _evaluate(node, self.namespace))
-                if name in getattr(kind, "__dataclass_fields__", ()):
-                    _set_default(kind.__init__, name, value, journal)  # type: ignore[misc]
+                if is_dataclass(kind) and name in {one.name for one in fields(kind)}:
+                    _set_default(vars(kind)["__init__"], name, value, journal)
 
     def _compile(self) -> CodeType:
         source = self.after.masked.compiled
         if self.after.path:
             linecache.checkcache()
             return compile_quietly(source, str(self.after.path))
-        compiler: Any = get_ipython().compile  # type: ignore[union-attr]
+        compiler = current_shell().compile
         filename = compiler.cache(source, self.after.count or 0, raw_code=self.after.text)
         return compile_quietly(source, filename, compiler.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
     def _live_functions(self) -> list[FunctionType]:
         names = {getattr(one, "name", "<lambda>") for one in _definitions(self.before)}
         functions = everything(lambda obj: type(obj) is FunctionType)
-        namesakes = (
-            one for one in functions if one.__code__.co_name in names and not is_installed(one.__code__.co_filename)
-        )
-        return [one for one in namesakes if is_compiled_from(one.__code__, self.before)]
+        namesakes = (one for one in functions if one.__code__.co_name in names)
+        own = (one for one in namesakes if not is_installed(one.__code__.co_filename))
+        return [one for one in own if is_compiled_from(one.__code__, self.before)]
 
     def _update(
         self, function: FunctionType, old: Any, new: syntax.Function, codes: list[CodeType], journal: Journal
@@ -96,6 +87,11 @@ class Patch(Step):
         for name, default in syntax.defaults(new).items():
             if ast.dump(default) != ast.dump(were[name]):
                 _set_default(function, name, _evaluate(default, function.__globals__), journal)
+
+
+def _twin_of(function: FunctionType) -> Any:
+    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    return update_wrapper(twin, function, updated=())
 
 
 def _evaluate(node: ast.expr, namespace: dict[str, Any]) -> object:

@@ -14,17 +14,16 @@ from .transaction import Journal, Refusal
 
 
 class Place:
-    """A global variable, if `owner` is a namespace and `step` a string; an attribute, if `step` is a Field."""
+    """An attribute of `owner`, if `step` is a Field; or else an item, as a variable is of its namespace.
 
-    def __init__(self, owner: object, step: str | Field, name: str = "") -> None:
+    A list or a dict takes no weak reference. To avoid keeping one alive, give its own Place as the owner.
+    """
+
+    def __init__(self, owner: object, step: str | int | Field, name: str = "") -> None:
         self.step = step
-        self.name = name or (step.name if isinstance(step, Field) else step)
-        self.key = id(owner), step
-        self._owner: Callable[[], Any]
-        try:
-            self._owner = weakref.ref(owner)
-        except TypeError:
-            self._owner = lambda: owner
+        self.name = name or (step.name if isinstance(step, Field) else str(step))
+        self.key: tuple[object, object] = owner.key if type(owner) is Place else id(owner), step
+        self._owner = owner.get if type(owner) is Place else _reference_to(owner)
         self._seen = self._identity()
 
     def __eq__(self, other: object) -> bool:
@@ -46,10 +45,15 @@ class Place:
 
     def check(self) -> None:
         if self._identity() != self._seen:
-            gone = self.get() is read.UNKNOWN
-            raise Refusal(
-                f"`{self.name}` {'is gone' if gone else 'has been replaced'} since the error. Run the cell again."
-            )
+            change = "is gone" if self.get() is read.UNKNOWN else "has been replaced"
+            raise Refusal(f"`{self.name}` {change} since the error. Run the cell again.")
+
+
+def _reference_to(owner: object) -> Callable[[], Any]:
+    try:
+        return weakref.ref(owner)
+    except TypeError:
+        return lambda: owner
 
 
 def assign(holder: Any, step: Any, value: object, journal: Journal) -> None:
@@ -68,7 +72,10 @@ def assign(holder: Any, step: Any, value: object, journal: Journal) -> None:
         table = read.backing(holder)
     if type(table) is dict:  # a namespace or an object's fields, where a name may be new or be deleted
         journal.keep_item(table, step)
-        table.pop(step, None) if value is read.UNKNOWN else table.update({step: value})
+        if value is read.UNKNOWN:
+            table.pop(step, None)
+        else:
+            table[step] = value
         return
     base = read.base_of(table) if read.backing(table) is table else type(table)
     previous = base.__getitem__(table, step)

@@ -7,10 +7,9 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
-from IPython.core.getipython import get_ipython
-
 from .. import private
 from ..live import devices
+from ..namespace import current_shell
 from ..recognise import chain
 from .transaction import Journal, Step
 
@@ -23,7 +22,7 @@ class Release(Step):
     outputs: tuple[int, ...] = ()
 
     def apply(self, journal: Journal) -> Iterable[Step]:
-        shell: Any = get_ipython()
+        shell = current_shell()
         for number in self.outputs:
             _forget_output(shell, number)
         for error in chain(getattr(sys, "last_value", None)):

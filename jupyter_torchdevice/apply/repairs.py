@@ -102,9 +102,8 @@ def transact_or_refuse(steps: list[Step]) -> list[Step]:
     except Refusal:
         raise
     except Exception as error:
-        no_room = kind_of(message_of(error)) == "out-of-memory"
-        why = (
-            "There is no room for it on the device." if no_room else f"It failed with {type(error).__name__}: {error}."
-        )
+        why = f"It failed with {type(error).__name__}: {error}."
+        if kind_of(message_of(error)) == "out-of-memory":
+            why = "There is no room for it on the device."
     # Raised out here, so that it does not keep the half-made copies alive through its context.
     raise Refusal(why)

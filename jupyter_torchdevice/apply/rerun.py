@@ -17,10 +17,8 @@ class Resume(ast.NodeTransformer):
 
     def visit_Module(self, node: ast.Module) -> ast.Module:
         # Under `%%time` the cell is one call, and its body comes through here next.
-        is_wrapper = (
-            len(node.body) == 1 and syntax.called_name(getattr(node.body[0], "value", None)) == "run_cell_magic"
-        )
-        if self._pending and not is_wrapper:
+        calls = [syntax.called_name(getattr(statement, "value", None)) for statement in node.body]
+        if self._pending and calls != ["run_cell_magic"]:
             self._pending = False
             node.body = [statement for statement in node.body if syntax.end(statement) > self._start]
         return node

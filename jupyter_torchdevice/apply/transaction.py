@@ -41,7 +41,10 @@ class Journal:
 
         def restore() -> None:
             container.clear()
-            container.extend(old) if isinstance(container, list) else container.update(old)
+            if isinstance(container, list):
+                container.extend(old)
+            else:
+                container.update(old)
 
         self.on_rollback(restore)
 

@@ -11,7 +11,7 @@ from ..apply.repairs import transact_or_refuse
 from ..apply.steps import Assign
 from ..apply.transaction import Journal, Step
 from ..libraries import fastai
-from ..live import devices, read
+from ..live import devices, read, tensors
 from ..live.read import Field
 
 
@@ -22,8 +22,8 @@ def switch_default_device(shell: Any, cpu: bool) -> None:
         transact_or_refuse([setting, Move(tuple(Place(shell.user_ns, name) for name in followers), "cpu", deep=True)])
         return
     # A deep move would also take what belongs on the CPU, such as the data set and the recorded losses.
-    learners = [one for one in followers.values() if fastai.is_learner(one)]
-    loaders = [read.attribute(one, "dls") if fastai.is_learner(one) else one for one in followers.values()]
+    learners = [one for one in followers.values() if tensors.is_learner(one)]
+    loaders = [read.attribute(one, "dls") if tensors.is_learner(one) else one for one in followers.values()]
     models = Move(tuple(Place(one, Field("model")) for one in learners), devices.best())
     transact_or_refuse([setting, models, *(_Redirect(one, devices.best()) for one in loaders)])
 

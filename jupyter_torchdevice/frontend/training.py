@@ -3,13 +3,12 @@
 A hook on each operation would slow training down. This looks at the main thread's stack a few times a second.
 """
 
-import sys
 import threading
 import time
 from collections.abc import Callable
-from types import FrameType
 from typing import TYPE_CHECKING
 
+from .. import private
 from ..boundary import boundary
 
 if TYPE_CHECKING:
@@ -85,8 +84,8 @@ class TrainingWatch:
 
 def _device_of_backward() -> str | None:
     """Where the loss is, if the main thread is in `Tensor.backward`."""
-    frame: FrameType | None = sys._current_frames().get(threading.main_thread().ident or 0)
-    while frame and not (frame.f_code.co_name == "backward" and frame.f_globals.get("__name__") == "torch._tensor"):
+    frame = private.main_frame()
+    while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != private.BACKWARD:
         frame = frame.f_back
     if not frame or (loss := frame.f_locals.get("self")) is None:
         return None

@@ -6,30 +6,36 @@ from dataclasses import dataclass
 from types import FrameType
 from typing import Any
 
+import torch
+
 from .. import private
 from ..apply.places import Place
 from ..apply.transaction import Journal, Step
-from ..live import devices, read
+from ..live import devices, read, tensors
 from ..live.read import Field
-
-LEARNER = "fastai.learner.Learner"
-LOADERS = ("fastai.data.core.DataLoaders", "fastai.data.load.DataLoader")
-
-
-def is_learner(value: object) -> bool:
-    return read.is_from(value, LEARNER)
+from ..live.tensors import is_learner
 
 
 def follows_default_device(value: object) -> bool:
-    return read.is_from(value, LEARNER, *LOADERS)
+    is_own_loader = tensors.is_loader(value) and not read.is_a(value, torch.utils.data.DataLoader)
+    return is_learner(value) or tensors.is_loader_group(value) or is_own_loader
+
+
+def loaders_of(value: object) -> list[object]:
+    """The training and validation loaders of a `DataLoaders`."""
+    return [one for _, one in read.entries(read.attribute(value, "loaders"))] if tensors.is_loader_group(value) else []
+
+
+def worker_settings(loader: object) -> object:
+    """What holds a loader's `num_workers`: for fastai's, a stand-in that it shows to PyTorch."""
+    return read.fields(loader).get(private.FASTAI_WORKERS, loader)
 
 
 def is_at_work(frames: Iterable[FrameType], values: Iterable[object]) -> bool:
     if read.library("fastai.torch_core.defaults") is read.UNKNOWN:
         return False
-    return any(str(frame.f_globals.get("__name__")).startswith("fastai.") for frame in frames) or any(
-        map(follows_default_device, values)
-    )
+    is_on_stack = any(str(frame.f_globals.get("__name__")).startswith("fastai.") for frame in frames)
+    return is_on_stack or any(map(follows_default_device, values))
 
 
 def default_device_setting() -> Place:
@@ -42,24 +48,41 @@ def uses_the_cpu() -> bool:
     return read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is False
 
 
-def is_left_behind(value: object) -> bool:
-    if not is_learner(value) or not uses_the_cpu():
+def is_on_accelerator(value: object) -> bool:
+    """Whether this is a Learner whose loaders were made for an accelerator."""
+    if not is_learner(value):
         return False
     return devices.is_accelerator(devices.device_named(read.attribute(read.attribute(value, "dls"), "device")) or "cpu")
 
 
-def failing_metric(frames: Iterable[FrameType]) -> object:
-    selves = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "accumulate")
-    return next((one for one in selves if read.is_from(one, "fastai.learner.AvgMetric")), None)
+def has_stepped(frames: Iterable[FrameType]) -> bool:
+    """Whether these frames are of a fit that has got past its first batch."""
+    learners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "fit")
+    return any(type(count := read.attribute(one, private.FASTAI_BATCHES)) is int and count > 0 for one in learners)
+
+
+def failing_metric(frames: Iterable[FrameType]) -> Place | None:
+    """Where a Learner keeps the plain function metric that these frames are in."""
+    for variables in (frame.f_locals for frame in frames if frame.f_code.co_name == "accumulate"):
+        if read.is_from(metric := variables.get("self"), "fastai.learner.AvgMetric"):
+            metrics = read.attribute(variables.get("learn"), private.FASTAI_METRICS)
+            return next((Place(metrics, at, "the metric") for at, one in read.entries(metrics) if one is metric), None)
+    return None
+
+
+def accumulating(metric: Any) -> object:
+    """The same metric, given CPU copies of all the predictions and targets at once."""
+    from fastai.metrics import AccumMetric
+
+    return AccumMetric(metric.func, flatten=False)
 
 
 def transform_tensors(learner: object) -> Iterator[object]:
     """What `dls.to()` moves: the attributes that each batch transform lists as its `parameters`."""
-    for _, loader in read.entries(read.attribute(read.attribute(learner, "dls"), "loaders")):
+    for loader in loaders_of(read.attribute(learner, "dls")):
         for _, transform in read.entries(read.attribute(read.attribute(loader, "after_batch"), "fs")):
-            yield from (
-                read.attribute(transform, name) for _, name in read.entries(read.attribute(transform, "parameters"))
-            )
+            for _, name in read.entries(read.attribute(transform, "parameters")):
+                yield read.attribute(transform, name)
 
 
 # ---- export() sets the data and the optimizer aside, and does not put them back when saving fails (fastai 2.8.12)

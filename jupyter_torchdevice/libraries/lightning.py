@@ -10,11 +10,7 @@ _TRAINERS = ("lightning.pytorch.Trainer", "pytorch_lightning.Trainer")
 
 def homes(frames: list[FrameType]) -> Iterator[tuple[object, str]]:
     """The model of a Trainer that was running, and the device that it was on."""
-    for frame in frames:
-        if "lightning" in frame.f_code.co_filename and read.is_from(
-            trainer := frame.f_locals.get("self", read.UNKNOWN), *_TRAINERS
-        ):
-            strategy = trainer.strategy
-            if device := devices.device_named(strategy.root_device):
-                yield strategy.lightning_module, device
-            return
+    selves = (frame.f_locals.get("self", read.UNKNOWN) for frame in frames if "lightning" in frame.f_code.co_filename)
+    trainer = next((one for one in selves if read.is_from(one, *_TRAINERS)), None)
+    if trainer and (device := devices.device_named(trainer.strategy.root_device)):
+        yield trainer.strategy.lightning_module, device

@@ -1,5 +1,6 @@
 """Draw up the device map: which name holds how many bytes, and where."""
 
+import traceback
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from typing import Any
@@ -13,9 +14,10 @@ from .walk import Sort, Walk
 
 # A container or an object with at most this many members gets a row for each, down to this depth.
 _FEW, _DEPTH = 12, 3
-_LOADERS = ("torch.utils.data.DataLoader", "fastai.data.core.DataLoaders", "fastai.data.load.DataLoader")
 # Storage that is shared is charged to the first of these that reaches it.
 _ROLES = ("model", "learner", "tensor", "optimizer", "loader", "other")
+# Every error pays for a look at its frames, so that is a short one.
+_FRAMES, _FRAMES_BUDGET = 40, 2_000
 
 
 def role_of(obj: object) -> str:
@@ -23,9 +25,11 @@ def role_of(obj: object) -> str:
         return "tensor"
     if read.is_a(obj, torch.nn.Module):
         return "model"
-    if read.is_from(obj, "fastai.learner.Learner"):
+    if tensors.is_learner(obj):
         return "learner"
-    return "optimizer" if tensors.is_optimizer(obj) else "loader" if read.is_from(obj, *_LOADERS) else "other"
+    if tensors.is_optimizer(obj):
+        return "optimizer"
+    return "loader" if tensors.is_loader(obj) or tensors.is_loader_group(obj) else "other"
 
 
 def census(
@@ -46,6 +50,19 @@ def census(
     memory = {name: found for name in {*totals, *devices.in_use()} if (found := devices.memory(name))}
     rows.sort(key=lambda row: -sum(row.bytes.values()))
     return DeviceMap(tuple(rows), dict(totals), memory, count.walk.complete)
+
+
+def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
+    """The bytes, on each device, that only this error's frames keep alive. IPython holds them until the next error."""
+    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if frame.f_locals is not frame.f_globals]
+    named = set(map(id, variables.values()))
+    values = [value for frame in frames[-_FRAMES:] for value in frame.f_locals.values() if id(value) not in named]
+    plain = [value for value in values if type(value) in (list, tuple, dict) or read.is_a(value, torch.Tensor)]
+    held: Counter[str] = Counter()
+    for tensor in Walk(_FRAMES_BUDGET).tensors(plain):
+        if id(tensor) not in named and not tensors.is_trainable(tensor):
+            held[tensors.device_of(tensor)] += tensors.size_of(tensor)
+    return dict(held)
 
 
 class _Count:
@@ -97,19 +114,18 @@ class _Count:
     def _tensors(self, obj: object) -> list[torch.Tensor]:
         found = self.walk.tensors(obj)
         gradients = [one for one in map(_gradient, filter(_is_leaf, found)) if one is not None]
-        return [
-            inner for one in found for inner in (type(one) is not torch.Tensor and _wrapped(one)) or (one,)
-        ] + gradients
+        real = [inner for one in found for inner in ((one,) if type(one) is torch.Tensor else _unwrapped(one))]
+        return real + gradients
 
 
 _device, _is_leaf, _gradient = (getattr(private.tensor_base(), name).__get__ for name in ("device", "is_leaf", "grad"))
 
 
-def _wrapped(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """The real tensors inside a wrapper subclass, such as a quantized weight."""
-    if read.class_attribute(type(tensor), "__tensor_flatten__") is read.UNKNOWN:
-        return []
-    return [value for value in read.fields(tensor).values() if read.is_a(value, torch.Tensor)]
+def _unwrapped(tensor: torch.Tensor) -> list[torch.Tensor]:
+    """The real tensors inside a wrapper subclass, such as a quantized weight; or else the tensor itself."""
+    if read.class_attribute(type(tensor), private.WRAPPER_MARK) is read.UNKNOWN:
+        return [tensor]
+    return [value for value in read.fields(tensor).values() if read.is_a(value, torch.Tensor)] or [tensor]
 
 
 def _homes(name: str, model: object) -> dict[str, tuple[str, ...]]:

@@ -4,6 +4,7 @@ import sys
 from collections import UserDict, UserList, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, TypeGuard, TypeVar
 
@@ -60,23 +61,13 @@ def package_of(kind: type) -> str:
 def fields(obj: object) -> dict[str, Any]:
     """The object's own `__dict__`, or an empty one."""
     descriptor = class_attribute(type(obj), "__dict__")
-    if (
-        type(descriptor) in (GetSetDescriptorType, MemberDescriptorType)
-        and type(own := descriptor.__get__(obj)) is dict
-    ):
-        return own
-    return {}
+    is_built_in = type(descriptor) in (GetSetDescriptorType, MemberDescriptorType)
+    return own if is_built_in and type(own := descriptor.__get__(obj)) is dict else {}
 
 
 def slots(kind: type) -> list[Any]:
-    tables = [_class_fields(base) for base in _mro(kind)]
-    return [
-        slot
-        for table in tables
-        if "__slots__" in table
-        for slot in table.values()
-        if type(slot) is MemberDescriptorType
-    ]
+    tables = (table for table in map(_class_fields, _mro(kind)) if "__slots__" in table)
+    return [slot for table in tables for slot in table.values() if type(slot) is MemberDescriptorType]
 
 
 def _slot_value(slot: Any, obj: object) -> Any:
@@ -203,6 +194,8 @@ def members(obj: object) -> Iterator[tuple[Field, Any]]:
         own = {name: value for name, value in own.items() if name not in _MODULE_INTERNALS}
     else:
         tables = ()
+    if is_a(obj, partial):
+        own = {"keywords": attribute(obj, "keywords"), **own}
     for entries in (*tables, own):
         yield from ((Field(name), value) for name, value in list(entries.items()) if type(name) is str)
     yield from ((Field(slot.__name__), _slot_value(slot, obj)) for slot in slots(type(obj)))

@@ -28,7 +28,11 @@ def device_of(tensor: torch.Tensor) -> str:
 
 
 def dtype_of(tensor: torch.Tensor) -> str:
-    return str(fact(tensor, "dtype")).removeprefix("torch.")
+    return dtype_name(fact(tensor, "dtype"))
+
+
+def dtype_name(dtype: torch.dtype) -> str:
+    return str(dtype).removeprefix("torch.")
 
 
 def array_dtype(value: object) -> str | None:
@@ -67,10 +71,8 @@ def blocks(many: list[torch.Tensor]) -> Iterable[tuple[torch.device, int, int]]:
     if _untyped_storage:
         with suppress(RuntimeError):
             plain = list(map(_untyped_storage, many))
-            addresses, sizes = (
-                list(map(ask, plain)) for ask in (torch.UntypedStorage.data_ptr, torch.UntypedStorage.nbytes)
-            )
-            return zip(homes, addresses, sizes, strict=True)
+            addresses = list(map(torch.UntypedStorage.data_ptr, plain))
+            return zip(homes, addresses, map(torch.UntypedStorage.nbytes, plain), strict=True)
     return ((home, *block) for home, one in zip(homes, many, strict=True) for block in storages(one) or [(0, 0)])
 
 
@@ -109,14 +111,27 @@ def weights(module: torch.nn.Module) -> Iterator[tuple[Path, torch.Tensor]]:
     """The tensors that `module.to()` moves."""
     for path, current in submodules(module):
         tables = [read.table(current, private.PARAMETERS), read.table(current, private.BUFFERS)]
-        for entries in [*tables, read.fields(current)] if moves_its_own(current) else tables:
-            yield from (
-                ((*path, Field(name)), value) for name, value in entries.items() if read.is_a(value, torch.Tensor)
-            )
+        if moves_its_own(current):
+            tables.append(read.fields(current))
+        for name, value in (entry for table in tables for entry in table.items()):
+            if read.is_a(value, torch.Tensor):
+                yield (*path, Field(name)), value
 
 
 def is_optimizer(obj: object) -> bool:
     return read.is_a(obj, torch.optim.Optimizer) or read.is_from(obj, "fastai.optimizer.Optimizer")
+
+
+def is_learner(obj: object) -> bool:
+    return read.is_from(obj, "fastai.learner.Learner")
+
+
+def is_loader(obj: object) -> bool:
+    return read.is_a(obj, torch.utils.data.DataLoader) or read.is_from(obj, "fastai.data.load.DataLoader")
+
+
+def is_loader_group(obj: object) -> bool:
+    return read.is_from(obj, "fastai.data.core.DataLoaders")
 
 
 def optimizer_state(optimizer: object) -> Iterator[tuple[torch.Tensor, dict[Any, Any], Any]]:

@@ -62,10 +62,9 @@ class Walk:
         store = read.backing(obj)
         if (size := read.length(store)) > _LONG and self._only_plain_data(store, size):
             return ()
-        extras = (
-            () if type(obj) in (list, tuple, dict) else (pair for pair in read.members(obj) if pair[1] is not store)
-        )
-        return chain(read.entries(store), extras)
+        if type(obj) in (list, tuple, dict):
+            return read.entries(store)
+        return chain(read.entries(store), (pair for pair in read.members(obj) if pair[1] is not store))
 
     def _only_plain_data(self, store: Any, size: int) -> bool:
         if read.is_a(store, dict):
@@ -73,10 +72,7 @@ class Walk:
             probes = [value for _, *pair in ends for value in pair]
         else:
             probes = [read.item(store, index) for index in (*range(0, size, size // _PROBES), -1)]
-        rows = (
-            [part for _, part in zip(range(8), probe, strict=False)] if type(probe) in (tuple, list) else [probe]
-            for probe in probes
-        )
+        rows = (probe[:8] if type(probe) in (tuple, list) else [probe] for probe in probes)
         return all(self.sort(part) is Sort.CLOSED for row in rows for part in row)
 
     def tensors(self, root: object) -> list[torch.Tensor]:

@@ -4,14 +4,15 @@ import ast
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import pairwise
-
-import torch
+from types import FunctionType
 
 from ..live import read
 from ..source import syntax
 from ..source.document import Document
 from .forecast import Forecast
 from .scopes import Scope, Site
+
+_MANY = 50  # of more statements than this, a search reads only those that mention the name
 
 
 @dataclass(frozen=True)
@@ -54,6 +55,17 @@ def binding_of(scope: Scope, target: ast.expr) -> Binding:
     return Binding(scope, target, binder, value)
 
 
+def _is_certain(binding: Binding, name: str, statement: ast.stmt) -> bool:
+    """Whether `statement` binds the name whichever way each `if` around this binding goes."""
+    for part in binding.scope.document.lineage(binding.target):
+        ways = (part.body, part.orelse) if isinstance(part, ast.If) else ()
+        if not all(any(bindings_in(binding.scope, syntax.own_nodes(way), name)) for way in ways):
+            return False
+        if part is statement:
+            break
+    return True
+
+
 class Trail:
     """Looks backwards from wherever the forecast has got to."""
 
@@ -62,9 +74,8 @@ class Trail:
         self._scopes: dict[Document, Scope] = {}
         if self.failure.top and not self.failure.top.scope.function:
             self._scopes[self.failure.cell] = self.failure.top.scope
-        self.cells = [
-            self.failure.cell if cell.turn == self.failure.cell.turn else cell for cell in self.failure.notebook.cells()
-        ]
+        failed = self.failure.cell
+        self.cells = [failed if cell.turn == failed.turn else cell for cell in self.failure.notebook.cells()]
 
     def top_scope(self, document: Document, namespace: dict[str, object] | None = None) -> Scope:
         if document not in self._scopes:
@@ -114,16 +125,15 @@ class Trail:
         for part in document.lineage(site.node):
             parent = document.parent(part)
             if isinstance(parent, syntax.Comprehension):
-                targets = (node for clause in parent.generators for node in ast.walk(clause.target))
+                targets: Iterable[ast.AST] = (node for clause in parent.generators for node in ast.walk(clause.target))
                 if own := list(bindings_in(scope, targets, name)):
                     return own
             if isinstance(part, ast.stmt):
                 block = document.block_of(part)
                 if self._search(scope, block[: block.index(part)], name, found):
                     return found
-                if isinstance(parent, ast.For | ast.AsyncFor) and (
-                    own := list(bindings_in(scope, ast.walk(parent.target), name))
-                ):
+                targets = ast.walk(parent.target) if isinstance(parent, ast.For | ast.AsyncFor) else ()
+                if own := list(bindings_in(scope, targets, name)):
                     return found + own
             if parent is scope.function and parent:
                 given = (one for one in ast.walk(parent.args) if isinstance(one, ast.arg) and one.arg == name)
@@ -149,33 +159,17 @@ class Trail:
 
     def _search(self, scope: Scope, statements: list[ast.stmt], name: str, found: list[Binding]) -> bool:
         """Add the bindings among `statements`, from the last, and say whether one of them surely ran."""
-        if len(statements) > 50:
-            mentions = set(scope.document.mentioning(name))
-            statements = [
-                one for one in statements if one in mentions or scope.document.parent(one) is not scope.document.parsed
-            ]
+        document = scope.document
+        if len(statements) > _MANY and document.parent(statements[0]) is document.parsed:
+            mentions = set(document.mentioning(name))
+            statements = [one for one in statements if one in mentions]
         for statement in reversed(statements):
-            own = [
-                one
-                for one in bindings_in(scope, syntax.own_nodes([statement]), name)
-                if not isinstance(one.binder, ast.comprehension | ast.AugAssign)
-            ]
+            every = bindings_in(scope, syntax.own_nodes([statement]), name)
+            own = [one for one in every if not isinstance(one.binder, ast.comprehension | ast.AugAssign)]
             found += reversed(own)
-            if any(self._is_certain(one, statement) for one in own):
+            if any(_is_certain(one, name, statement) for one in own):
                 return True
         return False
-
-    def _is_certain(self, binding: Binding, statement: ast.stmt) -> bool:
-        for part in binding.scope.document.lineage(binding.target):
-            if isinstance(part, ast.If):
-                name = binding.target.id if isinstance(binding.target, ast.Name) else ""
-                if not all(
-                    any(bindings_in(binding.scope, syntax.own_nodes(way), name)) for way in (part.body, part.orelse)
-                ):
-                    return False
-            if part is statement:
-                break
-        return True
 
     def is_current(self, name: str, site: Site) -> bool:
         """Whether `name` still has the value that it had at `site`."""
@@ -191,18 +185,11 @@ class Trail:
     def attribute_bindings(self, owner: object, name: str) -> list[Binding]:
         """The statements that set an attribute of `owner`: in its class's methods, or from outside."""
         found = []
-        for scope in self.methods(owner):
-            assert scope.function
-            own = bindings_in(scope, syntax.own_nodes(syntax.body_of(scope.function)), f".{name}")
-            found += [
-                one
-                for one in own
-                if isinstance(one.target, ast.Attribute)
-                and syntax.root_name(one.target.value) == scope.self_name
-                and isinstance(one.target.value, ast.Name)
-            ]
+        for scope in self._methods(owner):
+            own = bindings_in(scope, syntax.own_nodes(scope.body), f".{name}")
+            found += [one for one in own if ast.unparse(one.target) == f"{scope.self_name}.{name}"]
         running = [site.scope for site in self.failure.sites if site.scope.function and not site.scope.self_name]
-        blocks = [(scope, syntax.body_of(scope.function)) for scope in running if scope.function]
+        blocks = [(scope, scope.body) for scope in running]
         blocks += [(self.top_scope(cell), cell.mentioning(f".{name}")) for cell in self.cells if cell.turn is not None]
         for scope, statements in blocks:
             for one in bindings_in(scope, syntax.own_nodes(statements), f".{name}"):
@@ -210,10 +197,9 @@ class Trail:
                     found.append(one)
         return found
 
-    def methods(self, owner: object) -> Iterator[Scope]:
+    def _methods(self, owner: object) -> Iterator[Scope]:
         """The methods of `owner` that the user wrote."""
-        for base in type.mro(type(owner)):
-            if base not in (object, torch.nn.Module) and read.package_of(base) != "torch":
-                for name in [name for name, value in vars(base).items() if type(value).__name__ == "function"]:
-                    if scope := self.forecast.scope_for(vars(base)[name].__get__(owner), None):
-                        yield scope
+        bases = (base for base in type.mro(type(owner)) if base is not object and read.package_of(base) != "torch")
+        for value in [value for base in bases for value in vars(base).values()]:
+            if type(value) is FunctionType and (scope := self.forecast.scope_for(value.__get__(owner), None)):
+                yield scope

@@ -89,10 +89,9 @@ class Callees(Evaluator):
         open_ended = spread or any(isinstance(one, ast.Starred) for one in site.node.args)
         for name, default in syntax.defaults(scope.function).items():
             scope.variables[name] = UNKNOWN if open_ended else self.peek(Site(scope, default))
-        for mapping in spread:
-            scope.variables |= {
-                key: value for key, value in read.entries(mapping) if type(key) is str and key in scope.variables
-            }
+        for key, value in (entry for mapping in spread for entry in read.entries(mapping)):
+            if type(key) is str and key in scope.variables:
+                scope.variables[key] = value
         scope.variables |= {name: values[node] for name, node in scope.passed.items()}
         return scope
 

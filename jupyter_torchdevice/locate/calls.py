@@ -2,17 +2,18 @@
 
 import ast
 from dataclasses import replace
-from types import FrameType, MethodType, ModuleType
+from itertools import islice
+from types import ModuleType
 from typing import Any
 
 import torch
 
-from .. import private
-from ..live import devices, read
+from ..live import devices, read, tensors
 from ..live.read import UNKNOWN
 from ..source import syntax
 from . import torch_api
 from .iteration import Iteration
+from .received import as_received
 from .scopes import Site
 from .values import HOST, Ghost, Many, Operand, Operation, dtype_of, is_module, is_tensor
 
@@ -33,8 +34,8 @@ class Calls(Iteration):
         operands = self.operands(site, *syntax.arguments(node))
         if site in self.returned:
             return self.returned[site]
-        if site == self.failing:
-            callee, operands = _as_received(node, callee, operands, self.failure.beneath.get(site, []))
+        if site == self.failing and (frames := self.failure.beneath.get(site)):
+            callee, operands = as_received(node, callee, operands, frames[0])
 
         if owner and name in syntax.MOVES and not read.is_a(owner.value, ModuleType):
             return self._move(site, node, owner, operands)
@@ -63,7 +64,7 @@ class Calls(Iteration):
 
     def _move(self, site: Site, node: ast.Call, owner: Operand, operands: tuple[Operand, ...]) -> Any:
         name, values = syntax.called_name(node), [operand.value for operand in operands]
-        dtype = next((str(value).removeprefix("torch.") for value in values if type(value) is torch.dtype), None)
+        dtype = next((tensors.dtype_name(value) for value in values if type(value) is torch.dtype), None)
         device = next(filter(None, map(self.device_in, values)), None if name == "to" else devices.device_named(name))
         if not device and (not dtype or any(value is UNKNOWN for value in values)):
             self.observe(Operation(site, (owner, *operands), "move"))
@@ -120,11 +121,7 @@ class Calls(Iteration):
         if name in torch_api.CPU_MAKERS and not any(map(self.placement.leaves, values)):
             return Ghost("cpu", dtype_of(values[0]) if name == "from_numpy" and values else None)
         if read.is_a(callee, type) and issubclass(callee, torch.nn.Module):
-            has_weights = read.class_attribute(callee, "reset_parameters") is not UNKNOWN
-            homes = {home for value in values for home in self.placement.devices(value)}
-            if has_weights and not syntax.keyword(node, "device"):
-                return Ghost("cpu", grad=True, role="module")
-            return Ghost(homes.pop(), grad=True, role="module") if len(homes) == 1 else UNKNOWN
+            return self._new_layer(node, callee, values)
         is_class = read.is_a(callee, type)
         is_math = issubclass(callee, torch.distributions.Distribution) if is_class else name not in torch_api.UNFUSSY
         is_math = is_math and not any(map(is_module, values))
@@ -132,15 +129,20 @@ class Calls(Iteration):
         result = self.placement.result(values, device) if is_math or name in ("Parameter", "Variable") else UNKNOWN
         if type(result) is not Ghost:
             return UNKNOWN
-        return (
-            replace(result, role="other", scalar=False)
-            if is_class and is_math
-            else torch_api.refine(result, node, False)
-        )
+        if is_class and is_math:  # a distribution
+            return replace(result, role="other", scalar=False)
+        return torch_api.refine(result, node, owner_is_tensor=False)
+
+    def _new_layer(self, node: ast.Call, kind: type, values: list[Any]) -> Any:
+        """One with weights of its own starts on the CPU. A container is where its layers are."""
+        homes = {home for value in values for home in self.placement.devices(value)}
+        if read.class_attribute(kind, "reset_parameters") is not UNKNOWN and not syntax.keyword(node, "device"):
+            homes = {"cpu"}
+        return Ghost(homes.pop(), grad=True, role="module") if len(homes) == 1 else UNKNOWN
 
     def _factory(self, site: Site, node: ast.Call, operands: tuple[Operand, ...]) -> Any:
         name, source = syntax.called_name(node), operands[0].value if node.args else UNKNOWN
-        copies = name in ("tensor", "as_tensor", "asarray") or name.endswith("_like")
+        copies = name in torch_api.COPIERS or name.endswith("_like")
         if syntax.keyword(node, "device"):
             device = self.device_in(self._given(node, operands, "device"))
         elif any(given.arg is None for given in node.keywords) or (name.endswith("_like") and not is_tensor(source)):
@@ -148,14 +150,14 @@ class Calls(Iteration):
         else:
             device = self.placement.device(source) if copies and is_tensor(source) else "cpu"
         self.observe(Operation(site, operands, "move", device=device))
+        if not device:
+            return UNKNOWN
+        made = Ghost(device, grad=self._given(node, operands, "requires_grad") is True)
+        if copies:
+            is_scalar = self.placement.ghost(source).scalar if is_tensor(source) else type(source) in (int, float)
+            made = replace(made, dtype=dtype_of(source), scalar=is_scalar)
         dtype = self._given(node, operands, "dtype")
-        dtype = (
-            str(dtype).removeprefix("torch.") if type(dtype) is torch.dtype else dtype_of(source) if copies else None
-        )
-        scalar = copies and (
-            type(source) in (int, float) or (is_tensor(source) and self.placement.ghost(source).scalar)
-        )
-        return Ghost(device, dtype, scalar, self._given(node, operands, "requires_grad") is True) if device else UNKNOWN
+        return replace(made, dtype=tensors.dtype_name(dtype)) if type(dtype) is torch.dtype else made
 
     def _other(self, site: Site, name: str, callee: Any, owner: Operand | None, operands: tuple[Operand, ...]) -> Any:
         """Built-ins, containers' methods, and libraries that we know nothing of."""
@@ -185,46 +187,12 @@ class Calls(Iteration):
             return read.item(owner.value, argument)
         if name in ("append", "extend"):
             added = argument if name == "append" else self.element(argument)
-            if isinstance(owner.node, ast.Name | ast.Attribute) or syntax.is_path(owner.node):
-                self.assign(
-                    owner.site,
-                    Many([added, *(value for _, value in zip(range(2), _values(owner.value), strict=False))]),
-                )
+            if isinstance(owner.node, ast.Attribute) or syntax.is_path(owner.node):
+                self.assign(owner.site, Many([added, *_values(owner.value, 2)]))
             return None
-        sample = next((value for value in _values(owner.value) if self.placement.leaves(value)), UNKNOWN)
+        sample = next((value for value in _values(owner.value, 32) if self.placement.leaves(value)), UNKNOWN)
         return Many([(UNKNOWN, sample) if name == "items" else sample])
 
 
-def _values(container: Any) -> Any:
-    return (value for _, (_, value) in zip(range(32), read.entries(container), strict=False))
-
-
-def _as_received(
-    call: ast.Call, callee: Any, operands: tuple[Operand, ...], frames: list[FrameType]
-) -> tuple[Any, tuple[Operand, ...]]:
-    """The failing call's temporaries are still alive in the callee's frame."""
-    if not frames:
-        return callee, operands
-    code, variables = frames[0].f_code, frames[0].f_locals
-    packed = next((variables[name] for name in private.CALL_ARGS if type(variables.get(name)) is tuple), None)
-    if packed is not None and type(named := variables.get(private.CALL_KWARGS)) is dict:
-        if read.is_a(variables.get("self"), torch.nn.Module) and (callee is UNKNOWN or type(callee) is Ghost):
-            callee = variables["self"]
-        if type(callee) is MethodType and packed and packed[0] is callee.__self__:
-            packed = packed[1:]
-        trusted = read.is_a(callee, torch.nn.Module)
-    else:
-        names = code.co_varnames[: code.co_argcount]
-        packed, named, trusted = (
-            tuple(variables.get(name, UNKNOWN) for name in names if name != "self"),
-            variables,
-            False,
-        )
-    received = {syntax.argument(call, index): value for index, value in enumerate(packed)}
-    received |= {given.value: named[given.arg] for given in call.keywords if given.arg and given.arg in named}
-    # A function may have changed its parameters by now, so they only fill the gaps.
-    better = (trusted or operand.value is UNKNOWN for operand in operands)
-    return callee, tuple(
-        replace(operand, value=received[operand.node]) if use and operand.node in received else operand
-        for operand, use in zip(operands, better, strict=True)
-    )
+def _values(container: Any, most: int) -> list[Any]:
+    return [value for _, value in islice(read.entries(container), most)]

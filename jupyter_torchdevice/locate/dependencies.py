@@ -33,11 +33,24 @@ class Statement:
         for node in syntax.own_nodes([self.node]):
             if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef):
                 names.add(node.name)
-            elif isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store):
+            elif syntax.is_stored(node):
                 names.add(syntax.root_name(node))
             elif isinstance(node, ast.Expr) and syntax.called_name(node.value) in (*syntax.MOVES, "append", "update"):
                 names.add(syntax.root_name(node.value))
         return names
+
+    @property
+    def calls(self) -> list[ast.Call]:
+        """Those in the functions that it defines, too."""
+        return [node for node in ast.walk(self.node) if isinstance(node, ast.Call)]
+
+
+def written_by(statements: Iterable[Statement]) -> set[str]:
+    return {name for one in statements for name in one.writes}
+
+
+def read_by(statements: Iterable[Statement]) -> set[str]:
+    return {name for one in statements for name in one.reads}
 
 
 class Dependencies:
@@ -50,6 +63,10 @@ class Dependencies:
     def upstream(self) -> list[Statement]:
         """The failed cell, and all that it needs."""
         return self._closure([one for one in self.statements if one.document is self._failed_cell], backwards=True)
+
+    def writing(self, names: Iterable[str]) -> list[Statement]:
+        wanted = set(names)
+        return [one for one in self.statements if one.writes & wanted]
 
     def downstream(self, seeds: Iterable[Statement]) -> list[Statement]:
         return self._closure(list(seeds), backwards=False)

@@ -13,7 +13,7 @@ from ..source import syntax
 from . import torch_api
 from .failure import Failure
 from .scopes import Scope, Site
-from .values import HOST, Ghost, Many, Operand, Operation, Placement, either, is_tensor
+from .values import ANY_KEY, HOST, Ghost, Many, Operand, Operation, Placement, either, is_array, is_tensor
 
 # Told of each operation. It may answer with the device that the result will be on, once its fix is in.
 Observer = Callable[[Operation], str | None]
@@ -55,9 +55,8 @@ class Evaluator:
 
     def compute(self, site: Site, operands: tuple[Operand, ...], written: Operand | None = None) -> Any:
         values = [operand.value for operand in operands]
-        uses_arrays = any(value is HOST or read.package_of(type(value)) in ("numpy", "pandas") for value in values)
-        sort = "host" if uses_arrays and self.failure.kind == "host-conversion" and site == self.failing else "compute"
-        device = self.observe(Operation(site, operands, sort, written=written))  # type: ignore[arg-type]
+        on_host = self.failure.kind == "host-conversion" and site == self.failing and any(map(is_array, values))
+        device = self.observe(Operation(site, operands, "host" if on_host else "compute", written=written))
         return self.placement.result(filter(is_tensor, values), device) if any(map(is_tensor, values)) else UNKNOWN
 
     def lookup(self, scope: Scope, name: str) -> Any:
@@ -92,16 +91,9 @@ class Evaluator:
                 return self._unary(node, self.value(site.at(node.operand)))
             case ast.Tuple() | ast.List():
                 items = [self.value(site.at(part)) for part in node.elts]
-                return (
-                    Many(items) if any(isinstance(part, ast.Starred) for part in node.elts) else _sequence(node, items)
-                )
+                return _sequence(node, items)
             case ast.Dict():
-                keys = [key and self.value(site.at(key)) for key in node.keys]
-                values = [self.value(site.at(part)) for part in node.values]
-                return {
-                    key if type(key) in read.ATOMS else i: v
-                    for i, (key, v) in enumerate(zip(keys, values, strict=True))
-                }
+                return self._dict(site, node)
             case ast.ListComp() | ast.SetComp() | ast.GeneratorExp() | ast.DictComp():
                 return self._comprehension(site, node)
             case ast.IfExp():
@@ -117,7 +109,7 @@ class Evaluator:
                 return self.value(site.at(node.value))
             case ast.Lambda():
                 return UNKNOWN
-        self.operands(site, *(part for part in ast.iter_child_nodes(node) if isinstance(part, ast.expr)))
+        self.operands(site, *syntax.subexpressions(node))
         return UNKNOWN
 
     def attribute(self, owner: Any, name: str) -> Any:
@@ -145,6 +137,14 @@ class Evaluator:
             return -value if isinstance(node.op, ast.USub) else UNKNOWN
         return self.placement.ghost(value) if is_tensor(value) else UNKNOWN
 
+    def _dict(self, site: Site, node: ast.Dict) -> dict[object, Any]:
+        """An entry whose key is not known goes under its position."""
+        found = {}
+        for position, (key, item) in enumerate(zip(node.keys, node.values, strict=True)):
+            known = self.value(site.at(key)) if key else UNKNOWN
+            found[known if type(known) in read.ATOMS else position] = self.value(site.at(item))
+        return found
+
     def _indices(self, site: Site, node: ast.Subscript) -> tuple[Operand, ...]:
         return self.operands(site, *(node.slice.elts if isinstance(node.slice, ast.Tuple) else [node.slice]))
 
@@ -155,19 +155,18 @@ class Evaluator:
             whole = self.placement.ghost(base.value)
             one_number = read.is_a(base.value, torch.Tensor) and all(type(index.value) is int for index in indices)
             return replace(whole, role="tensor", scalar=one_number and len(indices) == tensors.fact(base.value, "ndim"))
-        if base.value is HOST or read.package_of(type(base.value)) in ("numpy", "pandas"):
+        if is_array(base.value):
             self.observe(Operation(site, indices, "host"))
-            return HOST if base.value is HOST or read.package_of(type(base.value)) == "pandas" else base.value
+            return base.value if read.package_of(type(base.value)) == "numpy" else HOST  # a slice keeps its dtype
         key = indices[0].value if len(indices) == 1 else UNKNOWN
         if type(key) in read.ATOMS and (id(base.value), key) in self.stored:
             return self.stored[id(base.value), key][1]
         if isinstance(node.slice, ast.Slice) and read.backing(base.value) is not None:
             return Many([self.element(base.value)])
-        if type(base.value) is Many or (type(base.value) is dict and ... in base.value):
+        if type(base.value) is Many or (type(base.value) is dict and ANY_KEY in base.value):
             return next((value for _, value in read.entries(base.value)), UNKNOWN)
-        if read.is_a(base.value, torch.utils.data.Dataset) or (
-            key is UNKNOWN and read.is_a(read.backing(base.value), list)
-        ):
+        is_any_item = key is UNKNOWN and read.is_a(read.backing(base.value), list)
+        if is_any_item or read.is_a(base.value, torch.utils.data.Dataset):
             return self.element(base.value)
         return read.item(base.value, key)
 
@@ -181,7 +180,7 @@ class Evaluator:
                 self.assign(site.at(clause.target), item)
             self.operands(site, *clause.ifs)
         if isinstance(node, ast.DictComp):
-            result: Any = {...: self.value(site.at(node.value))}
+            result: Any = {ANY_KEY: self.value(site.at(node.value))}
         else:
             result = Many([self.value(site.at(node.elt))])
         scope.variables = {name: value for name, value in scope.variables.items() if name not in names}
@@ -195,18 +194,20 @@ class Evaluator:
             case ast.Name():
                 self.stored[id(site.scope.namespace), node.id] = site.scope.namespace, value
             case ast.Tuple() | ast.List():
-                exact = type(value) is not Many and read.length(value) == len(node.elts) and not read.is_a(value, dict)
-                alike = type(value) in (Many, Ghost) or is_tensor(value) or value is HOST
-                for index, part in enumerate(node.elts):
-                    self.assign(
-                        site.at(part), read.item(value, index) if exact else self.element(value) if alike else UNKNOWN
-                    )
+                for part, item in zip(node.elts, self._unpacked(value, len(node.elts)), strict=True):
+                    self.assign(site.at(part), item)
             case ast.Starred():
                 self.assign(site.at(node.value), UNKNOWN)
             case ast.Attribute() if (owner := self.value(site.at(node.value))) is not UNKNOWN:
                 self.stored[id(owner), read.Field(node.attr)] = owner, value
             case ast.Subscript():
                 self._store_item(site, node, value, source)
+
+    def _unpacked(self, value: Any, count: int) -> list[Any]:
+        if type(value) in (Many, Ghost) or is_tensor(value) or value is HOST:
+            return [self.element(value) for _ in range(count)]
+        fits = read.length(value) == count and not read.is_a(value, dict)
+        return [read.item(value, index) if fits else UNKNOWN for index in range(count)]
 
     def _store_item(self, site: Site, node: ast.Subscript, value: Any, source: Operand | None) -> None:
         (base,), indices = self.operands(site, node.value), self._indices(site, node)
@@ -217,7 +218,7 @@ class Evaluator:
             self.observe(Operation(site, (base, *indices), "index", written=base))
             if by_tensor:
                 self.observe(Operation(site, (base, *given), written=base))
-        elif base.value is HOST or read.package_of(type(base.value)) in ("numpy", "pandas"):
+        elif is_array(base.value):
             self.observe(Operation(site, (*indices, *given), "host"))
         elif len(indices) == 1 and type(indices[0].value) in read.ATOMS and base.value is not UNKNOWN:
             self.stored[id(base.value), indices[0].value] = base.value, value
@@ -235,4 +236,6 @@ def truth(value: Any) -> bool | None:
 
 
 def _sequence(node: ast.Tuple | ast.List, items: list[Any]) -> Any:
+    if any(isinstance(part, ast.Starred) for part in node.elts):
+        return Many(items)
     return tuple(items) if isinstance(node, ast.Tuple) else items

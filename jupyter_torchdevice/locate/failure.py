@@ -43,9 +43,8 @@ class Failure:
 
     def suspects(self) -> list[Site]:
         """The sites that may hold the failing operation, innermost first. A `raise` only reports one."""
-        return [
-            site for site in self.sites[::-1] if not isinstance(site.statement, ast.Raise | ast.Assert)
-        ] or self.sites[-1:]
+        working = [site for site in self.sites if not isinstance(site.statement, ast.Raise | ast.Assert)]
+        return working[::-1] or self.sites[-1:]
 
     def document_of(self, code: CodeType) -> Document | None:
         if code not in self._documents:

@@ -141,10 +141,8 @@ class Forecast(Calls):
             if not self._block(scope, block, returns):
                 outcomes.append((scope.variables, self.stored))
         if len(outcomes) == 2:
-            (variables, stored), (others, _) = outcomes
-            scope.variables = {
-                name: self._one_of(value, others.get(name, UNKNOWN)) for name, value in variables.items()
-            }
+            (first, stored), (second, _) = outcomes
+            scope.variables = {name: self._one_of(value, second.get(name, UNKNOWN)) for name, value in first.items()}
             self.stored = stored | {
                 key: (owner, self._one_of(value, stored[key][1]) if key in stored else value)
                 for key, (owner, value) in self.stored.items()
@@ -173,9 +171,8 @@ class Forecast(Calls):
         if not isinstance(call := self.failing.node, ast.Call):
             return None
         nodes = filter(None, [syntax.receiver(call), *syntax.arguments(call)])  # it was followed into, not observed
-        return Operation(
-            self.failing, tuple(self.operand(self.failing.at(node)) for node in nodes), "other", failed=True
-        )
+        operands = tuple(self.operand(self.failing.at(node)) for node in nodes)
+        return Operation(self.failing, operands, "other", failed=True)
 
     def operand(self, site: Site) -> Operand:
         return Operand(site, self.peek(site))

@@ -2,8 +2,9 @@
 
 import ast
 from collections import deque
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import reduce
 from typing import Any
 
 from ..live import read
@@ -32,24 +33,46 @@ class Holder:
         return self.objects[-1]
 
     @property
+    def owner(self) -> Any:
+        """What holds the object, or None if that is a variable."""
+        return self.objects[-2] if self.steps else None
+
+    @property
+    def mention(self) -> Site:
+        """Where the code at `site` names the variable."""
+        nodes = (node for node in ast.walk(self.site.node) if isinstance(node, ast.Name) and node.id == self.variable)
+        return self.site.at(next(nodes, self.site.node))
+
+    @property
     def is_global(self) -> bool:
         return self.variable not in self.site.scope.variables
 
     @property
     def can_be_written(self) -> bool:
         """Whether `name` is an expression that gives the object."""
-        return all(
-            step.name.isidentifier() or step.name.isdigit()
-            if type(step) is read.Field
-            else type(step) in (int, str) and len(repr(step)) < 40
-            for step in self.steps
-        )
+        return all(map(_can_be_written, self.steps))
 
     def step_to(self, step: object, value: object) -> "Holder":
         return Holder(self.site, self.variable, (*self.steps, step), (*self.objects, value))
 
-    def up_to(self, depth: int) -> "Holder":
-        return Holder(self.site, self.variable, self.steps[:depth], self.objects[: depth + 1])
+    def along(self, attributes: Iterable[Any]) -> "Holder":
+        return reduce(lambda at, field: at.step_to(field, read.attribute(at.value, field.name)), attributes, self)
+
+    @property
+    def parent(self) -> "Holder":
+        return Holder(self.site, self.variable, self.steps[:-1], self.objects[:-1])
+
+    def outwards(self) -> Iterator["Holder"]:
+        """Its owner, the owner of that, and so on up to the variable."""
+        holder = self
+        while holder.steps:
+            yield (holder := holder.parent)
+
+
+def _can_be_written(step: object) -> bool:
+    if type(step) is read.Field:
+        return step.name.isidentifier() or step.name.isdigit()
+    return type(step) in (int, str) and len(repr(step)) < 40  # `read.spell` cuts a longer key short
 
 
 def roots(site: Site) -> Iterator[Holder]:

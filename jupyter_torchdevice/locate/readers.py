@@ -59,9 +59,7 @@ def discarded_moves(trail: Trail, use: Site, binding: Binding) -> Iterator[Site]
         reads = list(islice(reads_of(trail, binding, use.text), _MOST_READS))
     for index, site in enumerate(reads):
         match site.statement:
-            case ast.Expr(value=call) if (
-                syntax.called_name(call) in syntax.MOVES and syntax.receiver(call) is site.node
-            ):
+            case ast.Expr(value=call) if syntax.moved_by(call) is site.node:
                 reaches = site.scope.function in (binding.scope.function, use.scope.function)
                 if reaches and not any(needs_host(trail, later) for later in reads[index + 1 :]):
                     yield site.at(call)

@@ -2,7 +2,7 @@
 
 import ast
 import builtins
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -42,6 +42,11 @@ class Scope:
     def name(self) -> str:
         """The function's name; empty for a cell or a lambda."""
         return getattr(self.function, "name", "")
+
+    @property
+    def body(self) -> Sequence[syntax.Node]:
+        """The function's, or else the cell's."""
+        return syntax.body_of(self.function) if self.function else self.document.statements
 
     @property
     def self_name(self) -> str | None:

@@ -16,6 +16,8 @@ FACTORIES = _words(
     "arange as_tensor asarray bartlett_window blackman_window empty eye full hamming_window hann_window linspace "
     "logspace ones rand randint randn randperm tensor tril_indices triu_indices zeros"
 )
+# Of those, the ones that copy their argument, and keep its type.
+COPIERS = _words("tensor as_tensor asarray")
 # They make a CPU tensor, and take no `device=`.
 CPU_MAKERS = _words("BoolTensor ByteTensor DoubleTensor FloatTensor IntTensor LongTensor Tensor from_numpy normal")
 CASTS = {

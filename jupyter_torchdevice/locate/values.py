@@ -27,6 +27,10 @@ class Many(list[Any]):
     """A sequence of unknown length, all of whose items are like the ones given."""
 
 
+# The one key of a dict that a comprehension made.
+ANY_KEY = ...
+
+
 class _Host:
     """Something from NumPy, pandas or matplotlib, as is all that it returns."""
 
@@ -64,6 +68,10 @@ class Operation:
 
 def is_tensor(value: object) -> bool:
     return read.is_a(value, torch.Tensor) or (type(value) is Ghost and value.role == "tensor")
+
+
+def is_array(value: object) -> bool:
+    return value is HOST or read.package_of(type(value)) in ("numpy", "pandas")
 
 
 def is_trainable(value: object) -> bool:

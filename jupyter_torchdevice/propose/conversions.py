@@ -1,12 +1,13 @@
 """Call a method such as `.cpu()` on whatever tensors an expression gives."""
 
 import ast
+from collections import OrderedDict
 from itertools import islice
 from typing import Any
 
 from ..live import read
 from ..locate.scopes import Site
-from ..locate.values import Ghost, is_module, is_tensor
+from ..locate.values import Ghost, Many, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from .plan import Inquiry
@@ -19,12 +20,9 @@ _SAMPLE = 200
 
 def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Change]:
     """Call a method on the tensors that an expression gives, whether it is one tensor or a container of them."""
-    if isinstance(site.node, syntax.Comprehension) and all(
-        is_tensor(part) or type(part) is Ghost or part is read.UNKNOWN for _, part in read.entries(value)
-    ):
-        return changes.append(
-            site.document, site.node.value if isinstance(site.node, ast.DictComp) else site.node.elt, suffix
-        )
+    if isinstance(site.node, syntax.Comprehension) and all(_is_one_thing(part) for _, part in read.entries(value)):
+        item = site.node.value if isinstance(site.node, ast.DictComp) else site.node.elt
+        return changes.append(site.document, item, suffix)
     before, after = conversion(inquiry, site, value, suffix)
     assert isinstance(site.node, ast.expr)
     if not before:
@@ -34,9 +32,21 @@ def converted(inquiry: Inquiry, site: Site, value: Any, suffix: str) -> list[Cha
     return changes.surround(site.document, site.node, before, after)
 
 
+def can_be_rebuilt(value: object) -> bool:
+    """Whether a converted copy can take its place for good. A comprehension would turn a deque into a list."""
+    has_own_way = read.class_attribute(type(value), "to") is not read.UNKNOWN
+    is_plain = type(value) in (list, dict, Many, OrderedDict) or read.is_a(value, tuple)
+    return read.backing(value) is None or has_own_way or is_plain
+
+
+def _is_one_thing(value: object) -> bool:
+    """As opposed to a container, as far as is known."""
+    return is_tensor(value) or type(value) is Ghost or value is read.UNKNOWN
+
+
 def conversion(inquiry: Inquiry, site: Site, value: Any, suffix: str, depth: int = 0) -> tuple[str, str]:
     """What goes before and after an expression to do so."""
-    if type(value) is Ghost or value is read.UNKNOWN or is_tensor(value) or is_module(value):
+    if _is_one_thing(value) or is_module(value):
         return "", suffix
     if suffix.startswith(".to(") and read.class_attribute(type(value), "to") is not read.UNKNOWN:
         return "", suffix

@@ -51,10 +51,11 @@ def _ways(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...
     in_module = scope.self_name and is_module(scope.real(scope.self_name))
     # TorchScript cannot read a global device.
     is_scripted = any("script" in ast.unparse(one) for one in getattr(scope.function, "decorator_list", ()))
-    names = [*scope.variables, *(name for name in scope.namespace if name not in scope.variables and name[:1] != "_")]
+    visible_globals = [name for name in scope.namespace if name not in scope.variables and name[:1] != "_"]
     if in_module or is_scripted:
         yield from neighbours(inquiry, site, device, anchors)
-    yield from _variables(inquiry, site, device, names)
+    yield from _variables(inquiry, site, device, list(scope.variables))
+    yield from _variables(inquiry, site, device, visible_globals)
     yield from neighbours(inquiry, site, device, anchors)
     if _is_fastais_default(inquiry, site, device):
         yield "default_device()"
@@ -68,10 +69,9 @@ def _literal(device: str) -> str:
 
 def _variables(inquiry: Inquiry, site: Site, device: str, names: list[str]) -> Iterator[str]:
     """Such as `device`, and then `args.device` or `config["device"]`."""
-    scope = site.scope
-    values = {name: inquiry.forecast.lookup(scope, name) for name in names}
+    values = {name: inquiry.forecast.lookup(site.scope, name) for name in names}
     plain = [name for name, value in values.items() if devices.device_variable(name, value) == device]
-    plain.sort(key=lambda name: (name not in scope.variables, name.lower() != "device"))
+    plain.sort(key=lambda name: name.lower() != "device")
     yield from (name for name in plain if is_bound_before(inquiry, name, site))
     for name in sorted(names, key=lambda name: read.is_a(values[name], type)):  # an instance before its class
         for key in ("device", "DEVICE"):

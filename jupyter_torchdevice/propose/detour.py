@@ -21,7 +21,7 @@ _TUPLES = ("split", "chunk", "unbind", "meshgrid", "histogram", "histogramdd", "
 def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
     """Nothing, if the operation has weights, or no operand that is known to be on the accelerator."""
     site, node = operation.site, operation.site.node
-    operands = [part for one in operation.operands for part in checks.written_out(inquiry, one)]
+    operands = checks.written_out(*operation.operands)
     away = [one for one in operands if checks.on_accelerator(inquiry, one.value)]
     if not away or any(is_module(one.value) for one in away) or not isinstance(node, ast.expr):
         return []
@@ -57,8 +57,7 @@ def _gives_several(operation: Operation, call: ast.Call) -> str | None:
         others = operation.operands[1:2]
         several = bool(syntax.keyword(call, "dim") or (others and not is_tensor(others[0].value)))
     else:
-        asks_for_more = any(
-            str(one.arg).startswith("return_") and ast.unparse(one.value) == "True" for one in call.keywords
-        )
+        flags = (str(one.arg) for one in call.keywords if ast.unparse(one.value) == "True")
+        asks_for_more = any(flag.startswith("return_") for flag in flags)
         several = asks_for_more or name in _TUPLES or hasattr(torch.return_types, name)
     return name if several else None

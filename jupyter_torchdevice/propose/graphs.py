@@ -7,57 +7,59 @@ from typing import Any
 
 import torch
 
-from ..apply.places import Place
 from ..apply.steps import Convert
 from ..live import read, tensors
-from ..locate.holders import roots
+from ..locate.holders import Holder
 from ..locate.scopes import Site
 from ..source import changes, syntax
+from ..source.changes import Change
+from ..source.document import Document
 from . import spelling, weights
 from .plan import Inquiry, Remedy
+from .reach import place_of
 from .rerun import Replay
 
 
 def kept_graphs(inquiry: Inquiry) -> Iterator[Remedy]:
     """`losses.append(loss)` and `total += loss` keep every step's graph alive."""
     seen = set()
-    for root in roots(inquiry.failure.sites[-1]) if inquiry.failure.sites else ():
+    for root in inquiry.roots:
         leaves = [] if read.is_a(root.value, torch.nn.Module) else inquiry.placement.leaves(root.value)
         if id(root.value) in seen or all(tensors.fact(leaf, "is_leaf") for leaf in leaves):
             continue
         seen.add(id(root.value))
-        places = (
-            [(one.document, one.node) for one in inquiry.dependencies.upstream]
-            if root.is_global
-            else [(root.site.document, root.site.scope.function)]
-        )
-        additions = [(document, added) for document, code in places if code for added in _added_to(root.variable, code)]
-        if not additions or _feeds_backward(inquiry, {root.variable}, root.site):
-            continue
-        edit = [change for document, added in additions for change in changes.append(document, added, ".detach()")]
-        steps = [Convert(Place(root.site.scope.namespace, root.variable), _detached)] if root.is_global else []
-        culprit = inquiry.culprit(root.name, root.value, "keeps the graph of every step")
-        yield Remedy(
-            "detach",
-            "Keep only the values in {}, without their graphs",
-            edit,
-            list(steps),
-            culprits=[culprit],
-            irreversible="the graphs",
-        )
+        edit = list(_detaching(inquiry, root))
+        if edit and not _feeds_backward(inquiry, {root.variable}, root.site):
+            yield Remedy(
+                "detach",
+                "Keep only the values in {}, without their graphs",
+                edit,
+                [Convert(place, _detached)] if (place := place_of(root)) else [],
+                culprits=[inquiry.culprit(root.name, root.value, "keeps the graph of every step")],
+                irreversible="the graphs",
+            )
+
+
+def _detaching(inquiry: Inquiry, keeper: Holder) -> Iterator[Change]:
+    places: list[tuple[Document, ast.AST]] = [(one.document, one.node) for one in inquiry.dependencies.upstream]
+    if not keeper.is_global and keeper.site.scope.function:
+        places = [(keeper.site.document, keeper.site.scope.function)]
+    for document, code in places:
+        for added in _added_to(keeper.variable, code):
+            if not isinstance(added, ast.Tuple | ast.Dict | ast.List) and not _is_number(added):
+                yield from changes.append(document, added, ".detach()")
 
 
 def _added_to(name: str, code: ast.AST) -> Iterator[ast.expr]:
     for node in ast.walk(code):
         match node:
-            case ast.Call(func=ast.Attribute(attr="append"), args=[added]) | ast.AugAssign(op=ast.Add(), value=added):
-                target = node.func if isinstance(node, ast.Call) else node.target
-                if (
-                    syntax.root_name(target) == name
-                    and not isinstance(added, ast.Tuple | ast.Dict | ast.List)
-                    and ".item()" not in ast.unparse(added)
-                ):
+            case ast.Call(ast.Attribute(target, "append"), [added]) | ast.AugAssign(target, ast.Add(), added):
+                if syntax.root_name(target) == name:
                     yield added
+
+
+def _is_number(node: ast.expr) -> bool:
+    return ".item()" in ast.unparse(node)
 
 
 def _detached(value: Any) -> Any:
@@ -73,12 +75,10 @@ def _feeds_backward(inquiry: Inquiry, names: set[str], site: Site) -> bool:
     for outer in site.stack():
         nodes = [node for root in _code_from(inquiry, outer) for node in ast.walk(root)]
         for node in nodes:
-            if (
-                isinstance(node, ast.Assign | ast.AugAssign)
-                and names & syntax.names_in(node.value)
-                and ".item()" not in ast.unparse(node.value)
-            ):
-                names |= syntax.names_in(node.targets[0] if isinstance(node, ast.Assign) else node.target)
+            match node:
+                case ast.Assign([target, *_], value) | ast.AugAssign(target, _, value):
+                    if names & syntax.names_in(value) and not _is_number(value):
+                        names |= syntax.names_in(target)
         if any(syntax.called_name(node) in ("backward", "grad") and names & syntax.names_in(node) for node in nodes):
             return True
         caller = outer.scope.caller
@@ -101,29 +101,32 @@ def _code_from(inquiry: Inquiry, site: Site) -> list[ast.AST]:
 
 def no_grad(inquiry: Inquiry) -> Remedy | None:
     """Inference that records a graph for a backward pass which never comes."""
-    top, sites = inquiry.failure.top, inquiry.failure.sites
-    if not top or not torch.is_grad_enabled():
-        return None
-    around = (part for site in sites for part in site.document.lineage(site.node))
-    guards = [guard for part in around for guard in (*getattr(part, "items", ()), *getattr(part, "decorator_list", ()))]
-    if any(re.search("no_grad|inference_mode", ast.unparse(guard)) for guard in guards):
+    top = inquiry.failure.top
+    if not top or not _records_a_graph(inquiry) or _needs_gradients(inquiry, top):
         return None
     statement = top.outermost_statement()
-    model = weights.model_at_stake(inquiry)
-    records = model and any(tensors.fact(weight, "requires_grad") for weight in inquiry.placement.leaves(model.value))
-    calls_model = any(frame.f_code.co_name == "forward" for frame in inquiry.failure.frames)
-    written = {
-        syntax.root_name(node)
-        for node in ast.walk(statement)
-        if isinstance(getattr(node, "ctx", None), ast.Store) or syntax.called_name(node) == "append"
-    }
-    differentiates = Replay(inquiry, top).trains([statement]) or any(
-        "grad(" in site.document.text_of(site.outermost_statement()) for site in sites
-    )
-    if not (records and calls_model) or differentiates or _feeds_backward(inquiry, written, top):
-        return None
     context, edit = spelling.qualified(top.at(statement), "torch.no_grad")
     edit += changes.put_under(top.document, statement, f"with {context}():")
     steps = [step for remedy in kept_graphs(inquiry) for step in remedy.steps]
     label = "Run this without recording gradients, since nothing here trains"
     return Remedy("no-grad", label, edit, steps, note="You cannot call backward() on its results afterwards.")
+
+
+def _records_a_graph(inquiry: Inquiry) -> bool:
+    around = (part for site in inquiry.failure.sites for part in site.document.lineage(site.node))
+    guards = (guard for part in around for guard in (*getattr(part, "items", ()), *getattr(part, "decorator_list", ())))
+    if not torch.is_grad_enabled() or any(re.search("no_grad|inference_mode", ast.unparse(one)) for one in guards):
+        return False
+    model = weights.model_at_stake(inquiry)
+    if not model or not any(frame.f_code.co_name == "forward" for frame in inquiry.failure.frames):
+        return False
+    return any(tensors.fact(weight, "requires_grad") for weight in inquiry.placement.leaves(model.value))
+
+
+def _needs_gradients(inquiry: Inquiry, top: Site) -> bool:
+    statement = top.outermost_statement()
+    running = (site.document.text_of(site.outermost_statement()) for site in inquiry.failure.sites)
+    if Replay(inquiry, top).trains([statement]) or any("grad(" in text for text in running):
+        return True
+    written = (node for node in ast.walk(statement) if syntax.is_stored(node) or syntax.called_name(node) == "append")
+    return _feeds_backward(inquiry, set(map(syntax.root_name, written)), top)

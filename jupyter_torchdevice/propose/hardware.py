@@ -12,6 +12,7 @@ from ..source.document import Document
 
 _ACCELERATOR = re.compile(r"(cuda|mps|xpu|gpu)(:\d*)?")
 _ABOUT_DEVICES = re.compile(r"dev|map_location", re.IGNORECASE)
+_ABOUT_HARDWARE = re.compile(r"available|device_count|cuda|gpu|mps", re.IGNORECASE)
 
 
 @dataclass(frozen=True)
@@ -32,11 +33,9 @@ class Mention:
         """The parts that hold a GPU's number."""
         if formatted := [node for node in ast.walk(self.node) if isinstance(node, ast.JoinedStr)]:
             return [*formatted]
-        roots = (
-            syntax.arguments(self.node)[:1]
-            if self.form == "method" and isinstance(self.node, ast.Call)
-            else [self.node]
-        )
+        roots = [self.node]
+        if self.form == "method" and isinstance(self.node, ast.Call):
+            roots = syntax.arguments(self.node)[:1]
         constants = [node for root in roots for node in ast.walk(root) if isinstance(node, ast.Constant)]
         numbered = [one for one in constants if type(one.value) is int or str(one.value).startswith("cuda:")]
         return [one for one in numbered if not isinstance(self.document.parent(one), ast.Compare)]
@@ -52,12 +51,7 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
     for node in ast.walk(statement):
         match node:
             case ast.Call(func=ast.Attribute(attr="cuda" | "mps" | "xpu" as kind)):
-                numbers = [
-                    f"{kind}:{one.value!r}"
-                    for one in syntax.arguments(node)[:1]
-                    if isinstance(one, ast.Constant) and type(one.value) is int
-                ]
-                yield Mention(document, node, "method", (*numbers, kind)[:1], is_guarded(document, node))
+                yield Mention(document, node, "method", (_numbered(kind, node),), is_guarded(document, node))
             case ast.Call() if _cuda_type(node):
                 yield Mention(document, node, "type", ("cuda",), is_guarded(document, node))
             case ast.Constant() | ast.JoinedStr() if device := _named_by(document, node):
@@ -67,6 +61,14 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
     for choice, named in choices.items():
         tests = any(isinstance(part, ast.IfExp) for part in ast.walk(choice))
         yield Mention(document, choice, "value", tuple(named), tests or is_guarded(document, choice))
+
+
+def _numbered(kind: str, call: ast.Call) -> str:
+    """`cuda:1` for `x.cuda(1)`."""
+    match syntax.arguments(call):
+        case [ast.Constant(int() as index), *_] if type(index) is int:
+            return f"{kind}:{index}"
+    return kind
 
 
 def _cuda_type(call: ast.Call) -> ast.Attribute | None:
@@ -84,19 +86,19 @@ def as_cpu_type(mention: Mention) -> list[Change]:
 
 
 def _named_by(document: Document, node: ast.Constant | ast.JoinedStr) -> str | None:
-    if isinstance(node, ast.JoinedStr):  # f"cuda:{rank}"
-        head = node.values[0] if len(node.values) == 2 else None
-        return "cuda" if isinstance(head, ast.Constant) and head.value == "cuda:" else None
     parent = document.parent(node)
-    if type(node.value) is int:  # x.to(0)
-        is_sole = (
-            isinstance(parent, ast.Call) and syntax.called_name(parent) in ("to", "device") and parent.args == [node]
-        )
-        return f"cuda:{node.value}" if is_sole else None
-    if type(node.value) is str and node.value.isdigit() and syntax.called_name(parent) in ("to", "device"):
-        return f"gpu:{node.value}"
-    is_name = type(node.value) is str and _ACCELERATOR.fullmatch(node.value) and not isinstance(parent, ast.JoinedStr)
-    return str(node.value) if is_name else None
+    is_sole_argument = isinstance(parent, ast.Call) and parent.args == [node]
+    is_destination = is_sole_argument and syntax.called_name(parent) in ("to", "device")
+    match node:
+        case ast.JoinedStr([ast.Constant("cuda:"), _]):  # f"cuda:{rank}"
+            return "cuda"
+        case ast.Constant(int() as index) if is_destination and type(index) is int:  # x.to(0)
+            return f"cuda:{index}"
+        case ast.Constant(str() as text) if is_destination and text.isdigit():  # x.to("0"), which works nowhere
+            return f"gpu:{text}"
+        case ast.Constant(str() as text) if _ACCELERATOR.fullmatch(text) and not isinstance(parent, ast.JoinedStr):
+            return text
+    return None
 
 
 def _whole_choice(document: Document, node: ast.expr) -> ast.expr:
@@ -114,6 +116,8 @@ def _is_device_position(document: Document, node: ast.expr, device: str) -> bool
     if syntax.called_name(node) == "device":
         return not isinstance(document.parent(node), ast.Compare)
     match parent := document.parent(node):
+        case ast.Call() | ast.keyword() if _is_default_of_setting(document, node):
+            return True
         case ast.Call() if syntax.called_name(parent) in ("to", "set_default_device", "Generator"):
             return True
         case ast.Call(func=ast.Name(id=callee)):  # train(model, "cuda")
@@ -122,36 +126,48 @@ def _is_device_position(document: Document, node: ast.expr, device: str) -> bool
             return parent.arg != "device_type" and bool(_ABOUT_DEVICES.search(parent.arg or ""))
         case ast.Assign() | ast.AnnAssign():
             target = ast.unparse(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
-            return (
-                bool(_ABOUT_DEVICES.search(target) or f"to({target})" in document.text) and "type" not in target.lower()
-            )
+            is_device = _ABOUT_DEVICES.search(target) or f"to({target})" in document.text
+            return bool(is_device) and "type" not in target.lower()
         case ast.Dict():
             key = parent.keys[parent.values.index(node)] if node in parent.values else None
             return key is not None and bool(_ABOUT_DEVICES.search(ast.unparse(key)))
         case ast.arguments():
             function = document.parent(parent)
             assert isinstance(function, syntax.Function)
-            return any(
-                default is node and _ABOUT_DEVICES.search(name) for name, default in syntax.defaults(function).items()
-            )
+            defaults = syntax.defaults(function).items()
+            return any(default is node and _ABOUT_DEVICES.search(name) for name, default in defaults)
     return device != "gpu" and isinstance(parent, ast.Return)
 
 
+def _is_default_of_setting(document: Document, node: ast.expr) -> bool:
+    """As in `config.get("device", "cuda")` and `add_argument("--device", default="cuda")`."""
+    call = next(part for part in document.lineage(node) if part is not node and not isinstance(part, ast.keyword))
+    match call:
+        case ast.Call(args=[ast.Constant(str() as setting), *_]) if _ABOUT_DEVICES.search(setting):
+            is_lookup = syntax.called_name(call) in ("get", "getenv", "setdefault", "add_argument")
+            return is_lookup and node is syntax.argument(call, 1, "default")
+    return False
+
+
+def guards(document: Document, node: ast.AST) -> Iterator[tuple[ast.expr, bool]]:
+    """The tests of hardware on the way to `node`, each with the outcome that leads there."""
+    for part in document.lineage(node):
+        branch = document.parent(part)
+        if isinstance(branch, ast.If | ast.IfExp) and _ABOUT_HARDWARE.search(ast.unparse(branch.test)):
+            others = branch.orelse if isinstance(branch.orelse, list) else [branch.orelse]
+            yield branch.test, part not in others
+
+
 def is_guarded(document: Document, node: ast.AST) -> bool:
-    tests = (part.test for part in document.lineage(node) if isinstance(part, ast.If | ast.IfExp))
-    return any(re.search(r"available|device_count|cuda|gpu|mps", ast.unparse(test), re.IGNORECASE) for test in tests)
+    return any(guards(document, node))
 
 
 def bound_name(mention: Mention) -> str | None:
     """`device`, if the mention is all there is to `device = ...` at the top level."""
+    around = mention.document.lineage(mention.node)
+    if mention.form != "value" or any(isinstance(part, syntax.Function | ast.ClassDef) for part in around):
+        return None
     match mention.document.parent(mention.node):
-        case ast.Assign(targets=[ast.Name(id=name)]) | ast.AnnAssign(target=ast.Name(id=name)) if (
-            mention.form == "value"
-        ):
-            owners = (
-                part
-                for part in mention.document.lineage(mention.node)
-                if isinstance(part, syntax.Function | ast.ClassDef)
-            )
-            return None if any(owners) else name
+        case ast.Assign(targets=[ast.Name(name)]) | ast.AnnAssign(target=ast.Name(name)):
+            return name
     return None

@@ -3,12 +3,12 @@
 import ast
 import inspect
 import textwrap
+from dataclasses import replace
+from functools import partial
 from types import FrameType
 
 import torch
 
-from ..apply.move import Move
-from ..apply.places import Place
 from ..live import read
 from ..locate import torch_api
 from ..locate.failure import is_in_package, locals_of
@@ -17,7 +17,10 @@ from ..locate.scopes import Site
 from ..locate.values import Operand, is_trainable
 from ..source import changes, syntax
 from . import checks, destination, modules, spelling
+from .options import calls_with
 from .plan import Finding, Inquiry, Remedy, situated
+from .reach import line_for, moving
+from .relocate import Relocation
 
 
 def inside_a_library(inquiry: Inquiry) -> Finding:
@@ -26,7 +29,8 @@ def inside_a_library(inquiry: Inquiry) -> Finding:
     frames = inquiry.failure.beneath[site][::-1] if site else []
     if site and (device := inquiry.placement.accelerator_among(locals_of(frames))):
         for frame in frames:
-            if remedy := _module(inquiry, site, frame, device) or _attribute(inquiry, site, frame, device):
+            remedies = (find(inquiry, site, frame, device) for find in (_module, _attribute, _bound_argument))
+            if remedy := next(filter(None, remedies), None):
                 return Finding.of(remedy, f"{situated(remedy.culprits)}, but its input is on {device}.")
         innermost = next((frame for frame in frames if not is_in_package(frame, "torch")), None)
         if innermost and (remedy := _factory(inquiry, site, innermost, device)):
@@ -46,10 +50,14 @@ def _is_on_cpu(inquiry: Inquiry, value: object, kind: type) -> bool:
     return read.is_a(value, kind) and inquiry.placement.devices(value) == {"cpu"}
 
 
+def _strays_in(inquiry: Inquiry, frame: FrameType) -> dict[str, object]:
+    return {name: value for name, value in frame.f_locals.items() if _is_on_cpu(inquiry, value, torch.Tensor)}
+
+
 def _module(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:
     module = frame.f_locals.get("self")
     is_stray = _is_on_cpu(inquiry, module, torch.nn.Module) and holder_of(module, site)
-    return modules.mend(inquiry, Operand(site, module), device, ()) if is_stray else None
+    return modules.mend(inquiry, Operand(site, module), device) if is_stray else None
 
 
 def _attribute(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:
@@ -58,17 +66,28 @@ def _attribute(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> R
     strays = [name for name, one in used.items() if _is_on_cpu(inquiry, one, torch.Tensor) and not is_trainable(one)]
     if not strays or not (holder := holder_of(owner, site)) or not holder.can_be_written:
         return None
-    line = modules.line_for(inquiry, holder)
+    line = line_for(inquiry, holder)
     spelled = destination.device_or_literal(inquiry, line, device)
     moves = (f"{holder.name}.{name} = {holder.name}.{name}.to({spelled})" for name in strays)
     return Remedy(
         "move-attribute",
         f"Move {{}} to {device}",
         changes.insert_before(line.document, line.statement, *moves),
-        [Move(tuple(Place(owner, read.Field(name)) for name in strays), device)] if holder.is_global else [],
-        f"{read.type_name(owner)} keeps it in a plain attribute, which .to() skips.",
-        [inquiry.culprit(f"{holder.name}.{name}", used[name]) for name in strays],
+        moving(device, *(holder.step_to(read.Field(name), used[name]) for name in strays)),
+        reason=f"{read.type_name(owner)} keeps it in a plain attribute, which .to() skips.",
+        culprits=[inquiry.culprit(f"{holder.name}.{name}", used[name]) for name in strays],
     )
+
+
+def _bound_argument(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:
+    """A tensor that the user gave in advance, as in `partial(F.cross_entropy, weight=weights)`."""
+    for name, value in _strays_in(inquiry, frame).items():
+        calls = [one for one in calls_with(inquiry, name) if syntax.called_name(one.call) == "partial"]
+        holder = holder_of(value, site) if len(calls) == 1 else None
+        if holder and any(read.is_a(one, partial) for one in holder.objects):
+            remedy = Relocation(inquiry, device, ()).mend(Operand(calls[0].site.at(calls[0].given), value))
+            return remedy and replace(remedy, steps=remedy.steps + moving(device, holder))
+    return None
 
 
 def _factory(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:
@@ -81,8 +100,7 @@ def _factory(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Rem
     context, edit = spelling.qualified(site, "torch.device")
     spelled = destination.device_or_literal(inquiry, site, device, inquiry.operands)
     edit += changes.put_under(site.document, site.statement, f"with {context}({spelled}):")
-    strays = {name: value for name, value in frame.f_locals.items() if _is_on_cpu(inquiry, value, torch.Tensor)}
-    named = strays or {ast.unparse(factory): read.UNKNOWN}
+    named = _strays_in(inquiry, frame) or {ast.unparse(factory): read.UNKNOWN}
     return Remedy(
         "default-device-for-call",
         f"Make {device} the default device during this call",

@@ -1,274 +1,191 @@
-"""Bring a stray module, or an optimizer's state, to the device."""
+"""Bring a stray module to the device: where it is made if that is safe, and otherwise just before its use."""
 
 import ast
+from dataclasses import dataclass
+from itertools import takewhile
 
 import torch
 
-from .. import private
-from ..apply.move import Move
-from ..apply.places import Place
-from ..apply.transaction import Step
-from ..diagnosis import Culprit
-from ..libraries import fastai
+from ..libraries import accelerate
 from ..live import read, tensors
 from ..live.census import parts_on
-from ..live.read import Field
 from ..locate import readers
+from ..locate.bindings import Binding
 from ..locate.holders import Holder, holder_of, roots
-from ..locate.moves import bindings_of, is_moved_in_source, moves_in_source
+from ..locate.moves import bindings_of, is_moved_in_source, is_sent_to_cpu, moves_in_source
 from ..locate.scopes import Site
 from ..locate.values import Operand
 from ..source import changes
-from . import destination
-from .plan import Inquiry, Remedy, combine
+from ..source.changes import Change
+from . import optimizers
+from .destination import device_at, device_or_literal
+from .plan import Inquiry, Remedy, all_of, combine
+from .reach import line_for, moving
 from .registering import register
 
 _NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
-
-
-def is_offloaded(module: torch.nn.Module) -> bool:
-    return any(private.OFFLOAD_HOOK in read.fields(part) for _, part in tensors.submodules(module))
-
-
-def is_unmovable(module: object) -> bool:
-    """Offloaded by accelerate, or with no weights to move."""
-    if not read.is_a(module, torch.nn.Module):
-        return False
-    return is_offloaded(module) or any(tensors.device_of(weight) == "meta" for _, weight in tensors.weights(module))
+_ADDED_LATE = "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
+_MOST_PARTS = 3  # with more of a model's parts astray, one line moves the whole of it
 
 
 def is_weight(operand: Operand) -> bool:
     """Whether it is a parameter or a buffer of some module, which should move as a whole."""
     could_be = read.is_a(operand.value, torch.nn.Parameter) or isinstance(operand.node, ast.Attribute)
     holder = holder_of(operand.value, operand.site) if could_be and read.is_a(operand.value, torch.Tensor) else None
-    owner = holder.objects[-2] if holder and holder.steps else None
+    owner = holder.owner if holder else None
     return read.is_a(owner, torch.nn.Module) and any(weight is operand.value for _, weight in tensors.weights(owner))
 
 
-def mend(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
+def mend(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, ...] = ()) -> Remedy | None:
     """`stray` is a module with weights on the CPU, or one of those weights."""
-    if is_unmovable(stray.value):
+    if accelerate.is_unmovable(stray.value):
         return None
+    move = _ModuleMove(inquiry, stray.site, device, anchors)
     if not (holder := holder_of(stray.value, stray.site)):
-        return _not_yet_made(inquiry, stray, device, anchors)
-    homes = inquiry.placement.devices(stray.value, scalars=True)
-    if len(homes) == 1:
-        return _unit(inquiry, holder, stray.site, device, anchors)
-    placed = [(path, inquiry.placement.device(weight)) for path, weight in tensors.weights(stray.value)]
-    parts = [_extended(holder, path) for path in parts_on("cpu", placed)]
-    if len(parts) > 3:
-        return _moved_before_use(inquiry, holder, device, anchors)
-    return combine(filter(None, (_unit(inquiry, part, stray.site, device, anchors) for part in parts)))
+        return move.not_yet_made(stray)
+    if len(inquiry.placement.devices(stray.value, scalars=True)) == 1:
+        return move.part(holder)
+    parts = _parts_on_cpu(inquiry, holder)
+    return move.before_use(holder) if len(parts) > _MOST_PARTS else combine(filter(None, map(move.part, parts)))
 
 
-def _extended(holder: Holder, path: tensors.Path) -> Holder:
-    for step in path:
-        assert isinstance(step, Field)
-        holder = holder.step_to(step, read.attribute(holder.value, step.name))
-    return holder
+@dataclass(frozen=True)
+class _ModuleMove:
+    inquiry: Inquiry
+    use: Site
+    device: str
+    anchors: tuple[Operand, ...]
 
-
-def _not_yet_made(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
-    """A temporary, or a module that the cell makes further down."""
-    site = stray.site
-    if isinstance(site.node, ast.Name):
-        found = inquiry.trail.bindings(site.node.id, site)
-        if len(found) != 1 or not found[0].value:
+    def not_yet_made(self, stray: Operand) -> Remedy | None:
+        """A temporary, or a module that the cell makes further down."""
+        site = stray.site
+        if isinstance(site.node, ast.Name):
+            found = self.inquiry.trail.bindings(site.node.id, site)
+            if len(found) != 1 or not found[0].value:
+                return None
+            site = found[0].site.at(found[0].value)
+        if not site.call:
             return None
-        site = found[0].site.at(found[0].value)
-    if not isinstance(site.node, ast.Call):
-        return None
-    edit = changes.append(
-        site.document, site.node, f".to({destination.device_or_literal(inquiry, site, device, anchors)})"
-    )
-    inquiry.moved.append(stray.value)
-    return Remedy("move-module", f"Move {{}} to {device}", edit, reason=_NEVER_MOVED, culprits=[inquiry.row(stray)])
+        edit = changes.append(site.document, site.call, self._to(site))
+        self.inquiry.moved.append(stray.value)
+        return Remedy("move-module", self._label, edit, reason=_NEVER_MOVED, culprits=[self.inquiry.row(stray)])
 
+    def part(self, stray: Holder) -> Remedy | None:
+        """Move the largest module around the stray that is wholly astray, and register the lists that `.to()` skips."""
+        remedies: list[Remedy | None] = []
+        whole: Holder | None = stray
+        for outer in stray.outwards():
+            if _is_plain_group(outer) and read.is_a(outer.owner, torch.nn.Module):
+                remedies.append(register(self.inquiry, self.use, outer.owner, outer.steps[-1].name, self.device, outer))
+                whole = None  # the list now goes where its owner does
+            elif not self._is_astray(outer.value) or (not whole and self._is_sent_without_weights(outer)):
+                break
+            else:
+                whole = outer
+        if whole and all(remedies):
+            whole = whole.parent if read.is_a(whole.value, torch.Tensor) else whole
+            remedy = self._with_siblings(whole) or self._at_birth(whole)
+            remedies.append(remedy or self.before_use(self._with_other_strays(whole)))
+        return all_of(remedies)
 
-def _unit(inquiry: Inquiry, holder: Holder, use: Site, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
-    """Move the largest module around the stray that is wholly astray, registering on the way what `.to()` skips."""
-    remedies = []
-    depth = unit = len(holder.steps)
-    while depth:
-        depth -= 1
-        outer = holder.objects[depth]
-        if not read.is_a(outer, torch.nn.Module):
-            if type(outer) in (list, tuple, dict) and depth and read.is_a(holder.objects[depth - 1], torch.nn.Module):
-                layers = holder.up_to(depth)
-                if not (remedy := register(inquiry, use, layers.objects[-2], layers.steps[-1].name, device, layers)):
-                    return None
-                remedies.append(remedy)
-                unit = -1
-                continue
-            break
-        if device in inquiry.placement.devices(outer, scalars=True) or is_unmovable(outer):
-            break
-        if (
-            unit == -1
-            and not inquiry.placement.leaves(outer)
-            and is_moved_in_source(inquiry.trail, holder.up_to(depth))
-        ):
-            break
-        unit = depth
-    if unit >= 0:
-        if read.is_a(holder.objects[unit], torch.Tensor):
-            unit -= 1
-        whole = holder.up_to(unit)
-        if remedy := _moved_with_siblings(inquiry, whole, device, anchors):
-            return combine([*remedies, remedy])
-        if not (
-            remedy := _moved_at_birth(inquiry, whole, use, device, anchors)
-            or _moved_before_use(inquiry, whole, device, anchors)
-        ):
+    def _is_astray(self, value: object) -> bool:
+        is_movable = read.is_a(value, torch.nn.Module) and not accelerate.is_unmovable(value)
+        return is_movable and self.device not in self.inquiry.placement.devices(value, scalars=True)
+
+    def _is_sent_without_weights(self, module: Holder) -> bool:
+        """All its layers were in a plain list, so the user's `.to()` had nothing to move."""
+        return not self.inquiry.placement.leaves(module.value) and is_moved_in_source(self.inquiry.trail, module)
+
+    def _with_other_strays(self, part: Holder) -> Holder:
+        """The whole model, if more of it is on the CPU than this part, and none of it is there on purpose."""
+        models = list(takewhile(lambda one: read.is_a(one.value, torch.nn.Module), part.outwards()))
+        if not models or accelerate.is_unmovable(models[-1].value):
+            return part
+        if self.inquiry.placement.devices(models[-1].value, scalars=True) != {"cpu", self.device}:
+            return part
+        strays = _parts_on_cpu(self.inquiry, models[-1])
+        has_others = any(one.steps[: len(part.steps)] != part.steps for one in strays)
+        is_deliberate = any(is_sent_to_cpu(self.inquiry.trail, one) for one in strays)
+        return models[-1] if has_others and not is_deliberate else part
+
+    def _at_birth(self, module: Holder) -> Remedy | None:
+        """Add `.to(device)` to the call that makes it."""
+        trail = self.inquiry.trail
+        found = bindings_of(trail, module)
+        if len(found) != 1 or not isinstance(call := found[0].value, ast.Call) or any(moves_in_source(trail, module)):
             return None
-        remedies.append(remedy)
-    return combine(remedies)
-
-
-def _place(holder: Holder) -> Place | None:
-    if not holder.steps:
-        return Place(holder.site.scope.namespace, holder.variable) if holder.is_global else None
-    step = holder.steps[-1]
-    return (
-        Place(holder.objects[-2], step, holder.name)
-        if holder.is_global and (type(step) is Field or type(step) in (int, str))
-        else None
-    )
-
-
-def _moving(
-    inquiry: Inquiry, holder: Holder, device: str, edit: list[changes.Change], reason: str, detail: str
-) -> Remedy:
-    place = _place(holder)
-    culprit = inquiry.culprit(holder.name, holder.value, detail)
-    inquiry.moved.append(holder.value)
-    return Remedy(
-        "move-module", f"Move {{}} to {device}", edit, [Move((place,), device)] if place else [], reason, [culprit]
-    )
-
-
-def _moved_at_birth(
-    inquiry: Inquiry, holder: Holder, use: Site, device: str, anchors: tuple[Operand, ...]
-) -> Remedy | None:
-    found = bindings_of(inquiry.trail, holder)
-    if len(found) != 1 or not isinstance(found[0].value, ast.Call) or any(moves_in_source(inquiry.trail, holder)):
-        return None
-    site = found[0].site.at(found[0].value)
-    in_init = getattr(site.scope.function, "name", "") == "__init__"
-    if site.document.path and not use.document.path:
-        return None
-    for root in roots(use) if not holder.steps else ():
-        if root.variable == holder.variable and not readers.can_move(
-            inquiry.trail, found[0], holder.variable, _mention(root)
-        ):
+        site = found[0].site.at(call)
+        is_in_model = read.is_a(module.owner, torch.nn.Module)
+        if is_in_model and site.scope.name == "__init__" and is_moved_in_source(trail, module.parent):
+            return None  # that move took it along, so it has gone astray since
+        if (site.document.path and not self.use.document.path) or self._has_served_on_cpu(module, found[0]):
             return None
-    if holder.steps and not in_init and _has_been_used(holder):
-        return None
-    if not (spelled := destination.device_at(inquiry, site, device)):
-        return None
-    after_move = holder.steps and read.is_a(holder.objects[-2], torch.nn.Module) and not in_init
-    reason = (
-        "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
-        if after_move
-        else _NEVER_MOVED
-    )
-    return _moving(
-        inquiry,
-        holder,
-        device,
-        changes.append(site.document, found[0].value, f".to({spelled})"),
-        reason,
-        f"made in {site.where}",
-    )
+        if not (device := device_at(self.inquiry, site, self.device)):
+            return None
+        is_late = is_in_model and site.scope.name != "__init__"
+        edit = changes.append(site.document, call, f".to({device})")
+        return self._remedy(module, edit, _ADDED_LATE if is_late else _NEVER_MOVED, f"made in {site.where}")
+
+    def _has_served_on_cpu(self, module: Holder, birth: Binding) -> bool:
+        """If so, moving it from the start would change what has run."""
+        if module.steps:
+            has_trained = any(tensors.gradient_of(one) is not None for _, one in tensors.weights(module.value))
+            return has_trained and birth.scope.name != "__init__"
+        uses = (root.mention for root in roots(self.use) if root.variable == module.variable)
+        return not all(readers.can_move(self.inquiry.trail, birth, module.variable, use) for use in uses)
+
+    def before_use(self, module: Holder) -> Remedy | None:
+        """Add the line `model.to(device)`, which leaves all that came before as it was."""
+        if not module.can_be_written:
+            return None
+        site = line_for(self.inquiry, module)
+        lines = [module.name + self._to(site), *optimizers.following(self.inquiry, site, module.value, self.device)]
+        reason = _NEVER_MOVED
+        if tensors.is_learner(module.objects[0]):
+            reason = "fastai moves a Learner's model to the device only when a fit or a prediction starts."
+        elif any(moves_in_source(self.inquiry.trail, module)):
+            reason = "It was last moved to the CPU, and has stayed there."
+        return self._remedy(module, changes.insert_before(site.document, site.statement, *lines), reason)
+
+    def _with_siblings(self, module: Holder) -> Remedy | None:
+        """For one of a plain list or dict of models, none of which has been moved."""
+        if not module.steps or not _is_plain_group(group := module.parent) or not group.can_be_written:
+            return None
+        members = [group.step_to(key, member) for key, member in read.entries(group.value)]
+        are_models = all(read.is_a(one.value, torch.nn.Module) for one in members)
+        if not are_models or any(self.inquiry.placement.devices(one.value) - {"cpu"} for one in members):
+            return None
+        site = line_for(self.inquiry, group)
+        name = "module" if site.scope.real("module") is read.UNKNOWN else "each_module"
+        values = f"{group.name}.values()" if type(group.value) is dict else group.name
+        loop = f"for {name} in {values}:", f"    {name}{self._to(site)}"
+        self.inquiry.moved += [one.value for one in members]
+        return Remedy(
+            "move-module",
+            self._label,
+            changes.insert_before(site.document, site.statement, *loop),
+            moving(self.device, *members),
+            reason=_NEVER_MOVED,
+            culprits=[self.inquiry.culprit(group.name, group.value)],
+        )
+
+    @property
+    def _label(self) -> str:
+        return f"Move {{}} to {self.device}"
+
+    def _to(self, site: Site) -> str:
+        return f".to({device_or_literal(self.inquiry, site, self.device, self.anchors)})"
+
+    def _remedy(self, module: Holder, edit: list[Change], reason: str, detail: str = "") -> Remedy:
+        culprit = self.inquiry.culprit(module.name, module.value, detail)
+        self.inquiry.moved.append(module.value)
+        return Remedy("move-module", self._label, edit, moving(self.device, module), reason=reason, culprits=[culprit])
 
 
-def _mention(root: Holder) -> Site:
-    nodes = (node for node in ast.walk(root.site.node) if isinstance(node, ast.Name) and node.id == root.variable)
-    return root.site.at(next(nodes, root.site.node))
+def _parts_on_cpu(inquiry: Inquiry, model: Holder) -> list[Holder]:
+    placed = [(path, inquiry.placement.device(weight)) for path, weight in tensors.weights(model.value)]
+    return [model.along(path) for path in parts_on("cpu", placed)]
 
 
-def _has_been_used(holder: Holder) -> bool:
-    """Whether it has trained where it is, so that moving it from the start would change what has run."""
-    return any(tensors.gradient_of(weight) is not None for _, weight in tensors.weights(holder.value))
-
-
-def _moved_before_use(inquiry: Inquiry, holder: Holder, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
-    """Add the line `model.to(device)`, which leaves all that came before as it was."""
-    if not holder.can_be_written:
-        return None
-    site = line_for(inquiry, holder)
-    lines = [f"{holder.name}.to({destination.device_or_literal(inquiry, site, device, anchors)})"]
-    weights = {id(weight) for _, weight in tensors.weights(holder.value)}
-    for name, value in site.scope.namespace.items():
-        if read.is_a(value, torch.optim.Optimizer) and name[0] != "_":
-            own = [state[key] for parameter, state, key in tensors.optimizer_state(value) if id(parameter) in weights]
-            if any(tensors.device_of(one) != device for one in own):
-                lines.append(f"{name}.load_state_dict({name}.state_dict())")
-                inquiry.moved += own
-    reason = _NEVER_MOVED
-    if fastai.is_learner(holder.objects[0]):
-        reason = "fastai moves a Learner's model to the device only when a fit or a prediction starts."
-    elif any(moves_in_source(inquiry.trail, holder)):
-        reason = "It was last moved to the CPU, and has stayed there."
-    return _moving(inquiry, holder, device, changes.insert_before(site.document, site.node, *lines), reason, "")  # type: ignore[arg-type]
-
-
-def _moved_with_siblings(inquiry: Inquiry, holder: Holder, device: str, anchors: tuple[Operand, ...]) -> Remedy | None:
-    """One of a plain list or dict of models, none of which has been moved."""
-    group = holder.up_to(len(holder.steps) - 1) if holder.steps else None
-    if not group or type(group.value) not in (list, tuple, dict) or not group.can_be_written:
-        return None
-    members = [group.step_to(key, member) for key, member in read.entries(group.value)]
-    if not all(
-        read.is_a(one.value, torch.nn.Module) and inquiry.placement.devices(one.value) <= {"cpu"} for one in members
-    ):
-        return None
-    site = line_for(inquiry, group)
-    name = "module" if site.scope.real("module") is read.UNKNOWN else "each_module"
-    lines = (
-        f"for {name} in {group.name}{'.values()' if type(group.value) is dict else ''}:",
-        f"    {name}.to({destination.device_or_literal(inquiry, site, device, anchors)})",
-    )
-    inquiry.moved += [one.value for one in members]
-    steps: list[Step] = [Move(places, device)] if (places := tuple(filter(None, map(_place, members)))) else []
-    edit = changes.insert_before(site.document, site.statement, *lines)
-    return Remedy(
-        "move-module", f"Move {{}} to {device}", edit, steps, _NEVER_MOVED, [inquiry.culprit(group.name, group.value)]
-    )
-
-
-def line_for(inquiry: Inquiry, holder: Holder) -> Site:
-    """The statement before which a line about `holder` can go: outside all loops that do not bind it."""
-    site = holder.site
-    binders = {one.target for one in inquiry.trail.bindings(holder.variable, site) if not one.is_parameter}
-    statement = site.statement
-    for part in site.document.lineage(site.statement):
-        if part is site.scope.function or not binders.isdisjoint(ast.walk(part)):
-            break
-        statement = part if isinstance(part, ast.stmt) else statement
-    return site.at(statement)
-
-
-def rehome_optimizer(inquiry: Inquiry, optimizer: Operand) -> Remedy | None:
-    """State that was made while the parameters were on another device."""
-    placement = inquiry.placement
-    homes = (
-        (placement.device(one), placement.device(state[key]))
-        for one, state, key in tensors.optimizer_state(optimizer.value)
-    )
-    left = [(home, actual) for home, actual in homes if home != actual]
-    holder = holder_of(optimizer.value, optimizer.site) if left else None
-    if not holder or not holder.can_be_written or not read.is_a(optimizer.value, torch.optim.Optimizer):
-        return None
-    site, place = line_for(inquiry, holder), _place(holder)
-    edit = changes.insert_before(
-        site.document, site.statement, f"{holder.name}.load_state_dict({holder.name}.state_dict())"
-    )
-    return Remedy(
-        "move-optimizer-state",
-        "Bring {} to its parameters",
-        edit,
-        [Move((place,), left[0][0])] if place else [],
-        "Moving a model leaves its optimizer's state behind. Loading that state again brings it along.",
-        [Culprit(f"{holder.name}.state", left[0][1], read.type_name(optimizer.value))],
-    )
+def _is_plain_group(holder: Holder) -> bool:
+    return type(holder.value) in (list, tuple, dict)

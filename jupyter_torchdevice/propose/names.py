@@ -1,7 +1,7 @@
 """Follow a stray that has a name to where the name was bound, and move it there if its other readers allow."""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import ModuleType
 from typing import TYPE_CHECKING
@@ -13,15 +13,19 @@ from ..apply.places import Place
 from ..live import read
 from ..locate import readers, uses
 from ..locate.bindings import Binding, bindings_in
+from ..locate.holders import holder_of
 from ..locate.reads import attribute_reads, calls_of
 from ..locate.values import Operand, is_module, is_tensor, is_trainable
 from ..source import changes, syntax
 from . import registering
-from .conversions import conversion
+from .conversions import can_be_rebuilt, conversion
 from .plan import Remedy, all_of
+from .reach import moving
 
 if TYPE_CHECKING:
     from .relocate import Relocation
+
+STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on another device."
 
 
 def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
@@ -51,7 +55,7 @@ def _is_harmless(to: "Relocation", binding: Binding) -> bool:
         name = binding.target.arg
         given = binding.scope.passed.get(name) or syntax.defaults(function).get(name)
         is_rebound = any(bindings_in(binding.scope, ast.walk(function), name))
-        return bool(is_rebound and given and to.inquiry.forecast.peek(caller.at(given)) is None)
+        return bool(is_rebound and given and to.inquiry.value(caller, given) is None)
     return isinstance(binding.value, ast.Constant)
 
 
@@ -76,9 +80,8 @@ def _discarded_move(to: "Relocation", stray: Operand, binding: Binding) -> Remed
             edit = changes.surround(site.document, site.node, f"{stray.site.text} = ", "")
             reason = f"{site.text} returns a moved copy and leaves {stray.site.text} as it was."
             culprit = to.inquiry.row(stray, f"its copy is thrown away in {site.where}")
-            return Remedy(
-                "keep-moved-tensor", "Assign the moved tensor back to {}", edit, reason=reason, culprits=[culprit]
-            )
+            label = "Assign the moved tensor back to {}"
+            return Remedy("keep-moved-tensor", label, edit, reason=reason, culprits=[culprit])
     return None
 
 
@@ -95,16 +98,19 @@ def _binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | Non
             return None
         remedy = to.wrapped(value)
         return remedy and replace(remedy, culprits=[to.inquiry.row(stray, f"made in {binding.site.where}")])
-    if isinstance(loop := binding.binder, ast.For | ast.AsyncFor):
-        reason = "Batches come from their loader on the CPU, and each has to be moved."
-        return _unpacked(to, stray, binding, loop.target, loop.iter) or _rebound(
-            to, stray, binding, loop.body[0], "move-batch", reason
-        )
-    if isinstance(line := binding.binder, ast.Assign):
-        return _unpacked(to, stray, binding, line.targets[0], line.value) or _rebound(
-            to, stray, binding, line, "move-at-source", after=True
-        )
+    match binding.binder:
+        case ast.For(target, source, [first, *_]) | ast.AsyncFor(target, source, [first, *_]):
+            return _unpacked(to, stray, binding, target, source) or _batch(to, stray, binding, first)
+        case ast.Assign([target, *_], source) as line:
+            unpacked = _unpacked(to, stray, binding, target, source)
+            return unpacked or _rebound(to, stray, binding, changes.insert_after, line)
     return None
+
+
+def _batch(to: "Relocation", stray: Operand, binding: Binding, first: ast.stmt) -> Remedy | None:
+    remedy = _rebound(to, stray, binding, changes.insert_before, first)
+    reason = "Batches come from their loader on the CPU, and each has to be moved."
+    return remedy and replace(remedy, id="move-batch", reason=reason)
 
 
 def _unpacked(to: "Relocation", stray: Operand, binding: Binding, pattern: ast.expr, source: ast.expr) -> Remedy | None:
@@ -112,44 +118,45 @@ def _unpacked(to: "Relocation", stray: Operand, binding: Binding, pattern: ast.e
     if not isinstance(pattern, ast.Tuple) or not isinstance(source, ast.Call):
         return None
     index = next((index for index, part in enumerate(pattern.elts) if part is binding.target), None)
-    return None if index is None else to.returned(Operand(binding.site.at(source), stray.value), source, index)
+    return None if index is None else to.returned(Operand(binding.site.at(source), stray.value), index)
 
 
 def _is_already_there(to: "Relocation", value: Operand) -> bool:
     """Whether the source already sends it to the device. A device that is borrowed from a tensor does not count."""
     given = syntax.keyword(value.node, "device") if isinstance(value.node, ast.Call) else None
-    if isinstance(given, ast.Attribute) and is_tensor(to.inquiry.forecast.peek(value.site.at(given.value))):
+    if isinstance(given, ast.Attribute) and is_tensor(to.inquiry.value(value.site, given.value)):
         return False
     is_sent = given is not None or syntax.called_name(value.node) in syntax.MOVES
     return is_sent and not to.is_astray(to.inquiry.forecast.peek(value.site))
 
 
 def _rebound(
-    to: "Relocation", stray: Operand, binding: Binding, beside: ast.stmt, id: str, reason: str = "", after: bool = False
+    to: "Relocation", stray: Operand, binding: Binding, insert: Callable[..., list[changes.Change]], beside: ast.stmt
 ) -> Remedy | None:
     """Add the line `x = x.to(device)`."""
     site, name = binding.site.at(beside), stray.site.text
-    if is_trainable(stray.value) or not (device := to.spell(site)):
+    if is_trainable(stray.value) or not can_be_rebuilt(stray.value) or not (device := to.spell(site)):
         return None
     head, tail = conversion(to.inquiry, site, stray.value, f".to({device})")
-    insert = changes.insert_after if after else changes.insert_before
     edit = insert(site.document, beside, f"{name} = {head}{name}{tail}")
-    reason = reason or "A tensor stays where it was made until .to() makes a copy of it on another device."
     culprit = to.inquiry.row(stray, f"set in {binding.site.where}")
-    return Remedy(id, f"Move {{}} to {to.device}", edit, reason=reason, culprits=[culprit])
+    return Remedy("move-at-source", f"Move {{}} to {to.device}", edit, reason=STAYS_PUT, culprits=[culprit])
 
 
 def _parameter(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+    """Go on from the caller's argument, or move it as the function starts."""
     for argument in _arguments_holding(to, stray, binding):
-        beside = tuple(to.inquiry.forecast.operand(argument.site.at(node)) for node in _beside(argument))
-        at_call = replace(to, anchors=beside)
-        is_global = isinstance(argument.node, ast.Name) and argument.node.id not in argument.site.scope.variables
+        at_call = replace(to, anchors=tuple(to.inquiry.operand(argument.site, node) for node in _beside(argument)))
         if is_trainable(stray.value):  # the function would get a copy, which has no gradient of its own
             return at_call.at_source(argument)
+        is_global = isinstance(argument.node, ast.Name) and argument.node.id not in argument.site.scope.variables
         if not is_global and (remedy := _on_entry(to, stray, binding)):
             return remedy
-        if remedy := at_call.at_source(argument) or _on_entry(to, stray, binding) or at_call.mend(argument):
-            to.inquiry.moved += [] if is_tensor(argument.value) else [argument.value]
+        remedy = at_call.at_source(argument) or _on_entry(to, stray, binding)
+        # To move a result, one `.to()` on the call is neater than one on each of its arguments.
+        if remedy := remedy or (None if to.in_a_result else at_call.mend(argument)):
+            if not is_tensor(argument.value):
+                to.inquiry.moved.append(argument.value)
             return remedy
     return _on_entry(to, stray, binding)
 
@@ -164,55 +171,50 @@ def _on_entry(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | No
     calls = list(calls_of(trail, function.name, stray.site))
     more_to_come = len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)
     suits = (moves or more_to_come) and first.lineno > function.lineno
-    return _rebound(to, stray, binding, first, "move-at-source") if suits else None
+    return _rebound(to, stray, binding, changes.insert_before, first) if suits else None
 
 
 def _arguments_holding(to: "Relocation", stray: Operand, binding: Binding) -> Iterator[Operand]:
-    caller, forecast = binding.scope.caller, to.inquiry.forecast
-    if not caller or not isinstance(caller.node, ast.Call):
+    caller = binding.scope.caller
+    if not caller or not caller.call:
         return
     if given := binding.scope.passed.get(stray.site.text):
         yield Operand(caller.at(given), stray.value)
         return
     # Through `**batch`, a decorator or a library's wrapper, it is still the same object.
-    wanted = set(map(id, to.inquiry.placement.leaves(stray.value)))
-    arguments = [forecast.operand(caller.at(node)) for node in syntax.arguments(caller.node)]
-    yield from (
-        one
-        for one in arguments
-        if not is_module(one.value) and wanted & set(map(id, to.inquiry.placement.leaves(one.value)))
-    )
-
-
-def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy | None:
-    forecast, trail = to.inquiry.forecast, to.inquiry.trail
-    owner = forecast.operand(stray.site.at(node.value))
-    if read.attribute(owner.value, node.attr) is not stray.value or read.is_a(owner.value, ModuleType):
-        return None
-    found = [one for one in trail.attribute_bindings(owner.value, node.attr) if not isinstance(one.value, ast.Constant)]
-    reads = [one for one in attribute_reads(trail, node.attr, stray.site) if one.node is not node]
-    if not found or any(uses.needs_host(trail, one) for one in reads):
-        return None
-    remedy = _discarded_move(to, stray, found[0])
-    if not remedy and read.is_a(owner.value, torch.nn.Module):
-        remedy = registering.register(to.inquiry, stray.site, owner.value, node.attr, to.device)
-        if remedy:
-            return remedy
-    if not remedy:
-        alongside = [one for one in reads if any(one.scope.function is b.scope.function for b in found)]
-        if all(uses.is_indifferent(trail, one) for one in alongside):
-            remedy = all_of(_binding(replace(to, anchors=()), stray, one) if one.value else None for one in found)
-    if not remedy:
-        return None
-    remedy.steps.append(Move((Place(owner.value, read.Field(node.attr), stray.site.text),), to.device))
-    to.inquiry.moved.append(stray)
-    return carried(to, remedy, stray)
+    leaves = to.inquiry.placement.leaves
+    wanted = set(map(id, leaves(stray.value)))
+    for argument in (to.inquiry.operand(caller, node) for node in syntax.arguments(caller.call)):
+        if not is_module(argument.value) and wanted.intersection(map(id, leaves(argument.value))):
+            yield argument
 
 
 def _beside(argument: Operand) -> list[ast.expr]:
-    call = next(
-        part
-        for part in argument.site.document.lineage(argument.node)
-        if part is not argument.node and isinstance(part, ast.Call)
-    )
+    """The callee, and the call's other arguments."""
+    around = argument.site.document.lineage(argument.node)
+    call = next(part for part in around if isinstance(part, ast.Call) and part is not argument.node)
     return [node for node in (call.func, *syntax.arguments(call)) if node is not argument.node]
+
+
+def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy | None:
+    trail, owner = to.inquiry.trail, to.inquiry.value(stray.site, node.value)
+    if read.attribute(owner, node.attr) is not stray.value or read.is_a(owner, ModuleType):
+        return None
+    found = [one for one in trail.attribute_bindings(owner, node.attr) if not isinstance(one.value, ast.Constant)]
+    reads = [one for one in attribute_reads(trail, node.attr, stray.site) if one.node is not node]
+    if not found or any(uses.needs_host(trail, one) for one in reads):
+        return None
+    if not (remedy := _discarded_move(to, stray, found[0])):
+        is_in_module = read.is_a(owner, torch.nn.Module)
+        if is_in_module and (registered := registering.register(to.inquiry, stray.site, owner, node.attr, to.device)):
+            return registered
+        setters = {one.scope.function for one in found}
+        if all(uses.is_indifferent(trail, one) for one in reads if one.scope.function in setters):
+            remedy = all_of(_binding(replace(to, anchors=()), stray, one) if one.value else None for one in found)
+    if not remedy:
+        return None
+    field, holder = read.Field(node.attr), holder_of(owner, stray.site)
+    by_name = moving(to.device, holder.step_to(field, stray.value)) if holder else []
+    remedy.steps += by_name or [Move((Place(owner, field, stray.site.text),), to.device)]
+    to.inquiry.moved.append(stray)
+    return carried(to, remedy, stray)

@@ -48,7 +48,7 @@ def _is_only_handed_on(inquiry: Inquiry, name: str, site: Site) -> bool:
 def _goes_to_own_function(inquiry: Inquiry, use: Site) -> bool:
     if not isinstance(call := use.parent, ast.Call) or not isinstance(call.func, ast.Name):
         return False
-    callee = inquiry.forecast.peek(use.at(call.func))
+    callee = inquiry.value(use, call.func)
     return not read.is_a(callee, torch.nn.Module) and inquiry.forecast.scope_for(callee, None) is not None
 
 

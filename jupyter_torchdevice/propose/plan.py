@@ -1,8 +1,10 @@
 """What a rule is given, and what it gives back."""
 
+import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
 from functools import cached_property
+from typing import Any
 
 from ..apply.transaction import Step
 from ..devicemap import format_bytes
@@ -12,8 +14,9 @@ from ..locate.bindings import Trail
 from ..locate.dependencies import Dependencies
 from ..locate.failure import Failure
 from ..locate.forecast import Forecast
+from ..locate.holders import Holder, roots
 from ..locate.scopes import Site
-from ..locate.values import Ghost, Operand, Operation
+from ..locate.values import Ghost, Many, Operand, Operation, is_module
 from ..source.changes import Change
 
 
@@ -37,6 +40,11 @@ class Remedy:
     def title(self) -> str:
         return self.label.replace("{}", listing(culprit.name for culprit in self.culprits))
 
+    @classmethod
+    def needless(cls) -> "Remedy":
+        """For a stray that comes right of itself, once another remedy is in."""
+        return cls(id="", label="")
+
 
 def combine(remedies: Iterable[Remedy]) -> Remedy | None:
     """One click for several remedies. One that would touch the same text as an earlier one is left out."""
@@ -48,13 +56,12 @@ def combine(remedies: Iterable[Remedy]) -> Remedy | None:
             continue
         changes += [change for change in remedy.changes if change not in changes]
         steps += [step for step in remedy.steps if step not in steps]
-        if not remedy.id:  # another remedy is all that it needs
-            continue
-        group = alike.setdefault((remedy.id, remedy.label), replace(remedy, culprits=[], carriers=[]))
-        group.culprits += remedy.culprits
-        group.carriers += remedy.carriers
+        if remedy.id:
+            group = alike.setdefault((remedy.id, remedy.label), replace(remedy, culprits=[], carriers=[]))
+            group.culprits += remedy.culprits
+            group.carriers += remedy.carriers
     if not (groups := list(alike.values())):
-        return Remedy("", "", steps=steps) if remedies else None
+        return replace(Remedy.needless(), steps=steps) if remedies else None
     titles = [group.title if group is groups[0] else group.title[0].lower() + group.title[1:] for group in groups]
     return replace(
         groups[0],
@@ -88,8 +95,10 @@ class Finding:
     prelude: list[Step] = field(default_factory=list)  # repairs that every fix on the card begins with
 
     @classmethod
-    def of(cls, remedy: Remedy, summary: str) -> "Finding":
-        return cls(summary, remedy.reason, remedy.culprits, [remedy])
+    def of(cls, remedy: Remedy | None, summary: str, explanation: str = "") -> "Finding":
+        if not remedy:
+            return cls(summary, explanation)
+        return cls(summary, explanation or remedy.reason, remedy.culprits, [remedy])
 
 
 class Inquiry:
@@ -115,19 +124,31 @@ class Inquiry:
         return [self.row(one) for one in self.operands if self.placement.leaves(one.value)]
 
     @cached_property
+    def roots(self) -> list[Holder]:
+        """The variables that the failing code mentions, from the cell inwards."""
+        return list(roots(self.failure.sites[-1])) if self.failure.sites else []
+
+    @cached_property
     def dependencies(self) -> Dependencies:
         return Dependencies(self.trail)
 
+    def operand(self, near: Site, node: ast.expr) -> Operand:
+        """Another expression in the same scope, with its value."""
+        return self.forecast.operand(near.at(node))
+
+    def value(self, near: Site, node: ast.expr) -> Any:
+        return self.forecast.peek(near.at(node))
+
     def culprit(self, name: str, value: object, detail: str = "") -> Culprit:
+        """A row of the card. With no `detail`, it gives the size."""
         places = " and ".join(sorted(self.placement.devices(value, scalars=True))) or "cpu"
         if type(value) is Ghost or value is read.UNKNOWN:
-            return Culprit(
-                name, places, "Module" if type(value) is Ghost and value.role == "module" else "Tensor", detail
-            )
-        if not detail and (leaves := [leaf for leaf in self.placement.leaves(value) if type(leaf) is not Ghost]):
-            whole = read.length(value) <= len(leaves)
-            detail = format_bytes(sum(map(tensors.size_of, leaves))) if whole else ""
-        return Culprit(name, places, tensors.describe(value).replace("Many of 1", "list"), detail)
+            return Culprit(name, places, "Module" if is_module(value) else "Tensor", detail)
+        leaves = [leaf for leaf in self.placement.leaves(value) if type(leaf) is not Ghost]
+        is_all_seen = read.length(value) <= len(leaves)
+        if leaves and is_all_seen and not detail:
+            detail = format_bytes(sum(map(tensors.size_of, leaves)))
+        return Culprit(name, places, "list" if type(value) is Many else tensors.describe(value), detail)
 
     def row(self, operand: Operand, detail: str = "") -> Culprit:
         return self.culprit(operand.site.text, operand.value, detail)
@@ -141,8 +162,13 @@ def listing(names: Iterable[str], most: int = 4) -> str:
     return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
 
 
-def situated(culprits: Iterable[Culprit]) -> str:
+def named(culprits: Iterable[Culprit]) -> str:
+    """`h0 is`, `h0 and c0 are`."""
+    names = list(dict.fromkeys(one.name for one in culprits))
+    return f"{listing(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def situated(culprits: list[Culprit]) -> str:
     """`h0 and c0 are on cpu`."""
-    culprits = list(culprits)
-    names = list(dict.fromkeys(one.name for one in culprits if one.device == culprits[0].device))
-    return f"{listing(names)} {'is' if len(names) == 1 else 'are'} on {culprits[0].device}"
+    device = culprits[0].device
+    return f"{named(one for one in culprits if one.device == device)} on {device}"

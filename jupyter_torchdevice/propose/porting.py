@@ -11,21 +11,17 @@ from .. import private
 from ..apply.move import Move
 from ..apply.places import Place
 from ..apply.steps import Assign, SetDefaultDevice
+from ..apply.transaction import Step
 from ..diagnosis import Culprit
-from ..live import devices
+from ..live import devices, read
 from ..live.walk import Sort, Walk
+from ..locate.dependencies import written_by
 from ..source import changes, syntax
 from ..source.changes import Change
-from ..source.document import Document
-from . import hardware, neighbours, spelling
+from . import hardware, housekeeping, neighbours, spelling
 from .hardware import Mention
 from .plan import Inquiry, Remedy
 
-# They fail without their backend, and nothing depends on them.
-_HOUSEKEEPING = frozenset(
-    "set_device synchronize reset_peak_memory_stats get_device_name get_device_properties memory_summary "
-    "current_device".split()
-)
 _IMPORTS_TORCH = re.compile(r"import (?:[\w., ]*, *)?torch\b|from fast\w+.* import \*")
 
 
@@ -36,7 +32,8 @@ def port(inquiry: Inquiry) -> Remedy | None:
     wanted = {device for mention in missing for device in mention.devices}
 
     remedy = Remedy("portable-device", "Pick the best device on any machine, and use it throughout")
-    remedy.changes += [change for document in documents for change in _housekeeping(document)]
+    remedy.steps += _forget(inquiry, wanted)
+    remedy.changes += [change for document in documents for change in housekeeping.made_portable(document)]
     if devices.count("cuda") and wanted and all(device.startswith("cuda") for device in wanted):
         remedy.label = "Use a GPU that exists"
         _renumber(inquiry, missing, remedy)
@@ -47,7 +44,6 @@ def port(inquiry: Inquiry) -> Remedy | None:
             groups[mention.document.path].append(mention)
         for group in groups.values():
             _Port(inquiry, group, remedy).carry_out(everywhere)
-    remedy.steps += _forget(inquiry, wanted)
     if not devices.exists(private.default_device()):
         remedy.steps.append(SetDefaultDevice(devices.best()))
     remedy.culprits = [_culprit(mention) for mention in missing]
@@ -55,13 +51,19 @@ def port(inquiry: Inquiry) -> Remedy | None:
 
 
 def _is_missing(inquiry: Inquiry, mention: Mention) -> bool:
-    if not mention.guarded and any(
-        device.startswith("gpu") or not devices.exists(device) for device in mention.devices
-    ):
+    is_absent = any(one.startswith("gpu") or not devices.exists(one) for one in mention.devices)
+    if is_absent and (not mention.guarded or _is_switched_on(inquiry, mention)):
         return True
     # The number may be computed, or the test wrong, as `if torch.cuda.is_available:` is. The variable tells.
     chosen = devices.device_named(inquiry.failure.namespace.get(hardware.bound_name(mention) or ""))
     return bool(chosen and not devices.exists(chosen) and chosen.startswith(mention.devices))
+
+
+def _is_switched_on(inquiry: Inquiry, mention: Mention) -> bool:
+    """Whether its only guards are flags such as `use_cuda = True`, and they lead to it."""
+    site = inquiry.trail.site(mention.document, mention.node)
+    outcomes = [inquiry.value(site, test) is way for test, way in hardware.guards(mention.document, mention.node)]
+    return bool(outcomes) and all(outcomes)
 
 
 def _culprit(mention: Mention) -> Culprit:
@@ -69,14 +71,19 @@ def _culprit(mention: Mention) -> Culprit:
     return Culprit(name, mention.devices[0].replace("gpu", "cuda"), "device", mention.document.where(mention.node))
 
 
-def _forget(inquiry: Inquiry, wanted: set[str]) -> list[Move]:
-    """Objects may remember a missing device, as a configuration does."""
-    namespace, walk = inquiry.failure.namespace, Walk(0)
-    written = sorted({name for statement in inquiry.dependencies.statements for name in statement.writes})
-    holders = [name for name in written if walk.sort(namespace.get(name)) in (Sort.OBJECT, Sort.CONTAINER)]
-    places = tuple(Place(namespace, name) for name in holders)
+def _forget(inquiry: Inquiry, wanted: set[str]) -> Iterator[Step]:
+    """A missing device may have been handed on to other variables, and to objects such as a configuration."""
+    namespace, walk, best = inquiry.failure.namespace, Walk(0), devices.best()
     absent = {device for name in wanted if (device := devices.device_named(name)) and not devices.exists(device)}
-    return [Move(places, devices.best(), deep=True, only_from=device) for device in absent]
+    holders = []
+    for name in sorted(written_by(inquiry.dependencies.statements) & namespace.keys()):
+        if devices.device_variable(name, value := namespace[name]) in absent:
+            yield Assign(Place(namespace, name), type(value)(best.removesuffix(":0")))
+        elif read.type_name(value) == "tensortype" and value.is_cuda and not devices.count("cuda"):
+            yield Assign(Place(namespace, name), getattr(torch, value.__name__))  # for `torch.cuda.FloatTensor`
+        elif walk.sort(value) in (Sort.OBJECT, Sort.CONTAINER):
+            holders.append(Place(namespace, name))
+    yield from (Move(tuple(holders), best, deep=True, only_from=device) for device in absent)
 
 
 def _renumber(inquiry: Inquiry, missing: list[Mention], remedy: Remedy) -> None:
@@ -113,11 +120,9 @@ class _Port:
 
     def _choice(self, mention: Mention, variable: str, as_string: bool) -> str:
         """The expression that picks the best device. It also gives the live variable the same value."""
-        document, name = mention.document, self.torch or "torch"
+        name = self.torch or "torch"
         if not (self.torch and self._is_torch_imported_before(mention)):
-            self.remedy.changes += changes.insert_before(
-                document, document.top_statement_of(mention.node), "import torch"
-            )
+            self._add_line_before(mention, "import torch")
             self.remedy.steps += [] if self.torch else [Assign(Place(self.namespace, "torch"), torch)]
         here = devices.kind_of(devices.best())
         if not any(isinstance(step, Assign) and step.place.name == variable for step in self.remedy.steps):
@@ -130,9 +135,13 @@ class _Port:
         options += [f'"mps" if {name}.backends.mps.is_available()', '"cpu"']
         return " else ".join(options) if as_string else f"{name}.device({' else '.join(options)})"
 
+    def _add_line_before(self, mention: Mention, line: str) -> None:
+        document = mention.document
+        self.remedy.changes += changes.insert_before(document, document.top_statement_of(mention.node), line)
+
     def _is_torch_imported_before(self, mention: Mention) -> bool:
-        cells, document = self.inquiry.trail.cells, mention.document
-        earlier = [cell.text for cell in cells[: cells.index(document)]] if document in cells else []
+        document = mention.document
+        earlier = [cell.text for cell in self.inquiry.trail.up_to(document)[:-1]]
         return any(map(_IMPORTS_TORCH.search, [*earlier, document.text[: document.span(mention.node)[0]]]))
 
     def _existing_variable(self, earlier: list[Mention], uses: list[Mention]) -> str | None:
@@ -148,8 +157,7 @@ class _Port:
         statements = (one for cell in self.inquiry.trail.cells for one in cell.mentioning("device", "DEVICE"))
         taken = {*self.namespace, *_local_names(uses), *syntax.stored_names(syntax.own_nodes(statements))}
         variable = next(name for name in ("device", "DEVICE", "best_device", "portable_device") if name not in taken)
-        document, line = uses[0].document, f"{variable} = {self._choice(uses[0], variable, as_string=False)}"
-        self.remedy.changes += changes.insert_before(document, document.top_statement_of(uses[0].node), line)
+        self._add_line_before(uses[0], f"{variable} = {self._choice(uses[0], variable, as_string=False)}")
         return variable
 
 
@@ -168,31 +176,3 @@ def _using(variable: str, mention: Mention) -> list[Change]:
         return hardware.as_cpu_type(mention) + changes.append(document, node, f".to({variable})")
     options = [f"{given.arg}={document.text_of(given.value)}" for given in node.keywords if given.arg != "device"]
     return changes.replace_method(document, node, f"to({', '.join([variable, *options])})")
-
-
-def _housekeeping(document: Document) -> Iterator[Change]:
-    """What names a backend without naming a device."""
-    for call in document.nodes_mentioning(*devices.ACCELERATORS, "accelerator"):
-        if not isinstance(call, ast.Call) or hardware.is_guarded(document, call):
-            continue
-        match syntax.keyword(call, "accelerator"), call:
-            case ast.Constant(value="gpu" | "cuda" | "mps" as kind) as given, _ if not devices.count(kind):
-                yield from changes.replace(document, given, '"auto"')
-            case _, ast.Call(func=ast.Attribute(ast.Attribute(ast.Name(root), kind), name)) if (
-                kind in devices.ACCELERATORS
-            ):
-                yield from _backend_call(document, call, root, kind, name)
-
-
-def _backend_call(document: Document, call: ast.Call, root: str, kind: str, name: str) -> list[Change]:
-    """Such as `torch.cuda.synchronize()`."""
-    if devices.count(kind):
-        index = call.args[0] if name == "set_device" and call.args else None
-        too_high = isinstance(index, ast.Constant) and type(index.value) is int and index.value >= devices.count(kind)
-        return changes.replace(document, index, "0") if index and too_high else []
-    fails = name in _HOUSEKEEPING or (kind, name) == ("mps", "empty_cache")
-    if not fails or not isinstance(statement := document.statement_of(call), ast.Expr):
-        return []
-    return changes.put_under(
-        document, statement, f"if {root}.{'backends.mps' if kind == 'mps' else kind}.is_available():"
-    )

@@ -22,48 +22,52 @@ from .plan import Inquiry, Remedy
 def register(
     inquiry: Inquiry, use: Site, owner: Any, name: str, device: str, holder: Holder | None = None
 ) -> Remedy | None:
-    """Make a plain attribute one that `.to()` takes along: a buffer, or a ModuleList."""
+    """Edit the one line of `__init__` that sets `owner`'s attribute."""
     value = read.fields(owner).get(name)
     found = inquiry.trail.attribute_bindings(owner, name)
-    if len(found) != 1 or getattr(found[0].scope.function, "name", "") != "__init__" or not found[0].value:
+    if len(found) != 1 or found[0].scope.name != "__init__" or not found[0].value:
         return None
-    site, statement = found[0].site.at(found[0].value), found[0].binder
-    if read.is_a(value, torch.Tensor):
-        alone = isinstance(statement, ast.Assign) and statement.targets == [found[0].target]
-        if (
-            not alone
-            or tensors.fact(value, "requires_grad")
-            or not _follows_a_move(inquiry, owner, use, found[0], device)
-        ):
-            return None
-        assert isinstance(statement, ast.Assign)
-        start, target_end = site.document.span(statement.targets[0])
-        opening = site.document.text.index("=", target_end) + 1
-        opening += len(rest := site.document.text[opening:]) - len(rest.lstrip(" "))
-        edit = [changes.Change(site.document, start, opening, f'{site.scope.self_name}.register_buffer("{name}", ')]
-        edit += changes.surround(site.document, statement, "", ", persistent=False)")
-        id, label = "register-buffer", "Register {} as a buffer"
-        reason = "A module's .to() moves its parameters and buffers, and skips a tensor that is a plain attribute."
-        text = f"{site.scope.self_name}.{name}"
+    site = found[0].site.at(found[0].value)
+    if not read.is_a(value, torch.Tensor):
+        remedy = _as_container(site, value)
+    elif not tensors.fact(value, "requires_grad") and _follows_a_move(inquiry, owner, use, found[0], device):
+        remedy = _as_buffer(found[0], name)
     else:
-        layers = [layer for _, layer in read.entries(value)]
-        kind = "ModuleDict" if type(value) is dict else "ModuleList"
-        if layers and all(read.is_a(layer, torch.nn.Parameter) for layer in layers) and kind == "ModuleList":
-            kind = "ParameterList"
-        elif not all(read.is_a(layer, torch.nn.Module) for layer in layers) or not layers:
-            return None
-        wrapper, edit = spelling.qualified(site, f"torch.nn.{kind}")
-        bare_tuple = isinstance(site.node, ast.Tuple) and not site.text.startswith("(")
-        edit += changes.surround(site.document, site.node, f"{wrapper}({'(' * bare_tuple}", ")" * (1 + bare_tuple))
-        id, label = "register-layers", f"Keep {{}} in an nn.{kind}"
-        reason = (
-            f"A module does not see into a plain {read.type_name(value)}: those layers are not moved, saved or trained."
-        )
+        return None
+    if remedy:
         text = holder.name if holder else f"{site.scope.self_name}.{name}"
-    step = Register(weakref.ref(type(owner)), name, Place(owner, Field(name), text), device)
-    culprit = inquiry.culprit(text, value, f"made in {site.where}")
-    inquiry.moved.append(value)
-    return Remedy(id, label, edit, [step], reason, [culprit])
+        remedy.steps.append(Register(weakref.ref(type(owner)), name, Place(owner, Field(name), text), device))
+        remedy.culprits.append(inquiry.culprit(text, value, f"made in {site.where}"))
+        inquiry.moved.append(value)
+    return remedy
+
+
+def _as_buffer(binding: Binding, name: str) -> Remedy | None:
+    """It is not persistent, so that checkpoints from before the edit still load."""
+    statement, scope = binding.binder, binding.scope
+    if not isinstance(statement, ast.Assign) or statement.targets != [binding.target]:
+        return None
+    edit = changes.replace_target(scope.document, statement, f'{scope.self_name}.register_buffer("{name}", ')
+    edit += changes.surround(scope.document, statement, "", ", persistent=False)")
+    reason = "A module's .to() moves its parameters and buffers, and skips a tensor that is a plain attribute."
+    return Remedy("register-buffer", "Register {} as a buffer", edit, reason=reason)
+
+
+def _as_container(site: Site, layers: object) -> Remedy | None:
+    items = [item for _, item in read.entries(layers)]
+    if items and all(read.is_a(item, torch.nn.Module) for item in items):
+        kind = "ModuleDict" if type(layers) is dict else "ModuleList"
+    elif items and all(read.is_a(item, torch.nn.Parameter) for item in items) and type(layers) is not dict:
+        kind = "ParameterList"
+    else:
+        return None
+    wrapper, edit = spelling.qualified(site, f"torch.nn.{kind}")
+    is_bare_tuple = isinstance(site.node, ast.Tuple) and not site.text.startswith("(")
+    opening, closing = ("((", "))") if is_bare_tuple else ("(", ")")
+    edit += changes.surround(site.document, site.node, wrapper + opening, closing)
+    plain = read.type_name(layers)
+    reason = f"A module does not see into a plain {plain}: those layers are not moved, saved or trained."
+    return Remedy("register-layers", f"Keep {{}} in an nn.{kind}", edit, reason=reason)
 
 
 def _follows_a_move(inquiry: Inquiry, owner: Any, use: Site, binding: Binding, device: str) -> bool:

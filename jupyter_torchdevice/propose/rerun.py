@@ -4,6 +4,7 @@ import ast
 from collections.abc import Iterable
 from functools import cached_property
 
+from ..libraries import fastai
 from ..live import read
 from ..locate.scopes import Site
 from ..locate.values import is_module
@@ -22,7 +23,7 @@ class Replay:
         self.failed = top.document.top_statement_of(top.node)
         statements = top.document.statements
         self.earlier = statements[: statements.index(self.failed)]
-        self._verdicts: dict[str, bool] = {}
+        self._verdicts = dict.fromkeys(_TRAINING, True)  # whether a call by each name trains
 
     @cached_property
     def resume_at(self) -> ast.stmt | None:
@@ -38,93 +39,61 @@ class Replay:
 
     @property
     def warning(self) -> str:
-        line = self.failed.lineno
+        opening = f"The statement at line {self.failed.lineno} had already"
         if self.has_trained:
-            return (
-                f"The statement at line {line} had already taken optimizer steps. "
-                f"The re-run repeats them, from the current weights."
-            )
-        changed = _changed_names(self._done_in_failed()) - _bound_names(self._repeated())
-        if changed:
-            return (
-                f"The statement at line {line} had already changed {', '.join(sorted(changed))}, and the "
-                f"re-run does so again."
-            )
-        return ""
+            return f"{opening} taken optimizer steps. The re-run repeats them, from the current weights."
+        changed = _changed_names(self._done_at(self.top)) - _bound_names(self._repeated())
+        return f"{opening} changed {', '.join(sorted(changed))}, and the re-run does so again." if changed else ""
 
     def _repeated(self) -> list[ast.stmt]:
         statements = [*self.earlier, self.failed]
         return statements[statements.index(self.resume_at) :] if self.resume_at else statements
 
-    def _done_in_failed(self, site: Site | None = None) -> list[ast.AST]:
-        """What has run of the statement that failed."""
-        site = site or self.top
+    def _done_at(self, site: Site) -> list[ast.AST]:
+        """What has run of the failed statement, or of a function that it is in the middle of."""
         code = syntax.body_of(site.scope.function) if site.scope.function else [self.failed]
-        laps = [
-            part
-            for part in site.document.lineage(site.node)
-            if isinstance(part, ast.For | ast.While) and self._has_lapped(site, part)
-        ]
-        whole = {node for loop in laps for node in ast.walk(loop)}
-        return [
-            node
-            for node in syntax.own_nodes(code)
-            if node in whole or (isinstance(node, syntax.Node) and syntax.end(node) <= syntax.start(site.node))
-        ]
+        loops = (part for part in site.document.lineage(site.node) if isinstance(part, ast.For | ast.While))
+        lapped = {node for loop in loops if self._has_lapped(site, loop) for node in ast.walk(loop)}
+        nodes = (node for node in syntax.own_nodes(code) if isinstance(node, syntax.Node))
+        return [node for node in nodes if node in lapped or syntax.end(node) <= syntax.start(site.node)]
 
     def _has_lapped(self, site: Site, loop: ast.For | ast.While) -> bool:
+        """A loop's counter tells, and failing that the time that the cell took."""
         if isinstance(loop, ast.For):
             counters = [value for name in syntax.names_in(loop.target) if type(value := site.scope.real(name)) is int]
-            from_one = any(isinstance(n, ast.Call) and len(n.args) > 1 for n in ast.walk(loop.iter))
+            has_start = any(isinstance(node, ast.Call) and len(node.args) > 1 for node in ast.walk(loop.iter))
             if counters:
-                return max(counters) > from_one
+                return max(counters) > (1 if has_start else 0)  # as in `range(1, epochs + 1)`
         return self.inquiry.failure.seconds > _LONG_SECONDS
 
     @cached_property
     def has_trained(self) -> bool:
-        frames = self.inquiry.failure.frames
-        counts = (
-            read.attribute(frame.f_locals.get("self"), "train_iter")
-            for frame in frames
-            if frame.f_code.co_name == "fit"
-        )
-        if any(type(count) is int and count for count in counts):
-            return True
-        return any(
-            self._is_training(node, stepping=True)
-            for site in self.inquiry.failure.sites
-            for node in self._done_in_failed(site)
-        )
+        """Whether the failed statement had changed any weights. A backward pass alone has not."""
+        failure = self.inquiry.failure
+        done = (node for site in failure.sites for node in self._done_at(site))
+        steps = (node for node in done if syntax.called_name(node) != "backward")
+        return fastai.has_stepped(failure.frames) or any(map(self._is_training, steps))
 
     def trains(self, statements: Iterable[ast.AST]) -> bool:
         return any(map(self._is_training, syntax.own_nodes(statements)))
 
-    def _is_training(self, node: ast.AST, stepping: bool = False) -> bool:
+    def _is_training(self, node: ast.AST) -> bool:
         name = syntax.called_name(node)
         if name == "train" and (owner := syntax.receiver(node)):  # a Trainer's, not a module's change of mode
-            value = self.inquiry.forecast.peek(self.top.at(owner))
+            value = self.inquiry.value(self.top, owner)
             return value is not read.UNKNOWN and not is_module(value)
-        return (name in _TRAINING and not (stepping and name == "backward")) or (
-            bool(name) and self._function_trains(name)
-        )
+        if name and name not in self._verdicts:
+            self._verdicts[name] = False  # in case it calls itself
+            self._verdicts[name] = any(self.trains(syntax.body_of(one)) for one in self._functions_called(name))
+        return self._verdicts.get(name, False)
 
-    def _function_trains(self, name: str) -> bool:
-        if name not in self._verdicts:
-            self._verdicts[name] = False
-            nodes = (node for cell in self.inquiry.trail.cells for node in cell.nodes_mentioning(f"def {name}("))
-            bodies = [
-                node.body
-                for node in nodes
-                if isinstance(node, ast.FunctionDef | ast.AsyncFunctionDef) and node.name == name
-            ]
-            if (
-                not bodies
-                and (scope := self.inquiry.forecast.scope_for(self.top.scope.real(name), None))
-                and scope.function
-            ):
-                bodies = [syntax.body_of(scope.function)]  # type: ignore[list-item]
-            self._verdicts[name] = any(map(self.trains, bodies))
-        return self._verdicts[name]
+    def _functions_called(self, name: str) -> list[syntax.Function]:
+        """Every function and method of that name in the cells; or else the one from the user's own file."""
+        nodes = (node for cell in self.inquiry.trail.cells for node in cell.nodes_mentioning(f"def {name}("))
+        if found := [one for one in nodes if isinstance(one, syntax.Function) and getattr(one, "name", "") == name]:
+            return found
+        scope = self.inquiry.forecast.scope_for(self.top.scope.real(name), None)
+        return [scope.function] if scope and scope.function else []
 
     def _has_side_effects(self) -> bool:
         """Whether the earlier statements change something that they do not first make afresh."""
@@ -139,12 +108,11 @@ class Replay:
 
 
 def _bound_names(statements: Iterable[ast.stmt]) -> set[str]:
-    targets = (
-        node.targets if isinstance(node, ast.Assign) else [node.target]
-        for node in syntax.own_nodes(statements)
-        if isinstance(node, ast.Assign | ast.For)
-    )
-    return syntax.stored_names(node for group in targets for target in group for node in ast.walk(target))
+    targets: list[ast.expr] = []
+    for node in syntax.own_nodes(statements):
+        if isinstance(node, ast.Assign | ast.For):
+            targets += node.targets if isinstance(node, ast.Assign) else [node.target]
+    return syntax.stored_names(syntax.own_nodes(targets))
 
 
 def _changed_names(nodes: Iterable[ast.AST]) -> set[str]:
@@ -159,8 +127,6 @@ def _changed_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def _is_fresh_start(statement: ast.stmt, loop: ast.stmt) -> bool:
-    if not isinstance(statement, ast.Assign) or any(
-        isinstance(node, ast.Name | ast.Call) for node in ast.walk(statement.value)
-    ):
+    if not isinstance(statement, ast.Assign) or syntax.names_in(statement.value):
         return False
     return bool(_bound_names([statement]) & _changed_names(syntax.own_nodes([loop])))

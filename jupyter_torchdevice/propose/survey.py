@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from ..diagnosis import Culprit
 from ..locate.values import Operand, Operation, is_tensor, is_trainable
 from ..source.changes import CannotEdit
-from .plan import Inquiry, Remedy, combine
+from .plan import Finding, Inquiry, Remedy, combine
 
 
 @dataclass
@@ -42,6 +42,9 @@ class Survey:
         if remedy := self.remedy:
             return remedy.culprits + remedy.carriers
         return self.verdicts[0].culprits if self.verdicts else []
+
+    def finding(self, summary: str, explanation: str) -> Finding:
+        return Finding(summary, explanation, self.culprits, self.remedies)
 
 
 def _assume(inquiry: Inquiry, moved: object, device: str) -> None:

@@ -1,5 +1,6 @@
 """The lines that an edit changes, and no others."""
 
+import re
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
@@ -9,6 +10,7 @@ from . import markup
 from .markup import Html, tag
 
 _MOST_LINES, _MOST_COLUMNS = 12, 240
+_WORD = re.compile(r"\w+|.")
 
 
 @dataclass(frozen=True)
@@ -64,14 +66,11 @@ def as_html(edits: Iterable[Edit]) -> Html:
 
 def _line_html(line: _Line) -> Html:
     colour = {"-": markup.RED, "+": markup.GREEN}.get(line.sign, markup.GREY)
-    text, other = line.text, line.counterpart or line.text
-    start = _common_length(text, other)
-    end = len(text) - _common_length(text[start:][::-1], other[start:][::-1])
-    stressed = tag("span", text[start:end], style=f"{markup.tint(colour, 0.3)};border-radius:2px")
+    stress = f"{markup.tint(colour, 0.3)};border-radius:2px"
+    words, others = (_WORD.findall(text) for text in (line.text, line.counterpart or line.text))
+    pieces: list[str] = []
+    for action, start, end, *_ in SequenceMatcher(None, words, others, autojunk=False).get_opcodes():
+        if text := "".join(words[start:end]):
+            pieces.append(text if action == "equal" else tag("span", text, style=stress))
     style = f"{markup.MONO};{markup.tint(colour, 0.12)};white-space:pre-wrap;padding:1px 8px"
-    return tag("div", f"{line.sign} {text[:start]}", stressed, text[end:], style=style)
-
-
-def _common_length(one: str, other: str) -> int:
-    shortest = min(len(one), len(other))
-    return next((index for index in range(shortest) if one[index] != other[index]), shortest)
+    return tag("div", f"{line.sign} ", *pieces, style=style)

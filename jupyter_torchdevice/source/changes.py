@@ -66,6 +66,11 @@ def replace(document: Document, node: syntax.Node, text: str) -> list[Change]:
     return [Change(document, *_span(document, node), text)]
 
 
+def ensure(document: Document, node: ast.expr, text: str) -> list[Change]:
+    """`replace`, unless the expression says that already."""
+    return [] if ast.unparse(node) == ast.unparse(ast.parse(text)) else replace(document, node, text)
+
+
 def surround(document: Document, node: syntax.Node, before: str, after: str) -> list[Change]:
     start, end = _span(document, node)
     opening, closing = (_OPENING, -end), (_CLOSING, -start)
@@ -91,6 +96,13 @@ def replace_method(document: Document, call: ast.Call, text: str) -> list[Change
     return [Change(document, start, document.span(call)[1], text)]
 
 
+def replace_target(document: Document, statement: ast.Assign, text: str) -> list[Change]:
+    """Swap the `x = ` of an assignment for `text`. The value keeps any brackets that it is in."""
+    start, end = document.span(statement.targets[0])
+    rest = document.text[document.text.index("=", end) + 1 :]
+    return [Change(document, start, len(document.text) - len(rest.lstrip(" ")), text)]
+
+
 def set_keyword(document: Document, call: ast.Call, name: str, value: str) -> list[Change]:
     if given := syntax.keyword(call, name):
         return replace(document, given, value)
@@ -108,7 +120,7 @@ def set_keyword(document: Document, call: ast.Call, name: str, value: str) -> li
 
 def drop_keyword(document: Document, call: ast.Call, name: str) -> list[Change]:
     given = next(given for given in call.keywords if given.arg == name)
-    start, end = document.offset(given.lineno, given.col_offset), document.offset(*syntax.end(given))  # type: ignore[arg-type]
+    start, end = document.span(given)
     if following := re.compile(r"[ \t]*,[ \t]*").match(document.text, end):
         return [Change(document, start, following.end(), "")]
     before = document.text[:start].rstrip(" \t")

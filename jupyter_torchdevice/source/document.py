@@ -119,8 +119,8 @@ class Document:
     def definition_of(self, code: CodeType) -> syntax.Function | None:
         line = self.line_of(code.co_firstlineno)
         for node in (node for statement in self.statements_at(line) for node in ast.walk(statement)):
-            named = isinstance(node, syntax.Function) and getattr(node, "name", "<lambda>") == code.co_name
-            if named and isinstance(node, syntax.Function) and syntax.first_line(node) == line:
+            is_namesake = getattr(node, "name", "<lambda>") == code.co_name
+            if isinstance(node, syntax.Function) and is_namesake and syntax.first_line(node) == line:
                 return node
         return None
 
@@ -139,7 +139,7 @@ class Document:
         before = self.masked.lines[line - 1].encode()[:column].decode(errors="ignore")
         return self._starts[line - 1] + self.masked.dropped[line - 1] + len(before)
 
-    def span(self, node: syntax.Node) -> tuple[int, int]:
+    def span(self, node: syntax.Node | ast.keyword) -> tuple[int, int]:
         return self.offset(*syntax.start(node)), self.offset(*syntax.end(node))
 
     def line_span(self, line: int) -> tuple[int, int]:

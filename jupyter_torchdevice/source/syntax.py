@@ -23,6 +23,11 @@ def receiver(node: ast.AST) -> ast.expr | None:
     return node.func.value if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
 
 
+def moved_by(node: ast.AST) -> ast.expr | None:
+    """`x` for `x.to(device)` and `x.cuda()`, and None for any other expression."""
+    return receiver(node) if called_name(node) in MOVES else None
+
+
 def keyword(call: ast.Call, *names: str) -> ast.expr | None:
     return next((given.value for given in call.keywords if given.arg in names), None)
 
@@ -35,8 +40,11 @@ def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
 
 def arguments(call: ast.Call) -> list[ast.expr]:
     """Every argument, without its `*`, `**` or name."""
-    positional = [given.value if isinstance(given, ast.Starred) else given for given in call.args]
-    return positional + [given.value for given in call.keywords]
+    return [*map(unstarred, call.args), *(given.value for given in call.keywords)]
+
+
+def unstarred(node: ast.expr) -> ast.expr:
+    return node.value if isinstance(node, ast.Starred) else node
 
 
 def items_of(node: ast.AST | None) -> list[ast.expr]:
@@ -59,6 +67,20 @@ def defaults(function: Function) -> dict[str, ast.expr]:
     positional = zip(reversed(parameters(function)), reversed(spec.defaults), strict=False)
     named = zip(spec.kwonlyargs, spec.kw_defaults, strict=True)
     return dict(positional) | {parameter.arg: default for parameter, default in named if default}
+
+
+def results(function: ast.FunctionDef) -> list[ast.expr]:
+    """The expressions that it returns or yields."""
+    return [node.value for node in own_nodes(function.body) if isinstance(node, ast.Return | ast.Yield) and node.value]
+
+
+def is_stored(node: ast.AST) -> bool:
+    """Whether it is the target of an assignment: a name, an attribute or an item."""
+    return isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
+
+
+def is_import(node: ast.AST) -> bool:
+    return isinstance(node, ast.Import | ast.ImportFrom)
 
 
 def is_path(node: ast.AST) -> bool:
@@ -112,9 +134,9 @@ def first_line(node: ast.stmt | ast.expr) -> int:
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
 
 
-def start(node: Node) -> tuple[int, int]:
+def start(node: Node | ast.keyword) -> tuple[int, int]:
     return node.lineno, node.col_offset
 
 
-def end(node: Node) -> tuple[int, int]:
+def end(node: Node | ast.keyword) -> tuple[int, int]:
     return node.end_lineno or node.lineno, node.end_col_offset or 0

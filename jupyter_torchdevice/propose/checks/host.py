@@ -14,17 +14,13 @@ from .operands import on_accelerator, written_out
 def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     if operation.sort != "host" and not (operation.failed and inquiry.failure.kind == "host-conversion"):
         return None
-    operands = [part for one in operation.operands for part in written_out(inquiry, one)]
-    strays = [one for one in operands if on_accelerator(inquiry, one.value) and not is_module(one.value)]
+    operands = written_out(*operation.operands)
     if any(is_module(one.value) for one in operands):
         return None  # the library converts what the model gives it, which is out of our reach
-    if operation.failed and not strays:
-        unknown = [
-            one
-            for one in operands
-            if one.value is read.UNKNOWN or (type(one.value) is Many and one.value[0] is read.UNKNOWN)
-        ]
-        strays = unknown if len(operands) == 1 and operation.sort == "host" else []
+    strays = [one for one in operands if on_accelerator(inquiry, one.value)]
+    is_sole_suspect = operation.failed and operation.sort == "host" and len(operands) == 1
+    if is_sole_suspect and _is_unknown(operands[0].value):
+        strays = operands
     if not strays:
         return None
     edit = [change for one in strays for change in converted(inquiry, one.site, one.value, _to_host(inquiry, one))]
@@ -32,6 +28,10 @@ def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     if not on_accelerator(inquiry, strays[0].value):
         culprits = [replace(one, device=devices.best()) for one in culprits]
     return Verdict(Remedy("copy-to-host", "Copy {} to the CPU for NumPy", edit, culprits=culprits), culprits)
+
+
+def _is_unknown(value: object) -> bool:
+    return value is read.UNKNOWN or (type(value) is Many and value[0] is read.UNKNOWN)
 
 
 def _to_host(inquiry: Inquiry, operand: Operand) -> str:

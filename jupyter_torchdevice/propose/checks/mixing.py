@@ -1,54 +1,62 @@
 """An operation whose operands are on different devices."""
 
 import ast
-from typing import Any
+from typing import NamedTuple
 
-from ...live import devices, read, tensors
+from ...live import devices, read
 from ...locate import uses
 from ...locate.failure import is_in_package, locals_of
 from ...locate.moves import is_kept_on_cpu
 from ...locate.values import Operand, Operation, is_module
 from ...source import syntax
-from .. import destination, modules
+from .. import modules, optimizers
 from ..conversions import converted
+from ..destination import device_at, serves_the_cpu
+from ..expressions import is_large
 from ..plan import Inquiry, Remedy, combine
-from ..relocate import Relocation, is_large
+from ..relocate import Relocation
 from ..survey import Verdict
 from .operands import on_accelerator, written_out
 
 
+class _Split(NamedTuple):
+    device: str  # where the operation belongs
+    anchors: tuple[Operand, ...]  # the operands that are there
+    strays: tuple[Operand, ...]
+
+
 def mixed_devices(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     for operand in operation.operands:
-        if tensors.is_optimizer(operand.value) and (remedy := modules.rehome_optimizer(inquiry, operand)):
+        if remedy := optimizers.rehome(inquiry, operand):
             return Verdict(remedy)
     if not (split := _split(inquiry, operation)):
         return None
     device, anchors, strays = split
     culprits, bystanders = [inquiry.row(one) for one in strays], [inquiry.row(one) for one in anchors]
-    if not _belongs_on_host(inquiry, operation, anchors, strays):
+    if not _belongs_on_host(inquiry, operation, split):
         relocation = Relocation(inquiry, device, anchors)
         remedies = [_mend(relocation, operation, stray) for stray in strays]
         if all(remedies):
             return Verdict(combine(filter(None, remedies)), culprits, bystanders, device)
         inquiry.moved.clear()
-        if any(is_module(one.value) for one in (*anchors, *strays)):
+        if _has_module(anchors + strays):
             return Verdict(None, culprits, bystanders, device)
     if any(on_accelerator(inquiry, one.value) for one in strays):
         return Verdict(None, culprits, bystanders, device)
-    remedy = _to_the_cpu(inquiry, operation, anchors, tuple(strays))
-    return Verdict(remedy, culprits, culprits, "cpu")
+    return Verdict(_to_the_cpu(inquiry, operation, split), culprits, culprits, "cpu")
 
 
-def _to_the_cpu(inquiry: Inquiry, operation: Operation, away: tuple[Operand, ...], home: tuple[Operand, ...]) -> Remedy:
+def _to_the_cpu(inquiry: Inquiry, operation: Operation, split: _Split) -> Remedy | None:
     """The other way round: the operands that are on the accelerator join those on the CPU."""
     site, suffix = operation.site, ".cpu()"
     reason = "This part of the work is kept on the CPU, so what comes from the accelerator has to be copied there."
-    if destination.serves_the_cpu(inquiry, site) and (borrowed := destination.device_at(inquiry, site, "cpu", home)):
-        suffix = f".to({borrowed})"
+    if serves_the_cpu(inquiry, site) and (home := device_at(inquiry, site, "cpu", split.strays)):
+        suffix = f".to({home})"
         reason = f"Earlier cells use {site.scope.name or 'this function'} too, so the edit names no device of its own."
-    edit = [change for one in away for change in converted(inquiry, one.site, one.value, suffix)]
-    culprits, carriers = [inquiry.row(one) for one in away], [inquiry.row(one) for one in home]
-    return Remedy("copy-to-cpu", "Copy {} to the CPU for this operation", edit, [], reason, culprits, carriers)
+    edit = [change for one in split.anchors for change in converted(inquiry, one.site, one.value, suffix)]
+    culprits, carriers = ([inquiry.row(one) for one in side] for side in (split.anchors, split.strays))
+    label = "Copy {} to the CPU for this operation"
+    return Remedy("copy-to-cpu", label, edit, reason=reason, culprits=culprits, carriers=carriers) if edit else None
 
 
 def _mend(relocation: Relocation, operation: Operation, stray: Operand) -> Remedy | None:
@@ -61,11 +69,11 @@ def _mend(relocation: Relocation, operation: Operation, stray: Operand) -> Remed
     return relocation.mend(stray)
 
 
-def _split(inquiry: Inquiry, operation: Operation) -> tuple[str, tuple[Operand, ...], list[Operand]] | None:
-    """The device that an operation belongs on, the operands that are there, and those that are not."""
+def _split(inquiry: Inquiry, operation: Operation) -> _Split | None:
     if operation.sort not in ("compute", "index") and not operation.failed:
         return None
-    operands = [part for one in operation.operands for part in written_out(inquiry, one)]
+    operands = written_out(*operation.operands)
+    # A CPU scalar is welcome almost everywhere, so it is suspected last.
     for scalars in (False, True) if operation.failed else (False,):
         placed = [(one, found) for one in operands if (found := inquiry.placement.devices(one.value, scalars))]
         if operation.sort == "index":  # an index on the CPU is always welcome
@@ -73,47 +81,47 @@ def _split(inquiry: Inquiry, operation: Operation) -> tuple[str, tuple[Operand, 
         if len(everywhere := {device for _, found in placed for device in found}) > 1:
             break
     else:
-        return _by_elimination(inquiry, operation, placed) if operation.failed and operation.sort != "index" else None
+        known = tuple(one for one, _ in placed)
+        can_guess = known and operation.failed and operation.sort != "index"
+        return _by_elimination(inquiry, operation, known, everywhere.pop()) if can_guess else None
     if "meta" in everywhere:
         return None
     # A model is not moved between GPUs for the sake of its input, and one that spans two was split on purpose.
     ranked = sorted(placed, key=lambda pair: (not is_module(pair[0].value), pair[0] is not operation.written))
     leaves = (leaf for one, _ in ranked for leaf in inquiry.placement.leaves(one.value))
     device = next(filter(devices.is_accelerator, map(inquiry.placement.device, leaves)))
-    strays = [one for one, found in placed if ("cpu" in found if is_module(one.value) else found != {device})]
-    return (device, tuple(one for one, found in placed if found == {device}), strays) if strays else None
+    strays = tuple(one for one, found in placed if ("cpu" in found if is_module(one.value) else found != {device}))
+    return _Split(device, tuple(one for one, found in placed if found == {device}), strays) if strays else None
 
 
-def _by_elimination(inquiry: Inquiry, operation: Operation, placed: list[tuple[Operand, set[str]]]) -> Any:
-    """The operation failed, and all the operands that we can see are on one device."""
+def _by_elimination(inquiry: Inquiry, operation: Operation, known: tuple[Operand, ...], home: str) -> _Split | None:
+    """The operation failed, and all the operands that we can see are at `home`."""
     frames = inquiry.failure.beneath.get(operation.site, [])
-    unknown = [one for one in operation.operands if one.value is read.UNKNOWN]
-    known, homes = tuple(one for one, _ in placed), {device for _, found in placed for device in found}
-    if homes == {"cpu"}:
+    unknown = tuple(one for one in operation.operands if one.value is read.UNKNOWN)
+    if home == "cpu":
         device = inquiry.placement.accelerator_among(locals_of(frames[::-1])) or (devices.best() if unknown else "cpu")
-        return (device, (), list(known)) if device != "cpu" else None
-    only_torch = all(is_in_package(frame, "torch") for frame in frames)
-    return (
-        (homes.pop(), known, unknown)
-        if homes and len(unknown) == 1 and only_torch and not any(is_module(one.value) for one in known)
-        else None
-    )
+        return _Split(device, (), known) if device != "cpu" else None
+    # A module or a library may have made a stray of its own.
+    is_one_step = all(is_in_package(frame, "torch") for frame in frames) and not _has_module(known)
+    return _Split(home, known, unknown) if is_one_step and len(unknown) == 1 else None
 
 
-def _belongs_on_host(
-    inquiry: Inquiry, operation: Operation, anchors: tuple[Operand, ...], strays: list[Operand]
-) -> bool:
-    if not anchors or any(is_module(one.value) for one in anchors):
+def _has_module(operands: tuple[Operand, ...]) -> bool:
+    return any(is_module(one.value) for one in operands)
+
+
+def _belongs_on_host(inquiry: Inquiry, operation: Operation, split: _Split) -> bool:
+    _, anchors, strays = split
+    if not anchors or _has_module(anchors):
         return False
-    if kept := [one for one in strays if is_module(one.value)]:
-        return all(is_kept_on_cpu(inquiry.trail, one) for one in kept)
-    if (
-        any(inquiry.placement.devices(one.value, scalars=True) != {"cpu"} for one in strays)
-        or operation.written in anchors
-    ):
+    if _has_module(strays):
+        return all(is_kept_on_cpu(inquiry.trail, one) for one in strays if is_module(one.value))
+    are_on_cpu = all(inquiry.placement.devices(one.value, scalars=True) == {"cpu"} for one in strays)
+    if not are_on_cpu or operation.written in anchors:
         return False
-    sent_there = any(_was_sent_to_cpu(inquiry, one) for one in strays) and not _leads_to_training(operation)
-    return sent_there or (isinstance(operation.site.node, ast.expr) and uses.needs_host(inquiry.trail, operation.site))
+    if any(_was_sent_to_cpu(inquiry, one) for one in strays) and not _leads_to_training(operation):
+        return True
+    return isinstance(operation.site.node, ast.expr) and uses.needs_host(inquiry.trail, operation.site)
 
 
 def _was_sent_to_cpu(inquiry: Inquiry, operand: Operand) -> bool:

@@ -10,14 +10,14 @@ def on_accelerator(inquiry: Inquiry, value: object) -> bool:
     return any(map(devices.is_accelerator, inquiry.placement.devices(value)))
 
 
-def written_out(inquiry: Inquiry, operand: Operand) -> list[Operand]:
-    """The items of a container that is written out, such as `{"loss": losses}`; or else the operand itself."""
-    nodes = syntax.items_of(operand.node)
-    if not nodes or read.length(operand.value) != len(nodes):
-        return [operand]
-    values = [value for _, value in read.entries(operand.value)]
-    return [
-        part
-        for node, value in zip(nodes, values, strict=True)
-        for part in written_out(inquiry, Operand(operand.site.at(node), value))
-    ]
+def written_out(*operands: Operand) -> list[Operand]:
+    """The operands, with each container that is written out, such as `{"loss": losses}`, replaced by its items."""
+    found = []
+    for operand in operands:
+        nodes = syntax.items_of(operand.node)
+        if nodes and read.length(operand.value) == len(nodes):
+            pairs = zip(nodes, read.entries(operand.value), strict=True)
+            found += written_out(*(Operand(operand.site.at(node), value) for node, (_, value) in pairs))
+        else:
+            found.append(operand)
+    return found

@@ -1,78 +1,68 @@
 """An operation that would put a type on a device that lacks it."""
 
 import ast
-from dataclasses import replace
 
 import torch
 
 from ...live import read, tensors
-from ...locate.values import Operand, Operation, is_module, is_tensor
+from ...locate.values import Operand, Operation, dtype_of, is_module, is_tensor
 from ...source import changes, syntax
+from ...source.changes import Change
 from .. import spelling
 from ..plan import Inquiry, Remedy
 from ..survey import Verdict
 
-NARROWER = {"float64": "float32", "complex128": "complex64"}
-
-
+_NARROWER = {"float64": "float32", "complex128": "complex64"}
 _CAST_METHODS = {"float32": ".float()", "float16": ".half()", "int32": ".int()", "complex64": ".cfloat()"}
-
-
-_PRECISION = {
-    "float64": "float32 keeps about 7 significant digits, where float64 keeps 16.",
-    "complex128": "complex64 keeps about 7 significant digits, where complex128 keeps 16.",
-}
+_WIDENING_METHODS = ("double", "bfloat16")
 
 
 def too_precise(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     if operation.sort != "move" or not (operation.device or "").startswith("mps") or not operation.operands:
         return None
-    named = [one.value for one in operation.operands if type(one.value) is torch.dtype]
-    source = operation.operands[0].value
-    held = {inquiry.placement.ghost(leaf).dtype for leaf in inquiry.placement.leaves(source)} | {
-        tensors.array_dtype(source)
-    }
-    wide = next((name for name in NARROWER if (getattr(torch, name) in named if named else name in held)), None)
-    return narrowed(inquiry, operation, wide, NARROWER[wide]) if wide else None
+    source, placement = operation.operands[0].value, inquiry.placement
+    asked = {tensors.dtype_name(one.value) for one in operation.operands if type(one.value) is torch.dtype}
+    held = {dtype_of(source), *(placement.ghost(leaf).dtype for leaf in placement.leaves(source))}
+    wide = next((name for name in _NARROWER if name in (asked or held)), None)
+    return narrowed(inquiry, operation, wide, _NARROWER[wide]) if wide else None
 
 
 def narrowed(inquiry: Inquiry, operation: Operation, wide: str, narrow: str) -> Verdict | None:
     """Make an operation that would put `wide` numbers on the device put `narrow` ones there."""
-    site, call = operation.site, operation.site.node
-    if not isinstance(call, ast.Call) or not operation.operands:
+    site, call = operation.site, operation.site.call
+    if not call or not operation.operands or not (edit := _narrowing(inquiry, operation, call, wide, narrow)):
         return None
-    document, subject, cast = site.document, operation.operands[0], _CAST_METHODS[narrow]
-    named = [one for one in operation.operands if one.value is getattr(torch, wide, None)]
-    method = syntax.called_name(call)
-    if named:
-        dtype, edit = spelling.qualified(site, f"torch.{narrow}")
-        edit += changes.replace(document, named[0].node, dtype)
-    elif method in ("double", "bfloat16"):
-        edit = changes.replace_method(document, call, cast[1:])
-    elif inquiry.forecast.is_torch(site) and operation.sort == "move":
-        dtype, edit = spelling.qualified(site, f"torch.{narrow}")
-        edit += changes.set_keyword(document, call, "dtype", dtype)
-    elif syntax.called_name(subject.node) in ("double", "bfloat16") and isinstance(subject.node, ast.Call):
-        edit = changes.replace_method(document, subject.node, cast[1:])
-    elif isinstance(subject.node, ast.Name) and _takes_many_values(inquiry, subject):
-        dtype, edit = spelling.qualified(site, f"torch.{wide}")
-        edit += changes.surround(
-            document, subject.node, "(", f"{cast} if {subject.site.text}.dtype == {dtype} else {subject.site.text})"
-        )
-    elif is_tensor(subject.value) or is_module(subject.value) or subject.value is read.UNKNOWN:
-        edit = changes.append(document, subject.node, cast)
-    else:
-        return None
-    is_data = inquiry.placement.leaves(subject.value) or tensors.array_dtype(subject.value)
-    culprit = replace(inquiry.row(subject) if is_data else inquiry.culprit(site.text, read.UNKNOWN), detail=wide)
-    in_place = f"the precision of {subject.site.text}" if is_module(subject.value) else ""
-    note = _PRECISION.get(wide, f"{narrow} cannot hold every value that {wide} can.")
-    return Verdict(
-        Remedy(
-            "cast-before-move", f"Use {narrow} for {{}}", edit, culprits=[culprit], note=note, irreversible=in_place
-        ),
-        [culprit],
-    )
+    subject = operation.operands[0]
+    is_data = inquiry.placement.leaves(subject.value) or dtype_of(subject.value)
+    culprit = inquiry.row(subject, wide) if is_data else inquiry.culprit(site.text, read.UNKNOWN, wide)
+    note = f"{narrow} cannot hold every value that {wide} can."
+    if wide in _NARROWER:
+        note = f"{narrow} keeps about 7 significant digits, where {wide} keeps 16."
+    lost = f"the precision of {subject.site.text}" if is_module(subject.value) else ""  # a module is cast in place
+    label = f"Use {narrow} for {{}}"
+    return Verdict(Remedy("cast-before-move", label, edit, culprits=[culprit], note=note, irreversible=lost), [culprit])
+
+
+def _narrowing(inquiry: Inquiry, operation: Operation, call: ast.Call, wide: str, narrow: str) -> list[Change]:
+    """Change what asks for the wide type if something does, and otherwise add a cast."""
+    site, subject = operation.site, operation.operands[0]
+    document, cast = site.document, _CAST_METHODS[narrow]
+    dtype, importing = spelling.qualified(site, f"torch.{narrow}")
+    for operand in operation.operands:
+        if type(operand.value) is torch.dtype and tensors.dtype_name(operand.value) == wide:
+            return importing + changes.replace(document, operand.node, dtype)
+    if syntax.called_name(call) in _WIDENING_METHODS:
+        return changes.replace_method(document, call, cast[1:])
+    if inquiry.forecast.is_torch(site) and operation.sort == "move":
+        return importing + changes.set_keyword(document, call, "dtype", dtype)
+    if subject.site.call and syntax.called_name(subject.node) in _WIDENING_METHODS:
+        return changes.replace_method(document, subject.site.call, cast[1:])
+    if isinstance(subject.node, ast.Name) and _takes_many_values(inquiry, subject):
+        name = subject.node.id
+        test = f"{name}.dtype == {dtype.replace(narrow, wide)}"
+        return importing + changes.surround(document, subject.node, "(", f"{cast} if {test} else {name})")
+    can_cast = is_tensor(subject.value) or is_module(subject.value) or subject.value is read.UNKNOWN
+    return changes.append(document, subject.node, cast) if can_cast else []
 
 
 def _takes_many_values(inquiry: Inquiry, subject: Operand) -> bool:

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 from ...apply.release import Release
 from ...apply.transaction import Step
 from ...recognise import Kind
-from ..cpu import default_device_cpu, move_to_cpu
-from ..loaders import dataset_on_cpu
+from ..cpu import move_to_cpu
+from ..fastai_cpu import default_device_cpu
 from ..plan import Finding, Inquiry, Remedy
 from ..weights import instead_of_saving, rescue
 from . import (
@@ -45,7 +45,7 @@ RULES: dict[Kind, Rule] = {
     "dtype": Rule(dtype.examine, (*_CPU, rescue)),
     "operator": Rule(operator.examine, (*_CPU, operator.fallback_variable, rescue)),
     "out-of-memory": Rule(out_of_memory.examine, (*_CPU, rescue), (Release(),)),
-    "loader": Rule(loader.examine, (dataset_on_cpu, *_CPU, rescue)),
+    "loader": Rule(loader.examine, (loader.dataset_on_cpu, *_CPU, rescue)),
     "save": Rule(save.examine, (instead_of_saving, *(save.if_it_helps(fix) for fix in _CPU))),
     "unavailable": Rule(unavailable.examine, (rescue,)),
     "load": Rule(load.examine),

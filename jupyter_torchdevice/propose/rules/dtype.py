@@ -1,13 +1,13 @@
 """`dtype`: the device has no such type of number."""
 
-import ast
 import re
 
 from ...locate.values import Operation
 from .. import checks, detour
-from ..plan import Finding, Inquiry, Remedy, listing
+from ..plan import Finding, Inquiry, Remedy, named
 from ..survey import Verdict, survey
 
+# By the word in the message: the type that is missing, and the nearest that is there.
 _NARROWER = {
     "complexdouble": ("complex128", "complex64"),
     "float64": ("float64", "float32"),
@@ -15,48 +15,32 @@ _NARROWER = {
     "fp64": ("float64", "float32"),
     "bfloat16": ("bfloat16", "float16"),
     "float8": ("float8", "float16"),
+    "int64": ("int64", "int32"),
 }
 
 
 def examine(inquiry: Inquiry) -> Finding:
     found = survey(inquiry, _unsupported, checks.FORESEEABLE)
-    wide = (_types(inquiry) or ("that type", ""))[0]
-    subject = listing(one.name for one in found.culprits) or "A tensor"
-    verb = "are" if len({one.name for one in found.culprits}) > 1 else "is"
-    return Finding(
-        f"{subject} {verb} {wide}, which this device does not have.", _explain(wide), found.culprits, found.remedies
-    )
-
-
-def _explain(wide: str) -> str:
+    wide, _ = _types(inquiry) or ("of a type", "")
+    subject = named(found.culprits) if found.culprits else "A tensor is"
     source = "NumPy and pandas make float64 unless told otherwise. " if wide == "float64" else ""
-    return f"{source}The cast has to come before the move."
+    summary = f"{subject} {wide}, which this device does not have."
+    return found.finding(summary, f"{source}The cast has to come before the move.")
 
 
 def _types(inquiry: Inquiry) -> tuple[str, str] | None:
-    message = inquiry.failure.message.lower()
-    return next(
-        (pair for word, pair in _NARROWER.items() if word in message),
-        ("int64", "int32") if "int64" in message else None,
-    )
+    return next((pair for word, pair in _NARROWER.items() if word in inquiry.failure.message.lower()), None)
 
 
 def _unsupported(inquiry: Inquiry, operation: Operation) -> Verdict | None:
     if not operation.failed or not (types := _types(inquiry)):
         return None
-    call, site = operation.site.node, operation.site
-    asks_for_it = re.search(rf"\b(?:{types[0]}|double)\b", site.text) and isinstance(call, ast.Call)
+    wide, narrow = types
+    asks_for_it = operation.site.call and re.search(rf"\b(?:{wide}|double)\b", operation.site.text)
     if operation.sort == "move" or asks_for_it:
-        return checks.narrowed(inquiry, operation, *types)
-    if types[0] == "int64" and (
-        edit := detour.through_cpu(inquiry, operation)
-    ):  # it is one operator that lacks the type
-        return Verdict(
-            Remedy(
-                "detour-through-cpu",
-                "Run this one operation on the CPU",
-                edit,
-                culprits=[inquiry.row(operation.operands[0])],
-            )
-        )
-    return None
+        return checks.narrowed(inquiry, operation, wide, narrow)
+    # The device has int64, and only this operator lacks it.
+    edit = detour.through_cpu(inquiry, operation) if wide == "int64" else []
+    culprits = [inquiry.row(one) for one in operation.operands[:1]]
+    remedy = Remedy("detour-through-cpu", "Run this one operation on the CPU", edit, culprits=culprits)
+    return Verdict(remedy) if edit else None

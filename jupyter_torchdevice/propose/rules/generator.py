@@ -1,80 +1,83 @@
 """`generator`: a random generator is on another device than the numbers that it is to make."""
 
-import ast
-
 import torch
 
+from ... import private
+from ...apply.places import Place
+from ...apply.steps import Convert
 from ...diagnosis import Culprit
 from ...live import devices, read
+from ...locate.failure import is_in_package
 from ...locate.values import Operation
 from ...source import changes, syntax
-from .. import checks, detour, loaders
+from .. import checks, detour, loaders, spelling
+from ..destination import device_at
+from ..options import calls_with
 from ..plan import Finding, Inquiry, Remedy, situated
 from ..survey import Verdict, survey
 
 _WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
+_SHUFFLING = "With a default device set, a shuffling DataLoader needs a generator on that device."
 
 
 def examine(inquiry: Inquiry) -> Finding:
     found = survey(inquiry, _foreign_generator, checks.FORESEEABLE)
     if found.culprits:
-        return Finding(
-            f"{situated(found.culprits)}, and its numbers are wanted elsewhere.", _WHY, found.culprits, found.remedies
-        )
+        return found.finding(f"{situated(found.culprits)}, and its numbers are wanted elsewhere.", _WHY)
     if remedy := _unsupported(inquiry):
-        return Finding("This PyTorch has no generator for that device.", _WHY, remedy.culprits, [remedy])
-    remedy = loaders.with_generator(inquiry)
-    why = "With a default device set, a shuffling DataLoader needs a generator on that device." if remedy else _WHY
-    return Finding(
-        "A random generator is on the wrong device.", why, remedy.culprits if remedy else [], [remedy] if remedy else []
-    )
+        return Finding.of(remedy, "This PyTorch has no generator for that device.", _WHY)
+    remedy = _for_shuffling(inquiry)
+    return Finding.of(remedy, "A random generator is on the wrong device.", _SHUFFLING if remedy else _WHY)
 
 
 def _foreign_generator(inquiry: Inquiry, operation: Operation) -> Verdict | None:
-    site, call = operation.site, operation.site.node
-    given = next(
-        (
-            one
-            for one in operation.operands
-            if isinstance(call, ast.Call) and one.node is syntax.keyword(call, "generator")
-        ),
-        None,
-    )
-    if not given or not isinstance(call, ast.Call):
+    document, call = operation.site.document, operation.site.call
+    node = call and syntax.keyword(call, "generator")
+    if not call or not (generator := next((one for one in operation.operands if one.node is node), None)):
         return None
-    home = (
-        devices.device_named(given.value.device)
-        if type(given.value) is torch.Generator
-        else "cpu"
-        if operation.failed
-        else None
-    )
-    culprits = [Culprit(given.site.text, home or "", "Generator")]
-    wanted = syntax.keyword(call, "device")
+    is_known = type(generator.value) is torch.Generator
+    if not is_known and not operation.failed:
+        return None
+    home = devices.device_named(generator.value.device if is_known else "cpu") or "cpu"
+    culprits, wanted = [Culprit(generator.site.text, home, "Generator")], syntax.keyword(call, "device")
     if home == "cpu" and wanted and operation.device != "cpu":
         as_leaf = ".detach().requires_grad_()" if syntax.keyword(call, "requires_grad") else ""
-        edit = changes.drop_keyword(site.document, call, "device")
-        edit += changes.append(site.document, call, f".to({site.document.text_of(wanted)}){as_leaf}")
+        edit = changes.drop_keyword(document, call, "device")
+        edit += changes.append(document, call, f".to({document.text_of(wanted)}){as_leaf}")
     elif home == "cpu" and operation.sort == "compute":
         edit = detour.through_cpu(inquiry, operation)
-    elif home and home != "cpu" and operation.sort == "move" and not wanted:
-        edit = changes.set_keyword(site.document, call, "device", f"{given.site.text}.device")
+    elif home != "cpu" and operation.sort == "move" and not wanted:
+        edit = changes.set_keyword(document, call, "device", f"{generator.site.text}.device")
     else:
         return Verdict(None, culprits) if operation.failed else None
-    return (
-        Verdict(Remedy("draw-with-generator", "Draw the numbers on {}'s device", edit, culprits=culprits))
-        if edit
-        else None
-    )
+    remedy = Remedy("draw-with-generator", "Draw the numbers on {}'s device", edit, culprits=culprits)
+    return Verdict(remedy) if edit else None
 
 
 def _unsupported(inquiry: Inquiry) -> Remedy | None:
     site = inquiry.site
-    if not site or not isinstance(site.node, ast.Call) or syntax.called_name(site.node) != "Generator":
+    if not site or not site.call or syntax.called_name(site.call) != "Generator":
         return None
-    if not (given := syntax.argument(site.node, 0, "device")):
+    if not (given := syntax.argument(site.call, 0, "device")):
         return None
-    edit = changes.replace(site.document, given, '"cpu"')
-    return Remedy(
-        "generator-on-cpu", "Make the generator on the CPU", edit, culprits=[inquiry.culprit(site.text, read.UNKNOWN)]
-    )
+    edit, culprit = changes.replace(site.document, given, '"cpu"'), inquiry.culprit(site.text, read.UNKNOWN)
+    return Remedy("generator-on-cpu", "Make the generator on the CPU", edit, culprits=[culprit])
+
+
+def _for_shuffling(inquiry: Inquiry) -> Remedy | None:
+    """For a loader that shuffles while the default device is an accelerator."""
+    default = devices.device_named(private.default_device()) or "cpu"
+    if default == "cpu" or not any(is_in_package(frame, "torch.utils.data") for frame in inquiry.failure.frames):
+        return None
+    remedy = Remedy("loader-generator", f"Give {{}} a generator on {default}")
+    for site, call, _ in calls_with(inquiry, "shuffle"):
+        if syntax.keyword(call, "generator"):
+            continue
+        maker, importing = spelling.qualified(site, "torch.Generator")
+        device = device_at(inquiry, site, default) or maker.replace("Generator", "get_default_device()")
+        remedy.changes += importing + changes.set_keyword(site.document, call, "generator", f"{maker}(device={device})")
+        for loader in loaders.made_by(inquiry, site):
+            places = (Place(one, read.Field("generator")) for one in (loader, read.attribute(loader, "sampler")))
+            remedy.steps += [Convert(place, lambda _: torch.Generator(default)) for place in places]
+    remedy.culprits = loaders.culprits(inquiry, "shuffles")
+    return remedy if remedy.changes else None

@@ -2,6 +2,8 @@
 
 import ast
 import re
+from collections.abc import Iterator
+from types import CodeType
 
 import torch
 
@@ -14,52 +16,61 @@ from ...source.changes import Change
 from .. import neighbours, porting, spelling
 from ..plan import Finding, Inquiry, Remedy
 
+_WHY = "A file remembers the device of each tensor in it. Loading them onto the CPU works on any machine."
+
 
 def examine(inquiry: Inquiry) -> Finding:
     saved_on = re.search(r"tagged with ([\w:]+)|on (?:an? )?(\w+) device", inquiry.failure.message)
     origin = (saved_on[1] or saved_on[2]).lower() if saved_on else "another device"
-    site = inquiry.site
-    why = "A file remembers the device of each tensor in it. Loading them onto the CPU works on any machine."
-    if not site or not isinstance(site.node, ast.Call):
-        return Finding(f"This file was saved from {origin}, which is not available here.", why)
-    source = syntax.argument(site.node, 0, "f", "fname", "file")
-    name = site.document.brief(source or site.node)
-    finding = Finding(
-        f"{name} was saved from {origin}, which is not available here.", why, [Culprit(name, origin, "file")]
-    )
-    if _names_missing_device(inquiry, site) and (port := porting.port(inquiry)):
-        finding.summary = f"map_location names {origin}, which is not available here."
-        finding.remedies.append(port)
-    elif edit := _on_cpu(inquiry, site, site.node):
-        finding.remedies.append(
-            Remedy("map-location", "Load the file onto a device that is here", edit + _other_loads(inquiry, site))
-        )
+    absent = f"{origin}, which is not available here"
+    if not (site := inquiry.site) or not (call := site.call):
+        return Finding(f"This file was saved from {absent}.", _WHY)
+    name = site.document.brief(syntax.argument(call, 0, "f", "fname", "file") or call)
+    culprits = [Culprit(name, origin, "file")]
+    if _names_missing_device(inquiry, site, call) and (port := porting.port(inquiry)):
+        return Finding(f"map_location names {absent}.", _WHY, culprits, [port])
+    finding = Finding(f"{name} was saved from {absent}.", _WHY, culprits)
+    if edit := _onto_this_machine(inquiry, site, call):
+        edit += _other_loads(inquiry, call)
+        finding.remedies.append(Remedy("map-location", "Load the file onto a device that is here", edit))
     return finding
 
 
-def _names_missing_device(inquiry: Inquiry, site: Site) -> bool:
-    given = syntax.keyword(site.node, "map_location") if isinstance(site.node, ast.Call) else None
-    return given is not None and not devices.exists(
-        devices.device_named(inquiry.forecast.peek(site.at(given))) or "cpu"
-    )
+def _names_missing_device(inquiry: Inquiry, site: Site, call: ast.Call) -> bool:
+    given = syntax.keyword(call, "map_location")
+    device = given and devices.device_named(inquiry.value(site, given))
+    return bool(device and not devices.exists(device))
 
 
-def _other_loads(inquiry: Inquiry, failing: Site) -> list[Change]:
+def _other_loads(inquiry: Inquiry, failing: ast.Call) -> Iterator[Change]:
     """The failed cell's other calls of torch.load would most likely fail in the same way."""
-    cell, edit = inquiry.failure.cell, []
+    cell = inquiry.failure.cell
     for call in cell.nodes_mentioning("load"):
-        if not isinstance(call, ast.Call) or call is failing.node:
-            continue
-        site = inquiry.trail.site(cell, call)
-        is_unmapped = not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site)
-        if _callee(inquiry, site) is torch.load and is_unmapped:
-            edit += changes.set_keyword(cell, call, "map_location", '"cpu"')
-    return edit
+        if isinstance(call, ast.Call) and call is not failing:
+            site = inquiry.trail.site(cell, call)
+            is_unmapped = not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site, call)
+            if inquiry.value(site, call.func) is torch.load and is_unmapped:
+                yield from changes.set_keyword(cell, call, "map_location", '"cpu"')
 
 
-def _callee(inquiry: Inquiry, site: Site) -> object:
-    assert isinstance(site.node, ast.Call)
-    return inquiry.forecast.peek(site.at(site.node.func))
+def _onto_this_machine(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
+    """It goes by the parameters of the function that was called, so any library's loader will do."""
+    codes = [frame.f_code for frame in inquiry.failure.beneath[site]]
+    accepted = _parameters(codes[0]) if codes else []
+    if "map_location" in accepted or inquiry.value(site, call.func) is torch.load:
+        position = accepted.index("map_location") if "map_location" in accepted else 1
+        if given := syntax.argument(call, position, "map_location"):
+            return changes.replace(site.document, given, '"cpu"')
+        return changes.set_keyword(site.document, call, "map_location", _destination(inquiry, site))
+    if codes and codes[0].co_name == "load_learner":
+        given = syntax.argument(call, 1, "cpu")
+        return changes.replace(site.document, given, "True") if given else []
+    return _plain_pickle(site) if any(code.co_name == private.STORAGE_FROM_BYTES for code in codes) else []
+
+
+def _parameters(code: CodeType) -> list[str]:
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return [name for name in names if name not in ("self", "cls")]
 
 
 def _destination(inquiry: Inquiry, site: Site) -> str:
@@ -71,30 +82,12 @@ def _destination(inquiry: Inquiry, site: Site) -> str:
     return "device" if is_called and has_device else '"cpu"'
 
 
-def _on_cpu(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
-    document, frames = site.document, inquiry.failure.beneath[site]
-    code = frames[0].f_code if frames else None
-    accepted = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if code else ()
-    if "map_location" in accepted or _callee(inquiry, site) is torch.load:
-        position = (
-            accepted.index("map_location") - (accepted[0] in ("self", "cls")) if "map_location" in accepted else 1
-        )
-        if given := syntax.argument(call, position, "map_location"):
-            return changes.replace(document, given, '"cpu"')
-        return changes.set_keyword(document, call, "map_location", _destination(inquiry, site))
-    if code and code.co_name == "load_learner":
-        given = syntax.argument(call, 1, "cpu")
-        return changes.replace(document, given, "True") if given else []
-    # A plain pickle has no such argument: each storage in it is loaded by a hook of torch's.
-    if not any(frame.f_code.co_name == private.STORAGE_FROM_BYTES for frame in frames) or not hasattr(
-        torch.storage, private.STORAGE_FROM_BYTES
-    ):
+def _plain_pickle(site: Site) -> list[Change]:
+    """pickle has no `map_location`: each storage in it is loaded by a hook of torch's."""
+    if not hasattr(torch.storage, private.STORAGE_FROM_BYTES):
         return []
     load, edit = spelling.qualified(site, "torch.load")
-    unrestricted = ", weights_only=False" if "weights_only" in torch.load.__code__.co_varnames else ""
+    unrestricted = ", weights_only=False" if "weights_only" in _parameters(torch.load.__code__) else ""
     loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{unrestricted})'
-    head = (
-        "import io, unittest.mock",
-        f'with unittest.mock.patch("torch.storage.{private.STORAGE_FROM_BYTES}", {loader}):',
-    )
-    return edit + changes.put_under(document, site.statement, *head)
+    patch = f'with unittest.mock.patch("torch.storage.{private.STORAGE_FROM_BYTES}", {loader}):'
+    return edit + changes.put_under(site.document, site.statement, "import io, unittest.mock", patch)

@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 import torch
 
@@ -10,16 +10,17 @@ from ...diagnosis import Culprit
 from ...live import read, tensors
 from ...locate import reads, torch_api
 from ...locate.holders import holder_of
+from ...locate.scopes import Site
 from ...locate.values import is_module, is_tensor
 from ...source import changes, syntax
-from .. import checks, cpu
+from .. import checks, fastai_cpu
 from ..installed import inside_a_library
 from ..plan import Finding, Inquiry, Remedy, situated
 from ..survey import survey
 
 
 def examine(inquiry: Inquiry) -> Finding:
-    if remedy := cpu.follow_default_device(inquiry):
+    if remedy := fastai_cpu.follow_default_device(inquiry):
         return Finding.of(remedy, f"{situated(remedy.culprits)}, but its batches are on cpu.")
     if re.search("DispatchKeySet|legacy constructor", inquiry.failure.message):
         return _legacy_constructor(inquiry)
@@ -55,46 +56,41 @@ def _model_around(inquiry: Inquiry, device: str) -> Iterator[Culprit]:
 
 def _function_for_the_cpu(inquiry: Inquiry) -> Finding | None:
     """Earlier cells called this function with plain numbers, so no edit inside it can ask its argument for a device."""
-    top, forecast = inquiry.failure.top, inquiry.forecast
-    if not top or top is inquiry.site or not isinstance(top.node, ast.Call) or not isinstance(top.node.func, ast.Name):
+    top = inquiry.failure.top
+    if not top or top is inquiry.site or not top.call or not isinstance(top.call.func, ast.Name):
         return None
-    calls = reads.calls_of(inquiry.trail, top.node.func.id, top)
-    earlier = [
-        one for one in calls if not one.scope.function and one.node is not top.node and inquiry.trail.has_run(one)
-    ]
-    given = [forecast.operand(top.at(node)) for node in top.node.args]
+    name, given = top.call.func.id, [inquiry.operand(top, node) for node in top.call.args]
     away = {index: one for index, one in enumerate(given) if checks.on_accelerator(inquiry, one.value)}
-    before = [
-        forecast.peek(one.at(node))
-        for one in earlier
-        for index, node in enumerate(getattr(one.node, "args", ()))
-        if index in away
-    ]
-    if not any(value is not read.UNKNOWN and not inquiry.placement.leaves(value) for value in before):
-        return None
     if not all(is_tensor(one.value) for one in away.values()):
+        return None
+    if not any(_was_given_numbers(inquiry, call, away) for call in reads.calls_of(inquiry.trail, name, top)):
         return None
     culprits = [inquiry.row(one) for one in away.values()]
     edit = [change for one in away.values() for change in changes.append(top.document, one.node, ".cpu()")]
     return Finding(
-        f"{situated(culprits)}, but {top.node.func.id} works on cpu.",
+        f"{situated(culprits)}, but {name} works on cpu.",
         "Earlier cells rely on that, so it is given a copy. Gradients flow back through the copy.",
         culprits,
         [Remedy("copy-to-cpu", "Pass {} on the CPU", edit, culprits=culprits)],
     )
 
 
+def _was_given_numbers(inquiry: Inquiry, site: Site, positions: Iterable[int]) -> bool:
+    if not site.call or site.scope.function or not inquiry.trail.has_run(site):
+        return False
+    values = (inquiry.value(site, node) for index in positions if (node := syntax.argument(site.call, index)))
+    return any(value is not read.UNKNOWN and not inquiry.placement.leaves(value) for value in values)
+
+
 def _legacy_constructor(inquiry: Inquiry) -> Finding:
     site = inquiry.site
-    given = site and isinstance(site.node, ast.Call) and syntax.keyword(site.node, "device")
-    if site and given and isinstance(site.node, ast.Call) and syntax.called_name(site.node) in torch_api.CPU_MAKERS:
-        edit = changes.drop_keyword(site.document, site.node, "device")
-        edit += changes.append(site.document, site.node, f".to({site.document.text_of(given)})")
-        culprit = inquiry.culprit(site.text, read.UNKNOWN)
-        remedy = Remedy("move-at-source", "Make the tensor first, and then move it", edit)
-        return Finding(
-            f"{site.document.brief(site.node.func)} can only make a tensor on the CPU.", "", [culprit], [remedy]
-        )
+    call = site.call if site and syntax.called_name(site.node) in torch_api.CPU_MAKERS else None
+    if site and call and (given := syntax.keyword(call, "device")):
+        edit = changes.drop_keyword(site.document, call, "device")
+        edit += changes.append(site.document, call, f".to({site.document.text_of(given)})")
+        culprits = [inquiry.culprit(site.text, read.UNKNOWN)]
+        remedy = Remedy("move-at-source", "Make the tensor first, and then move it", edit, culprits=culprits)
+        return Finding.of(remedy, f"{site.document.brief(call.func)} can only make a tensor on the CPU.")
     return Finding(
         "Your tensors are where they should be: this PyTorch cannot call Tensor.new() on their device.",
         f"The fault is in PyTorch {torch.__version__}, and a newer release has it mended. "

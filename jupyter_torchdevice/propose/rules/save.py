@@ -1,7 +1,7 @@
 """`save`: this PyTorch cannot write something that is on the device, or a device itself."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from functools import wraps
 from typing import Any
 
@@ -14,11 +14,12 @@ from ...live import devices, read, tensors
 from ...live.walk import Walk
 from ...locate.holders import holder_of
 from ...locate.scopes import Site
-from ...locate.values import Operand
+from ...locate.values import Operand, is_module
 from ...source import changes, syntax
 from .. import checks, destination
 from ..plan import Finding, Inquiry, Remedy, listing, situated
 
+_WALK_BUDGET = 50_000
 _OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
 
 
@@ -28,15 +29,13 @@ def examine(inquiry: Inquiry) -> Finding:
     if (learner := fastai.salvage(inquiry.failure.frames)) is not None:
         return _export(inquiry, learner)
     operands = inquiry.operands
-    strays = [one for one in operands if checks.on_accelerator(inquiry, one.value) or fastai.is_learner(one.value)]
+    strays = [one for one in operands if checks.on_accelerator(inquiry, one.value) or tensors.is_learner(one.value)]
     strays = strays or [one for one in operands[:1] if one.value is read.UNKNOWN]
     culprits = [Culprit(one.site.text, devices.best(), inquiry.row(one).description) for one in strays]
     remedy = (_copy_to_cpu(inquiry, strays[0]) if len(strays) == 1 else None) or _label_as_cpu(inquiry)
-    summary = (
-        f"{situated(culprits)}, and cannot be saved from there."
-        if culprits
-        else "What is being saved is on the accelerator."
-    )
+    summary = "What is being saved is on the accelerator."
+    if culprits:
+        summary = f"{situated(culprits)}, and cannot be saved from there."
     return Finding(summary, f"{_OLD_TORCH} The file that it began is cut short.", culprits, [remedy] if remedy else [])
 
 
@@ -46,21 +45,18 @@ def if_it_helps(fix: Callable[[Inquiry], Remedy | None]) -> Callable[[Inquiry], 
 
 
 def _scripted_device(inquiry: Inquiry) -> Finding:
-    culprits = []
-    for operand in inquiry.operands:
-        for path, module in tensors.submodules(operand.value) if read.is_a(operand.value, torch.nn.Module) else ():
-            for name, value in private.scripted_attributes(module).items():
-                if type(value) is torch.device:
-                    culprits.append(
-                        Culprit(read.spell(operand.site.text, (*path, read.Field(name))), str(value), "torch.device")
-                    )
-    return Finding(
-        f"{listing(one.name for one in culprits) or 'An attribute'} holds a torch.device, which this "
-        f"PyTorch cannot save.",
-        "A newer PyTorch saves it. On this one, drop the attribute and use the device of an input or a "
-        "parameter instead.",
-        culprits,
-    )
+    culprits = [culprit for one in inquiry.operands for culprit in _device_attributes(one)]
+    subject = listing(one.name for one in culprits) or "An attribute"
+    advice = "On this one, drop the attribute and use the device of an input or a parameter instead."
+    summary = f"{subject} holds a torch.device, which this PyTorch cannot save."
+    return Finding(summary, f"A newer PyTorch saves it. {advice}", culprits)
+
+
+def _device_attributes(model: Operand) -> Iterator[Culprit]:
+    for path, module in tensors.submodules(model.value) if read.is_a(model.value, torch.nn.Module) else ():
+        for name, value in private.scripted_attributes(module).items():
+            if type(value) is torch.device:
+                yield Culprit(read.spell(model.site.text, (*path, read.Field(name))), str(value), "torch.device")
 
 
 def _export(inquiry: Inquiry, learner: Any) -> Finding:
@@ -83,47 +79,40 @@ def _export(inquiry: Inquiry, learner: Any) -> Finding:
 
 def _export_from_cpu(inquiry: Inquiry, site: Site, learner: Any, name: str) -> Remedy | None:
     """Only when the model, the loaders and the last loss are all that is on the device."""
-    movable = list(fastai.transform_tensors(learner))
-    movable += [read.attribute(learner, "loss_grad"), *inquiry.placement.leaves(read.attribute(learner, "model"))]
-    known = set(map(id, movable))
-    if any(
-        id(one) not in known and devices.is_accelerator(tensors.device_of(one)) for one in Walk(50_000).tensors(learner)
-    ):
-        return None
-    homes = inquiry.placement.devices(read.attribute(learner, "model"))
-    if len(homes) != 1 or not isinstance(site.statement, ast.Expr):
+    model = read.attribute(learner, "model")
+    movable = [*inquiry.placement.leaves(model), *fastai.transform_tensors(learner)]
+    movable.append(read.attribute(learner, "loss_grad"))
+    away = (one for one in Walk(_WALK_BUDGET).tensors(learner) if devices.is_accelerator(tensors.device_of(one)))
+    homes = inquiry.placement.devices(model)
+    if set(map(id, away)) - set(map(id, movable)) or len(homes) != 1 or not isinstance(site.statement, ast.Expr):
         return None
     device = destination.device_or_literal(inquiry, site, homes.pop())
-    edit = changes.insert_before(
-        site.document, site.statement, f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
-    )
-    edit += changes.insert_after(
-        site.document, site.statement, f"{name}.dls.to({device})", f"{name}.model.to({device});"
-    )
+    there = f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
+    back = f"{name}.dls.to({device})", f"{name}.model.to({device});"
+    edit = changes.insert_before(site.document, site.statement, *there)
+    edit += changes.insert_after(site.document, site.statement, *back)
     return Remedy("save-from-cpu", f"Take {name} to the CPU for the export, and back again", edit)
 
 
 def _copy_to_cpu(inquiry: Inquiry, stray: Operand) -> Remedy | None:
-    if syntax.called_name(stray.node) == "state_dict" and (owner := syntax.receiver(stray.node)):
-        is_model = read.is_a(inquiry.forecast.peek(stray.site.at(owner)), torch.nn.Module)
-        edit = (
-            changes.surround(stray.site.document, stray.node, "{k: v.cpu() for k, v in ", ".items()}")
-            if is_model
-            else []
-        )
-    else:
-        edit = changes.append(stray.site.document, stray.node, ".cpu()") if read.is_a(stray.value, torch.Tensor) else []
-    return Remedy("save-from-cpu", "Save a copy that is on the CPU", edit) if edit else None
+    match stray.node:
+        case ast.Call(ast.Attribute(owner, "state_dict")) if is_module(inquiry.value(stray.site, owner)):
+            edit = changes.surround(stray.site.document, stray.node, "{k: v.cpu() for k, v in ", ".items()}")
+        case _ if read.is_a(stray.value, torch.Tensor):
+            edit = changes.append(stray.site.document, stray.node, ".cpu()")
+        case _:
+            return None
+    return Remedy("save-from-cpu", "Save a copy that is on the CPU", edit)
 
 
 def _label_as_cpu(inquiry: Inquiry) -> Remedy | None:
     """torch.save copies each storage to the CPU as it writes, so all that it lacks is the label."""
-    if not (site := inquiry.site):
+    if not (site := inquiry.site) or not hasattr(torch.serialization, private.LOCATION_TAG):
         return None
     head = (
         "import unittest.mock",
         "# This PyTorch cannot label the accelerator's tensors in a file, so call them cpu.",
-        'with unittest.mock.patch("torch.serialization.location_tag", lambda storage: "cpu"):',
+        f'with unittest.mock.patch("torch.serialization.{private.LOCATION_TAG}", lambda storage: "cpu"):',
     )
     edit = changes.put_under(site.document, site.statement, *head)
     return Remedy("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)

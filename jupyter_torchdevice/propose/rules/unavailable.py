@@ -16,20 +16,19 @@ _UNUSABLE = re.compile("kernel image|busy or unavailable")
 
 
 def examine(inquiry: Inquiry) -> Finding:
-    remedy = None if _UNUSABLE.search(inquiry.failure.message) else port(inquiry)
+    message = inquiry.failure.message
+    remedy = None if _UNUSABLE.search(message) else port(inquiry)
     culprits = remedy.culprits if remedy else []
-    wanted = (
-        culprits[0].device
-        if culprits
-        else "mps"
-        if "mps" in inquiry.failure.message.lower().rpartition("device string")[2]
-        else "cuda"
-    )
-    subject = f"{listing((one.name for one in culprits), 2)} asks" if len(culprits) == 1 else "The notebook asks"
-    summary = f"{subject} for {wanted}, and the best that this machine has is {devices.best()}."
-    return Finding(
-        summary, why_missing(devices.kind_of(wanted), inquiry.failure.message), culprits, [remedy] if remedy else []
-    )
+    wanted = culprits[0].device if culprits else _backend_in(message)
+    has_name = len(culprits) == 1 and culprits[0].name[0] not in "'\""
+    subject = listing([culprits[0].name]) if has_name else "The notebook"
+    summary = f"{subject} asks for {wanted}, and the best that this machine has is {devices.best()}."
+    return Finding.of(remedy, summary, why_missing(devices.kind_of(wanted), message))
+
+
+def _backend_in(message: str) -> str:
+    """One message lists every backend, and names the wanted one last."""
+    return "mps" if "mps" in message.lower().rpartition("device string")[2] else "cuda"
 
 
 def why_missing(kind: str, message: str) -> str:
@@ -53,10 +52,5 @@ def why_missing(kind: str, message: str) -> str:
         has_driver = "An NVIDIA driver is installed, but " if shutil.which("nvidia-smi") else ""
         return f"{has_driver}PyTorch {torch.__version__} is a CPU-only build. For a GPU, install a CUDA build."
     if re.search("too old|insufficient|forward compat", message):
-        return (
-            f"The NVIDIA driver does not suit PyTorch's CUDA {torch.version.cuda}. "
-            f"Update it, or install a build for an older CUDA."
-        )
-    return (
-        "PyTorch was built for CUDA, and finds no NVIDIA driver or no GPU. If there is one, see what `nvidia-smi` says."
-    )
+        return f"The NVIDIA driver does not suit CUDA {torch.version.cuda}. Update it, or use a build for its CUDA."
+    return "PyTorch was built for CUDA, and finds no NVIDIA driver or no GPU. If there is one, try `nvidia-smi`."

@@ -5,8 +5,7 @@ from ..plan import Finding, Inquiry
 
 
 def examine(inquiry: Inquiry) -> Finding:
-    sites = (site for site in inquiry.failure.sites[::-1] if syntax.called_name(site.node) in syntax.MOVES)
-    owners = [site.at(owner) for site in sites if (owner := syntax.receiver(site.node))]
+    owners = [site.at(owner) for site in inquiry.failure.sites[::-1] if (owner := syntax.moved_by(site.node))]
     culprits = [inquiry.row(inquiry.forecast.operand(owner)) for owner in owners[:1]]
     how = "offloaded" if "offload" in inquiry.failure.message else "quantized"
     return Finding(
