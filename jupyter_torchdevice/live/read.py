@@ -189,7 +189,7 @@ def spell(root: str, path: Iterable[object]) -> str:
 def members(obj: object) -> Iterator[tuple[Field, Any]]:
     """An object's attributes. A module's parameters, buffers and children come under their own names."""
     own = fields(obj)
-    if is_a(obj, torch.nn.Module):
+    if is_a(obj, torch.nn.Module) and all(name in own for name in private.MODULE_TABLES):
         tables: Sequence[dict[str, Any]] = [table(obj, name) for name in private.MODULE_TABLES]
         own = {name: value for name, value in own.items() if name not in _MODULE_INTERNALS}
     else:

@@ -21,11 +21,11 @@ def default_device_cpu(inquiry: Inquiry) -> Remedy | None:
     if not fastai.is_at_work(inquiry.failure.frames, namespace.values()) or (edit := switch(inquiry)) is None:
         return None
     edit += _loaders_on_cpu(inquiry)
+    if not edit:
+        return None
     steps = [setting(), *evacuation(namespace, followers(inquiry))]
     label = "Have fastai use the CPU, and take each Learner there"
-    return (
-        Remedy("default-device-cpu", label, edit, steps, button="Switch fastai to CPU", note=SLOWER) if edit else None
-    )
+    return Remedy("default-device-cpu", label, edit, steps, button="Switch fastai to CPU", note=SLOWER)
 
 
 def setting() -> Assign:

@@ -31,10 +31,11 @@ STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on 
 def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
     trail, site = to.inquiry.trail, stray.site
     is_global = name not in site.scope.variables
-    if not trail.is_current(name, site) or (is_global and to.past_a_global):
+    # A global that is only an ingredient of the stray, of another global or in a file, has other duties too.
+    is_remote = to.past_a_global or (site.document.path and site.scope.function and to.depth > 1)
+    if not trail.is_current(name, site) or (is_global and is_remote):
         return None
-    found = [one for one in trail.bindings(name, site) if not _is_harmless(to, one)]
-    if not found or (is_global and site.document.path and site.scope.function and to.depth > 1):
+    if not (found := [one for one in trail.bindings(name, site) if not _is_harmless(to, one)]):
         return None
     onwards = replace(to, past_a_global=to.past_a_global or is_global)
     remedy = _discarded_move(to, stray, found[0])

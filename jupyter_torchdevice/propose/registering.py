@@ -72,11 +72,7 @@ def _as_container(site: Site, layers: object) -> Remedy | None:
 
 def _follows_a_move(inquiry: Inquiry, owner: Any, use: Site, binding: Binding, device: str) -> bool:
     """Whether the module got to the device by a `.to()` on it or on a parent, which would take a buffer along."""
-    assert binding.scope.function
-    placed_by_hand = any(
-        syntax.called_name(node) in ("to", "cuda") or (isinstance(node, ast.Call) and syntax.keyword(node, "device"))
-        for node in ast.walk(binding.scope.function)
-    )
+    placed_by_hand = any(map(syntax.places_anything, binding.scope.body))
     holder = holder_of(owner, use)
     around = [one for one in (holder.objects if holder else [owner]) if read.is_a(one, torch.nn.Module)]
     if not placed_by_hand and any(device in inquiry.placement.devices(one) for one in around):
