@@ -9,5 +9,11 @@ use_venv() {
     python -m pip install --quiet "$@"
 }
 
+# Compile the host device before the workers race to, and the package so that each of the many kernels need not.
+compile_for_tests() {
+    python -c 'from tests.support.machine import setup_code; exec(setup_code())'
+    python -m compileall -q jupyter_torchdevice tests/support
+}
+
 # The host device is compiled against PyTorch's internals, and is known to build with these.
 TORCH=(torch==2.14.1 torchvision==0.29.1)
