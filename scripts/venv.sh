@@ -6,7 +6,13 @@ use_venv() {
     shift
     [ -x "$folder/bin/python" ] || "${PYTHON:-python3}" -m venv "$folder"
     source "$folder/bin/activate"
-    python -m pip install --quiet "$@"
+    # pip takes most of a minute to find that it has nothing to do.
+    local wanted
+    wanted=$(echo "$@" | cat - pyproject.toml jupyter_torchdevice/labextension/package.json | cksum)
+    if [ "$wanted" != "$(cat "$folder/installed" 2>/dev/null)" ]; then
+        python -m pip install --quiet "$@"
+        echo "$wanted" >"$folder/installed"
+    fi
 }
 
 # Compile the host device before the workers race to, and the package so that each of the many kernels need not.
