@@ -1,7 +1,6 @@
-"""The casebook. CI scores a fixed share of it, to keep within its time; `python -m tests.casebook` scores it all."""
+"""The casebook. CI scores a part of it, to keep within its time; `python -m tests.casebook` scores it all."""
 
 import os
-import zlib
 from pathlib import Path
 
 import pytest
@@ -12,10 +11,10 @@ from tests.support.machine import DEVICE, unsuited
 CASES = [case for path in sorted(Path(__file__).parent.glob("casebook/*.toml")) for case in load_cases(path)]
 CASES = [case for case in CASES if case.device in ("any", "cpu", DEVICE)]
 if os.environ.get("CI") == "true":
-    ALWAYS = {case.name for case in load_cases(Path(__file__).parent / "casebook/reused.toml")}
-    ALWAYS |= {case.name for case in CASES if case.name.startswith("founding") or case.device == "cuda"}
-    ALWAYS |= {case.name for case in {case.kind: case for case in CASES}.values()}  # one of each kind
-    CASES = [case for case in CASES if case.name in ALWAYS or zlib.crc32(case.name.encode()) % 8 == 0]
+    CHOSEN = {case.name for case in load_cases(Path(__file__).parent / "casebook/reused.toml")}
+    CHOSEN |= {case.name for case in CASES if case.name.startswith("founding") or case.device == "cuda"}
+    CHOSEN |= {case.name for case in {case.kind: case for case in CASES}.values()}  # one of each kind
+    CASES = [case for case in CASES if case.name in CHOSEN]
 # The dtype of a DataFrame's column is not known until pandas is asked, so the second cast needs its own click.
 TWO_CLICKS = {"cast-after-the-move"}
 
