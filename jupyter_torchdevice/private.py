@@ -80,4 +80,9 @@ def scripted_attributes(module: Any) -> dict[str, Any]:
 
 def default_device() -> str:
     """`torch.get_default_device` fails when that device does not exist. Without this, Undo sets it to the CPU."""
-    return str(getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None) or "cpu")
+    return str(getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None) or default_types_device())
+
+
+def default_types_device() -> str:
+    """`cuda` after `torch.set_default_tensor_type(torch.cuda.FloatTensor)`. Without it, that takes a restart."""
+    return str(getattr(sys.modules["torch"]._C, "_get_default_device", lambda: "cpu")())

@@ -54,7 +54,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("unavailable", r"Found no NVIDIA driver|NVIDIA driver on your system is too old|CUDA driver (?:init|version is)"),
     ("unavailable", r"CUDA unknown error|error from (?:cuda|hip)GetDeviceCount|libcudart functions unavailable"),
     ("unavailable", r"invalid device ordinal|no kernel image is available|device kernel image is invalid"),
-    ("unavailable", r"no CUDA-capable device"),
+    ("unavailable", r"no CUDA-capable device|invalid argument to \w+Device"),
     ("unavailable", r"CUDA-capable device.{0,8} busy or unavailable|Invalid device (?:string|id)"),
     ("unavailable", r"MPS backend is supported on macOS|device type at start of device string|Cannot initialize CUDA"),
     ("unavailable", r"'torch\._C' has no attribute '_(?:cuda|mps|xpu)_|Cannot access accelerator device when none"),

@@ -15,8 +15,6 @@ if os.environ.get("CI") == "true":
     CHOSEN |= {case.name for case in CASES if case.name.startswith("founding") or case.device == "cuda"}
     CHOSEN |= {case.name for case in {case.kind: case for case in CASES}.values()}  # one of each kind
     CASES = [case for case in CASES if case.name in CHOSEN]
-# The dtype of a DataFrame's column is not known until pandas is asked, so the second cast needs its own click.
-TWO_CLICKS = {"cast-after-the-move"}
 
 
 @pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.name}-on-{case.device}")
@@ -24,5 +22,4 @@ def test_case_earns_every_mark(case):
     if why := unsuited(case.device, case.rig + "".join(case.cells)):
         pytest.skip(why)
     marks, _ = score(case, "cpu" if case.device == "cpu" else DEVICE)
-    misses = {mark: why for mark, why in marks.items() if why}
-    assert misses == ({"once": "2 clicks"} if case.name in TWO_CLICKS else {})
+    assert {mark: why for mark, why in marks.items() if why} == {}

@@ -1,5 +1,6 @@
-"""Give a variable or an attribute a new value."""
+"""Give a variable, an attribute or one of PyTorch's defaults a new value."""
 
+import warnings
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -55,6 +56,28 @@ class SetDefaultDevice(Step):
 
     def apply(self, journal: Journal) -> Iterable[Step]:
         old = private.default_device()
+        if private.default_types_device() == "cuda":  # it would overrule the new default; Undo need not bring it back
+            journal.on_rollback(lambda: _set_default_type("torch.cuda.FloatTensor"))
+            _set_default_type("torch.FloatTensor")
         journal.on_rollback(lambda: torch.set_default_device(old))
         torch.set_default_device(self.device)
         return [SetDefaultDevice(old)]
+
+
+def _set_default_type(name: str) -> None:
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # it is deprecated
+        torch.set_default_tensor_type(name)
+
+
+@dataclass(frozen=True)
+class SetDefaultDtype(Step):
+    """For an edit to the user's own call of `torch.set_default_dtype`."""
+
+    dtype: torch.dtype
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        old = torch.get_default_dtype()
+        journal.on_rollback(lambda: torch.set_default_dtype(old))
+        torch.set_default_dtype(self.dtype)
+        return [SetDefaultDtype(old)]

@@ -20,6 +20,10 @@ def is_accelerator(device: str) -> bool:
     return kind_of(device) not in ("cpu", "meta")
 
 
+def lacks_float64(device: str) -> bool:
+    return kind_of(device) == "mps"
+
+
 def device_named(value: object) -> str | None:
     """The full name, such as `cuda:0`, that a `torch.device` or a string stands for."""
     if type(value) is not torch.device and not (type(value) is str and _NAME.fullmatch(value)):

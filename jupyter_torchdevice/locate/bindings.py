@@ -27,6 +27,11 @@ class Binding:
         return Site(self.scope, self.target)  # type: ignore[arg-type]
 
     @property
+    def iterable(self) -> Site | None:
+        """What the loop goes over, if this is a loop's variable."""
+        return self.site.at(self.binder.iter) if isinstance(self.binder, ast.For | ast.comprehension) else None
+
+    @property
     def is_parameter(self) -> bool:
         return isinstance(self.target, ast.arg)
 

@@ -31,11 +31,10 @@ def package_behind(obj: object) -> str:
 class Callees(Evaluator):
     def is_host(self, site: Site, function: ast.expr) -> bool:
         """Whether a function belongs to a library that reads only host memory."""
-        while True:
-            found = self.peek(site.at(function))
-            if found is not UNKNOWN or not isinstance(function, ast.Attribute):
-                break
-            function = function.value
+        found = self.peek(site.at(function))
+        is_nameless = found is UNKNOWN or not package_behind(found)  # as a compiled method, such as np.random.rand, is
+        if is_nameless and isinstance(function, ast.Attribute):
+            return self.is_host(site, function.value)
         return found is HOST or package_behind(found) in HOST_PACKAGES
 
     def is_torch(self, site: Site) -> bool:

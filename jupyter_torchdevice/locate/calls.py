@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ..libraries import pandas
 from ..live import devices, read, tensors
 from ..live.read import UNKNOWN
 from ..source import syntax
@@ -47,9 +48,12 @@ class Calls(Iteration):
             return self.run_function(scope)
         if is_module(callee) or type(callee) is Ghost:
             return self._module(site, Operand(site.at(node.func), callee), operands)
+        if owner and name == "to_numpy" and not operands and (array := pandas.as_array(owner.value)) is not UNKNOWN:
+            return array
         if self.is_host(site, node.func):
             self.observe(Operation(site, operands, "host", callee))
-            return HOST
+            wraps_its_result = read.is_from(callee, "numpy.ufunc") and any(is_tensor(one.value) for one in operands)
+            return Ghost("cpu") if wraps_its_result else HOST
         if self.is_torch(site):
             return self._torch(site, node, callee, operands)
         return self._other(site, name, callee, owner, operands)
@@ -87,7 +91,7 @@ class Calls(Iteration):
             return HOST
         if name in torch_api.DESCRIPTIONS | torch_api.EXTRACTIONS or name == "type":
             self.observe(Operation(site, (owner, *operands), "other"))
-            return UNKNOWN
+            return self._retyped(node, owner, operands) if name == "type" and operands else UNKNOWN
         if is_module(owner.value):
             return owner.value if name in _CHAINABLE else UNKNOWN
         if name == "type_as" and operands and is_tensor(operands[0].value):
@@ -98,6 +102,12 @@ class Calls(Iteration):
         inputs = [owner.value, *(operand.value for operand in operands if fussy)]
         device = self.device_in(self._given(node, operands, "device")) or device
         return torch_api.refine(self.placement.result(inputs, device), node, owner_is_tensor=True)
+
+    def _retyped(self, node: ast.Call, owner: Operand, operands: tuple[Operand, ...]) -> Any:
+        known, wanted = self.placement.ghost(owner.value), operands[0].value
+        if method := torch_api.cast_through_cpu(node):
+            return replace(known, device="cpu", dtype=torch_api.CASTS[method])
+        return replace(known, dtype=tensors.dtype_name(wanted)) if type(wanted) is torch.dtype else UNKNOWN
 
     def _module(self, site: Site, module: Operand, operands: tuple[Operand, ...]) -> Any:
         device = self.observe(Operation(site, (module, *operands), callee=module.value))
@@ -180,6 +190,8 @@ class Calls(Iteration):
             return self.element(first)
         if name in ("sum", "abs", "max", "min") and is_tensor(item := first if name == "abs" else self.element(first)):
             return self.placement.ghost(item)
+        if name in _TRANSPARENT and is_tensor(first):
+            return Many([self.element(first)])
         return first if name in _TRANSPARENT else UNKNOWN
 
     def _container_method(self, name: str, owner: Operand, argument: Any) -> Any:

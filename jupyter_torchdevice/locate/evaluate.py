@@ -7,6 +7,7 @@ from typing import Any
 
 import torch
 
+from ..libraries import pandas
 from ..live import devices, read, tensors
 from ..live.read import UNKNOWN
 from ..source import syntax
@@ -55,6 +56,8 @@ class Evaluator:
 
     def compute(self, site: Site, operands: tuple[Operand, ...], written: Operand | None = None) -> Any:
         values = [operand.value for operand in operands]
+        if all(type(value) in (list, Many) for value in values):  # two lists are joined, wherever their items are
+            return Many([item for value in values for item in value[:2]])
         on_host = self.failure.kind == "host-conversion" and site == self.failing and any(map(is_array, values))
         device = self.observe(Operation(site, operands, "host" if on_host else "compute", written=written))
         return self.placement.result(filter(is_tensor, values), device) if any(map(is_tensor, values)) else UNKNOWN
@@ -117,6 +120,8 @@ class Evaluator:
             return self.stored[id(owner), read.Field(name)][1]
         if owner is HOST:
             return HOST
+        if name == "values" and (array := pandas.as_array(owner)) is not UNKNOWN:
+            return array
         if type(owner) is Ghost or is_tensor(owner):
             known = self.placement.ghost(owner)
             if name == "device":
@@ -157,7 +162,9 @@ class Evaluator:
             return replace(whole, role="tensor", scalar=one_number and len(indices) == tensors.fact(base.value, "ndim"))
         if is_array(base.value):
             self.observe(Operation(site, indices, "host"))
-            return base.value if read.package_of(type(base.value)) == "numpy" else HOST  # a slice keeps its dtype
+            if read.package_of(type(base.value)) == "numpy":
+                return base.value  # a slice keeps its dtype
+            return HOST if (chosen := pandas.columns(base.value, indices[0].value)) is UNKNOWN else chosen
         key = indices[0].value if len(indices) == 1 else UNKNOWN
         if type(key) in read.ATOMS and (id(base.value), key) in self.stored:
             return self.stored[id(base.value), key][1]

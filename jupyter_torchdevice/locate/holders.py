@@ -50,7 +50,7 @@ class Holder:
     @property
     def can_be_written(self) -> bool:
         """Whether `name` is an expression that gives the object."""
-        return all(map(_can_be_written, self.steps))
+        return all(map(read.can_be_written, self.steps))
 
     def step_to(self, step: object, value: object) -> "Holder":
         return Holder(self.site, self.variable, (*self.steps, step), (*self.objects, value))
@@ -67,12 +67,6 @@ class Holder:
         holder = self
         while holder.steps:
             yield (holder := holder.parent)
-
-
-def _can_be_written(step: object) -> bool:
-    if type(step) is read.Field:
-        return step.name.isidentifier() or step.name.isdigit()
-    return type(step) in (int, str) and len(repr(step)) < 40  # `read.spell` cuts a longer key short
 
 
 def roots(site: Site) -> Iterator[Holder]:

@@ -13,21 +13,39 @@ from .uses import is_indifferent, needs_host
 _MOST_READS = 200
 
 
-def can_move(trail: Trail, binding: Binding, name: str, use: Site) -> bool:
+def can_move(trail: Trail, binding: Binding, name: str, use: Site, in_place: bool = False) -> bool:
     """Whether every other read of a variable survives its moving at `binding`.
 
     A read that has run is proof that the CPU suited it, so it must be one that cannot tell the difference.
     One that has not run need only be free of NumPy and its like: the forecast will see to the rest.
+    What moves `in_place`, as a trainable tensor does, may also have been listed, or copied for the record.
     """
     if not binding.scope.function and has_been_called(trail, use):
         return False
     reads = list(islice(reads_of(trail, binding, name), _MOST_READS))
-    for site in reads:
+    for site in islice(reads, _MOST_READS):  # the list may grow
         if site.node is use.node or is_indifferent(trail, site):
             continue
-        if _has_run(trail, site, binding, use) or needs_host(trail, site):
+        if in_place and (items := _reads_of_alias(trail, site)) is not None:
+            reads += items
+        elif _has_run(trail, site, binding, use) or needs_host(trail, site):
             return False
     return len(reads) < _MOST_READS
+
+
+def _reads_of_alias(trail: Trail, site: Site) -> list[Site] | None:
+    """For `w` in `params = [w, b]`, in `for p in w` or in `old = w.detach().clone()`, the reads of that other name."""
+    holder = site.parent
+    while holder and (isinstance(holder, ast.List | ast.Tuple) or _is_part_of_a_copy(holder)):
+        holder = site.document.parent(holder)
+    match holder:
+        case ast.Assign([target]) | ast.For(target) | ast.comprehension(target) if isinstance(target, ast.Name):
+            return list(islice(reads_of(trail, Binding(site.scope, target, holder), target.id), _MOST_READS))
+    return None
+
+
+def _is_part_of_a_copy(node: ast.AST) -> bool:
+    return (node.attr if isinstance(node, ast.Attribute) else syntax.called_name(node)) in ("data", "detach", "clone")
 
 
 def _has_run(trail: Trail, site: Site, binding: Binding, use: Site) -> bool:

@@ -4,6 +4,7 @@ import ast
 import builtins
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
+from itertools import takewhile
 from typing import Any
 
 from ..live.read import UNKNOWN
@@ -95,8 +96,11 @@ class Site:
             yield site
             site = site.scope.caller
 
+    def statements_around(self) -> list[ast.stmt]:
+        """Those of its own function or cell, innermost first."""
+        statements = (part for part in self.document.lineage(self.node) if isinstance(part, ast.stmt))
+        return list(takewhile(lambda one: one is not self.scope.function, statements))
+
     def outermost_statement(self) -> ast.stmt:
         """The statement around this site that is directly in its function or cell, and so in no loop."""
-        owner = self.scope.function
-        statements = [part for part in self.document.lineage(self.node) if isinstance(part, ast.stmt)]
-        return next((one for one in statements if self.document.parent(one) is owner), statements[-1])
+        return self.statements_around()[-1]

@@ -29,13 +29,15 @@ CASTS = {
     "int": "int32",
     "bool": "bool",
 }
+# As `x.type(torch.LongTensor)` names them. It also brings x to the CPU.
+TENSOR_TYPES = {f"{method.capitalize()}Tensor": method for method in ("float", "double", "half", "long", "int", "bool")}
 # What they give is the same on any device, and is no tensor.
 DESCRIPTIONS = _words("shape size dim ndim numel nelement dtype requires_grad is_leaf grad_fn element_size stride")
 EXTRACTIONS = _words("item tolist")
 # Their tensor arguments may be on any device.
 UNFUSSY = _words(
     "type_as copy_ view_as expand_as reshape_as new new_zeros new_ones new_full new_empty new_tensor save load "
-    "is_tensor pack_padded_sequence tensor_split backward register_hook clip_grad_norm_ clip_grad_value_"
+    "is_tensor pack_padded_sequence tensor_split register_hook clip_grad_norm_ clip_grad_value_"
 )
 _REDUCTIONS = _words("sum mean max min norm std var prod argmax argmin any all dot trace median")
 _NO_GRADIENT = _words("detach argmax argmin argsort long int bool eq ne gt lt ge le multinomial sample nonzero")
@@ -43,6 +45,14 @@ _SAME_DTYPE = _words(
     "view reshape squeeze unsqueeze permute transpose t flatten contiguous clone detach expand repeat cat stack "
     "to cpu cuda requires_grad_ from_numpy"
 )
+
+
+def cast_through_cpu(node: ast.AST) -> str | None:
+    """`long`, the method that would leave x where it is, for `x.type(torch.LongTensor)`."""
+    match node:
+        case ast.Call(ast.Attribute(attr="type"), [given]) if "cuda" not in (text := ast.unparse(given).strip("'")):
+            return TENSOR_TYPES.get(text.rpartition(".")[2])
+    return None
 
 
 def refine(result: Ghost, call: ast.Call, owner_is_tensor: bool) -> Ghost:

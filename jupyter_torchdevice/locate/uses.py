@@ -50,6 +50,8 @@ def is_indifferent(trail: Trail, site: Site) -> bool:
     """Whether this read would work, and give the same result, with its value on any device."""
     for part in _outwards(trail, site):
         match parent := part.parent:
+            case ast.Attribute(ctx=ast.Store(), attr="requires_grad"):
+                return True
             case ast.Attribute(ctx=ast.Store()) | ast.Subscript(ctx=ast.Store()) | ast.Attribute(attr="numpy"):
                 return False
             case ast.Attribute(attr=name) if name in _SETTLING or name in _INDIFFERENT_METHODS:

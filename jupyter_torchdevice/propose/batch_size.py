@@ -1,6 +1,7 @@
 """Make batches smaller, in the source and in the live loaders."""
 
 import ast
+from collections.abc import Iterator
 
 from ..apply.places import Place
 from ..apply.steps import Assign
@@ -8,10 +9,11 @@ from ..live import read
 from ..live.read import Field
 from ..locate.dependencies import read_by
 from ..locate.scopes import Site
-from ..source import changes
+from ..source import changes, syntax
 from . import loaders
-from .options import Option, calls_with
+from .options import calls_with, upstream_nodes
 from .plan import Inquiry, Remedy
+from .settings import Setting, places_of
 
 _OPTIONS = ("batch_size", "bs", "per_device_train_batch_size", "per_device_eval_batch_size")
 _NOTE = "A smaller batch changes training: more steps in an epoch, and noisier gradients."
@@ -21,15 +23,18 @@ def halve(inquiry: Inquiry, times: int) -> Remedy | None:
     def smaller(size: int) -> int:
         return max(size >> times, 1)
 
-    options = list(calls_with(inquiry, *_OPTIONS))
-    variables = _variables(inquiry, options)
-    numbers = [*(one.site.at(one.given) for one in options), *(site for _, site in variables)]
-    if not (sizes := {site: size for site in numbers if (size := _size_at(site)) > 1}):
+    setting, live = Setting(inquiry), list(loaders.in_use(inquiry).values())
+    for call, given in _batch_sizes(inquiry):
+        setting.follow(given)
+        live += loaders.made_by(inquiry, call)
+    for name in sorted(read_by(inquiry.dependencies.upstream)):  # for batches that are sliced by hand
+        if name.lower() in _OPTIONS and inquiry.trail.now:
+            setting.follow_variable(name, inquiry.trail.now)
+    if not (sizes := {site: size for site, size in setting.numbers.items() if size > 1}):
         return None
-    places = [Place(inquiry.failure.namespace, name) for name, site in variables if site in sizes]
-    live = list(loaders.in_use(inquiry).values())
-    live += [loader for one in options for loader in loaders.made_by(inquiry, one.site)]
-    places += [place for loader in live for place in _sizes_in(loader) if place.get() in sizes.values()]
+    places = [*setting.places, *(place for name in _OPTIONS for place in places_of(inquiry, name))]
+    places += [place for loader in live for place in _sizes_in(loader)]
+    places = [place for place in places if type(place.get()) is int and place.get() in setting.values]
     edit = []
     for site, size in sizes.items():
         edit += changes.replace(site.document, site.node, str(smaller(size)))
@@ -44,23 +49,13 @@ def halve(inquiry: Inquiry, times: int) -> Remedy | None:
     )
 
 
-def _variables(inquiry: Inquiry, options: list[Option]) -> list[tuple[str, Site]]:
-    """The globals that hold a batch size, each with an expression that it was given."""
-    names = {name for name in read_by(inquiry.dependencies.upstream) if name.lower() in _OPTIONS}
-    names |= {one.given.id for one in options if isinstance(one.given, ast.Name)}
-    now, namespace = inquiry.trail.now, inquiry.failure.namespace
-    return [
-        (name, binding.site.at(binding.value))
-        for name in sorted(names)
-        if now and type(namespace.get(name)) is int
-        for binding in inquiry.trail.bindings(name, now)
-        if binding.value
-    ]
-
-
-def _size_at(site: Site) -> int:
-    """0 unless a whole number is written there."""
-    return site.node.value if isinstance(site.node, ast.Constant) and type(site.node.value) is int else 0
+def _batch_sizes(inquiry: Inquiry) -> Iterator[tuple[Site, Site]]:
+    """Each call that is given one, with the expression that gives it."""
+    yield from ((one.site, one.given) for one in calls_with(inquiry, *_OPTIONS))
+    for document, node in upstream_nodes(inquiry):
+        if isinstance(node, ast.Call) and syntax.called_name(node) == "DataLoader":
+            call = inquiry.trail.site(document, node)
+            yield from ((call, call.at(given)) for given in node.args[1:2])
 
 
 def _sizes_in(loader: object) -> list[Place]:

@@ -52,7 +52,9 @@ def _choosing_cpu(statement: Statement, choices: dict[str, str], as_device: str)
     for mention in hardware.mentions(document, statement.node):
         if mention.node in replaced:
             continue
-        if mention.form == "type":
+        if mention.form == "default":
+            yield from hardware.as_default_device(mention, '"cpu"')
+        elif mention.form == "type":
             yield from hardware.as_cpu_type(mention)
         elif isinstance(mention.node, ast.Call) and mention.form == "method":
             yield from changes.replace_method(document, mention.node, "cpu()")

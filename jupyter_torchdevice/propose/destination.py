@@ -9,11 +9,11 @@ from ..locate import reads
 from ..locate.bindings import bindings_in
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
-from ..source import syntax
+from ..source import changes, syntax
 from ..source.changes import CannotEdit
 from . import hardware
 from .neighbours import is_bound_before, neighbours
-from .plan import Inquiry
+from .plan import Inquiry, Remedy
 
 
 def device_at(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...] = ()) -> str | None:
@@ -28,6 +28,16 @@ def device_or_literal(inquiry: Inquiry, site: Site, device: str, anchors: tuple[
     if serves_the_cpu(inquiry, site):
         raise CannotEdit("a fixed device would break the function's earlier calls")
     return _literal(device)
+
+
+def passing_device(inquiry: Inquiry, call: Site, parameter: str, device: str) -> Remedy | None:
+    """For a function that has a parameter for the device, and was left to its default."""
+    if not call.call or any(given.arg in (parameter, None) for given in call.call.keywords):
+        return None
+    name, spelled = call.document.brief(call.call.func), device_or_literal(inquiry, call, device)
+    edit = changes.set_keyword(call.document, call.call, parameter, spelled)
+    reason = f"{name}() takes the device as `{parameter}`, and without it leaves the data on the CPU."
+    return Remedy("pass-device", f"Tell {name}() to use {device}", edit, reason=reason)
 
 
 def serves_the_cpu(inquiry: Inquiry, site: Site) -> bool:

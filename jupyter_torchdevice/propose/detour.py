@@ -15,6 +15,7 @@ from .plan import Inquiry
 
 # With `dim`, these give values and indices; without, one tensor.
 _PAIR_WITH_DIM = ("max", "min", "median", "nanmedian")
+_LEAVING_THE_DEVICE = ("item", "tolist", "cpu", "numpy")
 _TUPLES = ("split", "chunk", "unbind", "meshgrid", "histogram", "histogramdd", "std_mean", "var_mean")
 
 
@@ -29,11 +30,14 @@ def through_cpu(inquiry: Inquiry, operation: Operation) -> list[Change]:
         return []
     edit = [change for one in away for change in converted(inquiry, one.site, one.value, ".cpu()")]
     written = operation.written or (away[0] if syntax.called_name(node).endswith("_") else None)
-    if written:
+    is_temporary = written and written.site.call and not isinstance(site.parent, ast.Expr)
+    if written and not is_temporary:
         if not syntax.is_path(written.node):
             return []
         target = written.site.text + (".data" if read.is_a(written.value, torch.nn.Parameter) else "")
         return edit + changes.surround(site.document, node, f"{target}.copy_(", ")")
+    if isinstance(site.parent, ast.Attribute) and site.parent.attr in _LEAVING_THE_DEVICE:
+        return edit
     home = next(filter(devices.is_accelerator, inquiry.placement.devices(away[0].value)))
     back = f".to({destination.device_or_literal(inquiry, site, home, tuple(away))})"
     if not isinstance(node, ast.Call) or not (several := _gives_several(operation, node)):

@@ -1,13 +1,16 @@
 """What can be said for certain of an expression that a stray came from."""
 
 import ast
+from collections.abc import Iterator
 from types import ModuleType
 
 import torch
 
+from ..diagnosis import Culprit
 from ..live import read, tensors
 from ..locate import torch_api
-from ..locate.values import Operand
+from ..locate.scopes import Site
+from ..locate.values import Operand, is_module
 from ..source import syntax
 from .plan import Inquiry
 
@@ -57,8 +60,24 @@ def _is_plain(inquiry: Inquiry, operand: Operand) -> bool:
     return all(_is_plain(inquiry, inquiry.operand(operand.site, part)) for part in parts)
 
 
-def base_of(node: ast.expr) -> ast.expr:
-    """`data` for `data[i].view(-1)`."""
-    while inner := node.value if isinstance(node, ast.Subscript) else syntax.receiver(node):
-        node = inner
-    return node
+def names_behind(inquiry: Inquiry, stray: Operand) -> list[Culprit]:
+    """Rows for the variables that it comes from: `data` for `data[i].view(-1)`, or for a loop's item of it."""
+    site, homes = stray.site, inquiry.placement.devices(stray.value, scalars=True)
+    sources = list(_paths_in(site))
+    if isinstance(site.node, ast.Name):
+        loops = filter(None, (one.iterable for one in inquiry.trail.bindings(site.node.id, site)))
+        sources = [path for iterable in loops for path in _paths_in(iterable)]
+    operands = (inquiry.forecast.operand(one) for one in sources if one.node is not stray.node)
+    alike = (one for one in operands if homes and inquiry.placement.devices(one.value, scalars=True) == homes)
+    return [inquiry.row(one) for one in alike if not is_module(one.value)][:2]
+
+
+def _paths_in(site: Site) -> Iterator[Site]:
+    """The longest parts that are like `a.b[0]`, leaving out what is called."""
+    if syntax.is_path(site.node):
+        yield site
+        return
+    parts = syntax.subexpressions(site.node)
+    if isinstance(call := site.node, ast.Call):
+        parts = [*filter(None, [syntax.receiver(call)]), *syntax.arguments(call)]
+    yield from (path for part in parts for path in _paths_in(site.at(part)))

@@ -19,8 +19,9 @@ _ABOUT_HARDWARE = re.compile(r"available|device_count|cuda|gpu|mps", re.IGNORECA
 class Mention:
     document: Document
     node: ast.expr
-    # Such as `torch.device("cuda" if ... else "cpu")`, `x.cuda()` and `torch.cuda.FloatTensor(x)`.
-    form: Literal["value", "method", "type"]
+    # Such as `torch.device("cuda" if ... else "cpu")`, `x.cuda()`, `torch.cuda.FloatTensor(x)`, and that type's
+    # being made the default.
+    form: Literal["value", "method", "type", "default"]
     devices: tuple[str, ...]  # the accelerators that it names
     guarded: bool  # whether it is reached only after a test of what is available
 
@@ -50,11 +51,15 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
     choices: dict[ast.expr, list[str]] = {}
     for node in ast.walk(statement):
         match node:
-            case ast.Call(func=ast.Attribute(attr="cuda" | "mps" | "xpu" as kind)):
+            case ast.keyword("map_location", ast.Lambda(body=ast.Call(ast.Attribute(attr="cuda")) as move)):
+                choices[node.value] = [_numbered("cuda", move)]  # a storage has no .to() like a tensor's
+            case ast.Call(ast.Attribute(attr="cuda" | "mps" | "xpu" as kind)) if document.parent(node) not in choices:
                 yield Mention(document, node, "method", (_numbered(kind, node),), is_guarded(document, node))
             case ast.Call() if _cuda_type(node):
                 yield Mention(document, node, "type", ("cuda",), is_guarded(document, node))
-            case ast.Constant() | ast.JoinedStr() if device := _named_by(document, node):
+            case ast.Call(ast.Attribute(attr="set_default_tensor_type"), [given]) if _is_cuda_float(given):
+                yield Mention(document, node, "default", ("cuda",), is_guarded(document, node))
+            case ast.Constant() | ast.JoinedStr() | ast.Call() if device := _named_by(document, node):
                 choice = _whole_choice(document, node)
                 if _is_device_position(document, choice, device):
                     choices.setdefault(choice, []).append(device)
@@ -71,25 +76,39 @@ def _numbered(kind: str, call: ast.Call) -> str:
     return kind
 
 
-def _cuda_type(call: ast.Call) -> ast.Attribute | None:
-    """The `torch.cuda` of `torch.cuda.FloatTensor(x)` or of `x.type(torch.cuda.FloatTensor)`."""
-    match call.args[0] if syntax.called_name(call) == "type" and syntax.receiver(call) and call.args else call.func:
-        case ast.Attribute(value=ast.Attribute(attr="cuda") as backend, attr=name) if name.endswith("Tensor"):
-            return backend
+def _cuda_type(call: ast.Call) -> ast.expr | None:
+    """The type in `torch.cuda.FloatTensor(x)` or in `x.type("torch.cuda.FloatTensor")`."""
+    node = call.args[0] if syntax.called_name(call) == "type" and syntax.receiver(call) and call.args else call.func
+    match node:
+        case ast.Attribute(ast.Attribute(attr="cuda"), name) if name.endswith("Tensor"):
+            return node
+        case ast.Constant(str() as name) if name.startswith("torch.cuda."):
+            return node
     return None
 
 
+def _is_cuda_float(node: ast.expr) -> bool:
+    return ast.unparse(node).strip("'").endswith("cuda.FloatTensor") and not isinstance(node, ast.IfExp)
+
+
 def as_cpu_type(mention: Mention) -> list[Change]:
-    backend = _cuda_type(mention.node) if isinstance(mention.node, ast.Call) else None
-    assert backend
-    return changes.replace(mention.document, backend, mention.document.text_of(backend.value))
+    node = _cuda_type(mention.node) if isinstance(mention.node, ast.Call) else None
+    assert node
+    return changes.replace(mention.document, node, mention.document.text_of(node).replace(".cuda", ""))
 
 
-def _named_by(document: Document, node: ast.Constant | ast.JoinedStr) -> str | None:
+def as_default_device(mention: Mention, device: str) -> list[Change]:
+    assert isinstance(mention.node, ast.Call)
+    return changes.replace_method(mention.document, mention.node, f"set_default_device({device})")
+
+
+def _named_by(document: Document, node: ast.expr) -> str | None:
     parent = document.parent(node)
     is_sole_argument = isinstance(parent, ast.Call) and parent.args == [node]
     is_destination = is_sole_argument and syntax.called_name(parent) in ("to", "device")
     match node:
+        case ast.Call(ast.Attribute(ast.Attribute(attr="cuda"), "current_device")):
+            return "cuda"
         case ast.JoinedStr([ast.Constant("cuda:"), _]):  # f"cuda:{rank}"
             return "cuda"
         case ast.Constant(int() as index) if is_destination and type(index) is int:  # x.to(0)

@@ -46,7 +46,10 @@ def _backend_call(document: Document, call: ast.Call, root: str, kind: str, name
         too_high = isinstance(index, ast.Constant) and type(index.value) is int and index.value >= devices.count(kind)
         return changes.replace(document, index, "0") if index and too_high else []
     fails = name in _DISPENSABLE or (kind, name) == ("mps", "empty_cache")
-    if not fails or not isinstance(statement := document.statement_of(call), ast.Expr):
-        return []
-    backend = "backends.mps" if kind == "mps" else kind
-    return changes.put_under(document, statement, f"if {root}.{backend}.is_available():")
+    test = f"{root}.{'backends.mps' if kind == 'mps' else kind}.is_available()"
+    match statement := document.statement_of(call):
+        case ast.Expr() if fails:
+            return changes.put_under(document, statement, f"if {test}:")
+        case ast.Assign(value=value) if value is call and name == "get_device_name":
+            return changes.surround(document, call, "", f' if {test} else "no {kind} device"')
+    return []

@@ -29,7 +29,7 @@ def inside_a_library(inquiry: Inquiry) -> Finding:
     frames = inquiry.failure.beneath[site][::-1] if site else []
     if site and (device := inquiry.placement.accelerator_among(locals_of(frames))):
         for frame in frames:
-            remedies = (find(inquiry, site, frame, device) for find in (_module, _attribute, _bound_argument))
+            remedies = (find(inquiry, site, frame, device) for find in _CAUSES)
             if remedy := next(filter(None, remedies), None):
                 return Finding.of(remedy, f"{situated(remedy.culprits)}, but its input is on {device}.")
         innermost = next((frame for frame in frames if not is_in_package(frame, "torch")), None)
@@ -85,9 +85,23 @@ def _bound_argument(inquiry: Inquiry, site: Site, frame: FrameType, device: str)
         calls = [one for one in calls_with(inquiry, name) if syntax.called_name(one.call) == "partial"]
         holder = holder_of(value, site) if len(calls) == 1 else None
         if holder and any(read.is_a(one, partial) for one in holder.objects):
-            remedy = Relocation(inquiry, device, ()).mend(Operand(calls[0].site.at(calls[0].given), value))
+            remedy = Relocation(inquiry, device, ()).mend(Operand(calls[0].given, value))
             return remedy and replace(remedy, steps=remedy.steps + moving(device, holder))
     return None
+
+
+def _device_parameter(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:
+    """The function that the user called would have moved its data, if it had been told where to."""
+    code, is_called = frame.f_code, frame.f_code.co_name == syntax.called_name(site.node)
+    takes_it = is_called and "device" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    if not takes_it or frame.f_locals.get("device") is not None or not (strays := _strays_in(inquiry, frame)):
+        return None
+    remedy = destination.passing_device(inquiry, site, "device", device)
+    culprits = [inquiry.culprit(name, value, f"in {_name_of(frame)}") for name, value in strays.items()]
+    return remedy and replace(remedy, culprits=culprits)
+
+
+_CAUSES = (_module, _attribute, _bound_argument, _device_parameter)
 
 
 def _factory(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:

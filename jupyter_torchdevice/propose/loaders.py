@@ -12,9 +12,10 @@ from ..libraries import fastai
 from ..live import devices, read, tensors
 from ..live.read import Field
 from ..locate.scopes import Site
-from ..source import changes, syntax
-from .options import calls_with
+from ..source import changes
+from .options import calls_with, values_for
 from .plan import Inquiry, Remedy
+from .settings import places_of
 
 # A loader refuses these unless it has workers.
 _WITHOUT_WORKERS = {"persistent_workers": False, "prefetch_factor": None, "timeout": 0}
@@ -57,16 +58,15 @@ def culprits(inquiry: Inquiry, detail: str) -> list[Culprit]:
 def with_option(inquiry: Inquiry, option: str, value: object, id: str, label: str) -> Remedy | None:
     settings = {option: value, **(_WITHOUT_WORKERS if option == "num_workers" else {})}
     edit, live = [], list(in_use(inquiry).values())
-    for site, call, given in calls_with(inquiry, option):
-        if ast.unparse(given) != repr(value):
+    places: list[Place] = []
+    for site, _, given in calls_with(inquiry, option):
+        if given.text != repr(value):
             live += made_by(inquiry, site)
             for name, new in settings.items():
-                if old := syntax.keyword(call, name):
-                    edit += changes.ensure(site.document, old, repr(new))
-    steps: list[Step] = [
-        Assign(Place(holder, Field(name)), new)
-        for holder in map(fastai.worker_settings, live)
-        for name, new in settings.items()
-        if name in read.fields(holder)
-    ]
+                for old in values_for(inquiry, site, name):
+                    edit += changes.ensure(old.document, old.node, repr(new))
+                    places += places_of(inquiry, name) if old.statement is not site.statement else ()
+    holders = [fastai.worker_settings(loader) for loader in live]
+    places += [Place(holder, Field(name)) for holder in holders for name in settings if name in read.fields(holder)]
+    steps: list[Step] = [Assign(place, settings[place.name]) for place in dict.fromkeys(places)]
     return Remedy(id, label, edit, steps, culprits=culprits(inquiry, f"made with {option}")) if edit else None

@@ -1,6 +1,7 @@
 """Bring a stray module to the device: where it is made if that is safe, and otherwise just before its use."""
 
 import ast
+from collections import OrderedDict
 from dataclasses import dataclass
 from itertools import takewhile
 
@@ -15,12 +16,12 @@ from ..locate.holders import Holder, holder_of, roots
 from ..locate.moves import bindings_of, is_moved_in_source, is_sent_to_cpu, moves_in_source
 from ..locate.scopes import Site
 from ..locate.values import Operand
-from ..source import changes
+from ..source import changes, syntax
 from ..source.changes import Change
 from . import optimizers
 from .destination import device_at, device_or_literal
 from .plan import Inquiry, Remedy, all_of, combine
-from .reach import line_for, moving
+from .reach import line_for, moving, moving_siblings
 from .registering import register
 
 _NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
@@ -78,13 +79,15 @@ class _ModuleMove:
             if _is_plain_group(outer) and read.is_a(outer.owner, torch.nn.Module):
                 remedies.append(register(self.inquiry, self.use, outer.owner, outer.steps[-1].name, self.device, outer))
                 whole = None  # the list now goes where its owner does
+            elif _is_plain_group(outer) and outer.steps and _is_plain_group(outer.parent):
+                continue  # a group within a group
             elif not self._is_astray(outer.value) or (not whole and self._is_sent_without_weights(outer)):
                 break
             else:
                 whole = outer
         if whole and all(remedies):
             whole = whole.parent if read.is_a(whole.value, torch.Tensor) else whole
-            remedy = self._with_siblings(whole) or self._at_birth(whole)
+            remedy = self._with_siblings(whole) or self._at_birth(self._model_never_moved(whole) or whole)
             remedies.append(remedy or self.before_use(self._with_other_strays(whole)))
         return all_of(remedies)
 
@@ -95,6 +98,16 @@ class _ModuleMove:
     def _is_sent_without_weights(self, module: Holder) -> bool:
         """All its layers were in a plain list, so the user's `.to()` had nothing to move."""
         return not self.inquiry.placement.leaves(module.value) and is_moved_in_source(self.inquiry.trail, module)
+
+    def _model_never_moved(self, layer: Holder) -> Holder | None:
+        """The model that made this layer and says nothing of devices. Its other parts were moved before it got them."""
+        found, trail = bindings_of(self.inquiry.trail, layer), self.inquiry.trail
+        if not read.is_a(layer.owner, torch.nn.Module) or [one.scope.name for one in found] != ["__init__"]:
+            return None
+        if any(map(syntax.places_anything, found[0].scope.body)) or is_moved_in_source(trail, layer.parent):
+            return None
+        is_simple = self.inquiry.placement.devices(layer.owner, scalars=True) == {"cpu", self.device}
+        return layer.parent if is_simple and not accelerate.is_unmovable(layer.owner) else None
 
     def _with_other_strays(self, part: Holder) -> Holder:
         """The whole model, if more of it is on the CPU than this part, and none of it is there on purpose."""
@@ -124,7 +137,9 @@ class _ModuleMove:
             return None
         is_late = is_in_model and site.scope.name != "__init__"
         edit = changes.append(site.document, call, f".to({device})")
-        return self._remedy(module, edit, _ADDED_LATE if is_late else _NEVER_MOVED, f"made in {site.where}")
+        remedy = self._remedy(module, edit, _ADDED_LATE if is_late else _NEVER_MOVED, f"made in {site.where}")
+        remedy.steps += moving_siblings(self.device, module.owner, module.steps[-1].name, found) if module.steps else []
+        return remedy
 
     def _has_served_on_cpu(self, module: Holder, birth: Binding) -> bool:
         """If so, moving it from the start would change what has run."""
@@ -157,7 +172,7 @@ class _ModuleMove:
             return None
         site = line_for(self.inquiry, group)
         name = "module" if site.scope.real("module") is read.UNKNOWN else "each_module"
-        values = f"{group.name}.values()" if type(group.value) is dict else group.name
+        values = f"{group.name}.values()" if read.is_a(group.value, dict) else group.name
         loop = f"for {name} in {values}:", f"    {name}{self._to(site)}"
         self.inquiry.moved += [one.value for one in members]
         return Remedy(
@@ -188,4 +203,4 @@ def _parts_on_cpu(inquiry: Inquiry, model: Holder) -> list[Holder]:
 
 
 def _is_plain_group(holder: Holder) -> bool:
-    return type(holder.value) in (list, tuple, dict)
+    return type(holder.value) in (list, tuple, dict, OrderedDict)

@@ -1,6 +1,7 @@
 """Follow a stray that has a name to where the name was bound, and move it there if its other readers allow."""
 
 import ast
+import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from types import ModuleType
@@ -15,12 +16,12 @@ from ..locate import readers, uses
 from ..locate.bindings import Binding, bindings_in
 from ..locate.holders import holder_of
 from ..locate.reads import attribute_reads, calls_of
-from ..locate.values import Operand, is_module, is_tensor, is_trainable
+from ..locate.values import Ghost, Operand, is_module, is_tensor, is_trainable
 from ..source import changes, syntax
 from . import registering
-from .conversions import can_be_rebuilt, conversion
+from .conversions import Conversion, can_be_rebuilt
 from .plan import Remedy, all_of
-from .reach import moving
+from .reach import moving, moving_siblings
 
 if TYPE_CHECKING:
     from .relocate import Relocation
@@ -39,7 +40,7 @@ def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
         return None
     onwards = replace(to, past_a_global=to.past_a_global or is_global)
     remedy = _discarded_move(to, stray, found[0])
-    if not remedy and all(readers.can_move(trail, one, name, site) for one in found):
+    if not remedy and all(readers.can_move(trail, one, name, site, is_trainable(stray.value)) for one in found):
         remedy = all_of(_binding(onwards, stray, one) for one in found)
     if not remedy:
         return None
@@ -95,7 +96,7 @@ def _binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | Non
             return None  # so something else has moved it since
         if remedy := to.at_source(value):
             return remedy
-        if is_trainable(stray.value) or syntax.called_name(binding.value) in syntax.MOVES:
+        if syntax.called_name(binding.value) in syntax.MOVES or _would_stop_training(to, value):
             return None
         remedy = to.wrapped(value)
         return remedy and replace(remedy, culprits=[to.inquiry.row(stray, f"made in {binding.site.where}")])
@@ -106,6 +107,14 @@ def _binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | Non
             unpacked = _unpacked(to, stray, binding, target, source)
             return unpacked or _rebound(to, stray, binding, changes.insert_after, line)
     return None
+
+
+def _would_stop_training(to: "Relocation", value: Operand) -> bool:
+    """A moved copy of a trainable tensor is no leaf. That does no harm if only a later line makes it trainable."""
+    if not is_trainable(value.value):
+        return False
+    made = to.inquiry.forecast.peek(value.site)
+    return type(made) is not Ghost or made.grad or bool(re.search("requires_grad|Parameter", value.site.text))
 
 
 def _batch(to: "Relocation", stray: Operand, binding: Binding, first: ast.stmt) -> Remedy | None:
@@ -138,7 +147,7 @@ def _rebound(
     site, name = binding.site.at(beside), stray.site.text
     if is_trainable(stray.value) or not can_be_rebuilt(stray.value) or not (device := to.spell(site)):
         return None
-    head, tail = conversion(to.inquiry, site, stray.value, f".to({device})")
+    head, tail = Conversion(to.inquiry, site, f".to({device})").around(stray.value)
     edit = insert(site.document, beside, f"{name} = {head}{name}{tail}")
     culprit = to.inquiry.row(stray, f"set in {binding.site.where}")
     return Remedy("move-at-source", f"Move {{}} to {to.device}", edit, reason=STAYS_PUT, culprits=[culprit])
@@ -217,5 +226,6 @@ def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy |
     field, holder = read.Field(node.attr), holder_of(owner, stray.site)
     by_name = moving(to.device, holder.step_to(field, stray.value)) if holder else []
     remedy.steps += by_name or [Move((Place(owner, field, stray.site.text),), to.device)]
+    remedy.steps += moving_siblings(to.device, owner, node.attr, found)
     to.inquiry.moved.append(stray)
     return carried(to, remedy, stray)

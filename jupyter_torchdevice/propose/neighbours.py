@@ -64,7 +64,7 @@ def _stays_put(inquiry: Inquiry, name: str, site: Site) -> bool:
     code = syntax.body_of(scope.function) if scope.function else scope.document.mentioning(name)
     then, now = syntax.start(site.statement), syntax.start(scope.statement)
     since = [one for one in syntax.own_nodes(code) if isinstance(one, syntax.Node) and then <= syntax.start(one) < now]
-    if any(syntax.called_name(node) in (*syntax.MOVES, "fit") and name in syntax.names_in(node) for node in since):
+    if any(_may_move(node, name) for node in since):
         return False
     if not any(bindings_in(scope, since, name)):
         return bool(inquiry.trail.bindings(name, site))
@@ -72,6 +72,12 @@ def _stays_put(inquiry: Inquiry, name: str, site: Site) -> bool:
     is_parameter = scope.function is not None and name in syntax.parameters(scope.function)
     attributes = (node for node in ast.walk(site.statement) if isinstance(node, ast.Attribute))
     return is_parameter and any(one.attr in ("shape", "size") and syntax.root_name(one) == name for one in attributes)
+
+
+def _may_move(node: ast.AST, name: str) -> bool:
+    if syntax.called_name(node) == "fit":
+        return name in syntax.names_in(node)
+    return syntax.moved_by(node) is not None and syntax.root_name(node) == name
 
 
 def is_bound_before(inquiry: Inquiry, name: str, site: Site) -> bool:

@@ -13,15 +13,30 @@ from .plan import Inquiry
 class Option(NamedTuple):
     site: Site
     call: ast.Call
-    given: ast.expr  # the option's value
+    given: Site  # the option's value
+
+
+def upstream_nodes(inquiry: Inquiry) -> Iterator[tuple[Document, ast.AST]]:
+    """The code that the failed cell stands on, with the functions from files that were running."""
+    roots: list[tuple[Document, ast.AST]] = [(one.document, one.node) for one in inquiry.dependencies.upstream]
+    in_files = (site.scope for site in inquiry.failure.sites if site.document.path)
+    roots += [(scope.document, scope.function) for scope in in_files if scope.function]
+    return ((document, node) for document, root in roots for node in ast.walk(root))
 
 
 def calls_with(inquiry: Inquiry, *options: str) -> Iterator[Option]:
-    places: list[tuple[Document, ast.AST]] = [(one.document, one.node) for one in inquiry.dependencies.upstream]
-    in_files = (site.scope for site in inquiry.failure.sites if site.document.path)
-    places += [(scope.document, scope.function) for scope in in_files if scope.function]
-    for document, root in places:
-        for call in (node for node in ast.walk(root) if isinstance(node, ast.Call)):
-            by_position = syntax.called_name(call) == "DataLoader" and "batch_size" in options
-            if given := syntax.argument(call, 1, *options) if by_position else syntax.keyword(call, *options):
-                yield Option(inquiry.trail.site(document, call), call, given)
+    for document, node in upstream_nodes(inquiry):
+        if isinstance(node, ast.Call) and any(one.arg in (*options, None) for one in node.keywords):
+            site = inquiry.trail.site(document, node)
+            yield from (Option(site, node, given) for name in options for given in values_for(inquiry, site, name))
+
+
+def values_for(inquiry: Inquiry, site: Site, option: str) -> Iterator[Site]:
+    """What a call gives to an option: outright, or in a dict that it spreads with `**`."""
+    for keyword in site.call.keywords if site.call else ():
+        if keyword.arg == option:
+            yield site.at(keyword.value)
+        elif keyword.arg is None and isinstance(keyword.value, ast.Name):
+            for binding in inquiry.trail.bindings(keyword.value.id, site):
+                entries = (syntax.entry(node, option) for node in ast.walk(binding.value or ast.Pass()))
+                yield from map(binding.site.at, filter(None, entries))

@@ -172,6 +172,8 @@ def _using(variable: str, mention: Mention) -> list[Change]:
     document, node = mention.document, mention.node
     if mention.form == "value" or not isinstance(node, ast.Call):
         return changes.replace(document, node, variable)
+    if mention.form == "default":
+        return hardware.as_default_device(mention, variable)
     if mention.form == "type":
         return hardware.as_cpu_type(mention) + changes.append(document, node, f".to({variable})")
     options = [f"{given.arg}={document.text_of(given.value)}" for given in node.keywords if given.arg != "device"]

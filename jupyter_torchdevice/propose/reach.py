@@ -1,11 +1,14 @@
 """Where an edit, and a step, can get at an object that has a name."""
 
 import ast
+import weakref
+from collections.abc import Iterable
 
-from ..apply.move import Move
+from ..apply.move import Move, MoveInEach
 from ..apply.places import Place
 from ..apply.transaction import Step
 from ..live.read import Field
+from ..locate.bindings import Binding
 from ..locate.holders import Holder
 from ..locate.scopes import Site
 from .plan import Inquiry
@@ -32,6 +35,12 @@ def place_of(holder: Holder) -> Place | None:
     for step in holder.steps:
         place = Place(place, step, holder.name)
     return place
+
+
+def moving_siblings(device: str, owner: object, name: str, edited: Iterable[Binding]) -> list[Step]:
+    """If it is the class's `__init__` that is edited, the other instances have to follow."""
+    in_init = all(one.scope.name == "__init__" and one.scope.self_name for one in edited)
+    return [MoveInEach(weakref.ref(type(owner)), name, device)] if in_init else []
 
 
 def moving(device: str, *holders: Holder) -> list[Step]:

@@ -15,8 +15,8 @@ from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from . import modules, names
 from .conversions import can_be_rebuilt, converted
-from .destination import device_at, device_or_literal
-from .expressions import base_of, is_large, is_plain_move, is_understood, may_be_float64
+from .destination import device_at, device_or_literal, passing_device
+from .expressions import is_large, is_plain_move, is_understood, may_be_float64, names_behind
 from .plan import Inquiry, Remedy, all_of
 
 _DEEPEST = 8
@@ -50,13 +50,10 @@ class Relocation:
     def _spell_anyhow(self, site: Site) -> str:
         return device_or_literal(self.inquiry, site, self.device, self.anchors)
 
-    @property
-    def _lacks_float64(self) -> bool:
-        return devices.kind_of(self.device) == "mps"
-
     def _is_too_precise(self, value: object) -> bool:
         placement = self.inquiry.placement
-        return self._lacks_float64 and any(placement.ghost(one).dtype == "float64" for one in placement.leaves(value))
+        dtypes = (placement.ghost(one).dtype for one in placement.leaves(value))
+        return devices.lacks_float64(self.device) and "float64" in dtypes
 
     # ---- Where it is used
 
@@ -72,14 +69,13 @@ class Relocation:
                 edit = converted(self.inquiry, site, stray.value, f".float().{move}" if needs_cast else f".{move}")
         except CannotEdit:
             return None
-        base = self.inquiry.operand(site, base_of(stray.node))
         return Remedy(
             "move-at-use",
             f"Move {{}} to {self.device} for this operation",
             edit,
             reason="An operation needs all its tensors on one device, and PyTorch does not move them for you.",
             culprits=[self.inquiry.row(stray, f"used in {site.where}")],
-            carriers=[self.inquiry.row(base)] if base.node is not stray.node and self.is_astray(base.value) else [],
+            carriers=names_behind(self.inquiry, stray),
             note="mps has no float64, so this computes in float32." if needs_cast else "",
         )
 
@@ -122,7 +118,7 @@ class Relocation:
         """A result is on the device of its inputs, so move those."""
         inputs = self._stray_inputs(stray, nodes)
         # One may be float64 until a cast further out.
-        if not inputs or (self._lacks_float64 and any(may_be_float64(one.node) for one in inputs)):
+        if not inputs or (devices.lacks_float64(self.device) and any(may_be_float64(one.node) for one in inputs)):
             return None
         return all_of(map(self.at_source, inputs))
 
@@ -151,10 +147,23 @@ class Relocation:
             only_casts = syntax.called_name(call) == "to" and all(type(one) is torch.dtype for one in given)
             return self._inputs(stray, [owner]) if only_casts else None
         if not all(map(devices.is_accelerator, self.inquiry.placement.devices(stray.value))):
-            return None  # it was sent to the CPU on purpose
+            return self._sent_to_the_cpu(stray, call)
         edit = changes.replace_method(stray.site.document, call, f"to({self._spell_anyhow(stray.site)})")
         label = f"Send {{}} to {self.device} instead"
         return self._made(stray, "move-at-source", label, edit, "It was sent to another GPU.")
+
+    def _sent_to_the_cpu(self, stray: Operand, call: ast.Call) -> Remedy | None:
+        """That is on purpose, unless the device is a default that nobody has changed."""
+        scope = stray.site.scope
+        match call.args:
+            case [ast.Name(name)] if scope.function and name in syntax.defaults(scope.function).keys() - scope.passed:
+                remedy = passing_device(self.inquiry, scope.caller, name, self.device) if scope.caller else None
+                return remedy and replace(remedy, culprits=[self.inquiry.row(stray, f"made in {stray.site.where}")])
+            case [ast.Attribute(ast.Name(owner)) as given] if owner == scope.self_name and is_module(scope.real(owner)):
+                edit = changes.replace_method(stray.site.document, call, f"to({self._spell_anyhow(stray.site)})")
+                reason = f"{ast.unparse(given)} still says cpu: a module's .to() does not update such an attribute."
+                return self._made(stray, "move-at-source", f"Send {{}} to {self.device} instead", edit, reason)
+        return None
 
     def _call(self, stray: Operand, call: ast.Call) -> Remedy | None:
         site, name, owner = stray.site, syntax.called_name(call), syntax.receiver(call)
@@ -165,6 +174,8 @@ class Relocation:
             return self._leaf(self.inquiry.operand(site, call.args[0]))
         if name == "requires_grad_" and owner:
             return self._leaf(self.inquiry.operand(site, owner))
+        if owner and (method := torch_api.cast_through_cpu(call)):
+            return self._cast_in_place(stray, call, self.inquiry.operand(site, owner), method)
         if name == "defaultdict" and isinstance(maker := syntax.argument(call, 0), ast.Lambda):
             return self.at_source(self.inquiry.forecast.operand(self.inquiry.trail.site(site.document, maker.body)))
         if owner and is_tensor(self.inquiry.value(site, owner)):
@@ -173,6 +184,16 @@ class Relocation:
             return None if name in torch_api.CPU_MAKERS else self._inputs(stray, syntax.arguments(call))
         callee = self.inquiry.operand(site, call.func)
         return self._output(stray, callee, call) if is_module(callee.value) else self.returned(stray)
+
+    def _cast_in_place(self, stray: Operand, call: ast.Call, owner: Operand, method: str) -> Remedy | None:
+        cast = f"{method}()"
+        if owner.value is stray.value:  # `x = x.type(...)`, so where it was before is no longer known
+            cast += f".to({self._spell_anyhow(stray.site)})"
+        elif self.inquiry.placement.devices(owner.value, scalars=True) != {self.device}:
+            return None
+        edit = changes.replace_method(stray.site.document, call, cast)
+        reason = f"{ast.unparse(call.args[0])} is a type of CPU tensor, so a cast to it is also a move to the CPU."
+        return self._made(stray, "cast-on-device", "Cast {} without moving it", edit, reason)
 
     def _leaf(self, data: Operand) -> Remedy | None:
         """Move the data before it is made trainable: a moved copy of a trainable tensor gets no gradient."""

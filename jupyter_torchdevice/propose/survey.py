@@ -37,11 +37,15 @@ class Survey:
         return [remedy] if (remedy := self.remedy) else []
 
     @property
+    def causes(self) -> list[Culprit]:
+        if remedy := self.remedy:
+            return remedy.culprits
+        return self.verdicts[0].culprits if self.verdicts else []
+
+    @property
     def culprits(self) -> list[Culprit]:
         """The causes first, and then the names that they went by."""
-        if remedy := self.remedy:
-            return remedy.culprits + remedy.carriers
-        return self.verdicts[0].culprits if self.verdicts else []
+        return self.causes + (remedy.carriers if (remedy := self.remedy) else [])
 
     def finding(self, summary: str, explanation: str) -> Finding:
         return Finding(summary, explanation, self.culprits, self.remedies)

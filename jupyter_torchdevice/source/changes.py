@@ -66,7 +66,7 @@ def replace(document: Document, node: syntax.Node, text: str) -> list[Change]:
     return [Change(document, *_span(document, node), text)]
 
 
-def ensure(document: Document, node: ast.expr, text: str) -> list[Change]:
+def ensure(document: Document, node: syntax.Node, text: str) -> list[Change]:
     """`replace`, unless the expression says that already."""
     return [] if ast.unparse(node) == ast.unparse(ast.parse(text)) else replace(document, node, text)
 

@@ -32,6 +32,14 @@ def keyword(call: ast.Call, *names: str) -> ast.expr | None:
     return next((given.value for given in call.keywords if given.arg in names), None)
 
 
+def entry(node: ast.AST, key: str) -> ast.expr | None:
+    """The `2` of `{"key": 2}` or of `dict(key=2)`, and likewise of any other call."""
+    if isinstance(node, ast.Dict):
+        pairs = zip(node.keys, node.values, strict=True)
+        return next((value for name, value in pairs if isinstance(name, ast.Constant) and name.value == key), None)
+    return keyword(node, key) if isinstance(node, ast.Call) else None
+
+
 def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
     """An argument that may be passed by position or by name."""
     plain = not any(isinstance(given, ast.Starred) for given in call.args[: position + 1])

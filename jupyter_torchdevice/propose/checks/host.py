@@ -4,8 +4,10 @@ from dataclasses import replace
 
 from ...live import devices, read
 from ...locate.values import Many, Operand, Operation, is_module, is_tensor
+from ...locate.variety import takes_plain_data
 from ...source import syntax
 from ..conversions import converted
+from ..expressions import names_behind
 from ..plan import Inquiry, Remedy
 from ..survey import Verdict
 from .operands import on_accelerator, written_out
@@ -23,11 +25,23 @@ def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
         strays = operands
     if not strays:
         return None
+    strays = [_at_the_call(inquiry, one) or one for one in strays]
     edit = [change for one in strays for change in converted(inquiry, one.site, one.value, _to_host(inquiry, one))]
     culprits = [inquiry.row(one) for one in strays]
     if not on_accelerator(inquiry, strays[0].value):
         culprits = [replace(one, device=devices.best()) for one in culprits]
-    return Verdict(Remedy("copy-to-host", "Copy {} to the CPU for NumPy", edit, culprits=culprits), culprits)
+    carriers = [row for one in strays for row in names_behind(inquiry, one)]
+    remedy = Remedy("copy-to-host", "Copy {} to the CPU for NumPy", edit, culprits=culprits, carriers=carriers)
+    return Verdict(remedy, culprits)
+
+
+def _at_the_call(inquiry: Inquiry, stray: Operand) -> Operand | None:
+    """A function that is also given arrays cannot call `.cpu()` on its argument, so its caller has to."""
+    scope, name = stray.site.scope, syntax.root_name(stray.node)
+    is_as_given = name in scope.passed and all(one.is_parameter for one in inquiry.trail.bindings(name, stray.site))
+    if scope.caller and is_as_given and takes_plain_data(inquiry.trail, name, stray.site):
+        return Operand(scope.caller.at(scope.passed[name]), scope.variables[name])
+    return None
 
 
 def _is_unknown(value: object) -> bool:

@@ -18,6 +18,8 @@ from ..relocate import Relocation
 from ..survey import Verdict
 from .operands import on_accelerator, written_out
 
+_COMPARISONS = ("allclose", "equal", "assert_close")
+
 
 class _Split(NamedTuple):
     device: str  # where the operation belongs
@@ -119,7 +121,9 @@ def _belongs_on_host(inquiry: Inquiry, operation: Operation, split: _Split) -> b
     are_on_cpu = all(inquiry.placement.devices(one.value, scalars=True) == {"cpu"} for one in strays)
     if not are_on_cpu or operation.written in anchors:
         return False
-    if any(_was_sent_to_cpu(inquiry, one) for one in strays) and not _leads_to_training(operation):
+    if syntax.called_name(operation.site.node) in _COMPARISONS:  # one side is on the CPU to be a reference
+        return True
+    if any(_was_sent_to_cpu(inquiry, one) for one in strays) and not _leads_to_a_model(inquiry, operation):
         return True
     return isinstance(operation.site.node, ast.expr) and uses.needs_host(inquiry.trail, operation.site)
 
@@ -131,5 +135,10 @@ def _was_sent_to_cpu(inquiry: Inquiry, operand: Operand) -> bool:
     return any(syntax.called_name(part) == "cpu" for node in nodes for part in ast.walk(node))
 
 
-def _leads_to_training(operation: Operation) -> bool:
-    return "loss" in operation.site.document.text_of(operation.site.statement).lower()
+def _leads_to_a_model(inquiry: Inquiry, operation: Operation) -> bool:
+    """Whether the result goes into a module on the accelerator, or into a loss."""
+    site = operation.site
+    calls = (part for part in site.document.lineage(site.node) if isinstance(part, ast.Call))
+    callees = (inquiry.value(site, call.func) for call in calls)
+    is_input = any(is_module(callee) and on_accelerator(inquiry, callee) for callee in callees)
+    return is_input or "loss" in site.document.text_of(site.statement).lower()

@@ -1,14 +1,17 @@
 """An operation that would put a type on a device that lacks it."""
 
 import ast
+from dataclasses import replace
 
 import torch
 
-from ...live import read, tensors
+from ...live import devices, read, tensors
+from ...locate.scopes import Site
 from ...locate.values import Operand, Operation, dtype_of, is_module, is_tensor
 from ...source import changes, syntax
 from ...source.changes import Change
 from .. import spelling
+from ..expressions import names_behind
 from ..plan import Inquiry, Remedy
 from ..survey import Verdict
 
@@ -18,12 +21,19 @@ _WIDENING_METHODS = ("double", "bfloat16")
 
 
 def too_precise(inquiry: Inquiry, operation: Operation) -> Verdict | None:
-    if operation.sort != "move" or not (operation.device or "").startswith("mps") or not operation.operands:
+    if not operation.operands:
         return None
     source, placement = operation.operands[0].value, inquiry.placement
-    asked = {tensors.dtype_name(one.value) for one in operation.operands if type(one.value) is torch.dtype}
-    held = {dtype_of(source), *(placement.ghost(leaf).dtype for leaf in placement.leaves(source))}
-    wide = next((name for name in _NARROWER if name in (asked or held)), None)
+    homes = [operation.device] if operation.device else placement.devices(source)
+    if not any(map(devices.lacks_float64, homes)):
+        return None
+    given = (one.value for one in operation.operands if type(one.value) is torch.dtype)
+    wanted: set[str | None] = set(map(tensors.dtype_name, given))
+    if syntax.called_name(operation.site.node) == "double":
+        wanted = {"float64"}
+    if operation.sort == "move" and not wanted:
+        wanted = {dtype_of(source), *(placement.ghost(leaf).dtype for leaf in placement.leaves(source))}
+    wide = next((name for name in _NARROWER if name in wanted), None)
     return narrowed(inquiry, operation, wide, _NARROWER[wide]) if wide else None
 
 
@@ -40,7 +50,8 @@ def narrowed(inquiry: Inquiry, operation: Operation, wide: str, narrow: str) -> 
         note = f"{narrow} keeps about 7 significant digits, where {wide} keeps 16."
     lost = f"the precision of {subject.site.text}" if is_module(subject.value) else ""  # a module is cast in place
     label = f"Use {narrow} for {{}}"
-    return Verdict(Remedy("cast-before-move", label, edit, culprits=[culprit], note=note, irreversible=lost), [culprit])
+    remedy = Remedy("cast-before-move", label, edit, culprits=[culprit], note=note, irreversible=lost)
+    return Verdict(replace(remedy, carriers=names_behind(inquiry, subject)), [culprit])
 
 
 def _narrowing(inquiry: Inquiry, operation: Operation, call: ast.Call, wide: str, narrow: str) -> list[Change]:
@@ -62,7 +73,17 @@ def _narrowing(inquiry: Inquiry, operation: Operation, call: ast.Call, wide: str
         test = f"{name}.dtype == {dtype.replace(narrow, wide)}"
         return importing + changes.surround(document, subject.node, "(", f"{cast} if {test} else {name})")
     can_cast = is_tensor(subject.value) or is_module(subject.value) or subject.value is read.UNKNOWN
-    return changes.append(document, subject.node, cast) if can_cast else []
+    return changes.append(document, subject.node, cast) + _without_late_cast(site, cast) if can_cast else []
+
+
+def _without_late_cast(move: Site, cast: str) -> list[Change]:
+    """In `x.to(device).float()` the cast only came too late."""
+    method = move.parent
+    call = move.document.parent(method) if isinstance(method, ast.Attribute) else None
+    if not isinstance(call, ast.Call) or not move.document.text_of(call).endswith(cast):
+        return []
+    end = move.document.span(call)[1]
+    return [Change(move.document, end - len(cast), end, "")]
 
 
 def _takes_many_values(inquiry: Inquiry, subject: Operand) -> bool:

@@ -2,9 +2,13 @@
 
 import re
 
+import torch
+
+from ...apply.steps import SetDefaultDtype
 from ...locate.values import Operation
-from .. import checks, detour
-from ..plan import Finding, Inquiry, Remedy, named
+from ...source import changes, syntax
+from .. import checks, detour, spelling
+from ..plan import Finding, Inquiry, Remedy, combine, named
 from ..survey import Verdict, survey
 
 # By the word in the message: the type that is missing, and the nearest that is there.
@@ -22,10 +26,26 @@ _NARROWER = {
 def examine(inquiry: Inquiry) -> Finding:
     found = survey(inquiry, _unsupported, checks.FORESEEABLE)
     wide, _ = _types(inquiry) or ("of a type", "")
-    subject = named(found.culprits) if found.culprits else "A tensor is"
+    subject = named(found.causes) if found.causes else "A tensor is"
     source = "NumPy and pandas make float64 unless told otherwise. " if wide == "float64" else ""
     summary = f"{subject} {wide}, which this device does not have."
+    if wide == "float64" and (default := _single_by_default(inquiry)):
+        both = combine([default, *found.remedies])
+        return Finding(summary, default.reason, found.culprits, [both] if both else [])
     return found.finding(summary, f"{source}The cast has to come before the move.")
+
+
+def _single_by_default(inquiry: Inquiry) -> Remedy | None:
+    """Otherwise every later tensor and layer would need a cast of its own."""
+    edit = []
+    for statement in inquiry.dependencies.statements if torch.get_default_dtype() is torch.float64 else ():
+        for call in statement.calls:
+            if syntax.called_name(call) in ("set_default_dtype", "set_default_tensor_type") and syntax.receiver(call):
+                dtype, importing = spelling.qualified(inquiry.trail.site(statement.document, call), "torch.float32")
+                edit += importing + changes.replace_method(statement.document, call, f"set_default_dtype({dtype})")
+    reason = "The notebook makes float64 the default for every new tensor and layer."
+    remedy = Remedy("default-float32", "Make float32 the default", edit, [SetDefaultDtype(torch.float32)], reason)
+    return remedy if edit else None
 
 
 def _types(inquiry: Inquiry) -> tuple[str, str] | None:

@@ -19,7 +19,7 @@ _WHY = (
 def examine(inquiry: Inquiry) -> Finding:
     found = survey(inquiry, checks.host_conversion, checks.FORESEEABLE)
     if found.culprits:
-        return found.finding(f"{situated(found.culprits)}, where NumPy cannot read.", _WHY)
+        return found.finding(f"{situated(found.causes)}, where NumPy cannot read.", _WHY)
     if remedy := _metric(inquiry):
         return Finding.of(remedy, f"The metric {remedy.culprits[0].name} is given tensors on {devices.best()}.", _WHY)
     return Finding("A tensor on the accelerator was handed to NumPy, inside a library.", _WHY)
@@ -30,8 +30,8 @@ def _metric(inquiry: Inquiry) -> Remedy | None:
     if not (metric := fastai.failing_metric(inquiry.failure.frames)):
         return None
     function = read.attribute(metric.get(), "func")
-    options = calls_with(inquiry, "metrics")
-    listed = (one.site.at(node) for one in options for node in syntax.items_of(one.given) or [one.given])
+    given = (one.given for one in calls_with(inquiry, "metrics"))
+    listed = (item for one in given for item in list(map(one.at, syntax.items_of(one.node))) or [one])
     if not (site := next((one for one in listed if inquiry.forecast.peek(one) is function), None)):
         return None
     edit = changes.surround(site.document, site.node, "AccumMetric(", ", flatten=False)")

@@ -10,6 +10,7 @@ import torch
 from ... import private
 from ...diagnosis import Culprit
 from ...live import devices
+from ...locate.callees import package_behind
 from ...locate.scopes import Site
 from ...source import changes, syntax
 from ...source.changes import Change
@@ -43,18 +44,22 @@ def _names_missing_device(inquiry: Inquiry, site: Site, call: ast.Call) -> bool:
 
 
 def _other_loads(inquiry: Inquiry, failing: ast.Call) -> Iterator[Change]:
-    """The failed cell's other calls of torch.load would most likely fail in the same way."""
-    cell = inquiry.failure.cell
-    for call in cell.nodes_mentioning("load"):
-        if isinstance(call, ast.Call) and call is not failing:
-            site = inquiry.trail.site(cell, call)
-            is_unmapped = not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site, call)
-            if inquiry.value(site, call.func) is torch.load and is_unmapped:
-                yield from changes.set_keyword(cell, call, "map_location", '"cpu"')
+    """The other calls of torch.load, in the failed cell and the functions that were running, would fail alike."""
+    for scope in (one.scope for one in inquiry.failure.sites):
+        for call in (node for part in scope.body for node in ast.walk(part)):
+            if isinstance(call, ast.Call) and call is not failing and "load" in syntax.called_name(call):
+                site = inquiry.trail.site(scope.document, call)
+                is_unmapped = not syntax.argument(call, 1, "map_location") or _names_missing_device(inquiry, site, call)
+                if inquiry.value(site, call.func) is torch.load and is_unmapped:
+                    yield from changes.set_keyword(scope.document, call, "map_location", '"cpu"')
 
 
 def _onto_this_machine(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Change]:
     """It goes by the parameters of the function that was called, so any library's loader will do."""
+    if passed := _loader_as_a_value(inquiry, site):
+        return changes.surround(site.document, passed, "lambda file: ", '(file, map_location="cpu")')
+    if package_behind(inquiry.value(site, call.func)) == "builtins":  # it only advances something that loads
+        return []
     codes = [frame.f_code for frame in inquiry.failure.beneath[site]]
     accepted = _parameters(codes[0]) if codes else []
     if "map_location" in accepted or inquiry.value(site, call.func) is torch.load:
@@ -66,6 +71,12 @@ def _onto_this_machine(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Cha
         given = syntax.argument(call, 1, "cpu")
         return changes.replace(site.document, given, "True") if given else []
     return _plain_pickle(site) if any(code.co_name == private.STORAGE_FROM_BYTES for code in codes) else []
+
+
+def _loader_as_a_value(inquiry: Inquiry, site: Site) -> ast.expr | None:
+    """As in `map(torch.load, files)`."""
+    given = (one for call in ast.walk(site.node) if isinstance(call, ast.Call) for one in call.args)
+    return next((one for one in given if inquiry.value(site, one) is torch.load), None)
 
 
 def _parameters(code: CodeType) -> list[str]:

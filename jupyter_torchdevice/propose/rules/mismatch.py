@@ -32,7 +32,7 @@ def _in_the_users_code(inquiry: Inquiry) -> Finding | None:
     if not found.culprits:
         return None
     remedy = found.remedy
-    strays = situated(causes := remedy.culprits if remedy else found.culprits)
+    strays = situated(causes := found.causes)
     names = {one.name for one in causes}  # a parameter may have the name of another of the caller's variables
     others = [one for one in found.verdicts[0].bystanders if one.device != causes[0].device and one.name not in names]
     if others and (model := next(_model_around(inquiry, others[0].device), None)):

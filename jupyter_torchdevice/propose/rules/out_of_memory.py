@@ -3,6 +3,8 @@
 import ast
 import math
 import re
+from collections.abc import Iterator
+from typing import Any
 
 from ... import namespace
 from ...apply.move import Move
@@ -11,7 +13,7 @@ from ...apply.release import Release
 from ...apply.steps import Convert
 from ...devicemap import Row, format_bytes
 from ...diagnosis import Culprit
-from ...live import devices
+from ...live import devices, read
 from ...locate.dependencies import read_by
 from ...locate.values import is_trainable
 from ...source import changes, syntax
@@ -20,7 +22,7 @@ from ..graphs import kept_graphs, no_grad
 from ..plan import Finding, Inquiry, Remedy, listing
 
 _UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
-_MOST_HALVINGS, _MOST_FIXES, _MOST_PARKED = 4, 3, 3
+_MOST_HALVINGS, _MOST_FIXES, _MOST_PARKED, _MOST_MEMBERS = 4, 3, 3, 12
 
 
 def examine(inquiry: Inquiry) -> Finding:
@@ -111,8 +113,9 @@ class _Shortage:
         """Make room by moving what this cell does not need to the CPU, which loses nothing."""
         top, variables = self.inquiry.failure.top, self.inquiry.failure.namespace
         unneeded = variables.keys() - read_by(self.inquiry.dependencies.upstream)
-        idle = [row for row in self.rows if row.name in unneeded and row.role in ("tensor", "model")]
-        idle = [row for row in idle if not is_trainable(variables[row.name])]
+        places = {name: place for variable in unneeded for name, place in _places_in(variables, variable)}
+        idle = [row for row in self.rows if row.name in places and row.role in ("tensor", "model")]
+        idle = [row for row in idle if not is_trainable(places[row.name].get())]
         choices = (idle[:count] for count in range(1, _MOST_PARKED + 1))
         chosen = next((rows for rows in choices if sum(map(self._size, rows)) >= self.missing), None)
         if not top or not chosen:
@@ -123,6 +126,14 @@ class _Shortage:
             "make-room",
             f"{action} to the CPU, since this cell does not use it",
             changes.insert_before(top.document, top.outermost_statement(), *lines),
-            [Move(tuple(Place(variables, row.name) for row in chosen), "cpu")],
+            [Move(tuple(places[row.name] for row in chosen), "cpu")],
             button=f"{action} to CPU",
         )
+
+
+def _places_in(variables: dict[str, Any], name: str) -> Iterator[tuple[str, Place]]:
+    """The variable, and its items if it is a small list or dict, such as one of the models from earlier runs."""
+    yield name, (place := Place(variables, name))
+    if type(group := variables[name]) in (list, dict) and len(group) <= _MOST_MEMBERS:
+        keys = (key for key, _ in read.entries(group) if read.can_be_written(key))
+        yield from ((read.spell(name, [key]), Place(place, key)) for key in keys)

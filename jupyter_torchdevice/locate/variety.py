@@ -1,0 +1,51 @@
+"""Whether an expression that gives tensors now gives numbers or arrays at other times, so that `.cpu()` would fail."""
+
+import ast
+from collections.abc import Iterator
+
+from ..live import read, tensors
+from ..source import syntax
+from .bindings import Binding, Trail
+from .callees import passed_to
+from .reads import calls_of
+from .scopes import Site
+from .values import is_array
+
+
+def may_be_plain_data(trail: Trail, site: Site) -> bool:
+    match site.node:
+        case _ if isinstance(site.parent, ast.Attribute):  # the code itself takes it for a tensor
+            return False
+        case ast.Name(name):
+            return takes_plain_data(trail, name, site)
+        case ast.Subscript(table, ast.Name()) if syntax.is_path(table):  # `for key in history: plot(history[key])`
+            return read.is_a(whole := trail.forecast.peek(site.at(table)), dict) and _holds_plain_data(whole)
+    return False
+
+
+def takes_plain_data(trail: Trail, name: str, site: Site) -> bool:
+    sources = (source for binding in trail.bindings(name, site) for source in _sources(trail, binding, name))
+    return any(_holds_plain_data(trail.forecast.peek(source)) for source in sources)
+
+
+def _sources(trail: Trail, binding: Binding, name: str) -> Iterator[Site]:
+    """What each call gives to a parameter, or what a loop takes its variable from."""
+    if isinstance(function := binding.binder, ast.FunctionDef):
+        for call in calls_of(trail, function.name, binding.site):
+            assert call.call
+            if given := passed_to(function, call.call, takes_self=bool(binding.scope.self_name)).get(name):
+                yield call.at(given)
+    elif isinstance(loop := binding.binder, ast.For | ast.comprehension):
+        match loop.iter:
+            case ast.Call(ast.Attribute(table, "items" | "values")):
+                yield binding.site.at(table)
+            case ast.Call(ast.Name("zip" | "enumerate"), columns) if isinstance(loop.target, ast.Tuple):
+                targets = loop.target.elts[syntax.called_name(loop.iter) == "enumerate" :]
+                pairs = zip(targets, columns, strict=False)
+                yield from (binding.site.at(column) for target, column in pairs if target is binding.target)
+            case source if loop.target is binding.target:
+                yield binding.site.at(source)
+
+
+def _holds_plain_data(value: object) -> bool:
+    return any(type(leaf) in (int, float) or is_array(leaf) for _, leaf in tensors.contents(value))
