@@ -8,7 +8,7 @@ from typing import Any
 
 import torch
 
-from ..libraries import pandas
+from ..libraries import arrays
 from ..live import devices, read, tensors
 from ..live.read import UNKNOWN
 from ..source import syntax
@@ -16,7 +16,7 @@ from . import torch_api
 from .iteration import Iteration
 from .received import as_received
 from .scopes import Site
-from .values import HOST, Ghost, Many, Operand, Operation, dtype_of, is_module, is_tensor
+from .values import HOST, Ghost, Many, Operand, Operation, dtype_of, is_module, is_tensor, or_host
 
 _DEEPEST = 12
 # These return the module that they are called on.
@@ -48,12 +48,8 @@ class Calls(Iteration):
             return self.run_function(scope)
         if is_module(callee) or type(callee) is Ghost:
             return self._module(site, Operand(site.at(node.func), callee), operands)
-        if owner and name == "to_numpy" and not operands and (array := pandas.as_array(owner.value)) is not UNKNOWN:
-            return array
         if self.is_host(site, node.func):
-            self.observe(Operation(site, operands, "host", callee))
-            wraps_its_result = read.is_from(callee, "numpy.ufunc") and any(is_tensor(one.value) for one in operands)
-            return Ghost("cpu") if wraps_its_result else HOST
+            return self._host(site, name, callee, owner, operands)
         if self.is_torch(site):
             return self._torch(site, node, callee, operands)
         return self._other(site, name, callee, owner, operands)
@@ -108,6 +104,13 @@ class Calls(Iteration):
         if method := torch_api.cast_through_cpu(node):
             return replace(known, device="cpu", dtype=torch_api.CASTS[method])
         return replace(known, dtype=tensors.dtype_name(wanted)) if type(wanted) is torch.dtype else UNKNOWN
+
+    def _host(self, site: Site, name: str, callee: Any, owner: Operand | None, operands: tuple[Operand, ...]) -> Any:
+        self.observe(Operation(site, operands, "host", callee))
+        values = [operand.value for operand in operands]
+        if read.is_from(callee, "numpy.ufunc") and any(map(is_tensor, values)):  # np.sqrt(tensor) is a tensor
+            return Ghost("cpu")
+        return or_host(arrays.result(name, owner and owner.value, values))
 
     def _module(self, site: Site, module: Operand, operands: tuple[Operand, ...]) -> Any:
         device = self.observe(Operation(site, (module, *operands), callee=module.value))

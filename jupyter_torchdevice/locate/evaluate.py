@@ -7,14 +7,14 @@ from typing import Any
 
 import torch
 
-from ..libraries import pandas
+from ..libraries import arrays
 from ..live import devices, read, tensors
 from ..live.read import UNKNOWN
 from ..source import syntax
 from . import torch_api
 from .failure import Failure
 from .scopes import Scope, Site
-from .values import ANY_KEY, HOST, Ghost, Many, Operand, Operation, Placement, either, is_array, is_tensor
+from .values import ANY_KEY, HOST, Ghost, Many, Operand, Operation, Placement, either, is_array, is_tensor, or_host
 
 # Told of each operation. It may answer with the device that the result will be on, once its fix is in.
 Observer = Callable[[Operation], str | None]
@@ -118,9 +118,9 @@ class Evaluator:
     def attribute(self, owner: Any, name: str) -> Any:
         if (id(owner), read.Field(name)) in self.stored:
             return self.stored[id(owner), read.Field(name)][1]
-        if owner is HOST:
+        if owner is HOST or arrays.is_indexer(owner, name):
             return HOST
-        if name == "values" and (array := pandas.as_array(owner)) is not UNKNOWN:
+        if name == "values" and (array := arrays.values_of(owner)) is not UNKNOWN:
             return array
         if type(owner) is Ghost or is_tensor(owner):
             known = self.placement.ghost(owner)
@@ -156,15 +156,13 @@ class Evaluator:
     def _subscript(self, site: Site, node: ast.Subscript) -> Any:
         (base,), indices = self.operands(site, node.value), self._indices(site, node)
         if is_tensor(base.value) or type(base.value) is Ghost:
-            self.observe(Operation(site, (base, *indices), "index"))
-            whole = self.placement.ghost(base.value)
+            device = self.observe(Operation(site, (base, *indices), "index"))
+            whole = self.placement.result([base.value], device)
             one_number = read.is_a(base.value, torch.Tensor) and all(type(index.value) is int for index in indices)
             return replace(whole, role="tensor", scalar=one_number and len(indices) == tensors.fact(base.value, "ndim"))
         if is_array(base.value):
             self.observe(Operation(site, indices, "host"))
-            if read.package_of(type(base.value)) == "numpy":
-                return base.value  # a slice keeps its dtype
-            return HOST if (chosen := pandas.columns(base.value, indices[0].value)) is UNKNOWN else chosen
+            return or_host(arrays.item(base.value, indices[0].value))
         key = indices[0].value if len(indices) == 1 else UNKNOWN
         if type(key) in read.ATOMS and (id(base.value), key) in self.stored:
             return self.stored[id(base.value), key][1]

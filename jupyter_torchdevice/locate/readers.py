@@ -1,12 +1,12 @@
 """Would the rest of the notebook still work if this value were on the accelerator?"""
 
 import ast
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import islice
 
 from ..source import syntax
 from .bindings import Binding, Trail
-from .reads import attribute_reads, calls_of, has_been_called, is_reached, reads_of
+from .reads import attribute_reads, calls_of, has_been_called, is_reached, mentions, reads_of
 from .scopes import Site
 from .uses import is_indifferent, needs_host
 
@@ -57,6 +57,18 @@ def _has_run(trail: Trail, site: Site, binding: Binding, use: Site) -> bool:
     if not function:
         return trail.has_run(site)
     return binding.scope.function is not None or is_reached(trail, site.document.top_statement_of(site.node))
+
+
+def has_served(trail: Trail, is_concerned: Callable[[object], bool], since: Site | None = None) -> bool:
+    """Whether top-level code has run, after `since`, that could tell where one of these variables' values is."""
+    order = {cell: index for index, cell in enumerate(trail.cells)}
+
+    def position(site: Site) -> tuple[int, tuple[int, int]]:
+        return order.get(site.document, -1), syntax.start(site.statement)
+
+    names = (name for name, value in trail.failure.namespace.items() if name[:1] != "_" and is_concerned(value))
+    reads = (site for name in names for site in mentions(trail, name) if trail.has_run(site))
+    return any(not is_indifferent(trail, site) for site in reads if not since or position(site) > position(since))
 
 
 def can_change_result(trail: Trail, name: str, call: Site) -> bool:

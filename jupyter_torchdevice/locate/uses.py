@@ -24,6 +24,8 @@ _INDIFFERENT_METHODS = frozenset(
 _WANT_THE_CPU = ("Dataset", "DataLoader", "random_split", "pack_padded_sequence", "tensor_split", "pin_memory")
 # For axes that the cell has yet to make.
 _PLOTS = frozenset("plot scatter imshow hist bar contour contourf errorbar fill_between matshow semilogy".split())
+# They change no value.
+_HARMLESS_IN_PLACE = ("requires_grad_", "squeeze_", "unsqueeze_", "detach_")
 _MOST_LATER_READS = 20
 
 
@@ -97,6 +99,18 @@ def _is_optimizer_class(callee: object) -> bool:
     return read.is_a(callee, type) and issubclass(callee, torch.optim.Optimizer)
 
 
+def is_changed_in_place(trail: Trail, binding: Binding, name: str) -> bool:
+    """Whether the value of this binding is written to, so that a moved copy cannot stand in for it."""
+    for site in islice(reads_of(trail, binding, name), _MOST_LATER_READS):
+        part = site.parent if isinstance(site.parent, ast.Attribute) and site.parent.attr == "data" else site.node
+        match parent := site.document.parent(part):
+            case ast.AugAssign(target) | ast.Subscript(target, ctx=ast.Store()) if target is part:
+                return True
+            case ast.Attribute(attr=method) if method.endswith("_") and method not in _HARMLESS_IN_PLACE:
+                return isinstance(site.document.parent(parent), ast.Call)
+    return False
+
+
 def needs_host(trail: Trail, site: Site, hops: int = 2) -> bool:
     """Whether the value at `site`, or one made from it within `hops` variables, is read from host memory."""
     for part in _outwards(trail, site):
@@ -112,7 +126,9 @@ def needs_host(trail: Trail, site: Site, hops: int = 2) -> bool:
                 table = trail.forecast.peek(site.at(parent.value))
                 on_gpu = is_tensor(table) and devices.is_accelerator(trail.forecast.placement.device(table))
                 return not on_gpu and trail.forecast.is_host(site, parent.value)
-            case ast.Assign(targets=[target, *_]) | ast.AugAssign(target=target):
+            case ast.Call(func=ast.Name("zip" | "enumerate")):
+                return needs_host(trail, site.at(parent), hops)
+            case ast.Assign([target, *_]) | ast.AugAssign(target) | ast.For(target):
                 return _needs_host_later(trail, site, target, hops)
     return False
 

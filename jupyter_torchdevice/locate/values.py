@@ -70,6 +70,10 @@ def is_tensor(value: object) -> bool:
     return read.is_a(value, torch.Tensor) or (type(value) is Ghost and value.role == "tensor")
 
 
+def or_host(value: Any) -> Any:
+    return HOST if value is UNKNOWN else value
+
+
 def is_array(value: object) -> bool:
     return value is HOST or read.package_of(type(value)) in ("numpy", "pandas")
 

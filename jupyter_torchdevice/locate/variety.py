@@ -7,6 +7,7 @@ from ..live import read, tensors
 from ..source import syntax
 from .bindings import Binding, Trail
 from .callees import passed_to
+from .loops import container_of
 from .reads import calls_of
 from .scopes import Site
 from .values import is_array
@@ -35,16 +36,8 @@ def _sources(trail: Trail, binding: Binding, name: str) -> Iterator[Site]:
             assert call.call
             if given := passed_to(function, call.call, takes_self=bool(binding.scope.self_name)).get(name):
                 yield call.at(given)
-    elif isinstance(loop := binding.binder, ast.For | ast.comprehension):
-        match loop.iter:
-            case ast.Call(ast.Attribute(table, "items" | "values")):
-                yield binding.site.at(table)
-            case ast.Call(ast.Name("zip" | "enumerate"), columns) if isinstance(loop.target, ast.Tuple):
-                targets = loop.target.elts[syntax.called_name(loop.iter) == "enumerate" :]
-                pairs = zip(targets, columns, strict=False)
-                yield from (binding.site.at(column) for target, column in pairs if target is binding.target)
-            case source if loop.target is binding.target:
-                yield binding.site.at(source)
+    elif container := container_of(binding):
+        yield container
 
 
 def _holds_plain_data(value: object) -> bool:

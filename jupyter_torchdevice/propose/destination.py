@@ -58,7 +58,7 @@ def _ways(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...
         yield from _variables(inquiry, site, device, list(scope.variables))
         return
     # A module's code should follow its input, so that it works wherever the module is put.
-    in_module = scope.self_name and is_module(scope.real(scope.self_name))
+    in_module = scope.self_name and (is_module(scope.real(scope.self_name)) or scope.name == "__call__")
     # TorchScript cannot read a global device.
     is_scripted = any("script" in ast.unparse(one) for one in getattr(scope.function, "decorator_list", ()))
     visible_globals = [name for name in scope.namespace if name not in scope.variables and name[:1] != "_"]

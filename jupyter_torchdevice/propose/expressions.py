@@ -39,6 +39,15 @@ def may_be_float64(node: ast.expr) -> bool:
     return not syntax.keyword(node, "dtype") and not isinstance(syntax.argument(node, 0), ast.List)
 
 
+def makes_a_cpu_tensor(inquiry: Inquiry, site: Site) -> bool:
+    """As `torch.tensor(obs).float()` does, wherever anything else is."""
+    node = site.node
+    while (inner := syntax.receiver(node)) and not inquiry.forecast.is_torch(site.at(node)):
+        node = inner
+    is_new = syntax.called_name(node) in torch_api.FACTORIES | torch_api.CPU_MAKERS
+    return is_new and inquiry.placement.devices(inquiry.forecast.peek(site)) == {"cpu"}
+
+
 def is_understood(inquiry: Inquiry, operand: Operand) -> bool:
     """Whether it is known where the operand's tensors are, or that it has none."""
     return bool(inquiry.placement.leaves(operand.value)) or _is_plain(inquiry, operand)

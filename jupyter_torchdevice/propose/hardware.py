@@ -2,7 +2,7 @@
 
 import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
@@ -30,10 +30,10 @@ class Mention:
         return self.document.brief(self.node)
 
     @property
-    def indices(self) -> list[ast.Constant | ast.JoinedStr]:
+    def indices(self) -> Sequence[ast.expr]:
         """The parts that hold a GPU's number."""
-        if formatted := [node for node in ast.walk(self.node) if isinstance(node, ast.JoinedStr)]:
-            return [*formatted]
+        if formatted := [node for node in ast.walk(self.node) if isinstance(node, ast.expr) and _is_formatted(node)]:
+            return formatted
         roots = [self.node]
         if self.form == "method" and isinstance(self.node, ast.Call):
             roots = syntax.arguments(self.node)[:1]
@@ -59,7 +59,7 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
                 yield Mention(document, node, "type", ("cuda",), is_guarded(document, node))
             case ast.Call(ast.Attribute(attr="set_default_tensor_type"), [given]) if _is_cuda_float(given):
                 yield Mention(document, node, "default", ("cuda",), is_guarded(document, node))
-            case ast.Constant() | ast.JoinedStr() | ast.Call() if device := _named_by(document, node):
+            case ast.expr() if device := _named_by(document, node):
                 choice = _whole_choice(document, node)
                 if _is_device_position(document, choice, device):
                     choices.setdefault(choice, []).append(device)
@@ -109,15 +109,23 @@ def _named_by(document: Document, node: ast.expr) -> str | None:
     match node:
         case ast.Call(ast.Attribute(ast.Attribute(attr="cuda"), "current_device")):
             return "cuda"
-        case ast.JoinedStr([ast.Constant("cuda:"), _]):  # f"cuda:{rank}"
+        case _ if _is_formatted(node):
             return "cuda"
         case ast.Constant(int() as index) if is_destination and type(index) is int:  # x.to(0)
             return f"cuda:{index}"
         case ast.Constant(str() as text) if is_destination and text.isdigit():  # x.to("0"), which works nowhere
             return f"gpu:{text}"
-        case ast.Constant(str() as text) if _ACCELERATOR.fullmatch(text) and not isinstance(parent, ast.JoinedStr):
+        case ast.Constant(str() as text) if _ACCELERATOR.fullmatch(text) and not _is_formatted(parent):
             return text
     return None
+
+
+def _is_formatted(node: ast.AST | None) -> bool:
+    """`f"cuda:{rank}"`, and the older ways to say that."""
+    match node:
+        case ast.JoinedStr([start, _]) | ast.BinOp(start) | ast.Call(ast.Attribute(start, "format")):
+            return isinstance(start, ast.Constant) and bool(re.fullmatch(r"cuda:(%[dis]|\{\w*\})?", str(start.value)))
+    return False
 
 
 def _whole_choice(document: Document, node: ast.expr) -> ast.expr:
@@ -145,7 +153,7 @@ def _is_device_position(document: Document, node: ast.expr, device: str) -> bool
             return parent.arg != "device_type" and bool(_ABOUT_DEVICES.search(parent.arg or ""))
         case ast.Assign() | ast.AnnAssign():
             target = ast.unparse(parent.targets[0] if isinstance(parent, ast.Assign) else parent.target)
-            is_device = _ABOUT_DEVICES.search(target) or f"to({target})" in document.text
+            is_device = _ABOUT_DEVICES.search(target) or f"to({target})" in document.text or _is_formatted(node)
             return bool(is_device) and "type" not in target.lower()
         case ast.Dict():
             key = parent.keys[parent.values.index(node)] if node in parent.values else None

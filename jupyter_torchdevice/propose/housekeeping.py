@@ -12,7 +12,8 @@ from . import hardware
 # They fail without their backend, and nothing depends on them.
 _DISPENSABLE = frozenset(
     "set_device synchronize reset_peak_memory_stats get_device_name get_device_properties memory_summary "
-    "current_device".split()
+    "current_device mem_get_info reset_max_memory_allocated get_device_capability current_allocated_memory "
+    "driver_allocated_memory recommended_max_memory".split()
 )
 
 
@@ -24,10 +25,12 @@ def made_portable(document: Document) -> Iterator[Change]:
 
 def _type_variable(document: Document, value: ast.expr) -> list[Change]:
     """`dtype = torch.cuda.FloatTensor`, from before there were devices."""
-    match value:
+    match None if devices.count("cuda") else value:
+        case ast.IfExp(flag, ast.Attribute(ast.Attribute(ast.Name(root), "cuda")), _) if syntax.is_path(flag):
+            return changes.surround(document, flag, "", f" and {root}.cuda.is_available()")
         case ast.Attribute(ast.Attribute(ast.Name(root), "cuda"), name) if name.endswith("Tensor"):
             fallback = f" if {root}.cuda.is_available() else {root}.{name}"
-            return [] if devices.count("cuda") else changes.surround(document, value, "", fallback)
+            return changes.surround(document, value, "", fallback)
     return []
 
 

@@ -146,6 +146,14 @@ class _ModuleMove:
         if module.steps:
             has_trained = any(tensors.gradient_of(one) is not None for _, one in tensors.weights(module.value))
             return has_trained and birth.scope.name != "__init__"
+        weights = {id(one) for _, one in tensors.weights(module.value) if tensors.device_of(one) == "cpu"}
+
+        def shares_weights(other: object) -> bool:
+            is_other_model = other is not module.value and read.is_a(other, torch.nn.Module)
+            return is_other_model and any(id(one) in weights for one in self.inquiry.placement.leaves(other))
+
+        if readers.has_served(self.inquiry.trail, shares_weights, since=birth.site):
+            return True
         uses = (root.mention for root in roots(self.use) if root.variable == module.variable)
         return not all(readers.can_move(self.inquiry.trail, birth, module.variable, use) for use in uses)
 

@@ -1,27 +1,23 @@
-"""Follow a stray that has a name to where the name was bound, and move it there if its other readers allow."""
+"""Follow a stray in a variable to where that was bound, and move it there if its other readers allow."""
 
 import ast
 import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
-from types import ModuleType
 from typing import TYPE_CHECKING
-
-import torch
 
 from ..apply.move import Move
 from ..apply.places import Place
 from ..live import read
 from ..locate import readers, uses
 from ..locate.bindings import Binding, bindings_in
-from ..locate.holders import holder_of
-from ..locate.reads import attribute_reads, calls_of
+from ..locate.loops import container_of, from_the_lap_before
+from ..locate.reads import calls_of
 from ..locate.values import Ghost, Operand, is_module, is_tensor, is_trainable
 from ..source import changes, syntax
-from . import registering
 from .conversions import Conversion, can_be_rebuilt
+from .expressions import makes_a_cpu_tensor
 from .plan import Remedy, all_of
-from .reach import moving, moving_siblings
 
 if TYPE_CHECKING:
     from .relocate import Relocation
@@ -36,12 +32,14 @@ def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
     is_remote = to.past_a_global or (site.document.path and site.scope.function and to.depth > 1)
     if not trail.is_current(name, site) or (is_global and is_remote):
         return None
+    if any(makes_a_cpu_tensor(to.inquiry, one) for one in from_the_lap_before(trail, name, site)):
+        return None  # moving the first value would serve for one lap
     if not (found := [one for one in trail.bindings(name, site) if not _is_harmless(to, one)]):
         return None
     onwards = replace(to, past_a_global=to.past_a_global or is_global)
-    remedy = _discarded_move(to, stray, found[0])
+    remedy = discarded_move(to, stray, found[0])
     if not remedy and all(readers.can_move(trail, one, name, site, is_trainable(stray.value)) for one in found):
-        remedy = all_of(_binding(onwards, stray, one) for one in found)
+        remedy = all_of(at_binding(onwards, stray, one) for one in found)
     if not remedy:
         return None
     to.inquiry.moved.append(stray)
@@ -72,7 +70,7 @@ def carried(to: "Relocation", remedy: Remedy, stray: Operand) -> Remedy:
     return remedy
 
 
-def _discarded_move(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+def discarded_move(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
     """`x.to(device)` on a line of its own: Tensor.to returns a copy, which was thrown away."""
     if is_trainable(stray.value):
         return None
@@ -87,7 +85,7 @@ def _discarded_move(to: "Relocation", stray: Operand, binding: Binding) -> Remed
     return None
 
 
-def _binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
+def at_binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
     if binding.is_parameter:
         return _parameter(to, stray, binding)
     if binding.value:
@@ -100,6 +98,10 @@ def _binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | Non
             return None
         remedy = to.wrapped(value)
         return remedy and replace(remedy, culprits=[to.inquiry.row(stray, f"made in {binding.site.where}")])
+    if (container := container_of(binding)) and _must_be_the_original(to, stray, binding):
+        items = to.inquiry.forecast.operand(container)
+        if read.backing(items.value) is not None:  # as opposed to a loader, whose batches nobody keeps
+            return replace(to, past_a_global=False).at_source(items)
     match binding.binder:
         case ast.For(target, source, [first, *_]) | ast.AsyncFor(target, source, [first, *_]):
             return _unpacked(to, stray, binding, target, source) or _batch(to, stray, binding, first)
@@ -115,6 +117,11 @@ def _would_stop_training(to: "Relocation", value: Operand) -> bool:
         return False
     made = to.inquiry.forecast.peek(value.site)
     return type(made) is not Ghost or made.grad or bool(re.search("requires_grad|Parameter", value.site.text))
+
+
+def _must_be_the_original(to: "Relocation", stray: Operand, binding: Binding) -> bool:
+    """A moved copy would get no gradient of its own, or would take the writes that are meant for the original."""
+    return is_trainable(stray.value) or uses.is_changed_in_place(to.inquiry.trail, binding, stray.site.text)
 
 
 def _batch(to: "Relocation", stray: Operand, binding: Binding, first: ast.stmt) -> Remedy | None:
@@ -157,7 +164,7 @@ def _parameter(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | N
     """Go on from the caller's argument, or move it as the function starts."""
     for argument in _arguments_holding(to, stray, binding):
         at_call = replace(to, anchors=tuple(to.inquiry.operand(argument.site, node) for node in _beside(argument)))
-        if is_trainable(stray.value):  # the function would get a copy, which has no gradient of its own
+        if _must_be_the_original(to, stray, binding):
             return at_call.at_source(argument)
         is_global = isinstance(argument.node, ast.Name) and argument.node.id not in argument.site.scope.variables
         if not is_global and (remedy := _on_entry(to, stray, binding)):
@@ -204,28 +211,3 @@ def _beside(argument: Operand) -> list[ast.expr]:
     around = argument.site.document.lineage(argument.node)
     call = next(part for part in around if isinstance(part, ast.Call) and part is not argument.node)
     return [node for node in (call.func, *syntax.arguments(call)) if node is not argument.node]
-
-
-def attribute(to: "Relocation", stray: Operand, node: ast.Attribute) -> Remedy | None:
-    trail, owner = to.inquiry.trail, to.inquiry.value(stray.site, node.value)
-    if read.attribute(owner, node.attr) is not stray.value or read.is_a(owner, ModuleType):
-        return None
-    found = [one for one in trail.attribute_bindings(owner, node.attr) if not isinstance(one.value, ast.Constant)]
-    reads = [one for one in attribute_reads(trail, node.attr, stray.site) if one.node is not node]
-    if not found or any(uses.needs_host(trail, one) for one in reads):
-        return None
-    if not (remedy := _discarded_move(to, stray, found[0])):
-        is_in_module = read.is_a(owner, torch.nn.Module)
-        if is_in_module and (registered := registering.register(to.inquiry, stray.site, owner, node.attr, to.device)):
-            return registered
-        setters = {one.scope.function for one in found}
-        if all(uses.is_indifferent(trail, one) for one in reads if one.scope.function in setters):
-            remedy = all_of(_binding(replace(to, anchors=()), stray, one) if one.value else None for one in found)
-    if not remedy:
-        return None
-    field, holder = read.Field(node.attr), holder_of(owner, stray.site)
-    by_name = moving(to.device, holder.step_to(field, stray.value)) if holder else []
-    remedy.steps += by_name or [Move((Place(owner, field, stray.site.text),), to.device)]
-    remedy.steps += moving_siblings(to.device, owner, node.attr, found)
-    to.inquiry.moved.append(stray)
-    return carried(to, remedy, stray)

@@ -60,10 +60,13 @@ def _is_missing(inquiry: Inquiry, mention: Mention) -> bool:
 
 
 def _is_switched_on(inquiry: Inquiry, mention: Mention) -> bool:
-    """Whether its only guards are flags such as `use_cuda = True`, and they lead to it."""
+    """Whether its only guards are flags such as `use_cuda = True`, and they lead to it or may do so."""
     site = inquiry.trail.site(mention.document, mention.node)
-    outcomes = [inquiry.value(site, test) is way for test, way in hardware.guards(mention.document, mention.node)]
-    return bool(outcomes) and all(outcomes)
+    for test, way in hardware.guards(mention.document, mention.node):
+        flag = inquiry.value(site, test)
+        if flag is not way and not (flag is read.UNKNOWN and syntax.is_path(test) and mention.form == "method"):
+            return False
+    return True
 
 
 def _culprit(mention: Mention) -> Culprit:

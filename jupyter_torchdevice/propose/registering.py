@@ -27,7 +27,7 @@ def register(
 ) -> Remedy | None:
     """Edit the one line of `__init__` that sets `owner`'s attribute."""
     value = read.fields(owner).get(name)
-    found = inquiry.trail.attribute_bindings(owner, name)
+    found = [one for one in inquiry.trail.attribute_bindings(owner, name) if not _is_an_update(one, value)]
     if len(found) != 1 or found[0].scope.name != "__init__" or not found[0].value:
         return None
     site, beside = found[0].site.at(found[0].value), ""
@@ -45,6 +45,14 @@ def register(
         remedy.culprits.append(inquiry.culprit(text, value, f"made in {site.where}"))
         inquiry.moved.append(value)
     return remedy
+
+
+def _is_an_update(binding: Binding, value: object) -> bool:
+    """Such as `self.mean = 0.9 * self.mean + ...` in `forward`, which works for a buffer too."""
+    if binding.scope.name == "__init__" or not read.is_a(value, torch.Tensor):
+        return False
+    is_from_itself = binding.value and binding.site.text in ast.unparse(binding.value)
+    return bool(is_from_itself) or isinstance(binding.binder, ast.AugAssign)
 
 
 def _as_buffer(binding: Binding, name: str) -> Remedy | None:

@@ -13,7 +13,7 @@ from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
-from . import modules, names
+from . import attributes, modules, names
 from .conversions import can_be_rebuilt, converted
 from .destination import device_at, device_or_literal, passing_device
 from .expressions import is_large, is_plain_move, is_understood, may_be_float64, names_behind
@@ -92,7 +92,7 @@ class Relocation:
                 case ast.Name():
                     return names.variable(deeper, stray, node.id)
                 case ast.Attribute() if not is_tensor(self.inquiry.value(stray.site, node.value)):
-                    return names.attribute(deeper, stray, node)
+                    return attributes.attribute(deeper, stray, node)
                 case ast.Call() if owner := syntax.moved_by(node):
                     return deeper._move(stray, node, owner)
                 case ast.Call():

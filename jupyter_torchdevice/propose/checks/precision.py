@@ -64,6 +64,9 @@ def _narrowing(inquiry: Inquiry, operation: Operation, call: ast.Call, wide: str
             return importing + changes.replace(document, operand.node, dtype)
     if syntax.called_name(call) in _WIDENING_METHODS:
         return changes.replace_method(document, call, cast[1:])
+    if operation.sort == "move" and (source := _passes_anything_through(inquiry, operation)):
+        test = f"{dtype.replace(narrow, 'as_tensor')}({source}).dtype == {dtype.replace(narrow, wide)}"
+        return importing + changes.set_keyword(document, call, "dtype", f"{dtype} if {test} else None")
     if inquiry.forecast.is_torch(site) and operation.sort == "move":
         return importing + changes.set_keyword(document, call, "dtype", dtype)
     if subject.site.call and syntax.called_name(subject.node) in _WIDENING_METHODS:
@@ -90,3 +93,15 @@ def _takes_many_values(inquiry: Inquiry, subject: Operand) -> bool:
     """As in `{k: v.to(device) for k, v in batch.items()}`, where a cast must spare the integers."""
     found = inquiry.trail.bindings(subject.site.text, subject.site)
     return any(isinstance(one.binder, ast.comprehension) or one.is_parameter for one in found)
+
+
+def _passes_anything_through(inquiry: Inquiry, operation: Operation) -> str | None:
+    """The `a` of `def tensor(a): return torch.as_tensor(a, device=device)`, which may be given integers next."""
+    site, source = operation.site, operation.operands[0]
+    if source.site.call and inquiry.forecast.is_torch(source.site) and len(source.site.call.args) == 1:
+        source = inquiry.operand(site, source.site.call.args[0])  # `torch.from_numpy(a).to(device)`
+    elif not inquiry.forecast.is_torch(site):
+        return None
+    is_result = isinstance(site.parent, ast.Return | ast.Lambda | syntax.Comprehension)
+    is_plain = isinstance(source.node, ast.Name) and len(operation.operands) <= 2
+    return source.site.text if is_result and is_plain and _takes_many_values(inquiry, source) else None

@@ -18,6 +18,7 @@ from ...locate.dependencies import read_by
 from ...locate.values import is_trainable
 from ...source import changes, syntax
 from .. import batch_size
+from ..collected import collect_on_cpu
 from ..graphs import kept_graphs, no_grad
 from ..plan import Finding, Inquiry, Remedy, listing
 
@@ -28,7 +29,8 @@ _MOST_HALVINGS, _MOST_FIXES, _MOST_PARKED, _MOST_MEMBERS = 4, 3, 3, 12
 def examine(inquiry: Inquiry) -> Finding:
     shortage = _Shortage(inquiry)
     graphs = list(kept_graphs(inquiry))
-    savings = [*graphs, no_grad(inquiry), shortage.old_value(), batch_size.halve(inquiry, shortage.halvings)]
+    savings = [*graphs, no_grad(inquiry), collect_on_cpu(inquiry, shortage.device, shortage.missing)]
+    savings += [shortage.old_value(), batch_size.halve(inquiry, shortage.halvings)]
     # The failed cell's frames are released by any re-run, so only the history counts as a gain.
     release = shortage.release()
     ordered = [release, *savings] if shortage.in_history >= shortage.missing else [*savings, release]
