@@ -168,3 +168,46 @@ def test_every_fix_of_a_failed_export_gives_the_learner_its_data_and_optimizer_b
     nb.assert_lasting(rig=OLD_TORCH)
     assert not nb.undo().error
     nb.check("learn.fit(1); assert default_device().type == learn.model[1].bias.device.type == 'mps'")
+
+
+@pytest.mark.parametrize(
+    ("layers", "first"),
+    [
+        ("[(nn.Linear(2, 2), nn.ReLU())]", "[0][0]"),
+        ("{'a': [nn.Linear(2, 2)]}", "['a'][0]"),
+        ("{7: nn.Linear(2, 2)}", "[7]"),
+        ("(nn.Linear(2, 2), torch.relu)", "[0]"),
+    ],
+)
+def test_layers_in_any_plain_container_train_after_the_fix_and_are_plain_again_after_undo(nb, layers, first):
+    nb.ok(f"""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.stem = nn.Linear(2, 2)
+                self.layers = {layers}
+            def forward(self, x): return self.layers{first}(self.stem(x))
+        model = Net().to(device)
+        optimizer = torch.optim.SGD(model.parameters(), 0.1)
+        before, weights = repr(model) + repr(model.layers), model.layers{first}.weight.tolist()
+    """)
+    nb.fail("model(torch.ones(2, device=device)).sum().backward(); optimizer.step()")
+    nb.fix("register-layers")
+    nb.check(check := f"assert model.layers{first}.weight.tolist() != weights")
+    nb.assert_lasting(check)
+    assert not nb.undo().error
+    nb.check(f"{check} and repr(model) + repr(model.layers) == before and model.layers{first}.weight.is_cpu")
+
+
+def test_an_edit_to_init_reaches_every_instance_and_so_does_its_undo(nb):
+    nb.ok("""
+        class Shift:
+            def __init__(self): self.by = torch.ones(2)
+            def apply(self, x): return x + self.by
+        shifts = [Shift(), Shift()]
+    """)
+    nb.fail("shifts[0].apply(torch.ones(2, device=device))")
+    nb.fix("create-on-device")
+    assert nb.value("[one.by.is_cpu for one in shifts]") == [False, False]
+    assert not nb.undo().error
+    assert nb.value("[one.by.is_cpu for one in shifts]") == [True, True]

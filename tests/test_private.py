@@ -18,6 +18,7 @@ def test_pytorch_still_has_them():
     assert hasattr(torch.nn.Module, private.MODULE_APPLY)
     assert hasattr(torch.compile(torch.nn.ReLU()), private.COMPILED_ORIGINAL)
     assert getattr(torch.jit.script(double), private.SCRIPTED_ORIGINAL) is double
+    assert hasattr(torch._C, "_get_default_device")
     assert hasattr(torch.storage, private.STORAGE_FROM_BYTES)
     assert hasattr(torch.serialization, private.LOCATION_TAG)
     assert all(hasattr(torch.Tensor, name) for name in private.SPARSE_PARTS)

@@ -59,6 +59,8 @@ class SetDefaultDevice(Step):
         if private.default_types_device() == "cuda":  # it would overrule the new default; Undo need not bring it back
             journal.on_rollback(lambda: _set_default_type("torch.cuda.FloatTensor"))
             _set_default_type("torch.FloatTensor")
+        if not hasattr(torch, "set_default_device"):  # before PyTorch 2.0, the type was all that there was
+            return ()
         journal.on_rollback(lambda: torch.set_default_device(old))
         torch.set_default_device(self.device)
         return [SetDefaultDevice(old)]

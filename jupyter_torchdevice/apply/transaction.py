@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, MutableMapping
+from contextlib import ExitStack
 from typing import Any, ClassVar
 
 
@@ -13,11 +14,11 @@ class Journal:
     """How to get back to the exact state before a transaction. It lives only as long as the transaction."""
 
     def __init__(self) -> None:
-        self._rollbacks: list[Callable[[], object]] = []
+        self._rollbacks = ExitStack()  # which goes on with the others if one of them fails
 
     def on_rollback(self, action: Callable[[], object]) -> None:
         """Call this before the change, since an interrupt can come between any two lines."""
-        self._rollbacks.append(action)
+        self._rollbacks.callback(action)
 
     def set_item(self, table: MutableMapping[Any, Any], key: object, value: object) -> None:
         self.keep_item(table, key)
@@ -49,8 +50,7 @@ class Journal:
         self.on_rollback(restore)
 
     def roll_back(self) -> None:
-        while self._rollbacks:
-            self._rollbacks.pop()()
+        self._rollbacks.close()
 
 
 class Step(ABC):

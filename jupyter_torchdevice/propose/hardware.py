@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
+import torch
+
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.document import Document
@@ -57,7 +59,7 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
                 yield Mention(document, node, "method", (_numbered(kind, node),), is_guarded(document, node))
             case ast.Call() if _cuda_type(node):
                 yield Mention(document, node, "type", ("cuda",), is_guarded(document, node))
-            case ast.Call(ast.Attribute(attr="set_default_tensor_type"), [given]) if _is_cuda_float(given):
+            case ast.Call(ast.Attribute(attr="set_default_tensor_type"), [given]) if _is_only_a_device(given):
                 yield Mention(document, node, "default", ("cuda",), is_guarded(document, node))
             case ast.expr() if device := _named_by(document, node):
                 choice = _whole_choice(document, node)
@@ -87,8 +89,10 @@ def _cuda_type(call: ast.Call) -> ast.expr | None:
     return None
 
 
-def _is_cuda_float(node: ast.expr) -> bool:
-    return ast.unparse(node).strip("'").endswith("cuda.FloatTensor") and not isinstance(node, ast.IfExp)
+def _is_only_a_device(default_type: ast.expr) -> bool:
+    """Whether `set_default_device`, which came with PyTorch 2.0, can take the place of this default type."""
+    is_cuda_float = re.fullmatch(r"'?\w+\.cuda\.FloatTensor'?", ast.unparse(default_type))
+    return bool(is_cuda_float) and hasattr(torch, "set_default_device")
 
 
 def as_cpu_type(mention: Mention) -> list[Change]:

@@ -1,6 +1,7 @@
 """Which accelerator the tests run on: a real one if there is one, else the host device."""
 
 import os
+import re
 import shutil
 from importlib.util import find_spec
 from pathlib import Path
@@ -41,7 +42,7 @@ def unsuited(device, code):
         return "it needs a second GPU"
     if REAL == "mps" and device == "cpu":
         return "a Mac cannot hide its accelerator"
-    if "set_default_device" in code and not hasattr(torch, "set_default_device"):
+    if re.search(r"set_default_(device|tensor_type)|torch\.mps\.", code) and not hasattr(torch, "set_default_device"):
         return "it needs PyTorch 2"
     missing = [
         name
