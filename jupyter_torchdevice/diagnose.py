@@ -99,7 +99,9 @@ def _resume_point(replay: Replay, edits: tuple[Edit, ...]) -> tuple[int, int] | 
     line_start = cell.line_span(syntax.first_line(statement))[0]
     start = cell.span(statement)[0]
     offset = changes.shifted(line_start if not cell.text[line_start:start].strip() else start, edit.changes)
-    resumed: ast.stmt = next(one for one in edit.after.statements if edit.after.span(one)[1] > offset)
+    below = (one for one in edit.after.statements if edit.after.span(one)[1] > offset)
+    statements = (node for node in syntax.own_nodes(below) if isinstance(node, ast.stmt))
+    resumed = next(one for one in statements if edit.after.span(one)[0] >= offset)
     return syntax.first_line(resumed), resumed.col_offset
 
 

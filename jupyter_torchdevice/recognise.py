@@ -121,7 +121,8 @@ def recognise(error: BaseException) -> Recognised | None:
     for link in chain(error):
         if not isinstance(link, Exception):
             break
-        if kind := kind_of(message := message_of(link)):
+        message = "" if isinstance(link, KeyError) else message_of(link)  # a key is the user's data, not a message
+        if kind := kind_of(message):
             found = Recognised(kind, link, message)
         elif link.__cause__ is None and not _rewraps(link):
             break  # a fault of its own, in a handler that had dealt with what came before

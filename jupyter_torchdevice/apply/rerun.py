@@ -20,8 +20,18 @@ class Resume(ast.NodeTransformer):
         calls = [syntax.called_name(getattr(statement, "value", None)) for statement in node.body]
         if self._pending and calls != ["run_cell_magic"]:
             self._pending = False
-            node.body = [statement for statement in node.body if syntax.end(statement) > self._start]
+            node.body = self._rest(node.body)
         return node
+
+    def _rest(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        rest = [statement for statement in block if syntax.end(statement) > self._start]
+        match next((one for one in rest[:1] if syntax.start(one) < self._start), None):
+            case ast.If() as branch:  # it goes the way that it went, whatever its test would say now
+                branch.body, branch.orelse = self._rest(branch.body) or self._rest(branch.orelse), []
+                branch.test = ast.copy_location(ast.Constant(True), branch.test)
+            case ast.With() | ast.Try() as opened:
+                opened.body = self._rest(opened.body)
+        return rest
 
 
 class Reruns:

@@ -115,6 +115,10 @@ class Trail:
         """The cells from the top down to this one."""
         return self.cells[: self.cells.index(cell) + 1] if cell in self.cells else []
 
+    def position(self, site: Site) -> tuple[int, tuple[int, int]]:
+        """For putting sites in the order of the notebook. A file comes before every cell."""
+        return self.cells.index(site.document) if site.document in self.cells else -1, syntax.start(site.node)
+
     def has_run(self, site: Site) -> bool:
         """Whether top-level code at `site` comes before `now`."""
         if site.document is self.failure.cell and self.now:
@@ -134,8 +138,7 @@ class Trail:
                 if own := list(bindings_in(scope, targets, name)):
                     return own
             if isinstance(part, ast.stmt):
-                block = document.block_of(part)
-                if self._search(scope, block[: block.index(part)], name, found):
+                if self._search(scope, document.statements_before(part), name, found):
                     return found
                 targets = ast.walk(parent.target) if isinstance(parent, ast.For | ast.AsyncFor) else ()
                 if own := list(bindings_in(scope, targets, name)):

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from ..live import devices
 from ..source import syntax
 from .bindings import Binding, Trail, bindings_in
 from .scopes import Site
@@ -19,6 +20,13 @@ def container_of(binding: Binding) -> Site | None:
             pairs = zip(loop.target.elts[name == "enumerate" :], columns, strict=False)
             return next((binding.site.at(column) for target, column in pairs if target is binding.target), None)
     return binding.iterable if loop.target is binding.target else None
+
+
+def device_of_the_lap(site: Site) -> str | None:
+    """The `dev` of `for dev in devices:` around `site`, as in a benchmark. No other device is right in that loop."""
+    loops = (one for one in site.statements_around() if isinstance(one, ast.For))
+    names = (name for loop in loops for name in sorted(syntax.names_in(loop.target)))
+    return next((name for name in names if devices.device_variable(name, site.scope.real(name))), None)
 
 
 def from_the_lap_before(trail: Trail, name: str, site: Site) -> Iterator[Site]:

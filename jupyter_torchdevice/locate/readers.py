@@ -61,14 +61,10 @@ def _has_run(trail: Trail, site: Site, binding: Binding, use: Site) -> bool:
 
 def has_served(trail: Trail, is_concerned: Callable[[object], bool], since: Site | None = None) -> bool:
     """Whether top-level code has run, after `since`, that could tell where one of these variables' values is."""
-    order = {cell: index for index, cell in enumerate(trail.cells)}
-
-    def position(site: Site) -> tuple[int, tuple[int, int]]:
-        return order.get(site.document, -1), syntax.start(site.statement)
-
     names = (name for name, value in trail.failure.namespace.items() if name[:1] != "_" and is_concerned(value))
     reads = (site for name in names for site in mentions(trail, name) if trail.has_run(site))
-    return any(not is_indifferent(trail, site) for site in reads if not since or position(site) > position(since))
+    start = trail.position(since) if since else (-1, (0, 0))
+    return any(not is_indifferent(trail, site) for site in reads if trail.position(site.at(site.statement)) > start)
 
 
 def can_change_result(trail: Trail, name: str, call: Site) -> bool:

@@ -99,16 +99,15 @@ def _is_optimizer_class(callee: object) -> bool:
     return read.is_a(callee, type) and issubclass(callee, torch.optim.Optimizer)
 
 
-def is_changed_in_place(trail: Trail, binding: Binding, name: str) -> bool:
-    """Whether the value of this binding is written to, so that a moved copy cannot stand in for it."""
+def writes_to(trail: Trail, binding: Binding, name: str) -> Iterator[Site]:
+    """Where the value of this binding is changed in place, so that a moved copy cannot stand in for it."""
     for site in islice(reads_of(trail, binding, name), _MOST_LATER_READS):
         part = site.parent if isinstance(site.parent, ast.Attribute) and site.parent.attr == "data" else site.node
         match parent := site.document.parent(part):
             case ast.AugAssign(target) | ast.Subscript(target, ctx=ast.Store()) if target is part:
-                return True
+                yield site
             case ast.Attribute(attr=method) if method.endswith("_") and method not in _HARMLESS_IN_PLACE:
-                return isinstance(site.document.parent(parent), ast.Call)
-    return False
+                yield from [site] if isinstance(site.document.parent(parent), ast.Call) else ()
 
 
 def needs_host(trail: Trail, site: Site, hops: int = 2) -> bool:

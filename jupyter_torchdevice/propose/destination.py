@@ -7,6 +7,7 @@ from ..libraries import fastai
 from ..live import devices, read
 from ..locate import reads
 from ..locate.bindings import bindings_in
+from ..locate.loops import device_of_the_lap
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
 from ..source import changes, syntax
@@ -53,6 +54,8 @@ def serves_the_cpu(inquiry: Inquiry, site: Site) -> bool:
 def _ways(inquiry: Inquiry, site: Site, device: str, anchors: tuple[Operand, ...]) -> Iterator[str]:
     """Best first."""
     scope = site.scope
+    if (name := device_of_the_lap(site)) and devices.device_named(scope.real(name)) == device:
+        yield name
     if serves_the_cpu(inquiry, site):
         yield from neighbours(inquiry, site, device, anchors, anchors_first=True)
         yield from _variables(inquiry, site, device, list(scope.variables))

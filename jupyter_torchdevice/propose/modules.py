@@ -29,12 +29,18 @@ _ADDED_LATE = "It was added after the rest of the model had been moved, and a ne
 _MOST_PARTS = 3  # with more of a model's parts astray, one line moves the whole of it
 
 
-def is_weight(operand: Operand) -> bool:
+def is_weight(inquiry: Inquiry, operand: Operand) -> bool:
     """Whether it is a parameter or a buffer of some module, which should move as a whole."""
     could_be = read.is_a(operand.value, torch.nn.Parameter) or isinstance(operand.node, ast.Attribute)
     holder = holder_of(operand.value, operand.site) if could_be and read.is_a(operand.value, torch.Tensor) else None
-    owner = holder.owner if holder else None
-    return read.is_a(owner, torch.nn.Module) and any(weight is operand.value for _, weight in tensors.weights(owner))
+    if not holder or not read.is_a(holder.owner, torch.nn.Module):
+        return False
+    if not any(weight is operand.value for _, weight in tensors.weights(holder.owner)):
+        return False
+    # A buffer that a method keeps replacing would not stay where it was moved to.
+    setters = (one.scope for one in bindings_of(inquiry.trail, holder))
+    is_replaced = any(scope.self_name and scope.name != "__init__" for scope in setters)
+    return not (is_replaced and is_moved_in_source(inquiry.trail, holder.parent))
 
 
 def mend(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, ...] = ()) -> Remedy | None:
@@ -43,9 +49,9 @@ def mend(inquiry: Inquiry, stray: Operand, device: str, anchors: tuple[Operand, 
         return None
     move = _ModuleMove(inquiry, stray.site, device, anchors)
     if not (holder := holder_of(stray.value, stray.site)):
-        return move.not_yet_made(stray)
+        return move.not_yet_made(stray) or move.at_use(stray)
     if len(inquiry.placement.devices(stray.value, scalars=True)) == 1:
-        return move.part(holder)
+        return move.part(holder) or move.at_use(stray)
     parts = _parts_on_cpu(inquiry, holder)
     return move.before_use(holder) if len(parts) > _MOST_PARTS else combine(filter(None, map(move.part, parts)))
 
@@ -68,6 +74,14 @@ class _ModuleMove:
         if not site.call:
             return None
         edit = changes.append(site.document, site.call, self._to(site))
+        self.inquiry.moved.append(stray.value)
+        return Remedy("move-module", self._label, edit, reason=_NEVER_MOVED, culprits=[self.inquiry.row(stray)])
+
+    def at_use(self, stray: Operand) -> Remedy | None:
+        """`layer.to(device)(x)`, for a layer that no line of its own can reach. It moves in place, and only once."""
+        if not isinstance(call := stray.site.parent, ast.Call) or call.func is not stray.node:
+            return None
+        edit = changes.append(stray.site.document, stray.node, self._to(stray.site))
         self.inquiry.moved.append(stray.value)
         return Remedy("move-module", self._label, edit, reason=_NEVER_MOVED, culprits=[self.inquiry.row(stray)])
 
@@ -159,10 +173,12 @@ class _ModuleMove:
 
     def before_use(self, module: Holder) -> Remedy | None:
         """Add the line `model.to(device)`, which leaves all that came before as it was."""
-        if not module.can_be_written:
+        if not module.can_be_written or _is_bound_in_a_comprehension(self.inquiry, module):
             return None
         site = line_for(self.inquiry, module)
         lines = [module.name + self._to(site), *optimizers.following(self.inquiry, site, module.value, self.device)]
+        if lines[0] in map(site.document.text_of, site.document.statements_before(site.statement)[-1:]):
+            return None  # that line is there already, so it is no cure
         reason = _NEVER_MOVED
         if tensors.is_learner(module.objects[0]):
             reason = "fastai moves a Learner's model to the device only when a fit or a prediction starts."
@@ -208,6 +224,11 @@ class _ModuleMove:
 def _parts_on_cpu(inquiry: Inquiry, model: Holder) -> list[Holder]:
     placed = [(path, inquiry.placement.device(weight)) for path, weight in tensors.weights(model.value)]
     return [model.along(path) for path in parts_on("cpu", placed)]
+
+
+def _is_bound_in_a_comprehension(inquiry: Inquiry, module: Holder) -> bool:
+    found = inquiry.trail.bindings(module.variable, module.site)
+    return any(isinstance(one.binder, ast.comprehension) for one in found)
 
 
 def _is_plain_group(holder: Holder) -> bool:

@@ -2,7 +2,6 @@
 
 import ast
 import re
-from collections.abc import Callable, Iterator
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
@@ -11,18 +10,16 @@ from ..apply.places import Place
 from ..live import read
 from ..locate import readers, uses
 from ..locate.bindings import Binding, bindings_in
-from ..locate.loops import container_of, from_the_lap_before
-from ..locate.reads import calls_of
-from ..locate.values import Ghost, Operand, is_module, is_tensor, is_trainable
+from ..locate.loops import container_of, device_of_the_lap, from_the_lap_before
+from ..locate.values import Ghost, Operand, is_tensor, is_trainable
 from ..source import changes, syntax
-from .conversions import Conversion, can_be_rebuilt
 from .expressions import makes_a_cpu_tensor
+from .parameters import parameter
 from .plan import Remedy, all_of
+from .rebinding import must_be_the_original, rebound
 
 if TYPE_CHECKING:
     from .relocate import Relocation
-
-STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on another device."
 
 
 def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
@@ -30,7 +27,7 @@ def variable(to: "Relocation", stray: Operand, name: str) -> Remedy | None:
     is_global = name not in site.scope.variables
     # A global that is only an ingredient of the stray, of another global or in a file, has other duties too.
     is_remote = to.past_a_global or (site.document.path and site.scope.function and to.depth > 1)
-    if not trail.is_current(name, site) or (is_global and is_remote):
+    if not trail.is_current(name, site) or (is_global and is_remote) or device_of_the_lap(site):
         return None
     if any(makes_a_cpu_tensor(to.inquiry, one) for one in from_the_lap_before(trail, name, site)):
         return None  # moving the first value would serve for one lap
@@ -87,18 +84,20 @@ def discarded_move(to: "Relocation", stray: Operand, binding: Binding) -> Remedy
 
 def at_binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
     if binding.is_parameter:
-        return _parameter(to, stray, binding)
+        return parameter(to, stray, binding)
     if binding.value:
         value = Operand(binding.site.at(binding.value), stray.value)
         if _is_already_there(to, value):
             return None  # so something else has moved it since
+        if _mirrors_an_array(to, value):
+            return None
         if remedy := to.at_source(value):
             return remedy
         if syntax.called_name(binding.value) in syntax.MOVES or _would_stop_training(to, value):
             return None
         remedy = to.wrapped(value)
         return remedy and replace(remedy, culprits=[to.inquiry.row(stray, f"made in {binding.site.where}")])
-    if (container := container_of(binding)) and _must_be_the_original(to, stray, binding):
+    if (container := container_of(binding)) and must_be_the_original(to, stray, binding):
         items = to.inquiry.forecast.operand(container)
         if read.backing(items.value) is not None:  # as opposed to a loader, whose batches nobody keeps
             return replace(to, past_a_global=False).at_source(items)
@@ -107,7 +106,7 @@ def at_binding(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | N
             return _unpacked(to, stray, binding, target, source) or _batch(to, stray, binding, first)
         case ast.Assign([target, *_], source) as line:
             unpacked = _unpacked(to, stray, binding, target, source)
-            return unpacked or _rebound(to, stray, binding, changes.insert_after, line)
+            return unpacked or rebound(to, stray, binding, changes.insert_after, line)
     return None
 
 
@@ -119,13 +118,18 @@ def _would_stop_training(to: "Relocation", value: Operand) -> bool:
     return type(made) is not Ghost or made.grad or bool(re.search("requires_grad|Parameter", value.site.text))
 
 
-def _must_be_the_original(to: "Relocation", stray: Operand, binding: Binding) -> bool:
-    """A moved copy would get no gradient of its own, or would take the writes that are meant for the original."""
-    return is_trainable(stray.value) or uses.is_changed_in_place(to.inquiry.trail, binding, stray.site.text)
+def _mirrors_an_array(to: "Relocation", value: Operand) -> bool:
+    """`torch.from_numpy(a)` shares a's memory, and a moved copy would miss the writes to it that are still to come."""
+    trail = to.inquiry.trail
+    match value.node:
+        case ast.Call(args=[ast.Name(name), *_]) if syntax.called_name(value.node) in ("from_numpy", "as_tensor"):
+            writes = (site for one in trail.bindings(name, value.site) for site in uses.writes_to(trail, one, name))
+            return any(trail.position(one) > trail.position(value.site) for one in writes)
+    return False
 
 
 def _batch(to: "Relocation", stray: Operand, binding: Binding, first: ast.stmt) -> Remedy | None:
-    remedy = _rebound(to, stray, binding, changes.insert_before, first)
+    remedy = rebound(to, stray, binding, changes.insert_before, first)
     reason = "Batches come from their loader on the CPU, and each has to be moved."
     return remedy and replace(remedy, id="move-batch", reason=reason)
 
@@ -145,69 +149,3 @@ def _is_already_there(to: "Relocation", value: Operand) -> bool:
         return False
     is_sent = given is not None or syntax.called_name(value.node) in syntax.MOVES
     return is_sent and not to.is_astray(to.inquiry.forecast.peek(value.site))
-
-
-def _rebound(
-    to: "Relocation", stray: Operand, binding: Binding, insert: Callable[..., list[changes.Change]], beside: ast.stmt
-) -> Remedy | None:
-    """Add the line `x = x.to(device)`."""
-    site, name = binding.site.at(beside), stray.site.text
-    if is_trainable(stray.value) or not can_be_rebuilt(stray.value) or not (device := to.spell(site)):
-        return None
-    head, tail = Conversion(to.inquiry, site, f".to({device})").around(stray.value)
-    edit = insert(site.document, beside, f"{name} = {head}{name}{tail}")
-    culprit = to.inquiry.row(stray, f"set in {binding.site.where}")
-    return Remedy("move-at-source", f"Move {{}} to {to.device}", edit, reason=STAYS_PUT, culprits=[culprit])
-
-
-def _parameter(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
-    """Go on from the caller's argument, or move it as the function starts."""
-    for argument in _arguments_holding(to, stray, binding):
-        at_call = replace(to, anchors=tuple(to.inquiry.operand(argument.site, node) for node in _beside(argument)))
-        if _must_be_the_original(to, stray, binding):
-            return at_call.at_source(argument)
-        is_global = isinstance(argument.node, ast.Name) and argument.node.id not in argument.site.scope.variables
-        if not is_global and (remedy := _on_entry(to, stray, binding)):
-            return remedy
-        remedy = at_call.at_source(argument) or _on_entry(to, stray, binding)
-        # To move a result, one `.to()` on the call is neater than one on each of its arguments.
-        if remedy := remedy or (None if to.in_a_result else at_call.mend(argument)):
-            if not is_tensor(argument.value):
-                to.inquiry.moved.append(argument.value)
-            return remedy
-    return _on_entry(to, stray, binding)
-
-
-def _on_entry(to: "Relocation", stray: Operand, binding: Binding) -> Remedy | None:
-    """A function that moves other things, or has more callers to come, is the place to move its argument."""
-    function, trail = binding.binder, to.inquiry.trail
-    if not isinstance(function, ast.FunctionDef) or function.name == "forward" or binding.scope.document.path:
-        return None
-    first = function.body[min(ast.get_docstring(function) is not None, len(function.body) - 1)]
-    moves = any(syntax.called_name(node) in ("to", "cuda") for node in ast.walk(function))
-    calls = list(calls_of(trail, function.name, stray.site))
-    more_to_come = len(calls) > 1 and not any(trail.has_run(call) for call in calls if not call.scope.function)
-    suits = (moves or more_to_come) and first.lineno > function.lineno
-    return _rebound(to, stray, binding, changes.insert_before, first) if suits else None
-
-
-def _arguments_holding(to: "Relocation", stray: Operand, binding: Binding) -> Iterator[Operand]:
-    caller = binding.scope.caller
-    if not caller or not caller.call:
-        return
-    if given := binding.scope.passed.get(stray.site.text):
-        yield Operand(caller.at(given), stray.value)
-        return
-    # Through `**batch`, a decorator or a library's wrapper, it is still the same object.
-    leaves = to.inquiry.placement.leaves
-    wanted = set(map(id, leaves(stray.value)))
-    for argument in (to.inquiry.operand(caller, node) for node in syntax.arguments(caller.call)):
-        if not is_module(argument.value) and wanted.intersection(map(id, leaves(argument.value))):
-            yield argument
-
-
-def _beside(argument: Operand) -> list[ast.expr]:
-    """The callee, and the call's other arguments."""
-    around = argument.site.document.lineage(argument.node)
-    call = next(part for part in around if isinstance(part, ast.Call) and part is not argument.node)
-    return [node for node in (call.func, *syntax.arguments(call)) if node is not argument.node]

@@ -15,6 +15,7 @@ from ..live.read import Field
 from ..locate.bindings import Binding
 from ..locate.holders import Holder, holder_of
 from ..locate.moves import is_moved_in_source
+from ..locate.reads import attribute_reads
 from ..locate.scopes import Site
 from ..source import changes, syntax
 from ..source.changes import Change
@@ -32,7 +33,8 @@ def register(
         return None
     site, beside = found[0].site.at(found[0].value), ""
     if not read.is_a(value, torch.Tensor):
-        remedy = _as_container(site, value) or _as_nested_containers(found[0], name, value)
+        must_stay_plain = _needs_plain_methods(inquiry, use, name, value)
+        remedy = None if must_stay_plain else _as_container(site, value) or _as_nested_containers(found[0], name, value)
         if not remedy and read.attribute(owner, beside := f"{name}_list") is read.UNKNOWN:
             remedy = _listed_beside(found[0], name, beside, value)
     elif not tensors.fact(value, "requires_grad") and _follows_a_move(inquiry, owner, use, found[0], device):
@@ -53,6 +55,14 @@ def _is_an_update(binding: Binding, value: object) -> bool:
         return False
     is_from_itself = binding.value and binding.site.text in ast.unparse(binding.value)
     return bool(is_from_itself) or isinstance(binding.binder, ast.AugAssign)
+
+
+def _needs_plain_methods(inquiry: Inquiry, use: Site, name: str, layers: object) -> bool:
+    """Such as `get`, which a ModuleDict lacks."""
+    registered = torch.nn.ModuleDict if read.is_a(layers, dict) else torch.nn.ModuleList
+    parents = (one.parent for one in attribute_reads(inquiry.trail, name, use))
+    methods = (parent.attr for parent in parents if isinstance(parent, ast.Attribute))
+    return any(hasattr(type(layers), method) and not hasattr(registered, method) for method in methods)
 
 
 def _as_buffer(binding: Binding, name: str) -> Remedy | None:
@@ -93,7 +103,7 @@ def _as_nested_containers(binding: Binding, name: str, groups: object) -> Remedy
 
 
 def _listed_beside(binding: Binding, name: str, beside: str, layers: object) -> Remedy | None:
-    """For a dict with numbers as keys, or a list that has functions in it too. It stays as it is."""
+    """For a container that has to stay as it is: a dict with numbers as keys, say, or a list with functions in it."""
     are_modules = [read.is_a(item, torch.nn.Module) for _, item in read.entries(layers)]
     if not any(are_modules):
         return None

@@ -4,8 +4,6 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-import torch
-
 from ..live import devices, read
 from ..locate import readers, torch_api
 from ..locate.moves import is_kept_on_cpu
@@ -13,11 +11,12 @@ from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
-from . import attributes, modules, names
+from . import attributes, misdirected, modules, names
 from .conversions import can_be_rebuilt, converted
-from .destination import device_at, device_or_literal, passing_device
+from .destination import device_at, device_or_literal
 from .expressions import is_large, is_plain_move, is_understood, may_be_float64, names_behind
 from .plan import Inquiry, Remedy, all_of
+from .rebinding import STAYS_PUT
 
 _DEEPEST = 8
 
@@ -47,7 +46,7 @@ class Relocation:
     def spell(self, site: Site) -> str | None:
         return device_at(self.inquiry, site, self.device, self.anchors)
 
-    def _spell_anyhow(self, site: Site) -> str:
+    def spell_anyhow(self, site: Site) -> str:
         return device_or_literal(self.inquiry, site, self.device, self.anchors)
 
     def _is_too_precise(self, value: object) -> bool:
@@ -62,7 +61,7 @@ class Relocation:
         if needs_cast and not is_tensor(stray.value):
             return None
         try:
-            move = f"to({self._spell_anyhow(site)})"
+            move = f"to({self.spell_anyhow(site)})"
             if site.call and is_plain_move(site.call) and not needs_cast:
                 edit = changes.replace_method(site.document, site.call, move)
             else:
@@ -86,7 +85,7 @@ class Relocation:
             return None
         deeper = replace(self, depth=self.depth + 1)
         try:
-            if modules.is_weight(stray):
+            if modules.is_weight(self.inquiry, stray):
                 return modules.mend(self.inquiry, stray, self.device, self.anchors)
             match node := stray.node:
                 case ast.Name():
@@ -94,7 +93,7 @@ class Relocation:
                 case ast.Attribute() if not is_tensor(self.inquiry.value(stray.site, node.value)):
                     return attributes.attribute(deeper, stray, node)
                 case ast.Call() if owner := syntax.moved_by(node):
-                    return deeper._move(stray, node, owner)
+                    return misdirected.by_a_move(deeper, stray, node, owner)
                 case ast.Call():
                     return deeper._call(stray, node)
                 case ast.Tuple() | ast.List() | ast.Dict():
@@ -102,7 +101,7 @@ class Relocation:
                 case ast.Subscript():
                     return deeper._item(stray, node)
                 case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.Attribute():
-                    return deeper._inputs(stray, syntax.subexpressions(node))
+                    return deeper.inputs(stray, syntax.subexpressions(node))
         except CannotEdit:
             pass
         return None
@@ -114,7 +113,7 @@ class Relocation:
             return None
         return [one for one in inputs if self.is_astray(one.value)]
 
-    def _inputs(self, stray: Operand, nodes: Iterable[ast.expr]) -> Remedy | None:
+    def inputs(self, stray: Operand, nodes: Iterable[ast.expr]) -> Remedy | None:
         """A result is on the device of its inputs, so move those."""
         inputs = self._stray_inputs(stray, nodes)
         # One may be float64 until a cast further out.
@@ -140,31 +139,6 @@ class Relocation:
                 return is_module(self.inquiry.value(table.site, node.value))
         return True
 
-    def _move(self, stray: Operand, call: ast.Call, owner: ast.expr) -> Remedy | None:
-        """It is the result of `.to()` or its like."""
-        if not is_plain_move(call):
-            given = (self.inquiry.value(stray.site, one) for one in syntax.arguments(call))
-            only_casts = syntax.called_name(call) == "to" and all(type(one) is torch.dtype for one in given)
-            return self._inputs(stray, [owner]) if only_casts else None
-        if not all(map(devices.is_accelerator, self.inquiry.placement.devices(stray.value))):
-            return self._sent_to_the_cpu(stray, call)
-        edit = changes.replace_method(stray.site.document, call, f"to({self._spell_anyhow(stray.site)})")
-        label = f"Send {{}} to {self.device} instead"
-        return self._made(stray, "move-at-source", label, edit, "It was sent to another GPU.")
-
-    def _sent_to_the_cpu(self, stray: Operand, call: ast.Call) -> Remedy | None:
-        """That is on purpose, unless the device is a default that nobody has changed."""
-        scope = stray.site.scope
-        match call.args:
-            case [ast.Name(name)] if scope.function and name in syntax.defaults(scope.function).keys() - scope.passed:
-                remedy = passing_device(self.inquiry, scope.caller, name, self.device) if scope.caller else None
-                return remedy and replace(remedy, culprits=[self.inquiry.row(stray, f"made in {stray.site.where}")])
-            case [ast.Attribute(ast.Name(owner)) as given] if owner == scope.self_name and is_module(scope.real(owner)):
-                edit = changes.replace_method(stray.site.document, call, f"to({self._spell_anyhow(stray.site)})")
-                reason = f"{ast.unparse(given)} still says cpu: a module's .to() does not update such an attribute."
-                return self._made(stray, "move-at-source", f"Send {{}} to {self.device} instead", edit, reason)
-        return None
-
     def _call(self, stray: Operand, call: ast.Call) -> Remedy | None:
         site, name, owner = stray.site, syntax.called_name(call), syntax.receiver(call)
         is_torch = self.inquiry.forecast.is_torch(site)
@@ -175,25 +149,15 @@ class Relocation:
         if name == "requires_grad_" and owner:
             return self._leaf(self.inquiry.operand(site, owner))
         if owner and (method := torch_api.cast_through_cpu(call)):
-            return self._cast_in_place(stray, call, self.inquiry.operand(site, owner), method)
+            return misdirected.by_a_cast(self, stray, call, self.inquiry.operand(site, owner), method)
         if name == "defaultdict" and isinstance(maker := syntax.argument(call, 0), ast.Lambda):
             return self.at_source(self.inquiry.forecast.operand(self.inquiry.trail.site(site.document, maker.body)))
         if owner and is_tensor(self.inquiry.value(site, owner)):
-            return self._inputs(stray, [owner, *syntax.arguments(call)])
+            return self.inputs(stray, [owner, *syntax.arguments(call)])
         if is_torch:
-            return None if name in torch_api.CPU_MAKERS else self._inputs(stray, syntax.arguments(call))
+            return None if name in torch_api.CPU_MAKERS else self.inputs(stray, syntax.arguments(call))
         callee = self.inquiry.operand(site, call.func)
         return self._output(stray, callee, call) if is_module(callee.value) else self.returned(stray)
-
-    def _cast_in_place(self, stray: Operand, call: ast.Call, owner: Operand, method: str) -> Remedy | None:
-        cast = f"{method}()"
-        if owner.value is stray.value:  # `x = x.type(...)`, so where it was before is no longer known
-            cast += f".to({self._spell_anyhow(stray.site)})"
-        elif self.inquiry.placement.devices(owner.value, scalars=True) != {self.device}:
-            return None
-        edit = changes.replace_method(stray.site.document, call, cast)
-        reason = f"{ast.unparse(call.args[0])} is a type of CPU tensor, so a cast to it is also a move to the CPU."
-        return self._made(stray, "cast-on-device", "Cast {} without moving it", edit, reason)
 
     def _leaf(self, data: Operand) -> Remedy | None:
         """Move the data before it is made trainable: a moved copy of a trainable tensor gets no gradient."""
@@ -210,7 +174,7 @@ class Relocation:
         lender, _, attribute = device.partition(".")
         where = f"{lender}'s device" if attribute == "device" else self.device
         reason = f"{stray.site.document.brief(call.func)}() makes a CPU tensor unless it is given a device."
-        return self._made(stray, "create-on-device", f"Create {{}} on {where}", edit, reason)
+        return self.made(stray, "create-on-device", f"Create {{}} on {where}", edit, reason)
 
     def wrapped(self, stray: Operand) -> Remedy | None:
         """Add `.to(device)` to the expression that makes it."""
@@ -219,9 +183,9 @@ class Relocation:
         if not (device := self.spell(stray.site)):
             return None
         edit = converted(self.inquiry, stray.site, stray.value, f".to({device})")
-        return self._made(stray, "move-at-source", f"Move {{}} to {self.device} from the start", edit, names.STAYS_PUT)
+        return self.made(stray, "move-at-source", f"Move {{}} to {self.device} from the start", edit, STAYS_PUT)
 
-    def _made(self, stray: Operand, id: str, label: str, edit: list[Change], reason: str) -> Remedy:
+    def made(self, stray: Operand, id: str, label: str, edit: list[Change], reason: str) -> Remedy:
         return Remedy(id, label, edit, reason=reason, culprits=[self.inquiry.row(stray, f"made in {stray.site.where}")])
 
     def _output(self, stray: Operand, module: Operand, call: ast.Call) -> Remedy | None:

@@ -11,8 +11,11 @@ from ..locate.values import is_module
 from ..source import syntax
 from .plan import Inquiry
 
-_TRAINING = frozenset("step backward fit fine_tune fit_one_cycle fit_flat_cos fit_sgdr lr_find partial_fit".split())
-_MUTATING = frozenset("append extend insert pop remove add update write mkdir".split())
+_GRADIENTS = ("backward", "grad")
+_TRAINING = (*_GRADIENTS, *"step fit fine_tune fit_one_cycle fit_flat_cos fit_sgdr lr_find partial_fit".split())
+_MUTATING = frozenset(
+    "append extend insert pop popleft remove add update write mkdir add_module register_forward_hook add_cb".split()
+)
 # A cell that took longer than this is worth not repeating.
 _LONG_SECONDS = 5.0
 
@@ -20,10 +23,23 @@ _LONG_SECONDS = 5.0
 class Replay:
     def __init__(self, inquiry: Inquiry, top: Site) -> None:
         self.inquiry, self.top = inquiry, top
-        self.failed = top.document.top_statement_of(top.node)
-        statements = top.document.statements
-        self.earlier = statements[: statements.index(self.failed)]
         self._verdicts = dict.fromkeys(_TRAINING, True)  # whether a call by each name trains
+        self.failed = top.document.top_statement_of(top.node)
+        self.earlier = top.document.statements_before(self.failed)
+        around = [part for part in top.document.lineage(top.node) if isinstance(part, ast.stmt)]
+        for inner in reversed(around[:-1]):
+            if not self._can_be_resumed_at(inner):
+                break
+            self.failed, self.earlier = inner, self.earlier + top.document.statements_before(inner)
+
+    def _can_be_resumed_at(self, inner: ast.stmt) -> bool:
+        """Whether the failed statement can be entered half-way, as `if __name__ == "__main__":` can."""
+        match self.failed:
+            case ast.With(items) if any(item.optional_vars for item in items):  # its file, say, would be opened anew
+                return self.trains(self.top.document.statements_before(inner))
+            case ast.Try(body):
+                return inner in body
+        return isinstance(self.failed, ast.If | ast.With)
 
     @cached_property
     def resume_at(self) -> ast.stmt | None:
@@ -71,7 +87,7 @@ class Replay:
         """Whether the failed statement had changed any weights. A backward pass alone has not."""
         failure = self.inquiry.failure
         done = (node for site in failure.sites for node in self._done_at(site))
-        steps = (node for node in done if syntax.called_name(node) != "backward")
+        steps = (node for node in done if syntax.called_name(node) not in _GRADIENTS)
         return fastai.has_stepped(failure.frames) or any(map(self._is_training, steps))
 
     def trains(self, statements: Iterable[ast.AST]) -> bool:
@@ -121,6 +137,11 @@ def _changed_names(nodes: Iterable[ast.AST]) -> set[str]:
         method = syntax.called_name(node)
         if isinstance(node, ast.AugAssign):
             names.add(syntax.root_name(node.target))
+        elif isinstance(node, ast.Assign):  # as in `data["x"] = data["x"] / 2`
+            parts = (one for one in node.targets if isinstance(one, ast.Attribute | ast.Subscript))
+            names |= set(map(syntax.root_name, parts)) & syntax.names_in(node.value)
+        elif isinstance(node, ast.Call) and method == "next" and node.args and syntax.is_path(node.args[0]):
+            names.add(syntax.root_name(node.args[0]))
         elif syntax.receiver(node) and (method in _MUTATING or (method.endswith("_") and method != "requires_grad_")):
             names.add(syntax.root_name(node))
     return names - {"", "torch", "nn", "np"}

@@ -88,6 +88,11 @@ class Document:
         blocks = (getattr(self.parent(statement), name, ()) for name in ("body", "orelse", "finalbody"))
         return next(block for block in blocks if isinstance(block, list) and statement in block)
 
+    def statements_before(self, statement: ast.stmt) -> list[ast.stmt]:
+        """Those of its own block."""
+        block = self.block_of(statement)
+        return block[: block.index(statement)]
+
     @cached_property
     def _by_line(self) -> dict[int, list[ast.stmt]]:
         table = defaultdict(list)

@@ -46,7 +46,7 @@ def unsuited(device, code):
         return "it needs PyTorch 2"
     missing = [
         name
-        for name in ("fastai", "accelerate", "timm", "lovely_tensors", "rich")
+        for name in ("fastai", "torchvision", "accelerate", "timm", "lovely_tensors", "rich")
         if name in code and not find_spec(name)
     ]
     return f"it needs {missing[0]}" if missing else ""

@@ -1,8 +1,10 @@
 """An operation that reads host memory, given a tensor that is on an accelerator."""
 
+import ast
 from dataclasses import replace
 
 from ...live import devices, read
+from ...locate.scopes import Site
 from ...locate.values import Many, Operand, Operation, is_module, is_tensor
 from ...locate.variety import takes_plain_data
 from ...source import syntax
@@ -25,6 +27,8 @@ def host_conversion(inquiry: Inquiry, operation: Operation) -> Verdict | None:
         strays = operands
     if not strays:
         return None
+    if _is_written_to(operation.site):
+        return Verdict(None, [inquiry.row(one) for one in strays])  # `x.numpy()[0] = 1` would write to a copy
     strays = [_at_the_call(inquiry, one) or one for one in strays]
     edit = [change for one in strays for change in converted(inquiry, one.site, one.value, _to_host(inquiry, one))]
     culprits = [inquiry.row(one) for one in strays]
@@ -42,6 +46,10 @@ def _at_the_call(inquiry: Inquiry, stray: Operand) -> Operand | None:
     if scope.caller and is_as_given and takes_plain_data(inquiry.trail, name, stray.site):
         return Operand(scope.caller.at(scope.passed[name]), scope.variables[name])
     return None
+
+
+def _is_written_to(site: Site) -> bool:
+    return isinstance(item := site.parent, ast.Subscript) and item.value is site.node and syntax.is_stored(item)
 
 
 def _is_unknown(value: object) -> bool:
