@@ -48,6 +48,8 @@ class Calls(Iteration):
             return self.run_function(scope)
         if is_module(callee) or type(callee) is Ghost:
             return self._module(site, Operand(site.at(node.func), callee), operands)
+        if callee is dict and syntax.items_of(node):
+            return {given.arg: one.value for given, one in zip(node.keywords, operands, strict=True)}
         if self.is_host(site, node.func):
             return self._host(site, name, callee, owner, operands)
         if self.is_torch(site):
@@ -151,6 +153,8 @@ class Calls(Iteration):
         homes = {home for value in values for home in self.placement.devices(value)}
         if read.class_attribute(kind, "reset_parameters") is not UNKNOWN and not syntax.keyword(node, "device"):
             homes = {"cpu"}
+        elif not homes and kind.__name__.endswith("Loss") and read.package_of(kind) == "torch":
+            return torch.nn.MSELoss()  # as far as devices go, one loss without weights is like another
         return Ghost(homes.pop(), grad=True, role="module") if len(homes) == 1 else UNKNOWN
 
     def _factory(self, site: Site, node: ast.Call, operands: tuple[Operand, ...]) -> Any:

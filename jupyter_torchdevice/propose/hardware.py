@@ -111,6 +111,8 @@ def _named_by(document: Document, node: ast.expr) -> str | None:
     is_sole_argument = isinstance(parent, ast.Call) and parent.args == [node]
     is_destination = is_sole_argument and syntax.called_name(parent) in ("to", "device")
     match node:
+        case _ if isinstance(parent, ast.Call) and ast.unparse(parent.func).endswith("cuda.device"):
+            return None  # a context that selects a GPU, which is housekeeping
         case ast.Call(ast.Attribute(ast.Attribute(attr="cuda"), "current_device")):
             return "cuda"
         case _ if _is_formatted(node):

@@ -44,13 +44,15 @@ def _call(document: Document, call: ast.Call) -> Iterator[Change]:
 
 
 def _backend_call(document: Document, call: ast.Call, root: str, kind: str, name: str) -> list[Change]:
+    index = call.args[0] if name in ("set_device", "device") and call.args else None
     if devices.count(kind):
-        index = call.args[0] if name == "set_device" and call.args else None
         too_high = isinstance(index, ast.Constant) and type(index.value) is int and index.value >= devices.count(kind)
         return changes.replace(document, index, "0") if index and too_high else []
     fails = name in _DISPENSABLE or (kind, name) == ("mps", "empty_cache")
     test = f"{root}.{'backends.mps' if kind == 'mps' else kind}.is_available()"
     match statement := document.statement_of(call):
+        case ast.With() if index and kind == "cuda":  # a negative index selects nothing
+            return changes.surround(document, index, "", f" if {test} else -1")
         case ast.Expr() if fails:
             return changes.put_under(document, statement, f"if {test}:")
         case ast.Assign(value=value) if value is call and name == "get_device_name":

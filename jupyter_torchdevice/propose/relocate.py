@@ -36,7 +36,7 @@ class Relocation:
 
     def _parts(self, stray: Operand) -> list[Operand]:
         """The strays in a container that is written out, such as `(h0, c0)`."""
-        nodes = stray.node.values if isinstance(stray.node, ast.Dict) else getattr(stray.node, "elts", [])
+        nodes = syntax.items_of(stray.node) or getattr(stray.node, "elts", [])
         parts = (self.inquiry.operand(stray.site, syntax.unstarred(node)) for node in nodes)
         return [part for part in parts if self.is_astray(part.value)]
 
@@ -92,12 +92,12 @@ class Relocation:
                     return names.variable(deeper, stray, node.id)
                 case ast.Attribute() if not is_tensor(self.inquiry.value(stray.site, node.value)):
                     return attributes.attribute(deeper, stray, node)
+                case _ if parts := self._parts(stray):
+                    return all_of(map(deeper.at_source, parts))
                 case ast.Call() if owner := syntax.moved_by(node):
                     return misdirected.by_a_move(deeper, stray, node, owner)
                 case ast.Call():
                     return deeper._call(stray, node)
-                case ast.Tuple() | ast.List() | ast.Dict():
-                    return all_of(map(deeper.at_source, self._parts(stray)))
                 case ast.Subscript():
                     return deeper._item(stray, node)
                 case ast.BinOp() | ast.UnaryOp() | ast.Compare() | ast.Attribute():

@@ -57,8 +57,12 @@ def unstarred(node: ast.expr) -> ast.expr:
 
 def items_of(node: ast.AST | None) -> list[ast.expr]:
     """The items of a tuple or a list, or the values of a dict, that is written out with no `*`."""
-    items = node.elts if isinstance(node, ast.Tuple | ast.List) else node.values if isinstance(node, ast.Dict) else []
-    return [] if any(isinstance(item, ast.Starred) for item in items) else items
+    match node:
+        case ast.Tuple(items) | ast.List(items) | ast.Dict(values=items):
+            return [] if any(isinstance(item, ast.Starred) for item in items) else items
+        case ast.Call(ast.Name("dict"), [], keywords) if all(given.arg for given in keywords):
+            return [given.value for given in keywords]
+    return []
 
 
 def subexpressions(node: ast.AST) -> list[ast.expr]:

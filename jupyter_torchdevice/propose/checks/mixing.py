@@ -123,7 +123,9 @@ def _belongs_on_host(inquiry: Inquiry, operation: Operation, split: _Split) -> b
         return False
     if syntax.called_name(operation.site.node) in _COMPARISONS:  # one side is on the CPU to be a reference
         return True
-    if any(_was_sent_to_cpu(inquiry, one) for one in strays) and not _leads_to_a_model(inquiry, operation):
+    if _leads_to_a_model(inquiry, operation):
+        return False
+    if any(_was_sent_to_cpu(inquiry, one) for one in strays):
         return True
     return isinstance(operation.site.node, ast.expr) and uses.needs_host(inquiry.trail, operation.site)
 

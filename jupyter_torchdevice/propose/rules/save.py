@@ -13,9 +13,11 @@ from ...libraries import fastai
 from ...live import devices, read, tensors
 from ...live.walk import Walk
 from ...locate.holders import holder_of
+from ...locate.reads import reads_of
 from ...locate.scopes import Site
-from ...locate.values import Operand, is_module
+from ...locate.values import Operand, is_module, is_tensor
 from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
 from .. import checks, destination
 from ..plan import Finding, Inquiry, Remedy, listing, situated
 
@@ -30,7 +32,7 @@ def examine(inquiry: Inquiry) -> Finding:
         return _export(inquiry, learner)
     operands = inquiry.operands
     strays = [one for one in operands if checks.on_accelerator(inquiry, one.value) or tensors.is_learner(one.value)]
-    strays = strays or [one for one in operands[:1] if one.value is read.UNKNOWN]
+    strays = strays or [one for one in operands[:1] if one.value is read.UNKNOWN or syntax.items_of(one.node)]
     culprits = [Culprit(one.site.text, devices.best(), inquiry.row(one).description) for one in strays]
     remedy = (_copy_to_cpu(inquiry, strays[0]) if len(strays) == 1 else None) or _label_as_cpu(inquiry)
     summary = "What is being saved is on the accelerator."
@@ -95,14 +97,37 @@ def _export_from_cpu(inquiry: Inquiry, site: Site, learner: Any, name: str) -> R
 
 
 def _copy_to_cpu(inquiry: Inquiry, stray: Operand) -> Remedy | None:
-    match stray.node:
-        case ast.Call(ast.Attribute(owner, "state_dict")) if is_module(inquiry.value(stray.site, owner)):
-            edit = changes.surround(stray.site.document, stray.node, "{k: v.cpu() for k, v in ", ".items()}")
-        case _ if read.is_a(stray.value, torch.Tensor):
-            edit = changes.append(stray.site.document, stray.node, ".cpu()")
+    try:
+        edit = list(_copying(inquiry, stray.site))
+    except CannotEdit:
+        return None
+    return Remedy("save-from-cpu", "Save a copy that is on the CPU", edit) if edit else None
+
+
+def _copying(inquiry: Inquiry, site: Site) -> Iterator[Change]:
+    """For a tensor, a model's state dict, or a checkpoint that is written out of those and of plain data."""
+    value, document = inquiry.forecast.peek(site), site.document
+    match node := site.node:
+        case ast.Call(ast.Attribute(owner, "state_dict")) if is_module(inquiry.value(site, owner)):
+            yield from changes.surround(document, node, "{k: v.cpu() for k, v in ", ".items()}")
+        case ast.expr() if is_tensor(value):
+            yield from changes.append(document, node, ".cpu()")
+        case _ if items := syntax.items_of(node):
+            yield from (change for item in items for change in _copying(inquiry, site.at(item)))
+        case _ if type(value) in read.ATOMS:
+            pass
+        case ast.Name(name) if name in site.scope.variables and (made := _only_value(inquiry, name, site)):
+            yield from _copying(inquiry, made)
         case _:
-            return None
-    return Remedy("save-from-cpu", "Save a copy that is on the CPU", edit)
+            raise CannotEdit("it may hold tensors at any depth")
+
+
+def _only_value(inquiry: Inquiry, name: str, site: Site) -> Site | None:
+    """The expression for a local variable, if the variable serves for nothing but the saving."""
+    match inquiry.trail.bindings(name, site):
+        case [binding] if binding.value and len(list(reads_of(inquiry.trail, binding, name))) == 1:
+            return binding.site.at(binding.value)
+    return None
 
 
 def _label_as_cpu(inquiry: Inquiry) -> Remedy | None:
