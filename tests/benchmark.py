@@ -47,7 +47,7 @@ optimizer, batch = torch.optim.SGD(small.parameters(), lr=0.01), torch.ones(4, 8
 get_ipython().meta["{NAME}"] = {{"a status bar"}}
 """
 # Small operations, where a hook on each would show most.
-TRAINING = "for _ in range(5000):\n    optimizer.zero_grad(); small(batch).mean().backward(); optimizer.step()"
+TRAINING = "for _ in range(1500):\n    optimizer.zero_grad(); small(batch).mean().backward(); optimizer.step()"
 FAILING = "images = torch.ones(1, 3, 32, 32)\nmodel0(images)"
 LOADING = """
 import time
@@ -84,7 +84,7 @@ def main():
     print(f"{platform.platform()}, Python {platform.python_version()}, on {DEVICE}\n")
     print("| Work | Ours | Baseline | Ratio | At most |\n|---|---|---|---|---|")
     with fresh_kernel(rig=NAMESPACE) as kernel:
-        report("A training loop", *with_and_without(kernel, TRAINING, 12, 1), 1.02)
+        report("A training loop", *with_and_without(kernel, TRAINING, 50, 1), 1.02)
         report("An empty cell's round trip", *with_and_without(kernel, "pass", 40, 25), 1.10)
         report("A failing cell, until its card is sent", *with_and_without(kernel, FAILING, 8, 4), 1.5)
         kernel.check("%load_ext jupyter_torchdevice")
