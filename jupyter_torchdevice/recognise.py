@@ -61,7 +61,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("unavailable", r"No supported gpu backend"),
     ("unavailable", r"(?s:You requested gpus?:.*your machine only has)|Accelerator`? can ?not run"),
     ("unavailable", r"type torch\.cuda\.\w+ not available"),
-    ("unavailable", r"Cannot execute \S+ without MPS backend"),
+    ("unavailable", rf"Cannot execute \S+ without MPS backend|PyTorch was compiled without {_GPU} support"),
     ("unavailable", r"Cannot get CUDA generator without|'torch\.mps' has no attribute"),
     ("mismatch", r"(?:on|at|in) (?:the )?same device|have (?:the )?same device|(?:two|on) different devices?"),
     ("mismatch", r"expected out tensor to (?:have|be on) device|Expected \S+device\(\) == \S+device\(\) to be true"),
