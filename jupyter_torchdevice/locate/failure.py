@@ -56,6 +56,11 @@ def is_in_package(frame: FrameType, *packages: str) -> bool:
     return f"{frame.f_globals.get('__name__')}.".startswith(tuple(f"{package}." for package in packages))
 
 
+def parameters_of(code: CodeType) -> list[str]:
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    return [name for name in names if name not in ("self", "cls")]
+
+
 def locals_of(frames: Iterable[FrameType]) -> Iterator[Any]:
     return (value for frame in frames for value in frame.f_locals.values())
 

@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from ..source import syntax
 from ..source.document import Document
 from .bindings import Binding, Trail
+from .callees import passed_to
 from .scopes import Site
 
 
@@ -43,6 +44,15 @@ def calls_of(trail: Trail, name: str, near: Site) -> Iterator[Site]:
         for node in document.nodes_mentioning(name):
             if isinstance(node, ast.Call) and syntax.called_name(node) == name:
                 yield trail.site(document, node)
+
+
+def arguments_for(trail: Trail, parameter: Binding, called: str) -> Iterator[Site | None]:
+    """What each call by the name `called` gives to a parameter; None where it gives nothing."""
+    assert isinstance(parameter.binder, ast.FunctionDef) and isinstance(parameter.target, ast.arg)
+    for site in calls_of(trail, called, parameter.site):
+        assert site.call
+        passed = passed_to(parameter.binder, site.call, takes_self=bool(parameter.scope.self_name))
+        yield site.at(given) if (given := passed.get(parameter.target.arg)) else None
 
 
 def mentions(trail: Trail, name: str) -> Iterator[Site]:

@@ -6,9 +6,8 @@ from collections.abc import Iterator
 from ..live import read, tensors
 from ..source import syntax
 from .bindings import Binding, Trail
-from .callees import passed_to
 from .loops import container_of
-from .reads import calls_of
+from .reads import arguments_for
 from .scopes import Site
 from .values import is_array
 
@@ -25,17 +24,14 @@ def may_be_plain_data(trail: Trail, site: Site) -> bool:
 
 
 def takes_plain_data(trail: Trail, name: str, site: Site) -> bool:
-    sources = (source for binding in trail.bindings(name, site) for source in _sources(trail, binding, name))
+    sources = (source for binding in trail.bindings(name, site) for source in _sources(trail, binding))
     return any(_holds_plain_data(trail.forecast.peek(source)) for source in sources)
 
 
-def _sources(trail: Trail, binding: Binding, name: str) -> Iterator[Site]:
+def _sources(trail: Trail, binding: Binding) -> Iterator[Site]:
     """What each call gives to a parameter, or what a loop takes its variable from."""
     if isinstance(function := binding.binder, ast.FunctionDef):
-        for call in calls_of(trail, function.name, binding.site):
-            assert call.call
-            if given := passed_to(function, call.call, takes_self=bool(binding.scope.self_name)).get(name):
-                yield call.at(given)
+        yield from filter(None, arguments_for(trail, binding, function.name))
     elif container := container_of(binding):
         yield container
 

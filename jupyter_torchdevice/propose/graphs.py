@@ -119,7 +119,7 @@ def _code_from(inquiry: Inquiry, site: Site) -> list[ast.AST]:
 def no_grad(inquiry: Inquiry) -> Remedy | None:
     """Inference that records a graph for a backward pass which never comes."""
     top = inquiry.failure.top
-    if not top or not _records_a_graph(inquiry):
+    if not top or not _records_a_graph(inquiry) or _differentiates(inquiry):
         return None
     if not (site := next((one for one in _candidates(inquiry, top) if not _needs_gradients(inquiry, top, one)), None)):
         return None
@@ -153,9 +153,13 @@ def _records_a_graph(inquiry: Inquiry) -> bool:
     return any(tensors.fact(weight, "requires_grad") for weight in inquiry.placement.leaves(model.value))
 
 
-def _needs_gradients(inquiry: Inquiry, top: Site, site: Site) -> bool:
+def _differentiates(inquiry: Inquiry) -> bool:
     running = (one.document.text_of(one.outermost_statement()) for one in inquiry.failure.sites)
-    if Replay(inquiry, top).trains([site.node]) or any("grad(" in text.replace("zero_grad(", "") for text in running):
+    return any("grad(" in text.replace("zero_grad(", "") for text in running)
+
+
+def _needs_gradients(inquiry: Inquiry, top: Site, site: Site) -> bool:
+    if Replay(inquiry, top).trains([site.node]):
         return True
     written = (node for node in ast.walk(site.node) if syntax.is_stored(node) or syntax.called_name(node) == "append")
     return _feeds_backward(inquiry, set(map(syntax.root_name, written)), site, since=site.node)

@@ -61,7 +61,7 @@ def mentions(document: Document, statement: ast.stmt) -> Iterator[Mention]:
                 yield Mention(document, node, "type", ("cuda",), is_guarded(document, node))
             case ast.Call(ast.Attribute(attr="set_default_tensor_type"), [given]) if _is_only_a_device(given):
                 yield Mention(document, node, "default", ("cuda",), is_guarded(document, node))
-            case ast.expr() if device := _named_by(document, node):
+            case ast.expr() if (device := _named_by(document, node)) and not _selects_a_gpu(document.parent(node)):
                 choice = _whole_choice(document, node)
                 if _is_device_position(document, choice, device):
                     choices.setdefault(choice, []).append(device)
@@ -111,8 +111,6 @@ def _named_by(document: Document, node: ast.expr) -> str | None:
     is_sole_argument = isinstance(parent, ast.Call) and parent.args == [node]
     is_destination = is_sole_argument and syntax.called_name(parent) in ("to", "device")
     match node:
-        case _ if isinstance(parent, ast.Call) and ast.unparse(parent.func).endswith("cuda.device"):
-            return None  # a context that selects a GPU, which is housekeeping
         case ast.Call(ast.Attribute(ast.Attribute(attr="cuda"), "current_device")):
             return "cuda"
         case _ if _is_formatted(node):
@@ -124,6 +122,11 @@ def _named_by(document: Document, node: ast.expr) -> str | None:
         case ast.Constant(str() as text) if _ACCELERATOR.fullmatch(text) and not _is_formatted(parent):
             return text
     return None
+
+
+def _selects_a_gpu(node: ast.AST | None) -> bool:
+    """`torch.cuda.device(0)` is a context, and so housekeeping."""
+    return isinstance(node, ast.Call) and ast.unparse(node.func).endswith("cuda.device")
 
 
 def _is_formatted(node: ast.AST | None) -> bool:

@@ -11,7 +11,7 @@ import torch
 
 from ..live import read
 from ..locate import torch_api
-from ..locate.failure import is_in_package, locals_of
+from ..locate.failure import is_in_package, locals_of, parameters_of
 from ..locate.holders import holder_of
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_trainable
@@ -92,8 +92,7 @@ def _bound_argument(inquiry: Inquiry, site: Site, frame: FrameType, device: str)
 
 def _device_parameter(inquiry: Inquiry, site: Site, frame: FrameType, device: str) -> Remedy | None:
     """The function that the user called would have moved its data, if it had been told where to."""
-    code, is_called = frame.f_code, frame.f_code.co_name == syntax.called_name(site.node)
-    takes_it = is_called and "device" in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    takes_it = frame.f_code.co_name == syntax.called_name(site.node) and "device" in parameters_of(frame.f_code)
     if not takes_it or frame.f_locals.get("device") is not None or not (strays := _strays_in(inquiry, frame)):
         return None
     remedy = destination.passing_device(inquiry, site, "device", device)

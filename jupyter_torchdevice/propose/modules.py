@@ -71,17 +71,16 @@ class _ModuleMove:
             if len(found) != 1 or not found[0].value:
                 return None
             site = found[0].site.at(found[0].value)
-        if not site.call:
-            return None
-        edit = changes.append(site.document, site.call, self._to(site))
-        self.inquiry.moved.append(stray.value)
-        return Remedy("move-module", self._label, edit, reason=_NEVER_MOVED, culprits=[self.inquiry.row(stray)])
+        return self._appended(stray, site, site.call) if site.call else None
 
     def at_use(self, stray: Operand) -> Remedy | None:
         """`layer.to(device)(x)`, for a layer that no line of its own can reach. It moves in place, and only once."""
         if not isinstance(call := stray.site.parent, ast.Call) or call.func is not stray.node:
             return None
-        edit = changes.append(stray.site.document, stray.node, self._to(stray.site))
+        return self._appended(stray, stray.site, stray.node)
+
+    def _appended(self, stray: Operand, site: Site, node: ast.expr) -> Remedy:
+        edit = changes.append(site.document, node, self._to(site))
         self.inquiry.moved.append(stray.value)
         return Remedy("move-module", self._label, edit, reason=_NEVER_MOVED, culprits=[self.inquiry.row(stray)])
 

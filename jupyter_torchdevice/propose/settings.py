@@ -8,9 +8,8 @@ from ..apply.places import Place
 from ..live import read
 from ..live.read import Field
 from ..locate.bindings import Binding
-from ..locate.callees import passed_to
 from ..locate.dependencies import read_by
-from ..locate.reads import calls_of
+from ..locate.reads import arguments_for
 from ..locate.scopes import Site
 from ..source import syntax
 from .options import upstream_nodes
@@ -60,10 +59,9 @@ class Setting:
         elif isinstance(function := binding.binder, ast.FunctionDef):
             owner = binding.scope.document.parent(function)
             called = owner.name if isinstance(owner, ast.ClassDef) and function.name == "__init__" else function.name
-            for site in calls_of(self.inquiry.trail, called, binding.site):
-                assert site.call
-                if given := passed_to(function, site.call, takes_self=bool(binding.scope.self_name)).get(name):
-                    yield site.at(given)
+            for given in arguments_for(self.inquiry.trail, binding, called):
+                if given:
+                    yield given
                 elif default := syntax.defaults(function).get(name):
                     yield self.inquiry.trail.site(binding.scope.document, default)
 

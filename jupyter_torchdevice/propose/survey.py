@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
+from functools import cached_property
 
 from ..diagnosis import Culprit
 from ..locate.values import Operand, Operation, is_tensor, is_trainable
@@ -26,7 +27,7 @@ Check = Callable[[Inquiry, Operation], Verdict | None]
 class Survey:
     verdicts: list[Verdict]
 
-    @property
+    @cached_property
     def remedy(self) -> Remedy | None:
         """Nothing, if the failing operation itself has none."""
         mendable = self.verdicts and self.verdicts[0].remedy
@@ -45,7 +46,7 @@ class Survey:
     @property
     def culprits(self) -> list[Culprit]:
         """The causes first, and then the names that they went by."""
-        return self.causes + (remedy.carriers if (remedy := self.remedy) else [])
+        return self.causes + (self.remedy.carriers if self.remedy else [])
 
     def finding(self, summary: str, explanation: str) -> Finding:
         return Finding(summary, explanation, self.culprits, self.remedies)

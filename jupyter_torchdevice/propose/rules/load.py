@@ -3,7 +3,6 @@
 import ast
 import re
 from collections.abc import Iterator
-from types import CodeType
 
 import torch
 
@@ -11,6 +10,7 @@ from ... import private
 from ...diagnosis import Culprit
 from ...live import devices
 from ...locate.callees import package_behind
+from ...locate.failure import parameters_of
 from ...locate.scopes import Site
 from ...source import changes, syntax
 from ...source.changes import Change
@@ -61,7 +61,7 @@ def _onto_this_machine(inquiry: Inquiry, site: Site, call: ast.Call) -> list[Cha
     if package_behind(inquiry.value(site, call.func)) == "builtins":  # it only advances something that loads
         return []
     codes = [frame.f_code for frame in inquiry.failure.beneath[site]]
-    accepted = _parameters(codes[0]) if codes else []
+    accepted = parameters_of(codes[0]) if codes else []
     if "map_location" in accepted or inquiry.value(site, call.func) is torch.load:
         position = accepted.index("map_location") if "map_location" in accepted else 1
         if given := syntax.argument(call, position, "map_location"):
@@ -79,11 +79,6 @@ def _loader_as_a_value(inquiry: Inquiry, site: Site) -> ast.expr | None:
     return next((one for one in given if inquiry.value(site, one) is torch.load), None)
 
 
-def _parameters(code: CodeType) -> list[str]:
-    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
-    return [name for name in names if name not in ("self", "cls")]
-
-
 def _destination(inquiry: Inquiry, site: Site) -> str:
     """A whole model that the cell goes on to call belongs on the user's device. Anything else is safest on the CPU."""
     names = syntax.stored_names(ast.walk(site.statement))
@@ -98,7 +93,7 @@ def _plain_pickle(site: Site) -> list[Change]:
     if not hasattr(torch.storage, private.STORAGE_FROM_BYTES):
         return []
     load, edit = spelling.qualified(site, "torch.load")
-    unrestricted = ", weights_only=False" if "weights_only" in _parameters(torch.load.__code__) else ""
+    unrestricted = ", weights_only=False" if "weights_only" in parameters_of(torch.load.__code__) else ""
     loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{unrestricted})'
     patch = f'with unittest.mock.patch("torch.storage.{private.STORAGE_FROM_BYTES}", {loader}):'
     return edit + changes.put_under(site.document, site.statement, "import io, unittest.mock", patch)
