@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
-from typing import Any
+from typing import Any, cast
 
 # torch.nn.Module's tables. Without them a module is walked like any object, under longer names.
 MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
@@ -60,8 +60,8 @@ def tensor_base() -> Any:
 
 def main_frame() -> FrameType | None:
     """Where the main thread is, seen from another. Without it there is no warning about training on the CPU."""
-    frames: dict[int | None, FrameType] = getattr(sys, "_current_frames", dict)()
-    return frames.get(threading.main_thread().ident)
+    # The table holds this very frame. In a variable it would make a cycle, which pins every frame that is in it.
+    return cast("FrameType | None", getattr(sys, "_current_frames", dict)().get(threading.main_thread().ident))
 
 
 def forget_last_error(shell: Any) -> None:

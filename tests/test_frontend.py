@@ -137,3 +137,11 @@ def test_the_cpu_warning_never_nags(kernel, choice, work, warns):
     if warns:
         tell(kernel, "dismiss")
         assert not events(kernel.run(work, "work").messages, "warning")
+
+
+def test_watching_for_cpu_training_keeps_no_tensor_alive(kernel):
+    sign_in(kernel)
+    kernel.check("import gc, weakref; gc.disable(); made = []")
+    work = "def work():\n    x = torch.ones(3, device=device)\n    made.append(weakref.ref(x))\n    time.sleep(0.25)"
+    assert not kernel.run(f"{work}\nfor _ in range(6):\n    work()", "work").error
+    assert kernel.value("[one() is None for one in made]") == [True] * 6
