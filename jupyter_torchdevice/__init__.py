@@ -5,36 +5,36 @@ from typing import TYPE_CHECKING
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
-    from .devicemap import DeviceMap
-    from .diagnosis import Diagnosis
+    from .model.devicemap import DeviceMap
+    from .model.diagnosis import Diagnosis
 
 __all__ = ["device_map", "last_diagnosis"]
 
 
 def last_diagnosis() -> "Diagnosis | None":
     """The diagnosis of the last failed cell, or None if that was no device error."""
-    from .extension import TorchDevice
+    from .hosts.ipython.extension import TorchDevice
 
     return TorchDevice.active.repairs.diagnosis if TorchDevice.active else None
 
 
 def device_map() -> "DeviceMap":
     """What lives where in the notebook, and how many bytes it takes."""
-    from .extension import TorchDevice
-    from .namespace import current_shell, map_of
+    from .hosts.ipython.extension import TorchDevice
+    from .runtime.namespace import current_shell, map_of
 
     return TorchDevice.active.device_map() if TorchDevice.active else map_of(current_shell())
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:
-    from .extension import TorchDevice
+    from .hosts.ipython.extension import TorchDevice
 
     if not TorchDevice.active:
         TorchDevice(shell).start()
 
 
 def unload_ipython_extension(shell: "InteractiveShell") -> None:
-    from .extension import TorchDevice
+    from .hosts.ipython.extension import TorchDevice
 
     if TorchDevice.active:
         TorchDevice.active.stop()

@@ -9,7 +9,7 @@ import sys
 import time
 from statistics import median
 
-from jupyter_torchdevice.frontend.channel import NAME
+from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import DEVICE
 
@@ -56,7 +56,7 @@ import ipykernel.zmqshell
 shell = InteractiveShell.instance()
 marks = [time.perf_counter()]
 shell.run_line_magic("load_ext", "jupyter_torchdevice")
-import jupyter_torchdevice.frontend.jupyter  # as it does in a kernel
+import jupyter_torchdevice.hosts.widgets.jupyter  # as it does in a kernel
 marks.append(time.perf_counter())
 import torch
 print(marks[1] - marks[0], time.perf_counter() - marks[1])

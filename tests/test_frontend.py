@@ -4,8 +4,8 @@ import time
 
 import pytest
 
-from jupyter_torchdevice.frontend import tickets
-from jupyter_torchdevice.frontend.channel import NAME
+from jupyter_torchdevice.hosts import tickets
+from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import DEVICE
 

@@ -1,8 +1,8 @@
 """The card, the map and the indicator, as views of plain data."""
 
-from jupyter_torchdevice.devicemap import DeviceMap, Memory, Row
-from jupyter_torchdevice.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
-from jupyter_torchdevice.frontend.transcript import Transcript
+from jupyter_torchdevice.hosts.widgets.transcript import Transcript
+from jupyter_torchdevice.model.devicemap import DeviceMap, Memory, Row
+from jupyter_torchdevice.model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from jupyter_torchdevice.show import card, diff, indicator, receipt
 from jupyter_torchdevice.show import map as map_view
 from jupyter_torchdevice.source.document import Document

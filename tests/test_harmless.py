@@ -93,7 +93,7 @@ def test_the_debugger_still_has_the_frames_after_a_card_and_a_refusal(nb):
 
 
 def test_a_bug_of_ours_hides_no_traceback_and_breaks_no_cell(nb):
-    nb.check("import jupyter_torchdevice.diagnose as d; d.diagnose = lambda *args: 1 / 0")
+    nb.check("import jupyter_torchdevice.runtime.diagnose as d; d.diagnose = lambda *args: 1 / 0")
     run = nb.run("torch.ones(2) + torch.ones(2, device=device)")
     assert [error["ename"] for error in run.of_type("error")] == ["RuntimeError"] and "ZeroDivision" not in run.text
     nb.ok("x = 1")
@@ -169,7 +169,7 @@ def sabotage(nth, error):
         if (event == "c_call" and arg is os.fsync) or (event == "call" and is_step):
             if (seen := seen + 1) == nth:
                 raise error
-    from jupyter_torchdevice.extension import TorchDevice
+    from jupyter_torchdevice.hosts.ipython.extension import TorchDevice
     repairs = TorchDevice.active.repairs
     sys.setprofile(trace)
     try:

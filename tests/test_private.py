@@ -5,7 +5,7 @@ import inspect
 import pytest
 import torch
 
-from jupyter_torchdevice import private
+from jupyter_torchdevice.runtime import private
 
 NAMES = [name for name in vars(private) if name.isupper()]
 
@@ -43,7 +43,7 @@ def test_fastai_still_has_them():
 def test_without_any_one_of_them_there_is_still_a_card_and_a_map(nb):
     nb.ok("%xmode Minimal")
     nb.ok("model = nn.Linear(3, 1).to(device)")
-    nb.check("import jupyter_torchdevice as package, jupyter_torchdevice.private as private")
+    nb.check("import jupyter_torchdevice as package, jupyter_torchdevice.runtime.private as private")
     for name in NAMES:
         kept = getattr(private, name)
         nb.check(f"private.{name} = {'gone' if isinstance(kept, str) else ('gone',) * len(kept)!r}")

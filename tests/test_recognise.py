@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_torchdevice.recognise import kind_of, recognise
+from jupyter_torchdevice.runtime.recognise import kind_of, recognise
 
 # It quotes other projects, so it is kept outside this one.
 MESSAGES = Path(__file__).parents[2] / "shared/casebook/messages.tsv"

@@ -41,7 +41,7 @@ export async function waitForTurn(kernel: Connection): Promise<void> {
 }
 
 export async function redeem(kernel: Connection, ticket: string): Promise<void> {
-  await execute(kernel, `__import__('sys').modules['${PACKAGE}.frontend.tickets'].redeem(${JSON.stringify(ticket)})`);
+  await execute(kernel, `__import__('sys').modules['${PACKAGE}.hosts.tickets'].redeem(${JSON.stringify(ticket)})`);
 }
 
 /**

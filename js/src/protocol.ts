@@ -1,4 +1,4 @@
-/** The messages on the comm. Its other end is jupyter_torchdevice/frontend/channel.py. */
+/** The messages on the comm. Its other end is jupyter_torchdevice/hosts/jupyterlab/channel.py. */
 
 export const CHANNEL = 'jupyter-torchdevice';
 

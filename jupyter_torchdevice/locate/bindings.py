@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from itertools import pairwise
 from types import FunctionType
 
-from ..live import read
+from ..runtime.live import read
 from ..source import syntax
 from ..source.document import Document
 from .forecast import Forecast

@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from ..libraries import arrays
-from ..live import devices, read, tensors
-from ..live.read import UNKNOWN
+from ..runtime.libraries import arrays
+from ..runtime.live import devices, read, tensors
+from ..runtime.live.read import UNKNOWN
 from ..source import syntax
 from . import torch_api
 from .failure import Failure

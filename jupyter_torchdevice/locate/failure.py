@@ -8,11 +8,11 @@ from itertools import islice
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
-from ..recognise import Kind, Recognised, chain
+from ..runtime.notebook import MAGIC_FILENAMES, Notebook, is_compiled_from
+from ..runtime.recognise import Kind, Recognised, chain
 from ..source import syntax
 from ..source.document import Document
 from ..source.files import is_installed
-from ..source.notebook import MAGIC_FILENAMES, Notebook, is_compiled_from
 from .scopes import Scope, Site
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")

@@ -6,8 +6,8 @@ from functools import reduce
 from types import FunctionType
 from typing import Any
 
-from ..libraries import lightning
-from ..live.read import UNKNOWN
+from ..runtime.libraries import lightning
+from ..runtime.live.read import UNKNOWN
 from ..source import syntax
 from .callees import passed_to
 from .calls import Calls

@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-from ..live import read
-from ..live.walk import Sort, Walk
+from ..runtime.live import read
+from ..runtime.live.walk import Sort, Walk
 from ..source import syntax
 from .scopes import Site
 

@@ -5,8 +5,8 @@ from typing import Any
 
 import torch
 
-from ..live import read
-from ..live.read import UNKNOWN
+from ..runtime.live import read
+from ..runtime.live.read import UNKNOWN
 from .callees import Callees, package_behind
 from .values import HOST, Ghost, dtype_of, is_tensor
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ..live import devices
+from ..runtime.live import devices
 from ..source import syntax
 from .bindings import Binding, Trail, bindings_in
 from .scopes import Site

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 import torch
 
-from ..live import read
-from ..live.read import Field
+from ..runtime.live import read
+from ..runtime.live.read import Field
 from ..source import syntax
 from .bindings import Binding, Trail
 from .holders import Holder, holder_of

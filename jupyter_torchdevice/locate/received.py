@@ -7,9 +7,9 @@ from typing import Any
 
 import torch
 
-from .. import private
-from ..live import read
-from ..live.read import UNKNOWN
+from ..runtime import private
+from ..runtime.live import read
+from ..runtime.live.read import UNKNOWN
 from ..source import syntax
 from .values import Ghost, Operand
 

@@ -7,7 +7,7 @@ from dataclasses import dataclass, field
 from itertools import takewhile
 from typing import Any
 
-from ..live.read import UNKNOWN
+from ..runtime.live.read import UNKNOWN
 from ..source import syntax
 from ..source.document import Document
 

@@ -6,7 +6,7 @@ from itertools import islice
 
 import torch
 
-from ..live import devices, read
+from ..runtime.live import devices, read
 from ..source import syntax
 from . import torch_api
 from .bindings import Binding, Trail

@@ -7,8 +7,8 @@ from typing import Any, Literal
 
 import torch
 
-from ..live import devices, read, tensors
-from ..live.read import UNKNOWN
+from ..runtime.live import devices, read, tensors
+from ..runtime.live.read import UNKNOWN
 from .scopes import Site
 
 

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ..live import read, tensors
+from ..runtime.live import read, tensors
 from ..source import syntax
 from .bindings import Binding, Trail
 from .loops import container_of

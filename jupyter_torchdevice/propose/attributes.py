@@ -7,14 +7,14 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..apply.move import Move
-from ..apply.places import Place
-from ..live import read, tensors
 from ..locate import readers, uses
 from ..locate.bindings import Binding
 from ..locate.holders import holder_of
 from ..locate.reads import attribute_reads
 from ..locate.values import Operand
+from ..runtime.apply.move import Move
+from ..runtime.apply.places import Place
+from ..runtime.live import read, tensors
 from . import registering
 from .names import at_binding, carried, discarded_move
 from .plan import Remedy, all_of

@@ -3,12 +3,12 @@
 import ast
 from collections.abc import Iterator
 
-from ..apply.places import Place
-from ..apply.steps import Assign
-from ..live import read
-from ..live.read import Field
 from ..locate.dependencies import read_by
 from ..locate.scopes import Site
+from ..runtime.apply.places import Place
+from ..runtime.apply.steps import Assign
+from ..runtime.live import read
+from ..runtime.live.read import Field
 from ..source import changes, syntax
 from . import loaders
 from .options import calls_with, upstream_nodes

@@ -4,8 +4,8 @@ import ast
 
 import torch
 
-from ..live import read, tensors
 from ..locate.holders import Holder
+from ..runtime.live import read, tensors
 from ..source import changes
 from .plan import Inquiry, Remedy
 from .reach import moving

@@ -6,10 +6,10 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import Any
 
-from ..live import read
 from ..locate.scopes import Site
 from ..locate.values import Ghost, Many, is_module, is_tensor
 from ..locate.variety import may_be_plain_data
+from ..runtime.live import read
 from ..source import changes
 from ..source.changes import CannotEdit, Change
 from .plan import Inquiry

@@ -3,11 +3,11 @@
 import ast
 from collections.abc import Iterator
 
-from .. import private
-from ..apply.steps import SetDefaultDevice
-from ..libraries import accelerate, fastai
-from ..live import devices
 from ..locate.dependencies import Statement, read_by, written_by
+from ..runtime import private
+from ..runtime.apply.steps import SetDefaultDevice
+from ..runtime.libraries import accelerate, fastai
+from ..runtime.live import devices
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import fastai_cpu, hardware, spelling

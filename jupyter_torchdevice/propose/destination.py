@@ -3,13 +3,13 @@
 import ast
 from collections.abc import Iterator
 
-from ..libraries import fastai
-from ..live import devices, read
 from ..locate import reads
 from ..locate.bindings import bindings_in
 from ..locate.loops import device_of_the_lap
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
+from ..runtime.libraries import fastai
+from ..runtime.live import devices, read
 from ..source import changes, syntax
 from ..source.changes import CannotEdit
 from . import hardware

@@ -5,8 +5,8 @@ from types import BuiltinFunctionType
 
 import torch
 
-from ..live import devices, read
 from ..locate.values import Operation, is_module, is_tensor
+from ..runtime.live import devices, read
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import checks, destination, spelling

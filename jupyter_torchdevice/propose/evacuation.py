@@ -2,12 +2,12 @@
 
 from typing import Any
 
-from ..apply.move import Move
-from ..apply.places import Place
-from ..apply.steps import Assign
-from ..apply.transaction import Step
-from ..live import devices
-from ..live.walk import Sort, Walk
+from ..runtime.apply.move import Move
+from ..runtime.apply.places import Place
+from ..runtime.apply.steps import Assign
+from ..runtime.apply.transaction import Step
+from ..runtime.live import devices
+from ..runtime.live.walk import Sort, Walk
 
 SLOWER = "The CPU is slower, often many times."
 

@@ -6,11 +6,11 @@ from types import ModuleType
 
 import torch
 
-from ..diagnosis import Culprit
-from ..live import read, tensors
 from ..locate import torch_api
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_module
+from ..model.diagnosis import Culprit
+from ..runtime.live import read, tensors
 from ..source import syntax
 from .plan import Inquiry
 

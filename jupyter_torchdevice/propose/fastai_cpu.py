@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterator
 from itertools import takewhile
 
-from ..apply.steps import Assign
-from ..libraries import fastai
-from ..live import read
 from ..locate.dependencies import Statement, written_by
+from ..runtime.apply.steps import Assign
+from ..runtime.libraries import fastai
+from ..runtime.live import read
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from .evacuation import SLOWER, evacuation

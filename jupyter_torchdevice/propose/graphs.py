@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from ..apply.steps import Convert
-from ..live import read, tensors
 from ..locate.holders import Holder
 from ..locate.scopes import Site
+from ..runtime.apply.steps import Convert
+from ..runtime.live import read, tensors
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.document import Document

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ..live import devices
+from ..runtime.live import devices
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.document import Document

@@ -9,12 +9,12 @@ from types import FrameType
 
 import torch
 
-from ..live import read
 from ..locate import torch_api
 from ..locate.failure import is_in_package, locals_of, parameters_of
 from ..locate.holders import holder_of
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_trainable
+from ..runtime.live import read
 from ..source import changes, syntax
 from . import checks, destination, modules, spelling
 from .options import calls_with

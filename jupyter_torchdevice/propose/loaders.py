@@ -4,14 +4,14 @@ import ast
 from collections.abc import Iterator
 from typing import Any
 
-from ..apply.places import Place
-from ..apply.steps import Assign
-from ..apply.transaction import Step
-from ..diagnosis import Culprit
-from ..libraries import fastai
-from ..live import devices, read, tensors
-from ..live.read import Field
 from ..locate.scopes import Site
+from ..model.diagnosis import Culprit
+from ..runtime.apply.places import Place
+from ..runtime.apply.steps import Assign
+from ..runtime.apply.transaction import Step
+from ..runtime.libraries import fastai
+from ..runtime.live import devices, read, tensors
+from ..runtime.live.read import Field
 from ..source import changes
 from .options import calls_with, values_for
 from .plan import Inquiry, Remedy

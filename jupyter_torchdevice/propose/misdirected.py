@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 import torch
 
-from ..live import devices
 from ..locate.values import Operand, is_module
+from ..runtime.live import devices
 from ..source import changes, syntax
 from .destination import passing_device
 from .expressions import is_plain_move

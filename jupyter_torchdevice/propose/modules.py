@@ -7,15 +7,15 @@ from itertools import takewhile
 
 import torch
 
-from ..libraries import accelerate
-from ..live import read, tensors
-from ..live.census import parts_on
 from ..locate import readers
 from ..locate.bindings import Binding
 from ..locate.holders import Holder, holder_of, roots
 from ..locate.moves import bindings_of, is_moved_in_source, is_sent_to_cpu, moves_in_source
 from ..locate.scopes import Site
 from ..locate.values import Operand
+from ..runtime.libraries import accelerate
+from ..runtime.live import read, tensors
+from ..runtime.live.census import parts_on
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import optimizers

@@ -5,13 +5,13 @@ import re
 from dataclasses import replace
 from typing import TYPE_CHECKING
 
-from ..apply.move import Move
-from ..apply.places import Place
-from ..live import read
 from ..locate import readers, uses
 from ..locate.bindings import Binding, bindings_in
 from ..locate.loops import container_of, device_of_the_lap, from_the_lap_before
 from ..locate.values import Ghost, Operand, is_tensor, is_trainable
+from ..runtime.apply.move import Move
+from ..runtime.apply.places import Place
+from ..runtime.live import read
 from ..source import changes, syntax
 from .expressions import makes_a_cpu_tensor
 from .parameters import parameter

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 import torch
 
-from ..live import read, tensors
 from ..locate import reads
 from ..locate.bindings import bindings_in
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_tensor
+from ..runtime.live import read, tensors
 from ..source import syntax
 from .plan import Inquiry
 

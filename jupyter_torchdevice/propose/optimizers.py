@@ -2,11 +2,11 @@
 
 import torch
 
-from ..diagnosis import Culprit
-from ..live import read, tensors
 from ..locate.holders import holder_of
 from ..locate.scopes import Site
 from ..locate.values import Operand
+from ..model.diagnosis import Culprit
+from ..runtime.live import read, tensors
 from ..source import changes
 from .plan import Inquiry, Remedy
 from .reach import line_for, moving

@@ -6,10 +6,6 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
-from ..apply.transaction import Step
-from ..devicemap import format_bytes
-from ..diagnosis import Culprit
-from ..live import read, tensors
 from ..locate.bindings import Trail
 from ..locate.dependencies import Dependencies
 from ..locate.failure import Failure
@@ -17,6 +13,10 @@ from ..locate.forecast import Forecast
 from ..locate.holders import Holder, roots
 from ..locate.scopes import Site
 from ..locate.values import Ghost, Many, Operand, Operation, is_module
+from ..model.devicemap import format_bytes
+from ..model.diagnosis import Culprit
+from ..runtime.apply.transaction import Step
+from ..runtime.live import read, tensors
 from ..source.changes import Change
 
 

@@ -7,15 +7,15 @@ from collections.abc import Iterator
 
 import torch
 
-from .. import private
-from ..apply.move import Move
-from ..apply.places import Place
-from ..apply.steps import Assign, SetDefaultDevice
-from ..apply.transaction import Step
-from ..diagnosis import Culprit
-from ..live import devices, read
-from ..live.walk import Sort, Walk
 from ..locate.dependencies import written_by
+from ..model.diagnosis import Culprit
+from ..runtime import private
+from ..runtime.apply.move import Move
+from ..runtime.apply.places import Place
+from ..runtime.apply.steps import Assign, SetDefaultDevice
+from ..runtime.apply.transaction import Step
+from ..runtime.live import devices, read
+from ..runtime.live.walk import Sort, Walk
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import hardware, housekeeping, neighbours, spelling

@@ -4,13 +4,13 @@ import ast
 import weakref
 from collections.abc import Iterable
 
-from ..apply.move import Move, MoveInEach
-from ..apply.places import Place
-from ..apply.transaction import Step
-from ..live.read import Field
 from ..locate.bindings import Binding
 from ..locate.holders import Holder
 from ..locate.scopes import Site
+from ..runtime.apply.move import Move, MoveInEach
+from ..runtime.apply.places import Place
+from ..runtime.apply.transaction import Step
+from ..runtime.live.read import Field
 from .plan import Inquiry
 
 

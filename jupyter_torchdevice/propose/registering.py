@@ -8,15 +8,15 @@ from typing import Any
 
 import torch
 
-from ..apply.places import Place
-from ..apply.register import Register
-from ..live import devices, read, tensors
-from ..live.read import Field
 from ..locate.bindings import Binding
 from ..locate.holders import Holder, holder_of
 from ..locate.moves import is_moved_in_source
 from ..locate.reads import attribute_reads
 from ..locate.scopes import Site
+from ..runtime.apply.places import Place
+from ..runtime.apply.register import Register
+from ..runtime.live import devices, read, tensors
+from ..runtime.live.read import Field
 from ..source import changes, syntax
 from ..source.changes import Change
 from . import spelling

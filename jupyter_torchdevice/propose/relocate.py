@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
 
-from ..live import devices, read
 from ..locate import readers, torch_api
 from ..locate.moves import is_kept_on_cpu
 from ..locate.scopes import Site
 from ..locate.values import Operand, is_module, is_tensor
+from ..runtime.live import devices, read
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from . import attributes, misdirected, modules, names

@@ -4,10 +4,10 @@ import ast
 from collections.abc import Iterable
 from functools import cached_property
 
-from ..libraries import fastai
-from ..live import read
 from ..locate.scopes import Site
 from ..locate.values import is_module
+from ..runtime.libraries import fastai
+from ..runtime.live import read
 from ..source import syntax
 from .plan import Inquiry
 

@@ -4,13 +4,13 @@ import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 
-from ..apply.places import Place
-from ..live import read
-from ..live.read import Field
 from ..locate.bindings import Binding
 from ..locate.dependencies import read_by
 from ..locate.reads import arguments_for
 from ..locate.scopes import Site
+from ..runtime.apply.places import Place
+from ..runtime.live import read
+from ..runtime.live.read import Field
 from ..source import syntax
 from .options import upstream_nodes
 from .plan import Inquiry

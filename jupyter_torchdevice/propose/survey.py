@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
-from ..diagnosis import Culprit
 from ..locate.values import Operand, Operation, is_tensor, is_trainable
+from ..model.diagnosis import Culprit
 from ..source.changes import CannotEdit
 from .plan import Finding, Inquiry, Remedy, combine
 

@@ -8,10 +8,10 @@ from pathlib import Path
 
 import torch
 
-from ..apply.files import SaveWeights, Vacant, free_path
-from ..libraries import accelerate
-from ..live import read, tensors
 from ..locate.holders import Holder, roots
+from ..runtime.apply.files import SaveWeights, Vacant, free_path
+from ..runtime.libraries import accelerate
+from ..runtime.live import read, tensors
 from ..source import changes
 from .plan import Inquiry, Remedy
 from .spelling import qualified

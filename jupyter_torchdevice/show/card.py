@@ -3,7 +3,7 @@
 from itertools import groupby
 from textwrap import indent
 
-from ..diagnosis import Culprit, Diagnosis, Fix
+from ..model.diagnosis import Culprit, Diagnosis, Fix
 from . import diff, markup, text
 from .markup import MONO, QUIET, Html, cell, line, prose, tag
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from difflib import SequenceMatcher
 
-from ..diagnosis import Edit
+from ..model.diagnosis import Edit
 from . import markup
 from .markup import Html, tag
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 
-from ..devicemap import DeviceMap, Memory, format_bytes
+from ..model.devicemap import DeviceMap, Memory, format_bytes
 
 
 def homes(found: DeviceMap) -> list[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..devicemap import DeviceMap, Memory, Row, format_bytes
+from ..model.devicemap import DeviceMap, Memory, Row, format_bytes
 from . import markup, text
 from .markup import MONO, QUIET, Html, cell, line, tag
 

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from textwrap import indent
 
-from ..diagnosis import Edit, Fix
+from ..model.diagnosis import Edit, Fix
 from . import diff, markup, text
 from .markup import Html, line, prose, tag
 

@@ -80,7 +80,7 @@ def test_a_click_waits_for_a_busy_cell_and_acts_once(lab, app, mode):
 
 def test_typing_while_the_fix_is_applied_takes_it_back(lab):
     slow = f"""
-from jupyter_torchdevice.apply.repairs import Repairs
+from jupyter_torchdevice.runtime.apply.repairs import Repairs
 def apply(*arguments, real=Repairs.apply):
     open('applying', 'w').close()
     exec({BUSY!r})

@@ -3,10 +3,10 @@
 import ast
 from dataclasses import replace
 
-from ...live import devices, read
 from ...locate.scopes import Site
 from ...locate.values import Many, Operand, Operation, is_module, is_tensor
 from ...locate.variety import takes_plain_data
+from ...runtime.live import devices, read
 from ...source import syntax
 from ..conversions import converted
 from ..expressions import names_behind

@@ -3,11 +3,11 @@
 import ast
 from typing import NamedTuple
 
-from ...live import devices, read
 from ...locate import uses
 from ...locate.failure import is_in_package, locals_of
 from ...locate.moves import is_kept_on_cpu
 from ...locate.values import Operand, Operation, is_module
+from ...runtime.live import devices, read
 from ...source import syntax
 from .. import modules, optimizers
 from ..conversions import converted

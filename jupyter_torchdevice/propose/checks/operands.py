@@ -1,7 +1,7 @@
 """Questions that every check asks of an operation's operands."""
 
-from ...live import devices, read
 from ...locate.values import Operand
+from ...runtime.live import devices, read
 from ...source import syntax
 from ..plan import Inquiry
 

@@ -5,9 +5,9 @@ from dataclasses import replace
 
 import torch
 
-from ...live import devices, read, tensors
 from ...locate.scopes import Site
 from ...locate.values import Operand, Operation, dtype_of, is_module, is_tensor
+from ...runtime.live import devices, read, tensors
 from ...source import changes, syntax
 from ...source.changes import Change
 from .. import spelling

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
-from ...apply.release import Release
-from ...apply.transaction import Step
-from ...recognise import Kind
+from ...runtime.apply.release import Release
+from ...runtime.apply.transaction import Step
+from ...runtime.recognise import Kind
 from ..cpu import move_to_cpu
 from ..fastai_cpu import default_device_cpu
 from ..plan import Finding, Inquiry, Remedy

@@ -4,8 +4,8 @@ import re
 
 import torch
 
-from ...apply.steps import SetDefaultDtype
 from ...locate.values import Operation
+from ...runtime.apply.steps import SetDefaultDtype
 from ...source import changes, syntax
 from .. import checks, detour, spelling
 from ..plan import Finding, Inquiry, Remedy, combine, named

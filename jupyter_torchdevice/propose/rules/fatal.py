@@ -5,9 +5,9 @@ from collections.abc import Iterator
 
 import torch
 
-from ...live import read, tensors
 from ...locate.scopes import Site
 from ...locate.values import Operand, is_tensor
+from ...runtime.live import read, tensors
 from ...source import syntax
 from ..plan import Finding, Inquiry
 

@@ -2,13 +2,13 @@
 
 import torch
 
-from ... import private
-from ...apply.places import Place
-from ...apply.steps import Convert
-from ...diagnosis import Culprit
-from ...live import devices, read
 from ...locate.failure import is_in_package
 from ...locate.values import Operation
+from ...model.diagnosis import Culprit
+from ...runtime import private
+from ...runtime.apply.places import Place
+from ...runtime.apply.steps import Convert
+from ...runtime.live import devices, read
 from ...source import changes, syntax
 from .. import checks, detour, loaders, spelling
 from ..destination import device_at

@@ -1,9 +1,9 @@
 """`host-conversion`: NumPy, or a library built on it, was given a tensor that is on an accelerator."""
 
-from ...apply.steps import Convert
-from ...diagnosis import Culprit
-from ...libraries import fastai
-from ...live import devices, read
+from ...model.diagnosis import Culprit
+from ...runtime.apply.steps import Convert
+from ...runtime.libraries import fastai
+from ...runtime.live import devices, read
 from ...source import changes, syntax
 from .. import checks
 from ..options import calls_with

@@ -6,12 +6,12 @@ from collections.abc import Iterator
 
 import torch
 
-from ... import private
-from ...diagnosis import Culprit
-from ...live import devices
 from ...locate.callees import package_behind
 from ...locate.failure import parameters_of
 from ...locate.scopes import Site
+from ...model.diagnosis import Culprit
+from ...runtime import private
+from ...runtime.live import devices
 from ...source import changes, syntax
 from ...source.changes import Change
 from .. import neighbours, porting, spelling

@@ -5,9 +5,9 @@ import re
 
 import torch
 
-from ...apply.move import Move
-from ...apply.places import Place
-from ...live import read
+from ...runtime.apply.move import Move
+from ...runtime.apply.places import Place
+from ...runtime.live import read
 from ...source import changes, syntax
 from .. import loaders
 from ..destination import device_or_literal

@@ -1,7 +1,7 @@
 """`meta`: the weights have shapes and no values. No edit can know what they should be."""
 
-from ...libraries import accelerate
 from ...locate.holders import Holder
+from ...runtime.libraries import accelerate
 from ..plan import Finding, Inquiry, named
 
 _OFFLOADED = (

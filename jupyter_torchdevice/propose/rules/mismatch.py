@@ -6,12 +6,12 @@ from collections.abc import Iterable, Iterator
 
 import torch
 
-from ...diagnosis import Culprit
-from ...live import read, tensors
 from ...locate import reads, torch_api
 from ...locate.holders import holder_of
 from ...locate.scopes import Site
 from ...locate.values import is_module, is_tensor
+from ...model.diagnosis import Culprit
+from ...runtime.live import read, tensors
 from ...source import changes, syntax
 from .. import checks, fastai_cpu
 from ..installed import inside_a_library

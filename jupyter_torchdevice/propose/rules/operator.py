@@ -2,9 +2,9 @@
 
 import re
 
-from ...live import devices, read
 from ...locate.failure import is_in_package
 from ...locate.values import Operation, is_module
+from ...runtime.live import devices, read
 from ...source import changes, syntax
 from .. import checks, detour
 from ..plan import Finding, Inquiry, Remedy

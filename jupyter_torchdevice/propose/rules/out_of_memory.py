@@ -6,16 +6,16 @@ import re
 from collections.abc import Iterator
 from typing import Any
 
-from ... import namespace
-from ...apply.move import Move
-from ...apply.places import Place
-from ...apply.release import Release
-from ...apply.steps import Convert
-from ...devicemap import Row, format_bytes
-from ...diagnosis import Culprit
-from ...live import devices, read
 from ...locate.dependencies import read_by
 from ...locate.values import is_trainable
+from ...model.devicemap import Row, format_bytes
+from ...model.diagnosis import Culprit
+from ...runtime import namespace
+from ...runtime.apply.move import Move
+from ...runtime.apply.places import Place
+from ...runtime.apply.release import Release
+from ...runtime.apply.steps import Convert
+from ...runtime.live import devices, read
 from ...source import changes, syntax
 from .. import batch_size
 from ..collected import collect_on_cpu

@@ -7,15 +7,15 @@ from typing import Any
 
 import torch
 
-from ... import private
-from ...diagnosis import Culprit
-from ...libraries import fastai
-from ...live import devices, read, tensors
-from ...live.walk import Walk
 from ...locate.holders import holder_of
 from ...locate.reads import reads_of
 from ...locate.scopes import Site
 from ...locate.values import Operand, is_module, is_tensor
+from ...model.diagnosis import Culprit
+from ...runtime import private
+from ...runtime.libraries import fastai
+from ...runtime.live import devices, read, tensors
+from ...runtime.live.walk import Walk
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from .. import checks, destination

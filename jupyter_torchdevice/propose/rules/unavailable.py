@@ -7,7 +7,7 @@ import sys
 
 import torch
 
-from ...live import devices
+from ...runtime.live import devices
 from ..plan import Finding, Inquiry, listing
 from ..porting import port
 

@@ -1,0 +1,1 @@
+"""IPython's events, the settings and the magic."""

@@ -1,0 +1,172 @@
+"""The extension's settings, and its ties to IPython's events."""
+
+import gc
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass, field
+from typing import Any, ClassVar
+
+from traitlets import Float, Int
+from traitlets.config import Configurable
+
+from ...boundary import boundary
+from ...model.devicemap import DeviceMap
+from ...runtime import namespace
+from ...runtime.apply.repairs import Repair, Repairs
+from ...runtime.apply.rerun import Reruns
+from ...runtime.notebook import Notebook
+from ...runtime.recognise import recognise
+from ...source import syntax
+from ...source.document import Document
+from ..choose import frontend_for
+from .magics import TorchDeviceMagics
+
+
+@dataclass
+class _Run:
+    """A cell that is running."""
+
+    cell: Document | None  # None for the extension's own requests, and for a cell that a magic runs
+    repair: Repair | None = None
+    started: float = field(default_factory=time.monotonic)
+    error: BaseException | None = None  # one that `%%capture` has swallowed
+    error_before: int = field(default_factory=lambda: id(getattr(sys, "last_value", None)))
+
+    def error_under_time(self, text: str) -> BaseException | None:
+        """On IPython 7, `%%time` shows an error and lets the cell pass."""
+        last = getattr(sys, "last_value", None)
+        return last if id(last) != self.error_before and text.lstrip().startswith("%%time") else None
+
+
+@contextmanager
+def _collector_paused() -> Iterator[None]:
+    """A long cell's syntax trees set off full collections, and each of those has to visit all of torch's objects."""
+    was_enabled = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_enabled:
+            gc.enable()
+
+
+class TorchDevice(Configurable):
+    active: ClassVar["TorchDevice | None"] = None
+
+    walk_budget = Int(
+        namespace.WALK_BUDGET, min=1, help="How many objects the device map examines before it stops."
+    ).tag(config=True)
+    cpu_warning_seconds = Float(
+        5.0, min=0, help="Warn after this long of training on the CPU while an accelerator is free. 0 turns it off."
+    ).tag(config=True)
+
+    def __init__(self, shell: Any) -> None:
+        super().__init__(parent=shell)
+        self.shell = shell
+        self.notebook = Notebook(shell.history_manager.input_hist_raw)
+        self.repairs = Repairs(self.notebook, shell.user_ns)
+        self.reruns = Reruns(shell)
+        self.magics = TorchDeviceMagics(self)
+        self.frontend = frontend_for(self)
+        self._runs: list[_Run] = []
+        self._seen_error = 0  # the id of the last one that was looked at
+        self._traceback_bytes: dict[str, int] = {}
+
+    def start(self) -> None:
+        TorchDevice.active = self
+        self.shell.configurables.append(self)
+        self.shell.events.register("pre_run_cell", self._before_cell)
+        self.shell.events.register("post_run_cell", self._after_cell)
+        self.magics.start()
+        with boundary("starting the front end"):
+            self.frontend.start()
+
+    def stop(self) -> None:
+        TorchDevice.active = None
+        self.shell.configurables.remove(self)
+        self.shell.events.unregister("pre_run_cell", self._before_cell)
+        self.shell.events.unregister("post_run_cell", self._after_cell)
+        self.magics.stop()
+        self.reruns.end()
+        self.frontend.stop()
+        if fastai := sys.modules.get("jupyter_torchdevice.runtime.libraries.fastai"):
+            fastai.forget_salvage()
+
+    def device_map(self, budget: int | None = None) -> DeviceMap:
+        cell = self.repairs.diagnosis and self.repairs.diagnosis.cell
+        first = syntax.names_in(cell.parsed) if cell and cell.parsed else ()
+        return namespace.map_of(self.shell, budget or self.walk_budget, sorted(first))
+
+    def _before_cell(self, info: Any) -> None:
+        with boundary("noting a cell"):
+            text = info.raw_cell
+            repair = self.reruns.begin(text)
+            number = self.shell.execution_count - self._counted_already(info)
+            if repair and repair.cell:
+                number = number if info.store_history else repair.cell.count
+                run = _Run(self.notebook.record(text, repair.cell.cell_id, number), repair)
+            elif self._runs or (text.lstrip().startswith("%torchdevice") and "\n" not in text.strip()):
+                run = _Run(None)
+            else:
+                run = _Run(self.notebook.record(text, getattr(info, "cell_id", None), number))
+            self._runs.append(run)
+            self.frontend.cell_started()
+
+    def _counted_already(self, info: Any) -> bool:
+        """IPython 9 raises the count before it runs the cell, and earlier versions after."""
+        recorded = len(self.shell.history_manager.input_hist_raw)
+        return bool(info.store_history and recorded == self.shell.execution_count - 1)
+
+    def _after_cell(self, result: Any) -> None:
+        with boundary("looking at a cell's result"):
+            if result is None:  # ipykernel's run of a cell that awaits was itself cut short
+                self._runs.clear()
+            if result is None or not result.info.raw_cell.strip() or not self._runs:
+                return  # no `pre_run_cell` went before it
+            run = self._runs.pop()
+            error = result.error_before_exec or result.error_in_exec or run.error
+            error = error or run.error_under_time(result.info.raw_cell)
+            if run.repair:
+                self.reruns.end()
+                self.frontend.show_repair(run.repair)
+            if run.cell is None:
+                if self._runs and error is not None and not self.magics.is_own(error):
+                    self._runs[-1].error = error
+            elif error is None:
+                self._passed(run.cell)
+            elif not self.magics.is_own(error):
+                run.cell.passed = False
+                self._failed(error, run.cell, time.monotonic() - run.started)
+            self.magics.cell_finished()
+            self.frontend.cell_finished()
+
+    def _passed(self, cell: Document) -> None:
+        failed = self.repairs.diagnosis and self.repairs.diagnosis.cell
+        if failed and (failed.cell_id or failed.text) == (cell.cell_id or cell.text):
+            self.repairs.withdraw("The cell has run without an error since.")
+
+    def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
+        self._seen_error = id(error)
+        self.repairs.offer(None)
+        if "torch" not in sys.modules:
+            return
+        from ...runtime.diagnose import diagnose
+        from ...runtime.live import census, devices
+
+        held, self._traceback_bytes = self._traceback_bytes, {}
+        if found := recognise(error):
+            with _collector_paused():
+                diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
+                self.repairs.offer(diagnosis)
+                self.frontend.show_card(diagnosis)
+        if devices.in_use():
+            self._traceback_bytes = census.held_by_frames(error, namespace.variables(self.shell))
+
+    def catch_up(self) -> None:
+        """Look at the last error if no event told of it: it came before the extension, or in a widget's callback."""
+        with boundary("looking at an earlier error"):
+            error = getattr(sys, "last_value", None)
+            if error is not None and id(error) != self._seen_error and recognise(error):
+                self._failed(error, self.notebook.cell_that_raised(error))

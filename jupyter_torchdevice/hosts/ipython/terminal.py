@@ -1,0 +1,31 @@
+"""A front end that has only text."""
+
+from ...model.diagnosis import Diagnosis, Edit
+from ...runtime.apply.repairs import Repair
+from ...show import card, receipt
+
+
+class Terminal:
+    def start(self) -> None:
+        """The extension has been loaded."""
+
+    def stop(self) -> None:
+        """The extension is being unloaded."""
+
+    def cell_started(self) -> None:
+        """Called for every cell, so it must cost next to nothing."""
+
+    def cell_finished(self) -> None:
+        """Called for every cell, so it must cost next to nothing."""
+
+    def edits_made(self, edits: tuple[Edit, ...]) -> None:
+        """`%torchdevice fix` or `undo` has changed the kernel's copy of these cells."""
+
+    def show_card(self, diagnosis: Diagnosis) -> None:
+        print(f"\n{card.as_text(diagnosis)}")
+
+    def show_repair(self, repair: Repair) -> None:
+        print(receipt.applied(repair.fix, unmade=())["text/plain"])
+
+    def show_undone(self, repair: Repair) -> None:
+        print(receipt.undone(repair.fix, unmade=())["text/plain"])

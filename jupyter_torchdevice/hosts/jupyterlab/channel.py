@@ -1,0 +1,57 @@
+"""The comm between the kernel and our JupyterLab extension. js/src/protocol.ts lists the messages."""
+
+import sys
+from collections.abc import Callable
+from typing import Any
+
+from ...boundary import boundary
+
+NAME = "jupyter-torchdevice"
+
+
+class Channel:
+    """It is never opened towards the front end, since one without our extension would complain of that."""
+
+    def __init__(self, shell: Any) -> None:
+        self._shell = shell
+        self._comm: Any = None
+        self._handlers: dict[str, Callable[..., object]] = {}
+
+    @property
+    def listeners(self) -> Any:
+        """The sessions that have our extension. They sign in on connecting, even before this one is loaded."""
+        return self._shell.meta.get(NAME, ())
+
+    @property
+    def is_caller_listening(self) -> bool:
+        """Whether the request that this thread is handling came from such a session."""
+        request = self._shell.kernel.get_parent("shell") if self.listeners else {}
+        return request.get("header", {}).get("session") in self.listeners
+
+    def open(self) -> None:
+        from ipykernel.comm import comm as kernel_comms
+
+        # ipykernel 6.17 has its own class, which later ones deprecate for the `comm` package.
+        create = sys.modules["comm"].create_comm if hasattr(kernel_comms, "BaseComm") else kernel_comms.Comm
+        self._comm = create(target_name=NAME, comm_id=NAME, primary=False)
+        self._shell.kernel.comm_manager.register_comm(self._comm)
+        self._comm.on_msg(self._receive)
+        self.send("loaded")
+
+    def close(self) -> None:
+        self.send("unloaded")
+        comm, self._comm = self._comm, None
+        if comm is not None and self._shell.kernel.comm_manager.comms.get(NAME) is comm:
+            comm.close()
+
+    def on(self, event: str, handler: Callable[..., object]) -> None:
+        self._handlers[event] = handler
+
+    def send(self, event: str, **content: object) -> None:
+        if self._comm is not None and self.listeners:
+            self._comm.send({"event": event, **content})
+
+    def _receive(self, message: dict[str, Any]) -> None:
+        with boundary("reading a message from JupyterLab"):
+            content = dict(message["content"]["data"])
+            self._handlers[content.pop("event")](**content)

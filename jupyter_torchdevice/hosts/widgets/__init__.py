@@ -1,0 +1,1 @@
+"""Any Jupyter front end that has ipywidgets."""

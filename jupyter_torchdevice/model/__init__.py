@@ -1,0 +1,1 @@
+"""The plain data that the layers hand to each other."""

@@ -1,0 +1,64 @@
+"""The device map, as plain data."""
+
+from dataclasses import asdict, dataclass, field
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Memory:
+    used: int  # held by PyTorch's allocator, or on the CPU by this process
+    total: int
+    free: int
+
+
+@dataclass(frozen=True)
+class Row:
+    name: str
+    description: str
+    role: str  # model, learner, tensor, optimizer, loader or other
+    bytes: dict[str, int]
+    shares: str | None = None  # the row that is charged for storage which this one also holds
+    homes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a model's parts, by device
+
+
+@dataclass(frozen=True)
+class DeviceMap:
+    """What lives where. It holds names and numbers, and no tensor."""
+
+    rows: tuple[Row, ...] = ()
+    totals: dict[str, int] = field(default_factory=dict)
+    memory: dict[str, Memory] = field(default_factory=dict)
+    complete: bool = True
+
+    def unnamed(self, device: str) -> int:
+        """Bytes that an accelerator's allocator holds and no name accounts for."""
+        known = device in self.memory and device != "cpu"
+        return max(self.memory[device].used - self.totals.get(device, 0), 0) if known else 0
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "totals": dict(self.totals),
+            "objects": [_row_dict(row) for row in self.rows],
+            "memory": {
+                device: asdict(memory) | {"unnamed": self.unnamed(device)} for device, memory in self.memory.items()
+            },
+            "complete": self.complete,
+        }
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        from ..show.map import bundle
+
+        return bundle(self)
+
+
+def _row_dict(row: Row) -> dict[str, Any]:
+    split = {device: list(parts) for device, parts in row.homes.items()} if len(row.homes) > 1 else {}
+    return {"name": row.name, "type": row.description, "bytes": dict(row.bytes), "shares": row.shares, "split": split}
+
+
+def format_bytes(size: float) -> str:
+    for unit in ("B", "KB", "MB", "GB"):
+        if size < 1000 or unit == "GB":
+            break
+        size /= 1024
+    return f"{size:.{0 if unit == 'B' or size >= 100 else 1}f}".removesuffix(".0") + f" {unit}"

@@ -1,0 +1,101 @@
+"""What was found and what can be done about it, as plain data. The card, the text and the JSON are views of it."""
+
+from dataclasses import dataclass, field
+from typing import TYPE_CHECKING, Any
+
+from ..runtime.recognise import Kind
+from ..source.changes import Change
+from ..source.document import Document
+
+if TYPE_CHECKING:
+    from ..runtime.apply.transaction import Step
+
+
+@dataclass(frozen=True)
+class Culprit:
+    """A row of the card: an object, by the name that the user knows."""
+
+    name: str
+    device: str
+    description: str = ""
+    detail: str = ""
+
+
+@dataclass(frozen=True)
+class Edit:
+    """A cell or a file, before and after."""
+
+    before: Document
+    after: Document
+    changes: tuple[Change, ...] = ()
+
+
+@dataclass(frozen=True)
+class Rerun:
+    """How the failed cell runs again."""
+
+    start: tuple[int, int] | None = None  # line and column in the edited cell, when earlier statements are skipped
+    warning: str = ""  # what the run will repeat
+
+
+@dataclass(frozen=True)
+class Fix:
+    id: str
+    label: str
+    button: str = "Fix"
+    edits: tuple[Edit, ...] = ()
+    steps: "tuple[Step, ...]" = ()
+    rerun: Rerun | None = None
+    note: str = ""
+    irreversible: str = ""  # what Undo cannot bring back
+
+    @property
+    def caption(self) -> str:
+        """What the button says."""
+        if not self.rerun:
+            return self.button
+        return f"{self.button} and re-run" + (f" from line {self.rerun.start[0]}" if self.rerun.start else "")
+
+    def to_dict(self) -> dict[str, Any]:
+        after = [edit.after for edit in self.edits]
+        return {
+            "id": self.id,
+            "label": self.label,
+            "button": self.caption,
+            "edits": [{"cell_id": cell.cell_id, "source": cell.text} for cell in after if not cell.path],
+            "files": [{"path": str(file.path), "source": file.text} for file in after if file.path],
+            "rerun": self.rerun is not None,
+            "notes": self.notes,
+        }
+
+    @property
+    def notes(self) -> list[str]:
+        lost = self.irreversible and f"Undo cannot bring back {self.irreversible}."
+        return [note for note in (self.note, self.rerun.warning if self.rerun else "", lost) if note]
+
+
+@dataclass(frozen=True)
+class Diagnosis:
+    """Why a cell failed. It holds no frame and no tensor."""
+
+    kind: Kind
+    summary: str
+    explanation: str = ""
+    culprits: tuple[Culprit, ...] = ()
+    bystanders: tuple[Culprit, ...] = ()  # the other objects in the failing operation
+    fixes: tuple[Fix, ...] = ()  # best first
+    cell: Document | None = field(default=None, repr=False)
+    remarks: tuple[str, ...] = ()  # how far the analysis could see, and any fault of the extension's own
+
+    def to_dict(self) -> dict[str, Any]:
+        return {
+            "kind": self.kind,
+            "summary": self.summary,
+            "explanation": self.explanation,
+            "culprits": [{"name": one.name, "device": one.device, "detail": one.detail} for one in self.culprits],
+            "fixes": [fix.to_dict() for fix in self.fixes],
+            "remarks": list(self.remarks),
+        }
+
+    def __repr__(self) -> str:
+        return f"<Diagnosis {self.kind}: {self.summary}>"

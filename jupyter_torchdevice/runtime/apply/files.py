@@ -1,0 +1,97 @@
+"""Write files so that a failure leaves the old one whole."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import IO, Any
+
+import torch
+
+from ...source.files import decode
+from ..live import read
+from .transaction import Journal, Refusal, Step
+
+
+def _write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
+    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
+    try:
+        with os.fdopen(descriptor, "wb") as file:
+            write(file)
+            file.flush()
+            os.fsync(file.fileno())
+        shutil.copymode(path, temporary)
+        os.replace(temporary, path)
+    finally:
+        Path(temporary).unlink(missing_ok=True)
+
+
+@dataclass(frozen=True)
+class Rewrite(Step):
+    """Change one of the user's `.py` files, in its own encoding."""
+
+    path: Path
+    before: str
+    after: str
+
+    def check(self) -> None:
+        try:
+            text, _ = decode(self.path.read_bytes())
+        except (OSError, SyntaxError, ValueError) as error:
+            raise Refusal(f"`{self.path.name}` cannot be read: {error}.") from None
+        if text != self.before:
+            raise Refusal(f"`{self.path.name}` has been edited in the meantime.")
+        if not os.access(self.path, os.W_OK):
+            raise Refusal(f"`{self.path.name}` is read-only.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        old = self.path.read_bytes()
+        new = self.after.encode(decode(old)[1])
+        journal.on_rollback(lambda: None if self.path.read_bytes() == old else self._write(old))
+        self._write(new)
+        return [Rewrite(self.path, self.after, self.before)]
+
+    def _write(self, data: bytes) -> None:
+        _write_atomically(self.path, lambda file: file.write(data))
+
+
+@dataclass(frozen=True)
+class Vacant(Step):
+    """Make sure that the name which an edit will write to is still free."""
+
+    path: Path
+
+    def check(self) -> None:
+        if self.path.exists():
+            raise Refusal(f"`{self.path.name}` has been created in the meantime. Run the cell again for a new name.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        return ()
+
+
+@dataclass(frozen=True)
+class SaveWeights(Vacant):
+    """Write a CPU copy of a model's weights to a new file. Undo keeps the file."""
+
+    model: Callable[[], Any]
+
+    def check(self) -> None:
+        super().check()
+        if self.model() is None:
+            raise Refusal("The model is gone since the error.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        state = self.model().state_dict()
+        for name, value in state.items():
+            state[name] = value.cpu() if read.is_a(value, torch.Tensor) else value
+        self.path.touch(exist_ok=False)  # claims the name
+        journal.on_rollback(self.path.unlink)
+        _write_atomically(self.path, lambda file: torch.save(state, file))
+        return ()
+
+
+def free_path(folder: Path, stem: str) -> Path:
+    names = (f"{stem}.pt" if number == 1 else f"{stem}-{number}.pt" for number in range(1, 2**31))
+    return next(path for name in names if not (path := folder / name).exists())
