@@ -3,7 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_torchdevice.runtime.recognise import kind_of, recognise
+from jupyter_torchdevice.knowledge.messages import kind_of
+from jupyter_torchdevice.runtime.recognise import recognise
 
 # It quotes other projects, so it is kept outside this one.
 MESSAGES = Path(__file__).parents[2] / "shared/casebook/messages.tsv"

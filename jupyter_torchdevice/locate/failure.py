@@ -8,8 +8,9 @@ from itertools import islice
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
+from ..model.kinds import Kind
 from ..runtime.notebook import MAGIC_FILENAMES, Notebook, is_compiled_from
-from ..runtime.recognise import Kind, Recognised, chain
+from ..runtime.recognise import Recognised, chain
 from ..source import syntax
 from ..source.document import Document
 from ..source.files import is_installed

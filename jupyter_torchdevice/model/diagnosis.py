@@ -3,9 +3,9 @@
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from ..runtime.recognise import Kind
 from ..source.changes import Change
 from ..source.document import Document
+from .kinds import Kind
 
 if TYPE_CHECKING:
     from ..runtime.apply.transaction import Step

@@ -3,9 +3,9 @@
 from collections.abc import Callable
 from dataclasses import dataclass
 
+from ...model.kinds import Kind
 from ...runtime.apply.release import Release
 from ...runtime.apply.transaction import Step
-from ...runtime.recognise import Kind
 from ..cpu import move_to_cpu
 from ..fastai_cpu import default_device_cpu
 from ..plan import Finding, Inquiry, Remedy
@@ -52,4 +52,5 @@ RULES: dict[Kind, Rule] = {
     "meta": Rule(meta.examine),
     "unmovable": Rule(unmovable.examine),
     "fatal": Rule(fatal.examine),
+    "moved-leaf": Rule(lambda _: Finding("Moving a trainable tensor makes a copy, which gets no gradient.")),
 }

@@ -4,10 +4,11 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
 
+from ...knowledge.messages import kind_of
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...source.document import Document
 from ..notebook import Notebook
-from ..recognise import kind_of, message_of
+from ..recognise import message_of
 from .transaction import Refusal, Step, transact
 
 

@@ -1,0 +1,1 @@
+"""Facts about PyTorch and the libraries built on it, as tables."""

@@ -1,0 +1,8 @@
+"""The kinds of diagnosis. docs/errors.md describes each."""
+
+from typing import Literal
+
+Kind = Literal[
+    "mismatch", "host-conversion", "cpu-required", "unavailable", "load", "save", "dtype", "operator",
+    "out-of-memory", "generator", "loader", "meta", "unmovable", "fatal", "moved-leaf", "on-cpu",
+]  # fmt: skip
