@@ -7,7 +7,7 @@ import sys
 import threading
 from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
-from typing import Any, cast
+from typing import Any
 
 # torch.nn.Module's tables. Without them a module is walked like any object, under longer names.
 MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
@@ -61,7 +61,7 @@ def tensor_base() -> Any:
 def main_frame() -> FrameType | None:
     """Where the main thread is, seen from another. Without it there is no warning about training on the CPU."""
     # The table holds this very frame. In a variable it would make a cycle, which pins every frame that is in it.
-    return cast("FrameType | None", getattr(sys, "_current_frames", dict)().get(threading.main_thread().ident))
+    return sys._current_frames().get(threading.main_thread().ident or 0) if hasattr(sys, "_current_frames") else None
 
 
 def forget_last_error(shell: Any) -> None:

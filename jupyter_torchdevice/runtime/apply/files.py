@@ -1,31 +1,17 @@
 """Write files so that a failure leaves the old one whole."""
 
 import os
-import shutil
-import tempfile
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
-from typing import IO, Any
+from typing import Any
 
 import torch
 
 from ...source.files import decode
+from ...source.saving import replace_file
 from ..live import read
 from .transaction import Journal, Refusal, Step
-
-
-def _write_atomically(path: Path, write: Callable[[IO[bytes]], object]) -> None:
-    descriptor, temporary = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
-    try:
-        with os.fdopen(descriptor, "wb") as file:
-            write(file)
-            file.flush()
-            os.fsync(file.fileno())
-        shutil.copymode(path, temporary)
-        os.replace(temporary, path)
-    finally:
-        Path(temporary).unlink(missing_ok=True)
 
 
 @dataclass(frozen=True)
@@ -49,12 +35,9 @@ class Rewrite(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         old = self.path.read_bytes()
         new = self.after.encode(decode(old)[1])
-        journal.on_rollback(lambda: None if self.path.read_bytes() == old else self._write(old))
-        self._write(new)
+        journal.on_rollback(lambda: None if self.path.read_bytes() == old else replace_file(self.path, old))
+        replace_file(self.path, new)
         return [Rewrite(self.path, self.after, self.before)]
-
-    def _write(self, data: bytes) -> None:
-        _write_atomically(self.path, lambda file: file.write(data))
 
 
 @dataclass(frozen=True)
@@ -86,9 +69,15 @@ class SaveWeights(Vacant):
         state = self.model().state_dict()
         for name, value in state.items():
             state[name] = value.cpu() if read.is_a(value, torch.Tensor) else value
+        unfinished = self.path.with_name(f".{self.path.name}.part")  # so that a crash leaves no half of a model
         self.path.touch(exist_ok=False)  # claims the name
         journal.on_rollback(self.path.unlink)
-        _write_atomically(self.path, lambda file: torch.save(state, file))
+        journal.on_rollback(lambda: unfinished.unlink(missing_ok=True))
+        with unfinished.open("wb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(self.path)
         return ()
 
 
