@@ -1,5 +1,8 @@
 """The card, the map and the indicator, as views of plain data."""
 
+import re
+from dataclasses import replace
+
 from jupyter_torchdevice.hosts.widgets.transcript import Transcript
 from jupyter_torchdevice.model.devicemap import DeviceMap, Memory, Row
 from jupyter_torchdevice.model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
@@ -16,8 +19,9 @@ def edit(before, after):
 
 def test_every_string_stays_text():
     bad = "<script>\x1b[2J`<script>`"
-    fix = Fix(bad, bad, bad, (edit("a", bad),), rerun=Rerun(warning=bad), note=bad, irreversible=bad)
-    diagnosis = Diagnosis("mismatch", bad, bad, (Culprit(bad, bad, bad, bad),), fixes=(fix, fix))
+    fix = Fix(bad, bad, bad, (edit(bad, f"{bad}!"),), rerun=Rerun(warning=bad), note=bad, irreversible=bad)
+    diagnosis = Diagnosis("mismatch", bad, bad, (Culprit(bad, bad, bad, bad),), fixes=(fix, replace(fix)))
+    diagnosis = replace(diagnosis, remarks=(bad,))
     found = DeviceMap((Row(bad, bad, "model", {bad: 1}, bad),), {bad: 1})
     for bundle in (
         card.bundle(diagnosis),
@@ -30,10 +34,60 @@ def test_every_string_stays_text():
         assert "\x1b" not in bundle["text/plain"]
 
 
-def test_a_long_diff_is_cut_short():
-    lines = diff.as_text([edit("a = 1\n" * 10_000, "a = 2\n" * 10_000)]).splitlines()
-    assert len(lines) == 13
-    assert lines[-1].endswith("and 19988 more")
+def words(html):
+    return re.sub(r"<[^>]+>", "", html)
+
+
+def test_a_diff_shows_the_lines_between_two_changes_or_says_that_it_does_not():
+    before = "save()\n" + "".join(f"x{n} = 1\n" for n in range(5)) + "    show(y)"
+    after = before.replace("save()", "out()\nsave()\nback()").replace("show(y)", "show(y.cpu())")
+    assert diff.as_text([edit(before, after)]).splitlines() == [
+        "cell [2]: save()",
+        "   1 + out()",
+        "   2   save()",
+        "   3 + back()",
+        "       ⋮",
+        "   7 -     show(y)",
+        "   9 +     show(y.cpu())",
+    ]
+
+
+def test_the_change_at_the_end_of_a_very_long_line_is_shown():
+    data = f"x = tensor({list(range(5000))})"
+    removed, added = diff.as_text([edit(data, f"{data}.to(device)")]).splitlines()[1:]
+    assert removed.endswith("4999])")
+    assert added.endswith("4999]).to(device)")
+    assert len(added) < 100
+
+
+def test_a_huge_diff_says_how_much_it_leaves_out():
+    edits = [edit("a = 1\n" * 10_000, "a = 2\n" * 10_000)]
+    assert "Too long to show: another 19,800 lines in 1 cell." in diff.as_text(edits)
+    assert "Too long to show: another 19,000 lines in 1 cell." in diff.as_html(edits)
+
+
+def test_a_card_leads_with_the_cause_and_has_every_line_of_every_fix():
+    def fix(name, cells):
+        texts = ((f"id{n}", f"x{n} = f()", f"x{n} = f().{name}()") for n in range(cells))
+        return Fix(name, name, name, tuple(Edit(Document(old, key), Document(new, key)) for key, old, new in texts))
+
+    fixes = fix("cuda", 10), fix("cpu", 3)
+    diagnosis = Diagnosis("mismatch", "Summary", fixes=fixes, cell=Document("f()"), remarks=("Checked all 14 cells",))
+    html, plain = card.as_html(diagnosis), card.as_text(diagnosis)
+    for view in (words(html), plain):
+        assert all(f"+ {one.after.text}" in view for fix in fixes for one in fix.edits)
+        assert "Checked all 14 cells" in view
+    unfolded = words(re.sub(r"(?<=</summary>).*?</details>", "", html))
+    assert re.findall(r"\+ (x\d)", unfolded) == [f"x{n}" for n in range(7)]
+    assert re.findall(r"Show .*? cells", unfolded) == ["Show another 6 lines in 3 cells", "Show 6 lines in 3 cells"]
+    assert 'href="#cell-id=id9"' in html
+    assert 'aria-label="Device error"' in html
+
+
+def test_a_card_with_no_failed_cell_is_no_error():
+    diagnosis = Diagnosis("on-cpu", "model is on the CPU.", fixes=(Fix("use-gpu", "Move it", edits=(edit("a", "b"),)),))
+    for view in card.bundle(diagnosis).values():
+        assert not re.search("error|re-run", view, re.IGNORECASE)
 
 
 def test_a_split_model_says_where_its_parts_are():

@@ -1,4 +1,4 @@
-"""The card under a traceback: what is wrong, and what each button would do."""
+"""The card, under a traceback or on request: what is wrong, and what each button would do."""
 
 from itertools import groupby
 from textwrap import indent
@@ -6,6 +6,9 @@ from textwrap import indent
 from ..model.diagnosis import Culprit, Diagnosis, Fix
 from . import diff, markup, text
 from .markup import MONO, QUIET, Html, cell, line, prose, tag
+
+_ROOM_FOR_ANOTHER = 4  # the lines of diff that a fix after the first shows without a fold
+_RULE = f"margin-top:10px;padding-top:8px;border-top:1px solid rgba({markup.GREY},0.25)"
 
 
 def bundle(diagnosis: Diagnosis) -> dict[str, str]:
@@ -26,35 +29,45 @@ def _extent(fix: Fix) -> str:
     return "Re-runs the whole cell."
 
 
-def _further_notes(fix: Fix, first: Fix) -> str:
-    return " ".join(note for note in fix.notes if note not in first.notes)
+def _notes(fix: Fix, first: Fix) -> list[str]:
+    """A later fix does not repeat what the first has said."""
+    if fix is first:
+        return [*fix.notes, _extent(fix)]
+    return [*(note for note in fix.notes if note not in first.notes), "" if fix.edits else "Edits no cell."]
 
 
 def as_text(diagnosis: Diagnosis) -> str:
     rows = text.columns(_rows(diagnosis.culprits) + _rows(diagnosis.bystanders))
-    paragraphs = [text.lines(diagnosis.summary, diagnosis.explanation), text.lines(rows)]
-    if diagnosis.fixes:
-        first, *others = diagnosis.fixes
-        details = text.lines(diff.as_text(first.edits), *first.notes, _extent(first))
-        listed = [f"  1. {first.label} ({first.id})", indent(details, " " * 5)]
-        for number, fix in enumerate(others, 2):
-            listed += [f"  {number}. {fix.label} ({fix.id})", indent(_further_notes(fix, first), " " * 5)]
-        choice = ", or `%torchdevice fix N` for another" if others else ""
-        paragraphs += [text.lines(*listed), f"Run `%torchdevice fix` to apply fix 1{choice}."]
+    fixes = diagnosis.fixes
+    listed = []
+    for number, fix in enumerate(fixes, 1):
+        details = text.lines(diff.as_text(fix.edits), *_notes(fix, fixes[0]))
+        listed += [f"  {number}. {fix.label} ({fix.id})", indent(details, " " * 5)]
+    choice = ", or `%torchdevice fix N` for another" if fixes[1:] else ""
+    paragraphs = [
+        text.lines(diagnosis.summary, diagnosis.explanation),
+        text.lines(rows),
+        text.lines(*listed),
+        text.lines(*diagnosis.remarks),
+        f"Run `%torchdevice fix` to apply fix 1{choice}." if fixes else "",
+    ]
     return "\n\n".join(filter(None, paragraphs))
 
 
 def as_html(diagnosis: Diagnosis) -> Html:
     rows = [_row_html(*row, weight="bold") for row in _rows(diagnosis.culprits)]
     rows += [_row_html(*row, weight="normal") for row in _rows(diagnosis.bystanders)]
+    label, colour = ("Device error", markup.AMBER) if diagnosis.cell else ("Device report", markup.BLUE)
+    remarks = (tag("div", prose(remark)) for remark in diagnosis.remarks)
     return markup.box(
         "card",
-        "Device error",
-        markup.AMBER,
+        label,
+        colour,
         tag("div", prose(diagnosis.summary), style="font-size:15px;font-weight:bold"),
         line(prose(diagnosis.explanation)),
         markup.table(rows),
-        _fixes_html(*diagnosis.fixes) if diagnosis.fixes else "",
+        *(_fix_html(fix, diagnosis.fixes[0]) for fix in diagnosis.fixes),
+        tag("div", *remarks, style=f"{_RULE};{QUIET};font-size:12px") if diagnosis.remarks else "",
     )
 
 
@@ -67,18 +80,11 @@ def _row_html(name: str, description: str, device: str, detail: str, weight: str
     ]
 
 
-def _fixes_html(first: Fix, *others: Fix) -> Html:
-    rule = f"margin-top:10px;padding-top:8px;border-top:1px solid rgba({markup.GREY},0.25)"
-    best = tag(
-        "div",
-        tag("div", tag("b", f"{first.button}: "), prose(first.label)),
-        diff.as_html(first.edits),
-        *(line(prose(note)) for note in first.notes),
-        line(_extent(first), style=QUIET),
-        style=rule,
-    )
-    alternatives = [
-        tag("div", tag("b", f"{fix.button}: "), prose(f"{fix.label.rstrip('.')}. {_further_notes(fix, first)}"))
-        for fix in others
-    ]
-    return markup.join([best, tag("div", *alternatives, style=f"{rule};{QUIET}") if others else ""])
+def _fix_html(fix: Fix, first: Fix) -> Html:
+    title, notes = tag("b", f"{fix.button}: "), list(filter(None, _notes(fix, first)))
+    if fix is first:
+        parts = [tag("div", title, prose(fix.label)), diff.as_html(fix.edits), *(line(prose(note)) for note in notes)]
+    else:
+        about = tag("div", title, prose(" ".join([f"{fix.label.rstrip('.')}.", *notes])), style=QUIET)
+        parts = [about, diff.as_html(fix.edits, _ROOM_FOR_ANOTHER, leads=False)]
+    return tag("div", *parts, style=_RULE)

@@ -44,6 +44,11 @@ def line(*children: str, style: str = "") -> Html:
     return tag("div", *children, style=f"margin-top:4px;{style}") if any(children) else Html()
 
 
+def fold(summary: str, *children: str) -> Html:
+    handle = tag("summary", summary, style=f"{QUIET};display:list-item;cursor:pointer")
+    return tag("details", handle, *children, style="margin-top:6px")
+
+
 def colour_of(device: str) -> str:
     return {"cpu": AMBER, "meta": GREY}.get(device, BLUE)
 
