@@ -1,15 +1,20 @@
-"""The notebook as the kernel knows it: the cells that ran, and what the front end says of the rest."""
+"""The notebook as the kernel knows it: the cells that ran, and what the front end or the file says of the rest."""
 
 import linecache
 import os
+import time
 import traceback
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import lru_cache
 from itertools import count
 from types import CodeType
 
+from IPython.core.inputtransformer2 import TransformerManager
+
 from ..source.document import Document
 from ..source.files import user_file
+from .saved import Cell, SavedFile
 
 # Code run by these magics has no text in linecache.
 MAGIC_FILENAMES = ("<timed exec>", "<timed eval>", "<magic-timeit>")
@@ -18,11 +23,12 @@ MAGIC_FILENAMES = ("<timed exec>", "<timed eval>", "<magic-timeit>")
 class Notebook:
     def __init__(self, history: Iterable[str] = ()) -> None:
         """`history` is IPython's `In`: the cells that ran before the extension was loaded."""
-        self._ran: dict[str, Document] = {}
-        self._unrun: dict[str, Document] = {}
+        self._ran: dict[str, Cell] = {}  # by id, or else by text, in the order of first runs
+        self._unrun: dict[str, Document] = {}  # those of the outline
         self._turns = count()
         self._outline: dict[str, str] = {}
         self._seen_in_outline: set[str] = set()
+        self._file = SavedFile()
         for number, text in enumerate(history):
             if text.strip():
                 self.record(text, None, number)
@@ -30,28 +36,39 @@ class Notebook:
     def record(self, text: str, cell_id: str | None, number: int | None) -> Document:
         if cell_id:
             self._adopt(cell_id, text)
-        document = self._ran[cell_id or text] = Document(text, cell_id, number, next(self._turns))
+        document = Document(text, cell_id, number, next(self._turns))
+        cell = self._ran.setdefault(cell_id or text, Cell(document))
+        cell.update(document)
+        cell.ran_at = time.time()
         return document
 
     def _adopt(self, cell_id: str, text: str) -> None:
         """Give its id to a cell from the history, which drops trailing line ends."""
-        if cell_id not in self._ran and (known := self._ran.get(key := text.rstrip("\n"))) and not known.cell_id:
-            known = Document(text, cell_id, known.count, known.turn, known.passed)
-            self._ran = dict((cell_id, known) if name == key else (name, cell) for name, cell in self._ran.items())
+        if cell_id not in self._ran and (known := self._ran.get(text.rstrip("\n"))) and not known.document.cell_id:
+            self._revise(known, replace(known.document, text=text, cell_id=cell_id))
+
+    def _revise(self, cell: Cell, document: Document) -> None:
+        cell.update(document)
+        self._ran = {one.document.cell_id or one.document.text: one for one in self._ran.values()}
 
     def current(self, document: Document) -> Document | None:
         """The version of a cell that the kernel has now."""
+        if document.number and document.cell_id not in self._ran and document.cell_id not in self._unrun:
+            return self._file.current(document, list(self._ran.values()))
         if found := self._ran.get(document.cell_id or document.text):
-            return found
+            return found.document
         if document.cell_id:
             return self._unrun.get(document.cell_id)
-        return next((cell for cell in self._ran.values() if cell.turn == document.turn), None)
+        return next((cell.document for cell in self._ran.values() if cell.document.turn == document.turn), None)
 
     def rewrite(self, document: Document, text: str) -> None:
         """Take note that a fix, or its undo, has changed a cell."""
         old = self.current(document) or document
         new = old.with_text(text)
-        self._ran = dict((new.cell_id or text, new) if cell is old else (key, cell) for key, cell in self._ran.items())
+        if cell := next((cell for cell in self._ran.values() if cell.document is old), None):
+            self._revise(cell, new)
+        elif old.number and (saved := self._file.find(old)):
+            saved.update(new)
         if new.cell_id in self._outline:
             self._outline = self._outline | {new.cell_id: text}
         if new.cell_id in self._unrun:
@@ -72,18 +89,32 @@ class Notebook:
         return current.text if current else None
 
     def cells(self) -> list[Document]:
-        """The cells in the order of Restart & Run All. Without an outline, that is the order of first runs."""
+        """The cells whose code the kernel runs, in the order of Restart & Run All."""
+        return [cell for cell in self._in_order() if not cell.writes]
+
+    def file_cells(self) -> list[Document]:
+        """The `%%writefile` cells that make Python files, in the same order."""
+        return [cell for cell in self._in_order() if cell.writes]
+
+    def _in_order(self) -> list[Document]:
+        """By the front end's outline, or else by the saved file, or else by first runs."""
+        ran = {key: cell.document for key, cell in self._ran.items()}
+        if not self._outline:
+            arranged = None if self._seen_in_outline else self._file.arrange(list(self._ran.values()))
+            return arranged or [cell for cell in ran.values() if cell.cell_id not in self._seen_in_outline]
         for cell_id, text in self._outline.items():
-            if cell_id not in self._ran and (cell_id not in self._unrun or self._unrun[cell_id].text != text):
+            if cell_id not in ran and (cell_id not in self._unrun or self._unrun[cell_id].text != text):
                 self._unrun[cell_id] = Document(text, cell_id)
-        shown = [self._ran.get(cell_id) or self._unrun[cell_id] for cell_id in self._outline]
-        unlisted = [cell for cell in self._ran.values() if cell.cell_id not in self._seen_in_outline]
+        shown = [ran.get(cell_id) or self._unrun[cell_id] for cell_id in self._outline]
         # With an outline, a cell that has no id is an old version of some cell, or came from a console.
-        return shown + [cell for cell in unlisted if cell.cell_id or not shown]
+        return shown + [cell for cell in ran.values() if cell.cell_id and cell.cell_id not in self._seen_in_outline]
 
     def document_of(self, code: CodeType) -> Document | None:
-        """The cell or the user's own file that `code` was compiled from, if it still has that text."""
-        latest_first = sorted(self._ran.values(), key=lambda cell: -(cell.turn or 0))
+        """The cell or the user's own file that `code` was compiled from, if it still has that text.
+
+        Of identical cells it is the one that ran last, whose definitions replaced those of the others.
+        """
+        latest_first = sorted((cell.document for cell in self._ran.values()), key=lambda cell: -(cell.turn or 0))
         return user_file(code) or next((cell for cell in latest_first if is_compiled_from(code, cell)), None)
 
     def cell_that_raised(self, error: BaseException) -> Document | None:
@@ -97,13 +128,25 @@ class Notebook:
 def is_compiled_from(code: CodeType, document: Document) -> bool:
     if document.path:
         return os.path.realpath(code.co_filename) == str(document.path)
+    if document.writes:
+        return False
     if code.co_filename in MAGIC_FILENAMES:
         return "%time" in document.text and (code.co_name == "<lambda>" or f" {code.co_name}(" in document.text)
     compiled = cell_text(code)
     first = compiled.partition("\n")[0]
     # Transforming a cell is slow, so first see whether it could be the one.
     likely = compiled and (first in document.text or "get_ipython()" in first)
-    return bool(likely) and _plain(document.masked.compiled) == compiled
+    return bool(likely) and _plain(compiled_text(document)) == compiled
+
+
+def compiled_text(document: Document) -> str:
+    """What the compiler gets, whose lines `Document.line_of` maps back."""
+    return document.masked.body if document.path or document.writes else _transformed(document.masked.body)
+
+
+@lru_cache(maxsize=256)
+def _transformed(body: str) -> str:
+    return TransformerManager().transform_cell(body)
 
 
 def cell_text(code: CodeType) -> str:

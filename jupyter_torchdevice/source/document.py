@@ -11,7 +11,7 @@ from pathlib import Path
 from types import CodeType
 
 from . import syntax
-from .masking import Masked, mask, split_lines, unmasked
+from .masking import Masked, mask, split_lines, unmasked, written_file
 
 
 @dataclass(eq=False)
@@ -22,10 +22,20 @@ class Document:
     turn: int | None = None  # rises with every run; None for a cell that has not run
     passed: bool = True
     path: Path | None = None
+    number: int | None = None  # its position, from 1, among all the cells of the saved notebook
 
     @property
     def name(self) -> str:
-        return self.path.name if self.path else f"cell [{self.count}]" if self.count else "a cell that has not run"
+        if self.path:
+            return self.path.name
+        if self.count:
+            return f"cell [{self.count}]"
+        return f"cell {self.number}" if self.number else "a cell that has not run"
+
+    @cached_property
+    def writes(self) -> str | None:
+        """The Python file that this `%%writefile` cell makes. The statements are then that file's."""
+        return None if self.path else written_file(self.text)
 
     def with_text(self, text: str) -> "Document":
         return replace(self, text=text)

@@ -16,7 +16,7 @@ from ...source.files import code_objects, compile_quietly, is_installed
 from .. import private
 from ..live import read
 from ..namespace import current_shell
-from ..notebook import is_compiled_from
+from ..notebook import compiled_text, is_compiled_from
 from .places import everything
 from .transaction import Journal, Step
 
@@ -60,7 +60,7 @@ class Patch(Step):
                     _set_default(vars(kind)["__init__"], name, value, journal)
 
     def _compile(self) -> CodeType:
-        source = self.after.masked.compiled
+        source = compiled_text(self.after)
         if self.after.path:
             linecache.checkcache()
             return compile_quietly(source, str(self.after.path))
