@@ -2,6 +2,7 @@
 
 import os
 import re
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -22,5 +23,7 @@ if os.environ.get("CI") == "true":
 def test_case_earns_every_mark(case):
     if why := unsuited(case.device, case.rig + "".join(case.cells)):
         pytest.skip(why)
+    if "founding" in case.name:
+        case = replace(case, real_kernel=True)
     marks, _ = score(case, "cpu" if case.device == "cpu" else DEVICE)
     assert {mark: why for mark, why in marks.items() if why} == {}

@@ -1,13 +1,14 @@
-"""python -m tests.casebook [FILE ...] [--only NAME ...] [--diff] [--reference]"""
+"""python -m tests.casebook [FILE ...] [--only NAME ...] [--kind K ...] [--diff] [--reference] [--kernel] [--jobs N]"""
 
 import argparse
 import difflib
 import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
+from dataclasses import replace
 from pathlib import Path
 
-from tests.support.casebook import flaw, load_cases, score
+from tests.support.casebook import add_runner_options, flaw, load_cases, score
 from tests.support.machine import DEVICE
 
 
@@ -30,13 +31,17 @@ def main():
     parser = argparse.ArgumentParser(description="Score the extension on the casebook.")
     parser.add_argument("files", nargs="*", default=sorted(Path(__file__).parent.glob("*.toml")))
     parser.add_argument("--only", nargs="+", default=[""], metavar="NAME", help="parts of case names")
+    parser.add_argument("--kind", nargs="+", metavar="K", help="the kinds of error that the cases expect")
     parser.add_argument("--diff", action="store_true", help="show each fix's edits")
     parser.add_argument("--reference", action="store_true", help="check the cases themselves")
+    add_runner_options(parser)
     args = parser.parse_args()
     cases = [case for path in args.files for case in load_cases(path) if case.device in ("any", "cpu", DEVICE)]
     cases = [case for case in cases if any(part in case.name for part in args.only)]
+    cases = [case for case in cases if not args.kind or case.kind in args.kind]
+    cases = [replace(case, real_kernel=True) if args.kernel else case for case in cases]
     tallies = defaultdict(list)
-    with ThreadPoolExecutor(2) as pool:
+    with ThreadPoolExecutor(args.jobs) as pool:
         for marks in pool.map(lambda case: report(case, args), cases):
             for mark, why in marks.items():
                 tallies[mark].append(not why)

@@ -1,4 +1,4 @@
-"""python -m tests.mutation [--only NOTEBOOK_OR_FAULT_ID ...] [--sample N] [--seed S] [--diff] [--list]"""
+"""python -m tests.mutation [--only NOTEBOOK_OR_FAULT_ID ...] [--sample N] [--diff] [--kernel]; see --help"""
 
 import argparse
 import difflib
@@ -6,8 +6,10 @@ import sys
 from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
 
+from tests.support.casebook import add_runner_options
+
 from .faults import load_faults, sample
-from .trial import attempt, observe
+from .trial import Trial, attempt, observe
 
 REQUIRED = 0.95
 
@@ -15,10 +17,18 @@ REQUIRED = 0.95
 def parse_arguments():
     parser = argparse.ArgumentParser(description="Score the extension on notebooks with one transfer taken out.")
     parser.add_argument("--only", nargs="+", metavar="NAME", help="notebooks, fault ids or mutations")
+    parser.add_argument("--kind", nargs="+", metavar="K", help="of those, only these mutations")
     parser.add_argument("--sample", type=int, metavar="N", help="try N faults, drawn at random")
     parser.add_argument("--seed", type=int, default=0, metavar="S", help="for --sample")
     parser.add_argument("--diff", action="store_true", help="show each fault and the edits that answer it")
     parser.add_argument("--list", action="store_true", help="only show what each fault raises, without the extension")
+    parser.add_argument(
+        "--save-notebook",
+        action=argparse.BooleanOptionalAction,
+        default=True,
+        help="let the extension read the cells below the failure from the saved file (the default)",
+    )
+    add_runner_options(parser)
     return parser.parse_args()
 
 
@@ -26,12 +36,21 @@ def select(args):
     faults = load_faults()
     if args.only:
         faults = [fault for fault in faults if {fault.id, *fault.id.split(".")[0].split(":")} & set(args.only)]
+    if args.kind:
+        faults = [fault for fault in faults if fault.id.split(".")[0].split(":")[-1] in args.kind]
     if args.sample:
         faults = sample(faults, args.sample, args.seed)
     absent = [notebook for notebook in dict.fromkeys(fault.original for fault in faults) if notebook.missing]
     for notebook in absent:
         print(f"skip {notebook.name}  needs {', '.join(notebook.missing)}")
     return [fault for fault in faults if fault.original not in absent]
+
+
+def try_out(fault, args):
+    try:
+        return observe(fault, args.kernel) if args.list else attempt(fault, args.kernel, args.save_notebook)
+    except AssertionError as error:  # such as a failure that the extension logged
+        return Trial("", fault.broken.cells, {"fixed": str(error), "once": "not fixed", "lasting": "not fixed"})
 
 
 def verdict(fault, trial):
@@ -53,7 +72,7 @@ def show_changes(title, before, after):
 def summarise(trials):
     """Print the totals, and return whether they are good enough."""
     counted = [trial for trial in trials if trial.counts]
-    silent = sum(not trial.error for trial in trials)
+    silent = sum(not trial.error and not trial.counts for trial in trials)
     others = len(trials) - len(counted) - silent
     print(f"{len(counted)} faults raise a device error; left out: {silent} raise nothing, {others} something else")
     tried = Counter(mark for trial in counted for mark in trial.marks)
@@ -69,10 +88,10 @@ def summarise(trials):
 def main():
     args = parse_arguments()
     faults, trials = select(args), []
-    with ThreadPoolExecutor(2) as pool:
-        for fault, trial in zip(faults, pool.map(observe if args.list else attempt, faults), strict=True):
+    with ThreadPoolExecutor(args.jobs) as pool:
+        for fault, trial in zip(faults, pool.map(lambda fault: try_out(fault, args), faults), strict=True):
             trials.append(trial)
-            print(verdict(fault, trial).replace("\n", " "), flush=True)
+            print(verdict(fault, trial).strip().replace("\n", "\n       "), flush=True)
             if args.diff:
                 show_changes("fault", fault.original.cells, fault.broken.cells)
                 show_changes("fix", fault.broken.cells, trial.cells)

@@ -6,9 +6,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from tests.support.casebook import DEVICE_LITERAL, MOST_CLICKS, click_until_it_runs, run_all
-from tests.support.kernel import fresh_kernel
-from tests.support.machine import REAL
+from tests.support.casebook import DEVICE_LITERAL, MOST_CLICKS, click_until_it_runs, restart_and_run_all
+from tests.support.machine import DEVICE, REAL
+from tests.support.shell import fresh_runner
 
 # Told from the message, and not by the extension, which could otherwise excuse itself from a fault.
 DEVICE_ERROR = re.compile(r"(?i)mps|cuda|cpu|device")
@@ -31,19 +31,17 @@ class Trial:
 
     @property
     def counts(self):
-        return bool(DEVICE_ERROR.search(self.error))
+        return bool(self.marks or DEVICE_ERROR.search(self.error))
 
 
 @functools.cache
-def run_plainly(cells):
+def run_plainly(cells, real_kernel):
     """The first error and the `result` of Restart & Run All, without the extension."""
-    with fresh_kernel(rig=RIG) as kernel:
-        error = run_all(kernel, cells)
-        return error, None if error else kernel.value("result")
+    return restart_and_run_all(cells, DEVICE, RIG, real_kernel, "result")
 
 
-def expected(notebook):
-    error, result = run_plainly(notebook.cells)
+def expected(notebook, real_kernel):
+    error, result = run_plainly(notebook.cells, real_kernel)
     assert not error, f"{notebook.name} fails with no fault in it: {error}"
     return result
 
@@ -56,31 +54,35 @@ def difference(result, wanted):
     return ""
 
 
-def click_through(cells):
+def click_through(cells, real_kernel, save_notebook):
     """Return the first error, the edited cells, the clicks, and the error that stopped the run or ""."""
     first, clicks = "", 0
-    with fresh_kernel(rig=RIG) as kernel:
+    with fresh_runner(DEVICE, RIG, "\n".join(cells), real_kernel) as kernel:
+        if save_notebook:
+            kernel.save(cells)
         kernel.check("%load_ext jupyter_torchdevice")
         for index in range(len(cells)):
             if error := kernel.run(cells[index], f"cell-{index}").error:
                 first = first or error
                 cells, more, error = click_until_it_runs(kernel, cells)
                 clicks += more
+                if save_notebook:
+                    kernel.save(cells)
                 if error or clicks > MOST_CLICKS:
                     return first, tuple(cells), clicks, error or f"{clicks} clicks"
     return first, tuple(cells), clicks, ""
 
 
-def observe(fault):
+def observe(fault, real_kernel=False):
     """What the fault does on its own."""
-    expected(fault.original)
-    return Trial(run_plainly(fault.broken.cells)[0], fault.broken.cells)
+    expected(fault.original, real_kernel)
+    return Trial(run_plainly(fault.broken.cells, real_kernel)[0], fault.broken.cells)
 
 
-def attempt(fault):
+def attempt(fault, real_kernel=False, save_notebook=True):
     """What the extension makes of the fault."""
-    wanted = expected(fault.original)
-    first, edited, clicks, error = click_through(fault.broken.cells)
+    wanted = expected(fault.original, real_kernel)
+    first, edited, clicks, error = click_through(fault.broken.cells, real_kernel, save_notebook)
     trial = Trial(first, edited)
     if not trial.counts:
         return trial
@@ -89,7 +91,9 @@ def attempt(fault):
     error = error or ("it runs, but on the CPU" if after < before else "")
     trial.marks["fixed"] = error
     trial.marks["once"] = "not fixed" if error else f"{clicks} clicks" if clicks > 1 else ""
-    trial.marks["lasting"], result = ("no edit", None) if edited == fault.broken.cells else run_plainly(edited)
+    trial.marks["lasting"], result = (
+        ("no edit", None) if edited == fault.broken.cells else run_plainly(edited, real_kernel)
+    )
     # A real accelerator has its own random numbers, so there `randn().to(d)` is not `randn(device=d)`.
     if result and not REAL:
         trial.marks["same"] = difference(result, wanted)

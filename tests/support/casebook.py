@@ -1,17 +1,23 @@
 """Score the extension on notebooks that fail, from outside. tests/casebook/README.md has the format."""
 
+import hashlib
+import json
+import os
 import re
 import sys
+import sysconfig
+import tempfile
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from .kernel import fresh_kernel
+from .shell import fresh_runner
 
 if sys.version_info >= (3, 11):
     import tomllib
 else:
     import tomli as tomllib
 
+PASSES = Path(tempfile.gettempdir()) / f"torchdevice-passes-{os.getuid()}"
 MOST_CULPRITS = 4
 MOST_CLICKS = 3
 DEVICE_LITERAL = re.compile(r"""["'](?:mps|cuda)\b|\.cuda\(""")
@@ -33,6 +39,7 @@ class Case:
     lasting: bool = True
     retry: bool = False
     portable: bool = False
+    real_kernel: bool = False
 
     def sources(self, device, solved=False):
         """The notebook's cells; `solved` swaps each line for what follows its `#->`."""
@@ -42,7 +49,12 @@ class Case:
         return [cell.strip().replace("DEVICE", device) for cell in cells]
 
     def kernel(self, device):
-        return fresh_kernel(device, COUNTER + self.rig)
+        return fresh_runner(device, COUNTER + self.rig, "\n".join(self.cells), self.real_kernel)
+
+
+def add_runner_options(parser):
+    parser.add_argument("--kernel", action="store_true", help="use real kernels throughout, and keep no results")
+    parser.add_argument("--jobs", type=int, default=2, metavar="N", help="how many to run at once (default: 2)")
 
 
 def load_cases(path):
@@ -53,6 +65,28 @@ def run_all(kernel, cells):
     """Run cells up to the first error, and return that."""
     errors = (kernel.run(cell, f"cell-{index}").error for index, cell in enumerate(cells))
     return next(filter(None, errors), "")
+
+
+def restart_and_run_all(cells, device, rig, real_kernel=False, result="None"):
+    """The first error, and else the value of `result`, without the extension.
+
+    A pass does not depend on the package, so it is kept on disk, until the test rig or an installed library changes.
+    """
+    rig_files = [path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.*"))]
+    libraries = sysconfig.get_path("purelib")
+    facts = list(cells), device, rig, result, rig_files, libraries, os.stat(libraries).st_mtime
+    kept = PASSES / hashlib.sha256(repr(facts).encode()).hexdigest()
+    if not real_kernel and kept.exists():
+        return "", json.loads(kept.read_text())
+    with fresh_runner(device, rig, "\n".join(cells), real_kernel) as kernel:
+        if error := run_all(kernel, cells):
+            return error, None
+        value = kernel.value(result)
+    PASSES.mkdir(exist_ok=True)
+    with tempfile.NamedTemporaryFile("w", dir=PASSES, delete=False) as file:
+        json.dump(value, file)
+    os.replace(file.name, kept)
+    return "", value
 
 
 def reach_failure(kernel, cells):
@@ -116,11 +150,9 @@ def score(case, device):
     if case.lasting:
         marks["lasting"] = objection(case, "\n".join(cells), "\n".join(edited))
         if not marks["lasting"]:
-            with case.kernel(device) as kernel:
-                marks["lasting"] = run_all(kernel, [*edited, check])
+            marks["lasting"], _ = restart_and_run_all([*edited, check], device, COUNTER + case.rig, case.real_kernel)
         if case.portable and not marks["lasting"]:
-            with fresh_kernel("cpu", COUNTER) as kernel:
-                marks["lasting"] = run_all(kernel, edited)
+            marks["lasting"], _ = restart_and_run_all(edited, "cpu", COUNTER, case.real_kernel)
     return marks, edited
 
 

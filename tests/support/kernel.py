@@ -50,7 +50,26 @@ class Run:
         return "".join(stream["text"] for stream in self.of_type("stream")) + self.shown("text/plain")
 
 
-class Kernel:
+class Driver:
+    """What a kernel and its stand-in have in common, given `run`, `value` and `folder`."""
+
+    def check(self, code):
+        """Run code that must pass, unseen by the history and by the extension."""
+        run = self.run(code, silent=True, store_history=False)
+        assert not run.error, run.error
+        return run
+
+    def diagnosis(self):
+        return self.value("(lambda d: d and d.to_dict())(__import__('jupyter_torchdevice').last_diagnosis())")
+
+    def save(self, cells):
+        """Save the notebook where Jupyter Server would tell the kernel that it is."""
+        saved = [{"cell_type": "code", "id": f"cell-{index}", "source": text} for index, text in enumerate(cells)]
+        (path := self.folder / "notebook.ipynb").write_text(json.dumps({"nbformat": 4, "cells": saved}))
+        self.check(f"__import__('os').environ['JPY_SESSION_NAME'] = {str(path)!r}")
+
+
+class Kernel(Driver):
     def __init__(self, client, pid, folder):
         self.client, self.pid, self.folder = client, pid, folder
 
@@ -83,12 +102,6 @@ class Kernel:
     def run(self, code, cell_id=None, **content):
         return self.finish(self.start(code, cell_id, **content))
 
-    def check(self, code):
-        """Run code that must pass, unseen by the history and by the extension."""
-        run = self.run(code, silent=True, store_history=False)
-        assert not run.error, run.error
-        return run
-
     def value(self, expression):
         """The value of an expression, through JSON."""
         asked = {"it": f"__import__('json').dumps({expression})"}
@@ -96,11 +109,13 @@ class Kernel:
         assert answer["status"] == "ok", f"{answer['ename']}: {answer['evalue']}"
         return json.loads(ast.literal_eval(answer["data"]["text/plain"]))
 
-    def diagnosis(self):
-        return self.value("(lambda d: d and d.to_dict())(__import__('jupyter_torchdevice').last_diagnosis())")
-
     def interrupt(self):
         os.kill(self.pid, signal.SIGINT)
+
+
+def assert_no_failure_logged(folder):
+    """The extension hides its own failures from users, but logs them."""
+    assert not (log := folder / "failures.log").exists(), log.read_text()[-3000:]
 
 
 def _serve(folder, connection_file, environment):
@@ -139,7 +154,7 @@ def fresh_kernel(device=DEVICE, rig=""):
             error = kernel.run(f"{setup_code(device)}\n{rig}").error
             assert not error, f"the rig failed: {error}"
             yield kernel
-            assert not (log := kernel.folder / "failures.log").exists(), log.read_text()[-3000:]
+            assert_no_failure_logged(kernel.folder)
         finally:
             client.stop_channels()
             process.kill()
