@@ -33,13 +33,19 @@ ON_REQUEST = {
 }
 # An event loop, worker processes and widgets are not the same without ipykernel.
 NEEDS_KERNEL = re.compile(r"\bawait\b|num_workers\W+[1-9]|ipywidgets")
+# Asking the driver makes every later fork refuse CUDA with another error. Shells are only for machines with no GPU.
+NO_DRIVER = """
+import torch
+if hasattr(torch._C, "_cuda_getDeviceCount"):
+    torch._C._cuda_getDeviceCount = lambda: 0
+"""
 
 _forking = threading.Lock()
 
 
 class Shell(Driver):
-    def __init__(self, connection):
-        self.connection, self.pid, self.folder = connection, None, None
+    def __init__(self, connection, pid=None):
+        self.connection, self.pid, self.folder = connection, pid, None
 
     def ask(self, *request):
         self.connection.send(request)
@@ -88,7 +94,8 @@ def _root():
             stderr=subprocess.DEVNULL,
         )
     atexit.register(lambda: (process.kill(), process.wait(), profile.cleanup()))
-    root = Shell(ours)
+    root = Shell(ours, process.pid)
+    root.ask("prepare", NO_DRIVER)
     root.ask("prepare", "\n".join(f"import {name}" for name in EVERYDAY if _is_installed(name)))
     root.ask("import_package")
     return root
