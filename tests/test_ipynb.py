@@ -77,6 +77,7 @@ GOOD = LAYOUTS["jupyter"](content(CODE)).encode()
         (b"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 1\n", "Git LFS pointer"),
         (GOOD.replace(b' "cells"', b'<<<<<<< HEAD\n "cells"'), "merge conflict markers, from line 3"),
         (GOOD.decode().encode("utf-16"), "not UTF-8"),
+        (GOOD.replace(b'"code"', b'"Code"'), "cell 2 has no known"),
         (b"<html>", "not valid JSON, at line 1"),
         (b"[1]", "not a notebook"),
         (b"[" * 100_000, "nested too deeply"),

@@ -107,7 +107,9 @@ def _check_format(content: Any) -> None:
 def _code_cells(cells: list[Any]) -> Iterator[Document]:
     ids = set()
     for number, cell in enumerate(cells, 1):
-        if _at(cell, "cell_type") != "code" or not _is_python(_at(cell, "metadata", "vscode", "languageId")):
+        if (kind := _at(cell, "cell_type")) not in ("code", "markdown", "raw", "heading"):
+            raise UnreadableNotebook(f"cell {number} has no known `cell_type`")
+        if kind != "code" or not _is_python(_at(cell, "metadata", "vscode", "languageId")):
             continue
         source, cell_id = cell.get("source"), cell.get("id")
         parts = source if isinstance(source, list) else [source]
