@@ -2,18 +2,30 @@
 
 import io
 import os
+import sys
 import sysconfig
 import tokenize
 import warnings
 from collections.abc import Iterator
 from functools import lru_cache
+from importlib import metadata
 from pathlib import Path
 from types import CodeType
 
 from .document import Document
 
 _INSTALLED = {"site-packages", "dist-packages"}
-_NOT_THE_USERS = (Path(sysconfig.get_path("stdlib")), Path(__file__).parent.parent)
+_NOT_THE_USERS = (
+    Path(sysconfig.get_path("stdlib")),
+    Path(__file__).parent.parent,
+    Path("/nix/store"),
+    Path("/gnu/store"),
+)
+# An editable install is usually the user's own project. One of these never is: they run the cell, or are its library.
+_LIBRARIES = (
+    "IPython accelerate decorator fastai fastcore ipykernel ipywidgets lightning pytorch_lightning torch torchvision "
+    "traitlets transformers"
+).split()
 
 
 def decode(data: bytes) -> tuple[str, str]:
@@ -38,8 +50,19 @@ def compile_quietly(text: str, filename: str, flags: int = 0) -> CodeType:
 
 @lru_cache(maxsize=4096)
 def is_installed(filename: str) -> bool:
+    """Whether a file belongs to Python or to a library, wherever that has been put."""
     path = Path(filename)
-    return bool(_INSTALLED.intersection(path.parts)) or any(path.is_relative_to(root) for root in _NOT_THE_USERS)
+    libraries = (Path(root) for name in _LIBRARIES for root in getattr(sys.modules.get(name), "__path__", ()))
+    if _INSTALLED.intersection(path.parts) or any(map(path.is_relative_to, (*_NOT_THE_USERS, *libraries))):
+        return True
+    return any(path.relative_to(root).as_posix() in _recorded(root) for root in sys.path if path.is_relative_to(root))
+
+
+@lru_cache(maxsize=16)
+def _recorded(root: str) -> set[str]:
+    """The files that an installer has put in a folder, as `pip install --target` does."""
+    records = (found.read_text("RECORD") or "" for found in metadata.distributions(path=[root]))
+    return {line.partition(",")[0] for record in records for line in record.splitlines()}
 
 
 def user_file(code: CodeType) -> Document | None:
