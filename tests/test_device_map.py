@@ -1,4 +1,6 @@
-from tests.support.machine import DEVICE
+import pytest
+
+from tests.support.machine import DEVICE, REAL
 
 GPU = f"{DEVICE}:0"
 MAP = "__import__('jupyter_torchdevice').device_map().to_dict()"
@@ -93,3 +95,58 @@ def test_past_its_budget_it_says_so_and_has_found_the_failing_cells_objects(nb):
     found = nb.value(MAP)
     assert not found["complete"] and rows(found)["batch"]["bytes"] == {"cpu": 240}
     assert "partial" in nb.ok("%torchdevice").shown("text/plain")
+
+
+def test_a_list_of_losses_is_charged_for_its_graphs(nb):
+    nb.ok("""
+        model = nn.Linear(256, 256).to(device)
+        losses = [model(torch.ones(1024, 256, device=device)).sum() for _ in range(20)]
+    """)
+    found = nb.value(MAP)
+    assert rows(found)["losses"]["bytes"] == {GPU: 20 * (2**20 + 4)}
+    assert rows(found)["model"]["bytes"] == {GPU: 257 * 256 * 4}
+    assert "20 MB of it is the graph" in nb.ok("%torchdevice").text
+    nb.ok("sum(losses).backward()")
+    assert rows(nb.value(MAP))["losses"]["bytes"] == {GPU: 80}
+
+
+def test_reading_a_graph_does_not_recompute_a_checkpoint(nb):
+    nb.ok("""
+        from torch.utils.checkpoint import checkpoint
+        calls, x = [], torch.ones(3, requires_grad=True)
+        y = checkpoint(lambda x: calls.append(1) or x.exp().exp(), x, use_reentrant=False)
+    """)
+    assert "y" in rows(nb.value(MAP)) and nb.value("calls") == [1]
+
+
+def test_what_only_the_history_holds_is_named_and_can_be_released_as_the_map_says(nb):
+    nb.ok("""
+        kept = torch.ones(2**18, device=device)
+        def work():
+            scratch, view = torch.ones(2**19, device=device), kept[1:]
+            1 / 0
+    """)
+    nb.ok("torch.ones(2**18, device=device)")
+    nb.ok("_")
+    nb.fail("work()")
+    found = nb.value(MAP)
+    assert rows(found)["the last traceback"]["bytes"] == {GPU: 2**21}
+    assert found["memory"][GPU]["releasable"] == 3 * 2**20
+    nb.ok(nb.ok("%torchdevice").text.split("`")[1])
+    after = nb.value(MAP)
+    assert list(rows(after)) == ["kept"]
+    assert REAL or after["memory"][GPU]["used"] == 2**20
+
+
+@pytest.mark.skipif(DEVICE != "mps", reason="only mps cannot say whether it has started")
+def test_the_mps_allocator_is_asked_only_once_it_is_in_use_and_has_its_real_limit(nb):
+    nb.ok("""
+        asked, ask = [], torch.mps.driver_allocated_memory
+        torch.mps.driver_allocated_memory = lambda: asked.append(1) or ask()
+    """)
+    nb.fail("1 / 0")
+    assert GPU not in nb.value(MAP)["memory"] and not nb.value("asked")
+    nb.ok("x = torch.ones(1, device=device)")
+    assert nb.value(MAP)["memory"][GPU]["total"] == round(1.7 * nb.value("torch.mps.recommended_max_memory()"))
+    nb.fail("raise RuntimeError('MPS backend out of memory (max allowed: 2.50 GiB).')")
+    assert nb.value(MAP)["memory"][GPU]["total"] == 2.5 * 2**30

@@ -7,18 +7,25 @@ from typing import Any
 @dataclass(frozen=True)
 class Memory:
     used: int  # held by PyTorch's allocator, or on the CPU by this process
-    total: int
+    total: int  # on mps, the most that the allocator will give
     free: int
+
+    @property
+    def others(self) -> int:
+        """What other processes hold. On CUDA that includes this one's context, of a few hundred MB."""
+        return max(self.total - self.used - self.free, 0)
 
 
 @dataclass(frozen=True)
 class Row:
     name: str
     description: str
-    role: str  # model, learner, tensor, optimizer, loader or other
+    role: str  # model, learner, tensor, optimizer, loader, other or traceback
     bytes: dict[str, int]
     shares: str | None = None  # the row that is charged for storage which this one also holds
     homes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a model's parts, by device
+    graph: dict[str, int] = field(default_factory=dict)  # the part of `bytes` that is saved for a backward pass
+    is_history: bool = False  # only IPython holds it, so it can be released
 
 
 @dataclass(frozen=True)
@@ -35,12 +42,18 @@ class DeviceMap:
         known = device in self.memory and device != "cpu"
         return max(self.memory[device].used - self.totals.get(device, 0), 0) if known else 0
 
+    def releasable(self, device: str) -> int:
+        """Bytes that only IPython's history holds: `Out`, and the last traceback."""
+        return sum(row.bytes.get(device, 0) for row in self.rows if row.is_history)
+
     def to_dict(self) -> dict[str, Any]:
         return {
             "totals": dict(self.totals),
             "objects": [_row_dict(row) for row in self.rows],
             "memory": {
-                device: asdict(memory) | {"unnamed": self.unnamed(device)} for device, memory in self.memory.items()
+                device: asdict(memory)
+                | {"others": memory.others, "unnamed": self.unnamed(device), "releasable": self.releasable(device)}
+                for device, memory in self.memory.items()
             },
             "complete": self.complete,
         }

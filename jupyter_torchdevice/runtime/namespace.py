@@ -41,4 +41,4 @@ def map_of(shell: Any, budget: int = WALK_BUDGET, first: Iterable[str] = ()) -> 
     from .live.census import census
 
     first = list(first)
-    return census(variables(shell, first), outputs(shell), budget, frozenset(first))
+    return census(variables(shell, first), outputs(shell), budget, frozenset(first), getattr(sys, "last_value", None))

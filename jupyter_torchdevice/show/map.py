@@ -10,6 +10,8 @@ from .markup import MONO, QUIET, Html, cell, line, tag
 _MOST_ROWS, _MOST_PARTS, _BAR_CHARACTERS = 20, 3, 20
 _EMPTY = "No tensors or models yet."
 _PARTIAL = "This map is partial: the walk stopped at its budget. `%config TorchDevice.walk_budget` raises it."
+_RELEASE = "from jupyter_torchdevice.runtime.apply.release import release_history; release_history()"
+_WORTH_RELEASING = 2**20
 
 
 @dataclass(frozen=True)
@@ -32,14 +34,27 @@ def _devices(found: DeviceMap) -> list[str]:
 def _entries(found: DeviceMap, device: str) -> Iterator[_Entry]:
     rows = sorted((row for row in found.rows if device in row.bytes), key=lambda row: -row.bytes[device])
     for row in rows[:_MOST_ROWS]:
-        yield _Entry(row.name, row.description, row.bytes[device], _remark(row, device))
+        yield _Entry(row.name, row.description, row.bytes[device], _remark(row, device), row.role != "traceback")
     if rest := rows[_MOST_ROWS:]:
         yield _Entry(f"{len(rest):,} more", "", sum(row.bytes[device] for row in rest), is_variable=False)
     if unnamed := found.unnamed(device):
-        yield _Entry("no name", "", unnamed, "the allocator's cache, graphs, tracebacks", is_variable=False)
+        yield _Entry("no name", "", unnamed, "the allocator's cache, closures, libraries", is_variable=False)
+    if device != "cpu" and (memory := found.memory.get(device)) and memory.others:
+        yield _Entry("other processes", "", memory.others, "with the driver's own share", is_variable=False)
+
+
+def _notes(found: DeviceMap) -> Iterator[str]:
+    if (size := sum(map(found.releasable, found.totals))) >= _WORTH_RELEASING:
+        yield f"Only IPython's history holds {format_bytes(size)}. To release it, run `{_RELEASE}`"
+    if not found.complete:
+        yield _PARTIAL
 
 
 def _remark(row: Row, device: str) -> str:
+    if row.is_history:
+        return "can be released"
+    if saved := row.graph.get(device):
+        return f"{format_bytes(saved)} of it is the graph, which .detach() lets go"
     if len(row.homes) < 2 or device not in row.homes:
         return f"shares memory with {row.shares}" if row.shares else ""
     main, *others = row.homes
@@ -61,7 +76,7 @@ def _usage(found: DeviceMap, device: str) -> str:
 def _shares(memory: Memory) -> tuple[float, float]:
     """The parts of a device that this process holds, and that others do."""
     total = max(memory.total, memory.used, 1)
-    return memory.used / total, max(total - memory.used - memory.free, 0) / total
+    return memory.used / total, memory.others / total
 
 
 def as_text(found: DeviceMap) -> str:
@@ -75,7 +90,7 @@ def as_text(found: DeviceMap) -> str:
             (one.name, one.description, f"{format_bytes(one.size):>7}", one.remark) for one in _entries(found, device)
         )
         sections.append(text.lines(f"{device}  {bar}{_usage(found, device)}", text.columns(rows)))
-    return "\n\n".join([*(sections or [_EMPTY]), *([] if found.complete else [_PARTIAL])])
+    return "\n\n".join([*(sections or [_EMPTY]), *_notes(found)])
 
 
 def as_html(found: DeviceMap) -> Html:
@@ -84,8 +99,8 @@ def as_html(found: DeviceMap) -> Html:
     for device in _devices(found):
         rows.append([_heading(found, device, gap=14 if rows else 0)])
         rows += map(_entry_html, _entries(found, device))
-    partial = "" if found.complete else line(markup.prose(_PARTIAL))
-    return markup.block("map", "Device map", markup.table(rows, "min-width:420px") or _EMPTY, partial)
+    notes = (line(markup.prose(note)) for note in _notes(found))
+    return markup.block("map", "Device map", markup.table(rows, "min-width:420px") or _EMPTY, *notes)
 
 
 def _heading(found: DeviceMap, device: str, gap: int) -> Html:

@@ -60,7 +60,8 @@ class _Shortage:
         memory = self.map.memory.get(self.device)
         self.used, self.free = (memory.used, memory.free) if memory else (0, 0)
         self.missing = max(self.wanted - self.free, 1)
-        self.rows = sorted(filter(self._size, self.map.rows), key=self._size, reverse=True)
+        rows = (row for row in self.map.rows if row.role != "traceback")  # those frames are this cell's own work
+        self.rows = sorted(filter(self._size, rows), key=self._size, reverse=True)
         self.outputs = {row.name: int(found[1]) for row in self.rows if (found := re.match(r"Out\[(\d+)\]", row.name))}
         self.in_traceback = failure.held_before.get(self.device, 0)
         self.in_history = self.in_traceback + sum(self._size(row) for row in self.rows if row.name in self.outputs)
@@ -116,7 +117,7 @@ class _Shortage:
         top, variables = self.inquiry.failure.top, self.inquiry.failure.namespace
         unneeded = variables.keys() - read_by(self.inquiry.dependencies.upstream)
         places = {name: place for variable in unneeded for name, place in _places_in(variables, variable)}
-        idle = [row for row in self.rows if row.name in places and row.role in ("tensor", "model")]
+        idle = [row for row in self.rows if row.name in places and row.role in ("tensor", "model") and not row.graph]
         idle = [row for row in idle if not is_trainable(places[row.name].get())]
         choices = (idle[:count] for count in range(1, _MOST_PARKED + 1))
         chosen = next((rows for rows in choices if sum(map(self._size, rows)) >= self.missing), None)

@@ -1,23 +1,32 @@
 """Draw up the device map: which name holds how many bytes, and where."""
 
+import gc
+import re
 import traceback
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
+from dataclasses import replace
+from itertools import filterfalse
+from types import FunctionType
 from typing import Any
 
 import torch
 
-from ...model.devicemap import DeviceMap, Row
+from ...model.devicemap import DeviceMap, Memory, Row
 from .. import private
+from ..recognise import chain, message_of
 from . import devices, read, tensors
+from .graphs import Graphs
 from .walk import Sort, Walk
 
 # A container or an object with at most this many members gets a row for each, down to this depth.
 _FEW, _DEPTH = 12, 3
 # Storage that is shared is charged to the first of these that reaches it.
 _ROLES = ("model", "learner", "tensor", "optimizer", "loader", "other")
-# Every error pays for a look at its frames, so that is a short one.
-_FRAMES, _FRAMES_BUDGET = 40, 2_000
+# Every error pays for a glance at its frames, and only one that holds this much pays for a map.
+_FRAMES, _GLANCE_BUDGET, _WORTH_A_MAP, _ERROR_BUDGET = 40, 2_000, 2**20, 50_000
+TRACEBACK = "the last traceback"
+_RAN_OUT = re.compile(r"(CUDA|HIP|XPU) out of memory.*?GPU +(\d+)|MPS backend out of memory")
 
 
 def role_of(obj: object) -> str:
@@ -33,9 +42,13 @@ def role_of(obj: object) -> str:
 
 
 def census(
-    variables: Mapping[str, object], history: Mapping[str, object], budget: int, first: frozenset[str]
+    variables: Mapping[str, object],
+    history: Mapping[str, object],
+    budget: int,
+    first: frozenset[str],
+    error: BaseException | None = None,
 ) -> DeviceMap:
-    """Map `variables`, beginning with those in `first`, and then what only `history` still holds."""
+    """Map `variables`, beginning with those in `first`, and then what only `history` and `error` still hold."""
     with private.no_torch_function():
         count = _Count(Walk(budget))
         rows = count.rows(variables)
@@ -43,26 +56,49 @@ def census(
             count = _Count(Walk(budget))
             rows = count.rows({name: value for name, value in variables.items() if name in first})
             rows += count.rows({name: value for name, value in variables.items() if name not in first})
-        rows += [row for row in count.rows(history, depth=0) if any(row.bytes.values())]
+        rows = count.with_graphs(rows)
+        kept = count.rows(history, depth=0)
+        kept.append(replace(count.row(TRACEBACK, _locals_of(error), "traceback"), description="frames", shares=None))
+        rows += [replace(row, is_history=True) for row in count.with_graphs(kept) if any(row.bytes.values())]
     totals: Counter[str] = Counter()
     for row in rows:
         totals.update(row.bytes)
-    memory = {name: found for name in {*totals, *devices.in_use()} if (found := devices.memory(name))}
     rows.sort(key=lambda row: -sum(row.bytes.values()))
-    return DeviceMap(tuple(rows), dict(totals), memory, count.walk.complete)
+    holding = {device for device, size in totals.items() if size} | _enclosed(variables)
+    return DeviceMap(tuple(rows), dict(totals), _memory({*totals}, holding, error), count.walk.complete)
+
+
+def _memory(listed: set[str], holding: set[str], error: BaseException | None) -> dict[str, Memory]:
+    message = "\n".join(map(message_of, chain(error)))
+    if refusal := _RAN_OUT.search(message):
+        devices.note_in_use(f"{'xpu' if refusal[1] == 'XPU' else 'cuda'}:{refusal[2]}" if refusal[1] else "mps:0")
+    for device in holding:
+        devices.note_in_use(device)
+    return {name: found for name in {*listed, *devices.in_use()} if (found := devices.memory(name, message))}
+
+
+def _enclosed(variables: Mapping[str, object]) -> set[str]:
+    """The devices of the tensors in closures. They get no row, and still show that a device is in use."""
+    cells = (cell for value in variables.values() if type(value) is FunctionType for cell in value.__closure__ or ())
+    return {tensors.device_of(value) for value in gc.get_referents(*cells) if read.is_a(value, torch.Tensor)}
+
+
+def _locals_of(error: BaseException | None) -> list[object]:
+    frames = [frame for link in chain(error) for frame, _ in traceback.walk_tb(link.__traceback__)]
+    ends = frames[:_FRAMES] + frames[_FRAMES:][-_FRAMES:]
+    values = (value for frame in ends if frame.f_locals is not frame.f_globals for value in frame.f_locals.values())
+    return [value for value in values if not (type(value) is dict and "__builtins__" in value)]  # not the namespace
 
 
 def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
     """The bytes, on each device, that only this error's frames keep alive. IPython holds them until the next error."""
-    frames = [frame for frame, _ in traceback.walk_tb(error.__traceback__) if frame.f_locals is not frame.f_globals]
     named = set(map(id, variables.values()))
-    values = [value for frame in frames[-_FRAMES:] for value in frame.f_locals.values() if id(value) not in named]
-    plain = [value for value in values if type(value) in (list, tuple, dict) or read.is_a(value, torch.Tensor)]
-    held: Counter[str] = Counter()
-    for tensor in Walk(_FRAMES_BUDGET).tensors(plain):
-        if id(tensor) not in named and not tensors.is_trainable(tensor):
-            held[tensors.device_of(tensor)] += tensors.size_of(tensor)
-    return dict(held)
+    glimpsed = Walk(_GLANCE_BUDGET).tensors([value for value in _locals_of(error) if id(value) not in named])
+    has_graph = any(not tensors.fact(tensor, "is_leaf") for tensor in glimpsed)
+    if not has_graph and sum(map(tensors.size_of, glimpsed)) < _WORTH_A_MAP:
+        return {}
+    found = census(variables, {}, _ERROR_BUDGET, frozenset(), error)
+    return next((row.bytes for row in found.rows if row.role == "traceback"), {})
 
 
 class _Count:
@@ -70,12 +106,24 @@ class _Count:
         self.walk = walk
         self._owners: dict[tuple[torch.device, int], str] = {}
         self._rows: dict[int, Row] = {}
+        self._graphs = Graphs(walk)
+        self._results: dict[str, list[torch.Tensor]] = {}  # by row, the tensors that have a graph
 
     def rows(self, variables: Mapping[str, object], depth: int = _DEPTH) -> list[Row]:
         named = [(name, obj, role_of(obj)) for name, obj in self._named(variables, depth)]
         # Among the rest the small go first, so that one huge container cannot use up the budget for all.
         named.sort(key=lambda entry: (_ROLES.index(entry[2]), read.length(entry[1]) > 1000))
-        return [row for entry in named if (row := self._row(*entry)).bytes]
+        return [row for entry in named if (row := self.row(*entry)).bytes]
+
+    def with_graphs(self, rows: list[Row]) -> list[Row]:
+        """Charge each row for what its graphs have saved. They come last, since they save the weights too."""
+        return [self._with_graph(row) if row.name in self._results else row for row in rows]
+
+    def _with_graph(self, row: Row) -> Row:
+        charged, _ = self._charge(row.name, self._graphs.saved_by(self._results.pop(row.name)))
+        graph = {device: size for device, size in charged.items() if size}
+        grown = {device: row.bytes.get(device, 0) + size for device, size in graph.items()}
+        return replace(row, bytes=row.bytes | grown, graph=graph)
 
     def _named(self, variables: Mapping[str, object], deepest: int) -> Iterator[tuple[str, object]]:
         """The things that get a row: variables, opened up while they are small and of no known role."""
@@ -91,19 +139,10 @@ class _Count:
                     seen.add(id(child))
                     pending.append((read.spell(name, [step]), child, depth + 1))
 
-    def _row(self, name: str, obj: Any, role: str) -> Row:
+    def row(self, name: str, obj: Any, role: str) -> Row:
         if first := self._rows.get(id(obj)):
             return Row(name, first.description, role, dict.fromkeys(first.bytes, 0), shares=first.name)
-        sizes: defaultdict[torch.device, int] = defaultdict(int)
-        shares = None
-        for device, address, size in tensors.blocks(self._tensors(obj)):
-            if (owner := self._owners.get(key := (device, address))) is None:
-                self._owners[key] = name
-                sizes[device] += size if address else 0  # a meta tensor has a size, and no memory
-            elif owner != name:
-                shares = shares or (owner if address else None)
-                sizes[device] += 0
-        held = {str(device): size for device, size in sizes.items()}
+        held, shares = self._charge(name, self._tensors(name, obj))
         if role == "loader" and (target := devices.device_named(read.attribute(obj, "device"))):
             held.setdefault(target, 0)
         model = read.attribute(obj, "model") if role == "learner" else obj
@@ -111,8 +150,23 @@ class _Count:
         row = self._rows[id(obj)] = Row(name, tensors.describe(obj), role, held, shares, homes)
         return row
 
-    def _tensors(self, obj: object) -> list[torch.Tensor]:
+    def _charge(self, name: str, found: list[torch.Tensor]) -> tuple[dict[str, int], str | None]:
+        """The bytes that no other row has been charged for, and the first row that has been for the rest."""
+        sizes: defaultdict[torch.device, int] = defaultdict(int)
+        shares = None
+        for device, address, size in tensors.blocks(found):
+            if (owner := self._owners.get(key := (device, address))) is None:
+                self._owners[key] = name
+                sizes[device] += size if address else 0  # a meta tensor has a size, and no memory
+            elif owner != name:
+                shares = shares or (owner if address else None)
+                sizes[device] += 0
+        return {str(device): size for device, size in sizes.items()}, shares
+
+    def _tensors(self, name: str, obj: object) -> list[torch.Tensor]:
         found = self.walk.tensors(obj)
+        if results := list(filterfalse(_is_leaf, found)):
+            self._results[name] = results
         gradients = [one for one in map(_gradient, filter(_is_leaf, found)) if one is not None]
         real = [inner for one in found for inner in ((one,) if type(one) is torch.Tensor else _unwrapped(one))]
         return real + gradients

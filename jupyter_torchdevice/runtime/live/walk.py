@@ -41,6 +41,12 @@ class Walk:
             sort = self._sorts[id(type(obj))] = _sort_of(obj)
         return sort
 
+    def spend(self) -> bool:
+        """Pay for one more object, if the budget allows."""
+        self.complete &= self.budget > 0
+        self.budget -= 1
+        return self.budget >= 0
+
     def children(self, obj: object) -> Iterator[tuple[Any, Any]]:
         """The steps that lead out of `obj`, and where they lead, leaving out what cannot hold a tensor."""
         sorts, closed = self._sorts, Sort.CLOSED
