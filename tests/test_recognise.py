@@ -25,6 +25,11 @@ def test_real_messages_get_their_kind():
         ("Input type (XPUFloatType) and weight type (XPUHalfType) should be the same", None),
         ("The operator 'aten::new_op' is not currently implemented for the XPU device.", "operator"),
         ("NPU out of memory. Tried to allocate 2 GiB", "out-of-memory"),
+        ("new_op: expected 'weights' to be XPU, but got CPU", "mismatch"),
+        ("new_op_mps not implemented for non-floating types", "dtype"),
+        ("new_op on MPS only supports up to 3 dimensions", "operator"),
+        ("new_op_mps: both inputs must be 2D", None),
+        ("Only one class is present in tensor([1], device='mps:0')", None),
         ("a device with no space left", None),
     ],
 )

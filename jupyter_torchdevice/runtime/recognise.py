@@ -1,14 +1,20 @@
-"""Which kind of device error an exception is, if any."""
+"""Which kind of device error an exception is, if any: by its text, and where that falls short, by its operands."""
 
 import dis
+import re
+import sys
 from collections.abc import Iterator
 from dataclasses import dataclass
+from types import TracebackType
 
-from ..knowledge.messages import kind_of
+from ..boundary import boundary
+from ..knowledge.messages import CUDA_LIBRARY, NNPACK, NO_HANDLE, kind_of
 from ..model.kinds import Kind
 
 # Wrappers quote the real error last; nothing that matters is in the middle of a huge message.
 _ENDS = 4000
+# A cuBLAS or cuDNN handle needs far less than this.
+_ROOM_FOR_A_HANDLE = 2**29
 
 
 @dataclass(frozen=True)
@@ -39,16 +45,72 @@ def recognise(error: BaseException) -> Recognised | None:
         if not isinstance(link, Exception):
             break
         message = "" if isinstance(link, KeyError) else message_of(link)  # a key is the user's data, not a message
-        if kind := kind_of(message):
-            found = Recognised(kind, link, message)
+        if recognised := _judge(link, message):
+            found = recognised
         elif link.__cause__ is None and not _rewraps(link):
             break  # a fault of its own, in a handler that had dealt with what came before
     return found
 
 
+def _judge(error: Exception, message: str) -> Recognised | None:
+    kind = kind_of(message)
+    if "torch" in sys.modules and (entries := _entries(error)):
+        with boundary("reading the failed operation"):
+            if re.search(CUDA_LIBRARY, message):
+                kind, message = _by_state_of_gpu(kind, message)
+            elif kind == "moved-leaf" or (kind is None and "'NoneType'" in message):
+                kind = _by_origin(kind, entries[-1])
+            elif isinstance(error, RuntimeError | ValueError):
+                kind = _by_operands(kind, message, entries)
+    return kind and Recognised(kind, error, message)
+
+
+def _by_operands(kind: Kind | None, message: str, entries: list[TracebackType]) -> Kind | None:
+    """A kernel may complain of a shape, a dtype or itself before it looks at devices, if it ever does."""
+    from .live import devices, operands
+
+    names_no_device = bool(re.search(NNPACK, message))
+    if not names_no_device and (kind not in (None, "dtype", "operator") or not devices.in_use()):
+        return kind
+    met = operands.devices_met(entries)
+    if len(met - {None}) > 1:
+        return "mismatch"
+    return None if names_no_device and None not in met else kind
+
+
+def _by_origin(kind: Kind | None, entry: TracebackType) -> Kind | None:
+    """Any arithmetic makes a tensor that is no leaf, and only a move makes that a device error."""
+    from .live import operands
+
+    suspects = operands.tensors_in(entry.tb_frame) if kind else list(operands.asked_for_gradient(entry))
+    if any(map(operands.is_moved_leaf, suspects)):
+        return "moved-leaf"
+    return None if suspects else kind
+
+
+def _by_state_of_gpu(kind: Kind | None, message: str) -> tuple[Kind | None, str]:
+    """After a device-side assert, NVIDIA's libraries report that they could not start, or had no memory."""
+    from .live import devices
+
+    if fault := devices.cuda_fault():
+        return ("fatal", f"{fault}\n{message}") if kind_of(fault) == "fatal" else (kind, message)
+    if not re.search(NO_HANDLE, message) or not (memory := devices.memory(devices.device_named("cuda") or "")):
+        return kind, message
+    if memory.free < _ROOM_FOR_A_HANDLE:
+        return "out-of-memory", message
+    return "fatal", f"With memory to spare, this is the sign of an earlier device-side assert: {message}"
+
+
+def _entries(error: BaseException) -> list[TracebackType]:
+    entries, entry = [], error.__traceback__
+    while entry:
+        entries.append(entry)
+        entry = entry.tb_next
+    return entries
+
+
 def _rewraps(error: BaseException) -> bool:
     """Whether the exception comes from a `raise` statement, as when a library restates an error in its own words."""
-    traceback = error.__traceback__
-    while traceback and traceback.tb_next:
-        traceback = traceback.tb_next
-    return bool(traceback and dis.opname[traceback.tb_frame.f_code.co_code[traceback.tb_lasti]] == "RAISE_VARARGS")
+    return any(
+        dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS" for last in _entries(error)[-1:]
+    )
