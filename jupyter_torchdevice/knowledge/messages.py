@@ -12,9 +12,7 @@ _MPS = r"(?<![a-z])(?:MPS|macOS)(?![a-z']|:\d)"  # and not as in a tensor's repr
 _DTYPE = (
     r"\b(?:(?:b?float|u?int|complex|[bf]f|fp)\d*|floats|floating|integer|integral|double|half|long|bool|d?types?)\b"
 )
-_LACKS = (
-    r"(?:(?:not|n't) (?:\w+ ){0,2}(?:support|implement)|unsupported|\bonly\b|requires? macOS|supports tensors with)"
-)
+_LACKS = r"(?:(?:not|n't) (?:\w+ ){0,2}(?:support|implement)|unsupported|\bonly\b|\bsupports\b|macOS.?\d)"
 
 # These name no device. They tell of one only if the operands, or the state of the GPU, agree.
 NNPACK = r"Mismatched Tensor types in NNPack"
@@ -77,6 +75,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("unavailable", r"(?:Pinned memory|NVRTC) requires CUDA|compiled without support for the specified device"),
     ("unavailable", r"MPS backend is only supported on devices|does not support Metal \d"),
     ("mismatch", NNPACK),
+    # Two devices, named as such.
     ("mismatch", r"(?:on|at|in) (?:the )?same device|have (?:the )?same device|(?:two|on) different devices?"),
     ("mismatch", r"expected out tensor to (?:have|be on) device|Expected \S+device\(\) == \S+device\(\) to be true"),
     ("mismatch", r"Placeholder (?:storage|tensor) has not been allocated|indices should be either on cpu"),
@@ -89,6 +88,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("mismatch", r"cannot be accessed from Triton|Passed CPU tensor to MPS op"),
     ("mismatch", r"Encountered different devices in metric|all (?:input )?tensors (?:must|need to) be on"),
     ("mismatch", r"assign a gradient with device type|Expected .{0,80}\.is_(?:cuda|mps|xpu|cpu)\(\).{0,80} to be true"),
+    # One operand that is not where the kernel runs.
     ("mismatch", rf"(?:must|should|needs? to|expect\w* .{{0,40}}to) (?:all |both )?be (?:an? |on (?:an? |the )?)?"
                  rf"(?:{_GPU}|GPU)s?(?: tensor| device| layout|[,.:]|$)"),
     ("mismatch", rf"(?:tensor|input)s? (?:is|are|was) not (?:on (?:the )?|an? ){_GPU}\b"),
@@ -103,7 +103,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("operator", r"Adaptive pool MPS|(?:only supports|supports tensors on a) CPU(?:,| and| or) .{0,60}\bgot\b"),
     ("dtype", rf"(?:not|n't) support \w+ dtypes on {_GPU}|\bon MPS, expected {_DTYPE}"),
     ("operator", rf"on {_GPU} is not implemented|{_GPU} Tensors cannot have more than"),
-    ("dtype", rf"^(?=.*{_MPS})(?=.*(?:{_LACKS}|\bsupports\b)).*{_DTYPE}"),
+    ("dtype", rf"^(?=.*{_MPS})(?=.*{_LACKS}).*{_DTYPE}"),
     ("operator", rf"not (?:current(?:ly)? |yet )?(?:implemented|supported) (?:for|on|at|by|in) (?:the )?{_GPU}\b"),
     ("operator", rf"^(?=.*{_MPS}).*{_LACKS}|than currently supported by the MPS backend"),
 ]  # fmt: skip
