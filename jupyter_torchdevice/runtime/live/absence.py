@@ -46,15 +46,15 @@ def _why_no_cuda(message: str) -> str:
             "There is a GPU here, but its driver does not start. Restart the kernel; "
             "if that does not help, restart the machine, as is needed after a driver update or a suspend."
         )
-    if sys.platform == "darwin" or devices.count("mps"):
-        return "A Mac has no CUDA. Its GPU is called mps."
+    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
+        return f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides any GPU. It is read once, so change it and restart."
     if "google.colab" in sys.modules or "COLAB_RELEASE_TAG" in os.environ:
         return "This Colab runtime has no GPU. Choose one under Runtime > Change runtime type."
     if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
         return "This Kaggle notebook has no GPU. Choose one under Settings > Accelerator."
+    if sys.platform == "darwin" or devices.count("mps"):
+        return "A Mac has no CUDA. Its GPU is called mps."
     if not (torch.version.cuda or getattr(torch.version, "hip", None)):
         has_driver = "An NVIDIA driver is installed, but " if shutil.which("nvidia-smi") else ""
         return f"{has_driver}PyTorch {torch.__version__} is a CPU-only build. For a GPU, install a CUDA build."
-    if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
-        return f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides any GPU. It is read once, so change it and restart."
     return "PyTorch was built for CUDA, and finds no NVIDIA driver or no GPU. If there is one, try `nvidia-smi`."
