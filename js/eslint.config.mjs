@@ -1,5 +1,5 @@
 import typescript from 'typescript-eslint';
 
-export default typescript.config(typescript.configs.recommendedTypeChecked, {
+export default typescript.config({ ignores: ['vscode'] }, typescript.configs.recommendedTypeChecked, {
   languageOptions: { parserOptions: { projectService: true } },
 });

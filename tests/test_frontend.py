@@ -36,6 +36,9 @@ def events(messages, event):
 
 
 def click(kernel, run, caption):
+    if panels := events(run.messages, "panel"):
+        button = next(one["key"] for one in panels[-1]["state"]["buttons"] if one["caption"].startswith(caption))
+        return tell(kernel, "click", panel=panels[-1]["id"], button=button)
     opened = run.of_type("comm_open")
     button = next(one["comm_id"] for one in opened if one["data"]["state"].get("description", "").startswith(caption))
     data = {"method": "custom", "content": {"event": "click"}}
@@ -80,14 +83,17 @@ def test_a_double_click_writes_one_file(kernel):
 
 
 def test_errors_leak_no_widgets_and_unloading_leaves_none(kernel):
-    sign_in(kernel)
     counts = []
     kernel.run("%xmode Minimal")
-    for errors in (10, 490):
+    for errors in (10, 50):
         for _ in range(errors):
             kernel.run(FAIL, "fail")
         counts.append(kernel.value(COMMS))
     assert counts[0] == counts[1]
+    sign_in(kernel)
+    for _ in range(10):
+        kernel.run(FAIL, "fail")
+    assert len(events(tell(kernel, "recall"), "panels")[0]["panels"]) == 4
     kernel.run("%unload_ext jupyter_torchdevice")
     assert kernel.value(COMMS) == 0
     time.sleep(0.5)

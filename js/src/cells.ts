@@ -1,9 +1,11 @@
 /** Edit and run cells by id. */
 
-import { CodeCell, CodeCellModel, isCodeCellModel } from '@jupyterlab/cells';
+import { CodeCell, CodeCellModel, ICellModel, isCodeCellModel } from '@jupyterlab/cells';
 import { IOutput } from '@jupyterlab/nbformat';
 import { NotebookActions, NotebookPanel } from '@jupyterlab/notebook';
 import { KernelMessage } from '@jupyterlab/services';
+
+import { CHANNEL } from './protocol';
 
 export interface Located {
   panel: NotebookPanel;
@@ -40,7 +42,35 @@ export function rewrite({ cell }: Located, source: string): void {
   }
 }
 
-export async function run({ panel, cell }: Located, { keepOutputs }: { keepOutputs: boolean }): Promise<void> {
+export function replaceOutput(cells: Iterable<ICellModel>, id: string, data: Record<string, string>): void {
+  for (const { outputs } of Array.from(cells).filter(isCodeCellModel)) {
+    for (let index = 0; index < outputs.length; index++) {
+      if (outputs.get(index).metadata[CHANNEL] === id) {
+        outputs.set(index, { output_type: 'display_data', data, metadata: {} });
+      }
+    }
+  }
+}
+
+/** Add a cell at the end, and run it. */
+export async function append(panel: NotebookPanel, source: string): Promise<void> {
+  const index = panel.content.widgets.length;
+  panel.model?.sharedModel.insertCell(index, { cell_type: 'code', source, metadata: { trusted: true } });
+  panel.content.activeCellIndex = index;
+  await NotebookActions.run(panel.content, panel.sessionContext);
+}
+
+/** A run clears a cell's outputs, and with them the button that has the keyboard's focus. */
+export async function runAll(panel: NotebookPanel, cells: CodeCell[]): Promise<void> {
+  const focused = cells.find(cell => cell.outputArea.node.contains(document.activeElement));
+  focused?.node.focus({ preventScroll: true });
+  await NotebookActions.runCells(panel.content, cells, panel.sessionContext);
+  if (focused?.node === document.activeElement) {
+    focused.node.querySelector<HTMLElement>('.torchdevice-panel')?.focus({ preventScroll: true });
+  }
+}
+
+export async function rerun({ panel, cell }: Located, { keepOutputs }: { keepOutputs: boolean }): Promise<void> {
   const outputs = cell.model.outputs;
   const before: IOutput[] = keepOutputs ? outputs.toJSON() : [];
   const kept = before.slice(
@@ -59,7 +89,7 @@ export async function run({ panel, cell }: Located, { keepOutputs }: { keepOutpu
   };
   panel.sessionContext.iopubMessage.connect(restore);
   try {
-    await NotebookActions.runCells(panel.content, [cell], panel.sessionContext);
+    await runAll(panel, [cell]);
   } finally {
     panel.sessionContext.iopubMessage.disconnect(restore);
   }

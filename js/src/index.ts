@@ -1,58 +1,70 @@
 /** The front end is thin: it shows, edits and runs what the kernel tells it to. */
 
-import { ILabShell, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { JupyterFrontEnd, JupyterFrontEndPlugin } from '@jupyterlab/application';
+import { IConsoleTracker } from '@jupyterlab/console';
 import { INotebookTracker, NotebookPanel } from '@jupyterlab/notebook';
+import { IRenderMimeRegistry } from '@jupyterlab/rendermime';
 import { ISettingRegistry } from '@jupyterlab/settingregistry';
 import { IStatusBar } from '@jupyterlab/statusbar';
 
 import { Indicator } from './indicator';
-import { Notebooks } from './notebooks';
+import { Links } from './links';
+import { Orders } from './orders';
+import { panelFactory } from './panel';
+import { watchQueue } from './queue';
+import { followLinks } from './reveal';
 
 const ID = 'jupyter-torchdevice:plugin';
 
-function addToStatusBar(notebooks: Notebooks, statusBar: IStatusBar, shell: ILabShell): void {
+function addIndicator({ shell }: JupyterFrontEnd, links: Links, statusBar: IStatusBar | null): void {
   const indicator = new Indicator();
-  const follow = () => {
-    const current = shell.currentWidget;
-    indicator.follow(current instanceof NotebookPanel ? notebooks.linkOf(current) : null);
-  };
-  statusBar.registerStatusItem(ID, { item: indicator, align: 'left', rank: 3 });
-  shell.currentChanged.connect(follow);
+  const follow = () => indicator.follow(links.of(shell.currentWidget));
+  if (statusBar) {
+    statusBar.registerStatusItem(ID, { item: indicator, align: 'left', rank: 3 });
+  } else {
+    // Notebook 7. Its toolbar would hide the indicator in a narrow window.
+    indicator.id = 'torchdevice-indicator';
+    shell.add(indicator, 'menu', { rank: 10_500 });
+  }
+  shell.currentChanged?.connect(follow);
+  links.added.connect(follow);
   follow();
-}
-
-function addToToolbars(notebooks: Notebooks, tracker: INotebookTracker): void {
-  const add = (panel: NotebookPanel) => {
-    const indicator = new Indicator();
-    indicator.follow(notebooks.linkOf(panel));
-    panel.toolbar.addItem('torchdevice', indicator);
-  };
-  tracker.forEach(add);
-  tracker.widgetAdded.connect((_, panel) => add(panel));
 }
 
 const plugin: JupyterFrontEndPlugin<void> = {
   id: ID,
   description: 'Makes the edits of a device fix, and shows where the models of a notebook live.',
   autoStart: true,
-  requires: [INotebookTracker, ISettingRegistry],
-  optional: [IStatusBar, ILabShell],
+  requires: [INotebookTracker, IRenderMimeRegistry, ISettingRegistry],
+  optional: [IConsoleTracker, IStatusBar],
   activate: async (
-    _,
-    tracker: INotebookTracker,
+    app,
+    notebooks: INotebookTracker,
+    rendermime: IRenderMimeRegistry,
     registry: ISettingRegistry,
+    consoles: IConsoleTracker | null,
     statusBar: IStatusBar | null,
-    shell: ILabShell | null,
   ) => {
-    const settings = await registry.load(ID);
     const autoLoads = () => settings.get('autoLoad').composite === true;
-    const notebooks = new Notebooks(tracker, autoLoads);
-    settings.changed.connect(() => tracker.forEach(panel => autoLoads() && notebooks.linkOf(panel).greet(true)));
-    if (statusBar && shell) {
-      addToStatusBar(notebooks, statusBar, shell);
-    } else {
-      addToToolbars(notebooks, tracker);
-    }
+    const links = new Links(autoLoads);
+    rendermime.addFactory(panelFactory(links)); // at once, since each notebook takes a copy of the registry
+    const settings = await registry.load(ID);
+    settings.changed.connect(() => autoLoads() && links.all.forEach(link => link.greet(true)));
+
+    const orders = new Orders(notebooks, links);
+    links.added.connect((_, link) =>
+      link.addressed.connect(({ kernel }, message) => kernel && void orders.obey(kernel, message)),
+    );
+    const addNotebook = (panel: NotebookPanel) => {
+      links.add(panel);
+      followLinks(panel);
+    };
+    notebooks.forEach(addNotebook);
+    notebooks.widgetAdded.connect((_, panel) => addNotebook(panel));
+    consoles?.forEach(panel => links.add(panel));
+    consoles?.widgetAdded.connect((_, panel) => links.add(panel));
+    watchQueue(links);
+    addIndicator(app, links, statusBar);
   },
 };
 

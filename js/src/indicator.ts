@@ -1,5 +1,6 @@
 /** Where a notebook's models live, in a few words. */
 
+import { Notification } from '@jupyterlab/apputils';
 import { Widget } from '@lumino/widgets';
 
 import { element } from './dom';
@@ -10,7 +11,7 @@ export class Indicator extends Widget {
   private link: Link | null = null;
   private readonly button = element('button', { className: 'torchdevice-label' });
   private readonly dismiss = element('button', { title: 'Dismiss the warning', ariaLabel: 'Dismiss the warning' }, '✕');
-  private readonly popup = new Popup(cpu => this.link?.send({ event: 'switch', cpu }));
+  private readonly popup = new Popup(name => this.act(name));
 
   constructor() {
     super();
@@ -31,8 +32,15 @@ export class Indicator extends Widget {
     this.render();
   }
 
+  private act(name: string): void {
+    if (this.link?.kernel?.status === 'busy') {
+      Notification.info('This waits for the running cell. Interrupt the kernel to have it now.', { autoClose: 10_000 });
+    }
+    this.link?.act(name);
+  }
+
   private open(): void {
-    if (this.link?.presence === 'installed') {
+    if (this.link?.state.presence === 'installed') {
       this.link.greet(true);
     } else {
       this.popup.placeBy(this.node);
@@ -42,16 +50,16 @@ export class Indicator extends Widget {
 
   private readonly render = (): void => {
     const link = this.link;
-    const isLoaded = link?.presence === 'loaded';
-    const warning = link?.warning;
-    this.node.style.display = link && link.presence !== 'absent' ? '' : 'none';
+    const isLoaded = link?.state.presence === 'loaded';
+    const warning = link?.state.warning;
+    this.node.style.display = isLoaded || link?.state.presence === 'installed' ? '' : 'none';
     this.toggleClass('torchdevice-warns', Boolean(warning));
     this.dismiss.hidden = !warning;
     this.button.popoverTargetElement = isLoaded ? this.popup.node : null;
     if (isLoaded) {
-      this.button.textContent = warning ? '⚠ Training on the CPU' : (link.status?.label ?? 'torchdevice');
+      this.button.textContent = warning ? '⚠ Training on the CPU' : (link.state.status?.label ?? 'torchdevice');
       this.button.title = warning ?? 'Show the device map';
-      this.popup.show(link);
+      this.popup.show(link.state);
     } else {
       this.button.textContent = 'Load torchdevice';
       this.button.title = 'Run %load_ext jupyter_torchdevice in this kernel';

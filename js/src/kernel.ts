@@ -35,6 +35,12 @@ async function execute(kernel: Connection, code: string, expression = 'None'): P
   return content.status === 'error' ? '' : execute(kernel, code, expression);
 }
 
+/** Leave a message for the extension to find when it is loaded. */
+export async function leave(kernel: Connection, data: ToKernel): Promise<void> {
+  const value = `__import__('json').loads(${JSON.stringify(JSON.stringify(data))})`;
+  await execute(kernel, '', `get_ipython().meta.update({'${CHANNEL}-inbox': ${value}})`);
+}
+
 /** Resolves once the kernel has worked through the cells that are queued. */
 export async function waitForTurn(kernel: Connection): Promise<void> {
   await execute(kernel, '');

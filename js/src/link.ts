@@ -1,34 +1,53 @@
-/** One notebook's tie to its kernel, and what that kernel last said. */
+/** One notebook's or console's tie to its kernel, and what that kernel last said. */
 
-import { INotebookModel, NotebookPanel } from '@jupyterlab/notebook';
+import { ISessionContext } from '@jupyterlab/apputils';
+import { ICellModel } from '@jupyterlab/cells';
 import { Kernel, KernelMessage } from '@jupyterlab/services';
 import { Signal } from '@lumino/signaling';
 
-import { greet, Presence, read, send } from './kernel';
-import { FromKernel, Status, ToKernel } from './protocol';
+import { replaceOutput } from './cells';
+import { greet, leave, Presence, read, send, waitForTurn } from './kernel';
+import { Action, CHANNEL, FromKernel, PanelState, Status, ToKernel, Waiting } from './protocol';
+
+/** It outlives a reload of the page, since a busy kernel may not answer for hours. */
+export interface State {
+  presence: Presence | 'unknown';
+  status: Status | null;
+  warning: string | null;
+  isDismissed: boolean;
+  actions: Action[];
+  panels: Record<string, PanelState>;
+  waiting: Waiting;
+}
+
+export interface Cells {
+  all(): Iterable<ICellModel>;
+  /** A console's cells are its history: a fix neither edits nor runs them. */
+  areEditable: boolean;
+}
+
+function blank(presence: State['presence']): State {
+  return { presence, status: null, warning: null, isDismissed: false, actions: [], panels: {}, waiting: {} };
+}
 
 export class Link {
   readonly changed = new Signal<this, void>(this);
   /** The kernel's answers to this connection. Other browser tabs see them too, and must not act. */
   readonly addressed = new Signal<this, FromKernel>(this);
-  presence: Presence = 'absent';
-  status: Status | null = null;
-  warning: string | null = null;
+  state = blank('absent');
+  /** The panels whose click has yet to reach the kernel. */
+  readonly clicked = new Set<string>();
 
   private isGreeted = false;
-  private isDismissed = false;
   private sentOutline = '';
 
   constructor(
-    private readonly context: NotebookPanel['context'],
+    private readonly session: ISessionContext,
+    private readonly cells: Cells,
     private readonly autoLoads: () => boolean,
   ) {
-    const session = context.sessionContext;
     session.iopubMessage.connect((_, message) => this.receive(message), this);
-    session.kernelChanged.connect(() => {
-      this.forget();
-      this.connect();
-    }, this);
+    session.kernelChanged.connect(() => this.meet(), this);
     session.statusChanged.connect((_, status) => {
       if (['restarting', 'autorestarting', 'dead'].includes(status)) {
         this.forget();
@@ -36,16 +55,17 @@ export class Link {
         this.connect();
       }
     }, this);
-    context.disposed.connect(() => Signal.clearData(this));
-    this.connect();
+    const remember = () => this.remember();
+    addEventListener('pagehide', remember);
+    session.disposed.connect(() => {
+      removeEventListener('pagehide', remember);
+      Signal.clearData(this);
+    });
+    this.meet();
   }
 
   get kernel(): Kernel.IKernelConnection | null {
-    return this.context.sessionContext.session?.kernel ?? null;
-  }
-
-  get model(): INotebookModel {
-    return this.context.model;
+    return this.session.session?.kernel ?? null;
   }
 
   /** Greet a kernel that has not been greeted yet. */
@@ -57,9 +77,11 @@ export class Link {
 
   greet(load: boolean): void {
     const kernel = this.kernel;
-    const language = kernel && this.context.sessionContext.specsManager.specs?.kernelspecs[kernel.name]?.language;
-    if (kernel && language?.toLowerCase() === 'python') {
+    if (kernel && this.isPython) {
       this.isGreeted = true;
+      if (load) {
+        this.leaveOutline();
+      }
       greet(kernel, load).then(
         presence => kernel === this.kernel && this.setPresence(presence),
         () => (this.isGreeted = false), // a restart has cancelled the request
@@ -68,47 +90,100 @@ export class Link {
   }
 
   send(data: ToKernel): void {
-    if (this.kernel && this.presence === 'loaded') {
+    if (this.kernel && this.state.presence === 'loaded') {
       send(this.kernel, data);
     }
   }
 
   /** Tell the kernel what the cells say, if that has changed, or if it may think so. */
   sendOutline({ force = false } = {}): void {
-    if (this.presence !== 'loaded') {
+    if (this.state.presence !== 'loaded') {
       return;
     }
-    const code = Array.from(this.model.cells).filter(cell => cell.type === 'code');
-    const cells = code.map((cell): [string, string] => [cell.id, cell.sharedModel.getSource()]);
-    const outline = JSON.stringify(cells);
-    if (force || outline !== this.sentOutline) {
-      this.sentOutline = outline;
-      this.send({ event: 'outline', notebook: this.context.sessionContext.session?.id ?? '', cells });
+    const outline = this.outline();
+    const text = JSON.stringify(outline);
+    if (force || text !== this.sentOutline) {
+      this.sentOutline = text;
+      this.send(outline);
     }
+  }
+
+  /** For an extension that is about to be loaded. */
+  leaveOutline(): void {
+    if (this.kernel && this.isPython) {
+      leave(this.kernel, this.outline()).catch(() => undefined); // a restart may cancel it
+    }
+  }
+
+  async click(panel: string, button: string): Promise<void> {
+    this.clicked.add(panel);
+    this.changed.emit();
+    await this.sendInTurn({ event: 'click', panel, button });
+  }
+
+  act(name: string): void {
+    void this.sendInTurn({ event: 'action', name });
   }
 
   /** It takes effect here at once, since the kernel is usually busy training. */
   dismissWarning(): void {
-    this.isDismissed = true;
-    this.warning = null;
     this.send({ event: 'dismiss' });
-    this.changed.emit();
+    this.update({ isDismissed: true, warning: null });
   }
 
-  private forget(): void {
-    this.isGreeted = this.isDismissed = false;
-    this.setPresence('absent');
+  /** A message could overtake a greeting that a failed cell has aborted, and the kernel would not know its sender. */
+  private async sendInTurn(data: ToKernel): Promise<void> {
+    if (this.kernel) {
+      await waitForTurn(this.kernel).then(
+        () => this.send(data),
+        () => undefined, // a restart has cancelled it
+      );
+    }
+  }
+
+  private get isPython(): boolean {
+    return this.session.specsManager.specs?.kernelspecs[this.kernel?.name ?? '']?.language.toLowerCase() === 'python';
+  }
+
+  private outline(): ToKernel {
+    const code = this.cells.areEditable ? Array.from(this.cells.all()).filter(cell => cell.type === 'code') : [];
+    const cells = code.map((cell): [string, string] => [cell.id, cell.sharedModel.getSource()]);
+    return { event: 'outline', notebook: this.session.session?.id ?? '', cells, waiting: this.state.waiting };
+  }
+
+  private get storageKey(): string {
+    return `${CHANNEL}:${this.session.session?.id}:${this.kernel?.id}`;
+  }
+
+  private remember(): void {
+    if (this.state.presence === 'loaded') {
+      sessionStorage.setItem(this.storageKey, JSON.stringify(this.state));
+    }
+  }
+
+  private meet(): void {
+    const remembered = sessionStorage.getItem(this.storageKey);
+    sessionStorage.removeItem(this.storageKey);
+    this.forget(remembered ? (JSON.parse(remembered) as State) : blank(this.isPython ? 'unknown' : 'absent'));
+    this.connect();
+  }
+
+  private forget(state = blank('absent')): void {
+    this.isGreeted = false;
+    this.clicked.clear();
+    this.update(state);
+  }
+
+  private update(changes: Partial<State>): void {
+    Object.assign(this.state, changes);
+    this.changed.emit();
   }
 
   private setPresence(presence: Presence): void {
-    this.presence = presence;
-    if (presence === 'loaded') {
-      this.sendOutline({ force: true });
-      this.send({ event: 'refresh', whole: false });
-    } else {
-      this.status = this.warning = null;
-    }
-    this.changed.emit();
+    this.update(presence === 'loaded' ? { presence } : { ...blank(presence), waiting: this.state.waiting });
+    this.sendOutline({ force: true });
+    this.send({ event: 'recall' });
+    this.send({ event: 'refresh', whole: false });
   }
 
   private receive(message: KernelMessage.IMessage): void {
@@ -123,10 +198,24 @@ export class Link {
         return this.setPresence('installed');
       case 'status':
       case 'warning':
-        this.presence = 'loaded';
-        this.status = data.event === 'status' ? data.status : this.status;
-        this.warning = this.isDismissed ? null : data.warning;
+        return this.update({
+          presence: 'loaded',
+          status: data.event === 'status' ? data.status : this.state.status,
+          warning: this.state.isDismissed ? null : data.warning,
+          actions: data.actions,
+        });
+      case 'panels':
+        return this.update({ panels: data.panels });
+      case 'panel':
+        this.clicked.delete(data.id);
+        if (data.state) {
+          this.state.panels[data.id] = data.state;
+        } else {
+          delete this.state.panels[data.id];
+        }
         return this.changed.emit();
+      case 'replace':
+        return replaceOutput(this.cells.all(), data.id, data.data);
       default:
         if ((message.parent_header as Partial<KernelMessage.IHeader>).session === this.kernel?.clientId) {
           this.addressed.emit(data);

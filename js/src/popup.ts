@@ -1,7 +1,8 @@
 /** The device map, opened from the indicator. As a popover, it closes on Escape or on a click elsewhere. */
 
-import { element } from './dom';
-import { Link } from './link';
+import { element, redraw } from './dom';
+import { State } from './link';
+import { Action } from './protocol';
 
 const GAP = 4;
 
@@ -9,26 +10,40 @@ export class Popup {
   readonly node: HTMLElement;
   private readonly warning = element('p');
   private readonly map = element('div');
-  private readonly toggle = element('input', { type: 'checkbox', role: 'switch' });
-  private readonly fastai = element(
-    'label',
-    { title: 'Sets default_device in this kernel, and takes each Learner along. No cell is edited.' },
-    this.toggle,
-    'Have fastai use the CPU',
-  );
+  private readonly actions = element('div', { className: 'torchdevice-actions' });
 
-  constructor(onSwitch: (cpu: boolean) => void) {
+  constructor(private readonly onAction: (name: string) => void) {
     const role = { popover: 'auto', role: 'dialog', ariaLabel: 'Device map', tabIndex: -1 };
-    this.node = element('div', { className: 'torchdevice-popup', ...role }, this.warning, this.map, this.fastai);
-    this.toggle.onchange = () => onSwitch(this.toggle.checked);
+    this.node = element('div', { className: 'torchdevice-popup', ...role }, this.warning, this.map, this.actions);
   }
 
-  show({ status, warning }: Link): void {
+  show({ status, warning, actions }: State): void {
     this.warning.hidden = !warning;
     this.warning.textContent = `⚠ ${warning} Move the model and its batches there to train faster.`;
     this.map.innerHTML = status?.map ?? 'The map will be here when the kernel is free.';
-    this.fastai.hidden = (status?.fastaiOnCpu ?? null) === null;
-    this.toggle.checked = status?.fastaiOnCpu ?? false;
+    this.actions.hidden = !actions.length;
+    redraw(
+      this.actions,
+      actions.map(action => this.control(action)),
+      this.node,
+    );
+  }
+
+  private control({ name, caption, tooltip, checked }: Action): HTMLElement {
+    if (checked !== null) {
+      const toggle = element('input', {
+        type: 'checkbox',
+        role: 'switch',
+        checked,
+        onchange: () => this.onAction(name),
+      });
+      return element('label', { title: tooltip }, toggle, caption);
+    }
+    const onclick = () => {
+      this.node.hidePopover();
+      this.onAction(name);
+    };
+    return element('button', { className: 'torchdevice-button', title: tooltip, onclick }, caption);
   }
 
   /** Above a status bar, or below a toolbar; and towards the middle of the window. */

@@ -47,7 +47,8 @@ class Lab:
 
         self.name = f"{uuid.uuid4().hex[:8]}.ipynb"
         metadata = {"kernelspec": {"name": kernel, "display_name": kernel}}
-        notebook = nbformat.v4.new_notebook(cells=list(map(nbformat.v4.new_code_cell, cells)), metadata=metadata)
+        nodes = [nbformat.v4.new_code_cell(cell) if isinstance(cell, str) else cell for cell in cells]
+        notebook = nbformat.v4.new_notebook(cells=nodes, metadata=metadata)
         nbformat.write(notebook, self.server.root / self.name)
         return self.name
 
@@ -72,10 +73,13 @@ class Lab:
     def command(self, name, **arguments):
         self.page.evaluate("([name, args]) => { jupyterapp.commands.execute(name, args) }", [name, arguments])
 
-    def reload(self):
+    def reload(self, busy=False):
         self.save()
         self.page.reload()
-        self.wait_for_kernel()
+        if busy:
+            self.page.wait_for_function(f"window.{PANEL.replace('.', '?.')}?.context?.isReady")
+        else:
+            self.wait_for_kernel()
 
     def save(self):
         self.page.evaluate(f"{PANEL}.context.save()")
@@ -91,6 +95,14 @@ class Lab:
 
     def button(self, name="Fix and re-run"):
         return self.notebook.get_by_role("button", name=name)
+
+    def marked(self, index):
+        return self.cell(index).locator(".torchdevice-marked")
+
+    def use_theme(self, theme):
+        if (body := self.page.locator("body")).get_attribute("data-jp-theme-name") != f"JupyterLab {theme}":
+            self.command("apputils:change-theme", theme=f"JupyterLab {theme}")
+            expect(body).to_have_attribute("data-jp-theme-name", f"JupyterLab {theme}")
 
     def select(self, index):
         self.page.evaluate(f"{PANEL}.content.activeCellIndex = {index}")

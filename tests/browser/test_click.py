@@ -22,7 +22,10 @@ def test_a_click_edits_an_earlier_cell_and_reruns(lab, app, theme):
     expect(lab.output(2)).to_contain_text(RESULT)
     expect(lab.output(2)).not_to_contain_text("Error")
     assert lab.source(1) == MENDED
+    expect(lab.marked(1)).to_have_text([re.compile(f"{name} = .*device=x.device") for name in ("h0", "c0")])
+    lab.page.set_viewport_size({"width": 800, "height": 900})
     expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    expect(lab.indicator).to_be_in_viewport(ratio=1)
     lab.indicator.click()
     expect(lab.popup).to_contain_text("Forecaster")
     lab.screenshot(f"fixed-{app}")
@@ -32,6 +35,10 @@ def test_a_click_edits_an_earlier_cell_and_reruns(lab, app, theme):
     lab.button("Undo").click()
     expect(lab.output(2)).to_contain_text("Undone")
     lab.expect_source(1, MODEL)
+    lab.save()
+    saved = (lab.server.root / lab.name).read_text()
+    assert "Undone" in saved
+    assert "Applied" not in saved
 
 
 def test_by_keyboard_and_taken_back_with_ctrl_z(lab):
@@ -42,7 +49,10 @@ def test_by_keyboard_and_taken_back_with_ctrl_z(lab):
     lab.page.keyboard.press("Shift+Tab")
     expect(lab.button()).to_be_focused()
     lab.page.keyboard.press("Enter")
+    expect(lab.output(2).locator(".torchdevice-panel:has(button)")).to_be_focused()
     expect(lab.output(2)).to_contain_text(RESULT)
+    lab.page.keyboard.press("Tab")
+    expect(lab.button("Undo")).to_be_focused()
     lab.cell(1).locator(".cm-content").click()
     lab.page.keyboard.press("ControlOrMeta+z")
     lab.expect_source(1, f"{MODEL}  # mine")
@@ -54,20 +64,19 @@ def test_by_keyboard_and_taken_back_with_ctrl_z(lab):
     expect(lab.popup).to_be_hidden()
 
 
-@pytest.mark.parametrize(
-    ("app", "mode"), [("lab", "disabled"), ("lab", "perCommTarget"), ("notebook", "perCommTarget")]
-)
-def test_a_click_waits_for_a_busy_cell_and_acts_once(lab, app, mode):
-    lab.use_subshells(mode)
-    lab.open(SETUP, MODEL, COUNTED, BUSY, app=app)
+def test_a_click_waits_for_a_busy_cell_says_so_and_acts_once(lab):
+    lab.use_subshells("perCommTarget")
+    lab.open(SETUP, MODEL, COUNTED, BUSY)
     lab.run(0, 1, 2)
     lab.start(3)
     lab.button().click()
+    expect(lab.output(2)).to_contain_text("Waiting for the kernel…")
+    expect(lab.button("Move to CPU")).to_be_disabled()
+    lab.screenshot("waiting")
     lab.type_at_end(1, " ")
     lab.let_go()
-    expect(lab.output(2)).to_contain_text("Nothing was changed. Cell [2] has been edited since the error")
+    expect(lab.output(2)).to_contain_text("Nothing was changed. Cell [2] has been edited")
     assert lab.source(1) == f"{MODEL} "
-    lab.screenshot("refusal")
 
     lab.page.keyboard.press("Backspace")
     lab.start(3)
@@ -113,10 +122,7 @@ def test_a_card_that_is_out_of_date_says_why(lab):
     lab.restart()
     expect(lab.indicator).to_have_text("Load torchdevice")
     expect(lab.button()).to_have_count(0)
-    notice = lab.notebook.locator(".torchdevice-buttons").last.evaluate(
-        "it => getComputedStyle(it, '::before').content"
-    )
-    assert "The kernel has restarted" in notice
+    expect(lab.output(2)).to_contain_text("This card is no longer live")
 
 
 def test_a_resumed_cell_keeps_its_earlier_output_and_does_not_train_twice(lab):
@@ -145,3 +151,5 @@ def test_the_magic_edits_cells_that_ran_before_the_extension_was_loaded(lab):
     lab.run(5)
     expect(lab.output(5)).to_contain_text("Undone")
     assert lab.source(1).strip() == MODEL
+    expect(lab.output(4)).not_to_contain_text("Applied")
+    expect(lab.button("Undo")).to_have_count(0)

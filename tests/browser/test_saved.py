@@ -3,7 +3,9 @@
 import subprocess
 import sys
 
-from .cells import SETUP
+from tests.support.machine import DEVICE
+
+from .cells import BUSY, CALL, MENDED, MODEL, RESULT, SETUP
 from .lab import expect
 
 KEY = "<img src=x onerror=window.ran=1> $a$"
@@ -30,8 +32,7 @@ def test_markup_stays_text_and_the_card_stays_readable(lab):
 
     lab.visit(lab.name)
     expect_readable(lab.notebook)
-    expect(lab.notebook.get_by_text("model not found")).to_be_attached()
-    expect(lab.notebook.get_by_text("model not found")).to_be_hidden()
+    expect(lab.output(3)).to_contain_text("This card is no longer live")
     lab.screenshot("reopened")
 
     # Any change voids the signature.
@@ -47,3 +48,24 @@ def test_markup_stays_text_and_the_card_stays_readable(lab):
     lab.page.goto(saved.with_suffix(".html").as_uri())
     expect_readable(lab.page)
     assert lab.page.evaluate("window.ran") is None
+
+
+def test_a_card_and_the_indicator_outlive_a_reload_while_a_cell_runs(lab):
+    from nbformat.v4 import new_code_cell, new_output
+
+    # As in a downloaded notebook, an output that did not come from this user makes the whole file untrusted.
+    foreign = new_code_cell("theirs", outputs=[new_output("display_data", {"text/html": "<b>theirs</b>"})])
+    lab.open(SETUP, MODEL, CALL, BUSY, foreign)
+    lab.run(0, 1, 2)
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    lab.start(3)
+    lab.reload(busy=True)
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    lab.output(2).get_by_role("link", name="cell [2]").first.click()
+    expect(lab.marked(1)).to_have_count(2)
+    lab.button().click()
+    expect(lab.output(2)).to_contain_text("Waiting for the kernel…")
+    lab.screenshot("reloaded")
+    lab.let_go()
+    lab.expect_source(1, MENDED)
+    expect(lab.output(2)).to_contain_text(RESULT)

@@ -1,8 +1,10 @@
 """The indicator: what it follows, when it warns, and its switch for fastai."""
 
+import re
+
 import pytest
 
-from tests.support.machine import DEVICE
+from tests.support.machine import DEVICE, REAL
 
 from .cells import CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
 from .lab import KERNEL, PANEL, expect
@@ -18,6 +20,9 @@ LEARNER = """\
 from fastai.tabular.all import *
 rows = pd.DataFrame({"x": np.linspace(0, 1, 64), "y": np.linspace(1, 0, 64)})
 learn = tabular_learner(TabularDataLoaders.from_df(rows, cont_names=["x"], y_names="y", bs=8), layers=[4])"""
+BUTTON = """\
+from jupyter_torchdevice.hosts.jupyterlab import actions
+actions.OFFERS.append(lambda situation: [actions.Action("count", "Count", "", lambda: "6 * 7")])"""
 
 
 def test_it_offers_to_load_and_is_hidden_for_other_kernels(lab):
@@ -39,6 +44,32 @@ def test_a_setting_loads_it_into_every_kernel(lab):
     lab.restart()
     lab.run(0)
     expect(lab.output(0)).to_contain_text("No tensors or models yet.")
+
+
+def test_a_console_has_the_indicator_the_setting_and_the_card(lab):
+    lab.server.configure({"jupyter-torchdevice:plugin": {"autoLoad": True}})
+    lab.open("", kernel="other")
+    lab.command("console:create", kernelPreference={"name": "torch"})
+    expect(lab.indicator).to_have_text("No tensors")
+    for code in (SETUP.replace(LOAD, ""), MODEL, CALL):
+        lab.page.evaluate(f"code => {PANEL}.console.inject(code)", code)
+    expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
+    lab.button().click()
+    expect(lab.notebook).to_contain_text(RESULT)
+
+
+@pytest.mark.skipif(bool(REAL), reason="only the host device can be shrunk")
+def test_it_says_what_fills_the_accelerator_and_its_buttons_come_from_the_kernel(lab):
+    hidden = "keep = (lambda kept: lambda: kept)(torch.zeros(2**22, device=device))\nhost_device.leave_free(2**20)"
+    lab.open(SETUP, hidden, f"model = nn.Linear(2, 2)\n{BUTTON}")
+    lab.run(0, 1)
+    expect(lab.indicator).to_have_text(f"{DEVICE}:0 · 16 / 17 MB")
+    lab.run(2)
+    expect(lab.indicator).to_have_text(f"cpu · {DEVICE}:0 holds 16 / 17 MB")
+    lab.indicator.click()
+    lab.screenshot("full")
+    lab.popup.get_by_role("button", name="Count").click()
+    expect(lab.output(3)).to_contain_text("42")
 
 
 def test_it_follows_tabs_reloads_and_restarts(lab):
@@ -76,12 +107,13 @@ def test_two_views_and_two_notebooks_share_a_kernel(lab):
     lab.page.evaluate(f"{PANEL}.close()")
 
     kernel = {"id": lab.page.evaluate(f"{KERNEL}.id")}
-    lab.open_tab(lab.write(["(stray + x[0, 0, :2]).shape", "%torchdevice fix", "model.cpu();"]), kernel=kernel)
+    lab.open_tab(lab.write(["(stray + x[0, 0, :2]).shape", "model.cpu();"]), kernel=kernel)
     expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
-    lab.run(0, 1)  # ipywidgets shows buttons only in the first notebook on a kernel
-    expect(lab.output(1)).to_contain_text("torch.Size([2])")
+    lab.run(0)
+    lab.button().click()
+    expect(lab.output(0)).to_contain_text("torch.Size([2])")
     lab.screenshot("second-notebook")
-    lab.run(2)
+    lab.run(1)
     expect(lab.indicator).to_contain_text("cpu · ")
     lab.open_tab(first)
     expect(lab.indicator).to_contain_text("cpu · ")
@@ -104,7 +136,12 @@ def test_it_warns_of_training_on_the_cpu_until_dismissed(lab):
 def test_the_switch_takes_each_learner_along(lab):
     pytest.importorskip("fastai")
     lab.open(SETUP, LEARNER, "learn.fit(1)\nlearn.predict(rows.iloc[0]);")
-    lab.run_all()
+    lab.run(0, 1)
+    lab.indicator.click()
+    expect(lab.popup).to_contain_text(f"fastai moves learn to {DEVICE}:0")
+    expect(lab.indicator).to_have_text(re.compile(f"^{DEVICE}:0"))
+    lab.page.keyboard.press("Escape")
+    lab.run(2)
     for on_cpu, device in [(True, "cpu"), (False, f"{DEVICE}:0")]:
         lab.indicator.click()
         lab.popup.get_by_role("switch").set_checked(on_cpu)

@@ -7,6 +7,7 @@ from typing import Any
 from ...boundary import boundary
 
 NAME = "jupyter-torchdevice"
+_INBOX = f"{NAME}-inbox"  # in Run All, an answer to "loaded" would queue behind every cell, so one is left here first
 
 
 class Channel:
@@ -37,6 +38,8 @@ class Channel:
         self._shell.kernel.comm_manager.register_comm(self._comm)
         self._comm.on_msg(self._receive)
         self.send("loaded")
+        if early := self._shell.meta.pop(_INBOX, None):
+            self._receive({"content": {"data": early}})
 
     def close(self) -> None:
         self.send("unloaded")

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from ...model.diagnosis import Edit
 from ...runtime.notebook import Notebook
+from ...show import diff
 from ...source.document import Document
 from .channel import Channel
 
@@ -13,13 +14,32 @@ class Editor:
         self._channel, self._notebook = channel, notebook
         self._outlines: dict[str, dict[str, str]] = {}
         self._cells: dict[str, str] = {}
+        self._waiting: dict[str, list[str]] = {}
         channel.on("outline", self._take_outline)
 
-    def _take_outline(self, notebook: str, cells: list[tuple[str, str]]) -> None:
+    def _take_outline(
+        self, notebook: str, cells: list[tuple[str, str]], waiting: dict[str, list[str]] | None = None
+    ) -> None:
         self._outlines[notebook] = dict(cells)
         # Copies of a notebook have the same ids, and the one that spoke last is the one in use.
         self._cells = {key: text for outline in self._outlines.values() for key, text in outline.items()} | dict(cells)
         self._notebook.set_outline(self._cells)
+        others = {key: ids for key, ids in self._waiting.items() if key not in self._outlines[notebook]}
+        self._waiting = others | (waiting or {})
+
+    def waiting_after(self, cell: Document) -> list[str]:
+        """The cells that were queued when this one failed, and have not run since."""
+        skipped = set(self._waiting.get(self.id_of(cell) or "", ()))
+        return [key for key in self._cells if key in skipped]
+
+    def edited(self, cells: Iterable[Document]) -> list[Document]:
+        """Those that no longer say what the kernel has, in the notebook's order."""
+        by_id = {cell.cell_id: cell for cell in cells}
+        shown = ((by_id[key], text) for key, text in self._cells.items() if key in by_id)
+        return [cell for cell, text in shown if text.rstrip("\n") != cell.text.rstrip("\n")]
+
+    def run(self, ids: Iterable[str | None]) -> None:
+        self._channel.send("run", cells=list(filter(None, ids)))
 
     def id_of(self, cell: Document) -> str | None:
         """None if the caller has no such cell to edit or run: it came from a console, say."""
@@ -33,8 +53,12 @@ class Editor:
     def edit(self, edits: Iterable[Edit], **sequel: object) -> list[Edit]:
         """Have the cells edited, and return the edits that are left to the user."""
         ids = [(self.id_of(edit.before), edit) for edit in edits if not edit.before.path]
-        changes = [{"id": key, "before": edit.before.text, "after": edit.after.text} for key, edit in ids if key]
+        changes = [
+            {"id": key, "before": edit.before.text, "after": edit.after.text, "lines": diff.added_lines(edit)}
+            for key, edit in ids
+            if key
+        ]
         if self._channel.is_caller_listening:
-            self._cells = self._cells | {change["id"]: change["after"] for change in changes}
+            self._cells = self._cells | {key: edit.after.text for key, edit in ids if key}
             self._channel.send("edit", edits=changes, **sequel)
         return [edit for key, edit in ids if not key]

@@ -1,16 +1,17 @@
 """Tell the status bar where things live, once the kernel has been quiet for a moment."""
 
-import sys
 import time
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from ...boundary import boundary
+from ...model.devicemap import DeviceMap
 from ...runtime.apply.transaction import Refusal
 from ...show import indicator
-from ...show import map as map_view
 from .. import tickets
 from ..ipython.training import TrainingWatch
+from . import actions
+from .actions import Action, Situation
 from .channel import Channel
 
 if TYPE_CHECKING:
@@ -29,9 +30,11 @@ class StatusBar:
         self._last_change = 0.0
         self._due_since: float | None = None
         self._is_stopped = False
+        self._found = DeviceMap()
+        self._actions: dict[str, Action] = {}  # all that were ever listed, since a click may wait for a long cell
         channel.on("refresh", self._refresh)
         channel.on("dismiss", self._watch.dismiss)
-        channel.on("switch", self._request_switch)
+        channel.on("action", self._request)
 
     def stop(self) -> None:
         self._is_stopped = True
@@ -68,31 +71,39 @@ class StatusBar:
     def _refresh(self, whole: bool) -> None:
         """The map goes along, so that a click can show it while the kernel is busy."""
         found = self._extension.device_map(None if whole else min(_WALK_BUDGET, self._extension.walk_budget))
-        self._watch.reconsider(indicator.homes(found))
-        status = {"label": indicator.label(found), "map": map_view.as_html(found), "fastaiOnCpu": _is_fastai_on_cpu()}
-        self._channel.send("status", status=status, warning=self._watch.warning)
+        self._found = found
+        bound = _bound_for_accelerator(found, self._extension.shell.user_ns)
+        self._watch.reconsider(indicator.homes(found, bound))
+        status = {"label": indicator.label(found, bound), "map": indicator.popup(found, bound)}
+        self._channel.send("status", status=status, warning=self._watch.warning, actions=self._listed())
 
     def _warn(self) -> None:
-        self._channel.send("warning", warning=self._watch.warning)
+        self._channel.send("warning", warning=self._watch.warning, actions=self._listed())
 
-    def _request_switch(self, cpu: bool) -> None:
-        self._channel.send("request", ticket=tickets.issue(partial(self._switch, cpu)))
+    def _listed(self) -> list[dict[str, object]]:
+        offered = actions.offered(Situation(self._extension, self._found, bool(self._watch.warning)))
+        self._actions |= {action.name: action for action in offered}
+        return [action.to_dict() for action in offered]
 
-    def _switch(self, cpu: bool) -> None:
-        from ...runtime.apply.switch import switch_default_device
+    def _request(self, name: str) -> None:
+        self._channel.send("request", ticket=tickets.issue(partial(self._act, name)))
 
+    def _act(self, name: str) -> None:
         try:
-            switch_default_device(self._extension.shell, cpu)
+            if cell := self._actions[name].run():
+                self._channel.send("insert", source=cell)
         except Refusal as refusal:
             self._channel.send("refusal", reason=f"{refusal} Nothing was changed.")
-        self._refresh(whole=True)
+        finally:
+            self._refresh(whole=True)
 
 
-def _is_fastai_on_cpu() -> bool | None:
-    """None where there is no choice to make."""
-    if "fastai.torch_core" not in sys.modules:
-        return None
-    from ...runtime.libraries import fastai
-    from ...runtime.live import devices
+def _bound_for_accelerator(found: DeviceMap, variables: dict[str, object]) -> dict[str, str]:
+    """For each Learner that is still on the CPU, the accelerator that fastai will move it to."""
+    if not (names := [row.name for row in found.rows if row.role == "learner" and "cpu" in row.homes]):
+        return {}
+    from ...runtime.live import devices, read
 
-    return None if devices.best() == "cpu" else fastai.uses_the_cpu()
+    loaders = {name: read.attribute(variables.get(name), "dls") for name in names}
+    targets = {name: devices.device_named(read.attribute(dls, "device")) for name, dls in loaders.items()}
+    return {name: device for name, device in targets.items() if device and devices.is_accelerator(device)}

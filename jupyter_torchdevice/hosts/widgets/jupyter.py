@@ -1,5 +1,6 @@
 """A front end with HTML and ipywidgets, and perhaps our JupyterLab extension."""
 
+import os
 from collections import deque
 from collections.abc import Callable
 from contextlib import suppress
@@ -11,16 +12,18 @@ from IPython.display import display
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...runtime.apply.repairs import Repair
 from ...runtime.apply.transaction import Refusal
-from ...show import card, receipt
+from ...show import card, notices, receipt
+from ...source.document import Document
 from .. import tickets
+from ..controls import Controls
 from ..ipython.terminal import Terminal
-from ..jupyterlab.channel import Channel
+from ..jupyterlab.channel import NAME, Channel
 from ..jupyterlab.editor import Editor
+from ..jupyterlab.panel import LabPanel, LabPanels
 from ..jupyterlab.status import StatusBar
 
 if TYPE_CHECKING:
     from ..ipython.extension import TorchDevice
-    from .panel import Panel
 
 # How many stay open. A card that is out of date needs its buttons only to say so.
 _CARDS, _RECEIPTS = 4, 32
@@ -29,12 +32,17 @@ _CARDS, _RECEIPTS = 4, 32
 class Jupyter(Terminal):
     def __init__(self, extension: "TorchDevice") -> None:
         self._repairs, self._reruns = extension.repairs, extension.reruns
+        self._shell, self._notebook = extension.shell, extension.notebook
         self._channel = Channel(extension.shell)
         self._editor = Editor(self._channel, extension.notebook)
         self._status = StatusBar(extension, self._channel)
-        self._cards: deque[Panel] = deque()
-        self._receipts: deque[Panel] = deque()
+        self._lab_panels = LabPanels(self._channel)
+        self._cards: deque[Controls] = deque()
+        self._receipts: deque[Controls] = deque()
         self._unmade: list[Edit] = []  # of the latest edits, those that the user has to make
+        # Where each repair says "Applied": its panel, and the id of its static receipt if we can redraw that.
+        self._shown: dict[Repair, tuple[Controls, str | None]] = {}
+        self._retried: Document | None = None  # a failed cell that is due to run as it now is
 
     def start(self) -> None:
         self._channel.open()
@@ -52,6 +60,11 @@ class Jupyter(Terminal):
 
     def cell_finished(self) -> None:
         self._status.cell_finished()
+        if self._retried and (cell := self._notebook.current(self._retried)) and cell.turn != self._retried.turn:
+            self._retried = None
+            if cell.passed and self._editor.waiting_after(cell):
+                self._add_continue(panel := self._new_panel(self._receipts, _RECEIPTS), cell)
+                panel.show()
 
     def edits_made(self, edits: tuple[Edit, ...]) -> None:
         self._unmade = self._editor.edit(edits)
@@ -59,29 +72,58 @@ class Jupyter(Terminal):
     def show_card(self, diagnosis: Diagnosis) -> None:
         display(card.bundle(diagnosis), raw=True)
         if diagnosis.fixes:
-            panel = _new_panel(self._cards, _CARDS)
-            for fix in diagnosis.fixes:
-                click = partial(self._click, panel, partial(self._apply, panel, diagnosis, fix))
-                panel.add_button(fix.caption, fix.label.replace("`", ""), click, primary=fix is diagnosis.fixes[0])
+            panel = self._new_panel(self._cards, _CARDS, diagnosis.cell)
+            self._add_fixes(panel, diagnosis)
             panel.show()
 
     def show_repair(self, repair: Repair) -> None:
-        display(receipt.applied(repair.fix, self._unmade), raw=True)
-        if repair in self._repairs.made:
-            panel = _new_panel(self._receipts, _RECEIPTS)
-            self._add_undo(panel, repair)
+        key = os.urandom(8).hex()
+        display(receipt.applied(repair.fix, self._unmade), raw=True, metadata={NAME: key})
+        passed = repair.cell if repair.fix.rerun and self._shell.last_execution_succeeded else None
+        if repair in self._repairs.made or (passed and self._editor.waiting_after(passed)):
+            panel = self._new_panel(self._receipts, _RECEIPTS)
+            if passed:
+                self._add_continue(panel, passed)
+            self._add_undo(panel, repair, key if isinstance(panel, LabPanel) else None)
             panel.show()
 
     def show_undone(self, repair: Repair) -> None:
         display(receipt.undone(repair.fix, self._unmade), raw=True)
+        if repair in self._shown:
+            self._shown[repair][0].say(self._withdraw_receipt(repair, self._unmade))
 
-    def _add_undo(self, panel: "Panel", repair: Repair) -> None:
-        click = partial(self._click, panel, partial(self._undo, panel, repair))
-        panel.add_button("Undo", "Take back the edits, and move the current values back", click)
+    def _new_panel(self, recent: "deque[Controls]", most: int, cell: Document | None = None) -> Controls:
+        """`cell` is one that it may re-run. Only ipywidgets can show a run that has no cell to run in."""
+        while len(recent) >= most:
+            recent.popleft().close()
+        if self._editor.id_of(cell) if cell else self._channel.is_caller_listening:
+            recent.append(LabPanel(self._lab_panels, notices.CLOSED if recent is self._cards else ""))
+        else:
+            from .panel import Panel
+
+            recent.append(Panel())
+        return recent[-1]
+
+    def _add_fixes(self, panel: Controls, diagnosis: Diagnosis) -> None:
+        for fix in diagnosis.fixes:
+            click = partial(self._click, panel, partial(self._apply, panel, diagnosis, fix))
+            panel.add_button(fix.caption, fix.label.replace("`", ""), click, primary=fix is diagnosis.fixes[0])
+
+    def _add_undo(self, panel: Controls, repair: Repair, receipt_id: str | None = None) -> None:
+        if repair in self._repairs.made:
+            self._shown[repair] = panel, receipt_id
+            click = partial(self._click, panel, partial(self._undo, panel, repair))
+            panel.add_button("Undo", "Take back the edits, and move the current values back", click)
+
+    def _add_continue(self, panel: Controls, cell: Document) -> None:
+        if waiting := self._editor.waiting_after(cell):
+            click = partial(self._click, panel, partial(self._continue, cell))
+            tooltip = "Run the cells that were queued behind the error"
+            panel.add_button(notices.continue_caption(len(waiting)), tooltip, click, primary=True)
 
     # ---- On any thread
 
-    def _click(self, panel: "Panel", action: Callable[[], str]) -> None:
+    def _click(self, panel: Controls, action: Callable[[], str]) -> None:
         panel.say(receipt.waiting())
         ticket = tickets.issue(partial(self._attempt, panel, action))
         if self._channel.is_caller_listening:
@@ -93,7 +135,7 @@ class Jupyter(Terminal):
 
     # ---- On the main thread, between cells
 
-    def _attempt(self, panel: "Panel", action: Callable[[], str]) -> None:
+    def _attempt(self, panel: Controls, action: Callable[[], str]) -> None:
         try:
             panel.finish(action())
         except Refusal as refusal:
@@ -102,8 +144,14 @@ class Jupyter(Terminal):
             panel.refuse(receipt.refused("The kernel was interrupted."))
         self._status.cell_finished()
 
-    def _apply(self, panel: "Panel", diagnosis: Diagnosis, fix: Fix) -> str:
+    def _apply(self, panel: Controls, diagnosis: Diagnosis, fix: Fix) -> str:
         cell_id = diagnosis.cell and self._editor.id_of(diagnosis.cell)
+        if isinstance(panel, LabPanel) and fix.rerun and (failed := diagnosis.cell):
+            if not cell_id:
+                raise Refusal(f"{failed.name.capitalize()} has been edited or deleted since the error.")
+            edited = self._editor.edited([*(edit.before for edit in fix.edits), failed])
+            if edited and diagnosis is self._repairs.diagnosis and self._repairs.has_offer:
+                return self._offer_retry(panel, diagnosis, edited, failed)
         repair = self._repairs.apply(diagnosis, fix)
         if fix.edits or fix.rerun:
             panel.remove_buttons()
@@ -113,8 +161,7 @@ class Jupyter(Terminal):
         revert = tickets.issue(partial(self._revert, panel, repair))
         if not (fix.rerun and repair.cell):
             self._unmade = self._editor.edit(fix.edits, revert=revert)
-            if repair in self._repairs.made:
-                self._add_undo(panel, repair)
+            self._add_undo(panel, repair)
             return receipt.applied(fix, self._unmade)["text/html"]
         # Redeemed right before the re-run, so that no other cell can come between the two.
         expect = tickets.issue(partial(self._reruns.expect, repair))
@@ -122,11 +169,33 @@ class Jupyter(Terminal):
         self._unmade = self._editor.edit(fix.edits, revert=revert, rerun=rerun if cell_id else None)
         if not cell_id:
             from . import loopback
+            from .panel import Panel
 
+            assert isinstance(panel, Panel)
             loopback.run(expect, repair.cell.text, panel.add_output())
         return ""
 
-    def _revert(self, panel: "Panel", repair: Repair) -> None:
+    def _offer_retry(self, panel: Controls, diagnosis: Diagnosis, edited: list[Document], failed: Document) -> str:
+        """Running only the failed cell would bring the same card back, so the edited ones that have run go first."""
+        cells = [*(cell for cell in edited if cell.turn is not None and cell is not failed), failed]
+        panel.remove_buttons()
+        self._add_fixes(panel, diagnosis)
+        click = partial(self._click, panel, partial(self._retry, cells))
+        panel.add_button(notices.run_caption(len(cells)), "Applies no fix", click)
+        return notices.edited(edited, failed)
+
+    def _retry(self, cells: list[Document]) -> str:
+        self._retried = self._notebook.current(cells[-1])
+        self._editor.run(map(self._editor.id_of, cells))
+        return ""
+
+    def _continue(self, cell: Document) -> str:
+        if not (waiting := self._editor.waiting_after(cell)):
+            raise Refusal("The cells that were waiting have run since.")
+        self._editor.run(waiting)
+        return ""
+
+    def _revert(self, panel: Controls, repair: Repair) -> None:
         """The user typed in a cell while the kernel was at work on its fix."""
         panel.remove_buttons()
         with suppress(Refusal):
@@ -134,16 +203,16 @@ class Jupyter(Terminal):
         panel.say(receipt.overtaken(is_undone=repair not in self._repairs.made))
         self._status.cell_finished()
 
-    def _undo(self, panel: "Panel", repair: Repair) -> str:
+    def _undo(self, panel: Controls, repair: Repair) -> str:
         self._repairs.undo(repair)
+        return self._withdraw_receipt(repair, self._editor.edit(repair.undo_edits))
+
+    def _withdraw_receipt(self, repair: Repair, unmade: list[Edit]) -> str:
+        """Have the receipt say "Undone", in the saved notebook too. Returns what is left for its panel to say."""
+        panel, receipt_id = self._shown.pop(repair)
         panel.remove_buttons()
-        return receipt.undone(repair.fix, self._editor.edit(repair.undo_edits))["text/html"]
-
-
-def _new_panel(recent: "deque[Panel]", most: int) -> "Panel":
-    from .panel import Panel
-
-    while len(recent) >= most:
-        recent.popleft().close()
-    recent.append(panel := Panel())
-    return panel
+        undone = receipt.undone(repair.fix, unmade)
+        if not receipt_id:
+            return undone["text/html"]
+        self._channel.send("replace", id=receipt_id, data=undone)
+        return ""

@@ -1,7 +1,4 @@
-"""The live part of a card or a receipt: its buttons, and what came of a click.
-
-It is an output of its own, after the static HTML, which therefore stays readable in a saved notebook.
-"""
+"""`Controls` made of ipywidgets, for a front end that has nothing of ours."""
 
 import threading
 from collections.abc import Callable
@@ -28,8 +25,6 @@ class Panel:
         return widget
 
     def add_button(self, caption: str, tooltip: str, on_click: Callable[[], object], primary: bool = False) -> None:
-        """After a click, every button is dead until `finish` or `refuse`."""
-
         def clicked(button: Any) -> None:
             if button not in self._spent and self._busy.acquire(blocking=False):
                 self._spent.append(button)
@@ -62,7 +57,6 @@ class Panel:
         self._busy.release()
 
     def refuse(self, html: str) -> None:
-        """The button may be tried again: the user can take back an edit, or make room."""
         self._spent.pop()
         self.finish(html)
 

@@ -1,0 +1,59 @@
+"""The buttons and switches under the device map."""
+
+import sys
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING
+
+from ...model.devicemap import DeviceMap
+
+if TYPE_CHECKING:
+    from ..ipython.extension import TorchDevice
+
+
+@dataclass(frozen=True)
+class Action:
+    """`run` is called on the main thread, between cells. It may raise `Refusal`."""
+
+    name: str
+    caption: str
+    tooltip: str
+    run: Callable[[], str | None]  # returns the text of a cell to add and run, if it has a card to show
+    checked: bool | None = None  # None for a button; otherwise it is a switch
+
+    def to_dict(self) -> dict[str, object]:
+        return {"name": self.name, "caption": self.caption, "tooltip": self.tooltip, "checked": self.checked}
+
+
+@dataclass(frozen=True)
+class Situation:
+    extension: "TorchDevice"
+    found: DeviceMap  # the latest, which may be from before the cell that is running
+    is_warned: bool  # whether the CPU warning is up
+
+
+def _fastai_switch(situation: Situation) -> Iterator[Action]:
+    if "fastai.torch_core" not in sys.modules:
+        return
+    from ...runtime.apply.switch import switch_default_device
+    from ...runtime.libraries import fastai
+    from ...runtime.live import devices
+
+    if devices.best() != "cpu":
+        is_on = fastai.uses_the_cpu()
+        yield Action(
+            "fastai-on-accelerator" if is_on else "fastai-on-cpu",
+            "Have fastai use the CPU",
+            "Sets default_device in this kernel, and takes each Learner along. No cell is edited.",
+            partial(switch_default_device, situation.extension.shell, not is_on),
+            checked=is_on,
+        )
+
+
+# Each only reads, since the CPU warning asks from its own thread while a cell runs.
+OFFERS: list[Callable[[Situation], Iterator[Action]]] = [_fastai_switch]
+
+
+def offered(situation: Situation) -> list[Action]:
+    return [action for offer in OFFERS for action in offer(situation)]

@@ -1,0 +1,31 @@
+"""What a panel says of cells that it offers to run."""
+
+from collections.abc import Sequence
+
+from ..source.document import Document
+from . import markup, text
+from .markup import Html, line, prose, tag
+
+CLOSED = "This card is no longer live. Run the cell again for a new one."
+
+
+def continue_caption(waiting: int) -> str:
+    return f"Continue with the {text.count(waiting, 'waiting cell').removeprefix('1 ')}"
+
+
+def edited(cells: Sequence[Document], failed: Document) -> Html:
+    """The cells differ from those that the card was made from, so its fixes no longer apply."""
+    earlier = [cell for cell in cells if cell.turn is not None and cell is not failed]
+    names = " and ".join(dict.fromkeys("this cell" if cell is failed else cell.name for cell in cells))
+    reason = (
+        f"{names.capitalize()} {'have' if ' and ' in names else 'has'} been edited, and this card is for the old text."
+    )
+    plan = "".join(f"{cell.name}, then " for cell in earlier)
+    advice = f"Take the edit back and click again, or run {plan}this cell from its first line."
+    risk = "That makes their variables anew: a model that they build starts untrained." if earlier else ""
+    heading = tag("div", tag("b", "Nothing was changed. "), prose(reason))
+    return markup.box("refusal", "Refused", markup.RED, heading, line(f"{advice} {risk}".strip()))
+
+
+def run_caption(cells: int) -> str:
+    return "Run the cell as it now is" if cells == 1 else f"Run the {cells} cells as they now are"
