@@ -15,7 +15,7 @@ def last_diagnosis() -> "Diagnosis | None":
     """The diagnosis of the last failed cell, or None if that was no device error."""
     from .hosts.ipython.extension import TorchDevice
 
-    return TorchDevice.active.repairs.diagnosis if TorchDevice.active else None
+    return TorchDevice.active.repairs.last_diagnosis if TorchDevice.active else None
 
 
 def device_map() -> "DeviceMap":

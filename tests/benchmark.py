@@ -49,6 +49,23 @@ get_ipython().meta["{NAME}"] = {{"a status bar"}}
 # Small operations, where a hook on each would show most.
 TRAINING = "for _ in range(1500):\n    optimizer.zero_grad(); small(batch).mean().backward(); optimizer.step()"
 FAILING = "images = torch.ones(1, 3, 32, 32)\nmodel0(images)"
+# With the collector off, one cycle through a frame would keep each call's tensors. The pauses let the watch for CPU
+# training look at the stack, both inside and outside a backward pass.
+PEAK_MEMORY = """
+import gc, time
+allocated = torch.cuda.memory_allocated if device.type == "cuda" else torch.mps.current_allocated_memory
+def step():
+    weight = torch.ones(2**20, device=device, requires_grad=True)
+    doubled = weight * 2
+    doubled.register_hook(lambda _: time.sleep(0.1))
+    doubled.sum().backward()
+    time.sleep(0.1)
+    return allocated()
+gc.collect(), gc.disable()
+start = allocated()
+peaks = [step() - start for _ in range(CALLS)]
+gc.enable()
+"""
 LOADING = """
 import time
 from IPython.core.interactiveshell import InteractiveShell
@@ -76,6 +93,12 @@ def with_and_without(kernel, code, rounds, runs):
     return median(times["load"]), median(times["unload"])
 
 
+def peak_device_memory(kernel, state):
+    kernel.check(f"%{state}_ext jupyter_torchdevice")
+    assert not kernel.run(PEAK_MEMORY.replace("CALLS", "30"), "cell").error
+    return kernel.value("max(peaks)")
+
+
 def report(work, ours, theirs, limit, unit="ms", scale=1000):
     print(f"| {work} | {ours * scale:,.1f} {unit} | {theirs * scale:,.1f} {unit} | {ours / theirs:.2f} | {limit} |")
 
@@ -87,6 +110,8 @@ def main():
         report("A training loop", *with_and_without(kernel, TRAINING, 50, 1), 1.02)
         report("An empty cell's round trip", *with_and_without(kernel, "pass", 40, 25), 1.10)
         report("A failing cell, until its card is sent", *with_and_without(kernel, FAILING, 8, 4), 1.5)
+        peaks = [peak_device_memory(kernel, state) for state in ("load", "unload")]
+        report("Peak device memory, with the collector off", *peaks, "1.00", "MB", 2**-20)
         kernel.check("%load_ext jupyter_torchdevice")
         timed = "[seconds(jupyter_torchdevice.device_map), seconds(memlab)]"
         ours, theirs = map(median, zip(*(kernel.value(timed) for _ in range(7)), strict=True))

@@ -35,9 +35,12 @@ class Notebook:
         fixes = self.kernel.diagnosis()["fixes"]
         run = self.kernel.run(f"%torchdevice fix {choice}", "click")
         if "Nothing was changed" not in run.error:
-            chosen = next(fix for fix in fixes if choice in ("", fix["id"]))
-            self.cells |= {edit["cell_id"]: edit["source"] for edit in chosen["edits"] if edit["cell_id"]}
+            self.take_edits(fixes, choice)
         return run
+
+    def take_edits(self, fixes, choice):
+        chosen = next(fix for fix in fixes if choice in ("", fix["id"]))
+        self.cells |= {edit["cell_id"]: edit["source"] for edit in chosen["edits"] if edit["cell_id"]}
 
     def fix(self, choice=""):
         run = self.try_fix(choice)

@@ -4,6 +4,8 @@ import time
 
 import pytest
 
+from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
+from tests.benchmark import PEAK_MEMORY
 from tests.support.machine import DEVICE, REAL, unsuited
 
 SPIES = """
@@ -80,6 +82,28 @@ def test_undo_does_not_keep_a_list_or_a_dict_of_models_alive(nb, holder):
     nb.check("reference = weakref.ref(models[0].weight); del models, module  # the fix's loop variable")
     nb.fail("1 / 0")  # IPython lets go of the last error
     nb.check("gc.collect(); assert reference() is None")
+
+
+def test_a_card_does_not_need_the_collector_to_let_go_of_an_errors_frames(nb):
+    nb.ok("""
+        import gc, traceback, weakref
+        def add():
+            global reference
+            reference = weakref.ref(local := torch.ones(2, device=device))
+            return local + torch.ones(2)
+    """)
+    nb.fail("add()")  # the first card's imports make garbage of their own
+    nb.ok("%xmode Minimal\ngc.disable()")
+    assert nb.fail("add()")["fixes"]
+    nb.ok("%torchdevice")
+    nb.check("traceback.clear_frames(sys.last_traceback); assert reference() is None")
+
+
+def test_the_watch_for_cpu_training_adds_nothing_to_peak_memory(nb):
+    nb.check(f"get_ipython().meta[{NAME!r}] = {{'a status bar'}}")
+    nb.ok(PEAK_MEMORY.replace("CALLS", "8"))
+    assert nb.value("'torchdevice-training' in [one.name for one in __import__('threading').enumerate()]")
+    assert len(set(nb.value("peaks[1:]"))) == 1
 
 
 def test_the_debugger_still_has_the_frames_after_a_card_and_a_refusal(nb):

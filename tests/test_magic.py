@@ -157,12 +157,15 @@ def test_every_fix_of_a_failed_export_gives_the_learner_its_data_and_optimizer_b
     for _ in range(2):
         found = nb.fail("learn.export()", "export")
     assert "without its data and optimizer" in found["explanation"]
-    nb.fix(choice)
+    assert (exported := nb.kernel.folder / "pics/export.pkl").exists()
+    assert nb.kernel.run("lern.summary()", "typo").error and nb.kernel.diagnosis() is None
+    assert not nb.kernel.run(f"%torchdevice fix {choice}").error
+    nb.take_edits(found["fixes"], choice)
     assert nb.value("learn.model[1].bias.tolist()") == trained
     nb.check("assert len(learn.dls.train_ds) == 9 and 'grad_avg' in learn.opt.state_dict()['state'][0]")
     nb.check("learn.fit(1); learn.predict('pics/a/0.png')")
     if choice == "export-state-dict":
-        assert (nb.kernel.folder / "learn-model-weights.pt").exists()
+        assert (nb.kernel.folder / "learn-model-weights.pt").exists() and not exported.exists()
     else:
         nb.check("load_learner('pics/export.pkl').predict('pics/a/0.png')")
     nb.assert_lasting(rig=OLD_TORCH)

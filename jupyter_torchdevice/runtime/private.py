@@ -3,8 +3,11 @@
 Each is read with a fallback, so a release that drops one turns off the feature noted beside it and no more.
 """
 
+import inspect
 import sys
 import threading
+import traceback
+from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import Any
@@ -62,6 +65,13 @@ def main_frame() -> FrameType | None:
     """Where the main thread is, seen from another. Without it there is no warning about training on the CPU."""
     # The table holds this very frame. In a variable it would make a cycle, which pins every frame that is in it.
     return sys._current_frames().get(threading.main_thread().ident or 0) if hasattr(sys, "_current_frames") else None
+
+
+def drop_copies_of_locals(errors: Iterable[BaseException]) -> None:
+    """Before Python 3.13, reading `f_locals` leaves a copy on the frame, which `traceback.clear_frames` misses."""
+    for frame, _ in (step for error in errors for step in traceback.walk_tb(error.__traceback__)):
+        if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(copy := frame.f_locals) is dict:
+            copy.clear()  # the next read fills it again
 
 
 def forget_last_error(shell: Any) -> None:

@@ -111,11 +111,10 @@ def test_a_card_that_is_out_of_date_says_why(lab):
     lab.open(SETUP, MODEL, CALL, f"{CALL} ")
     lab.run(0, 1, 2, 3)
     expect(lab.button()).to_have_count(2)
-    lab.button().first.click()
-    expect(lab.output(2)).to_contain_text("This card is from an earlier error")
-
     lab.select(1)
     lab.command("notebook:delete-cell")
+    lab.button().first.click()
+    expect(lab.output(1)).to_contain_text("Cell [2] has been deleted")
     lab.button().last.click()
     expect(lab.output(2)).to_contain_text("Cell [2] has been deleted")
 

@@ -2,6 +2,7 @@
 
 import gc
 import sys
+import threading
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -13,11 +14,11 @@ from traitlets.config import Configurable
 
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
-from ...runtime import namespace
+from ...runtime import namespace, private
 from ...runtime.apply.repairs import Repair, Repairs
 from ...runtime.apply.rerun import Reruns
 from ...runtime.notebook import Notebook
-from ...runtime.recognise import recognise
+from ...runtime.recognise import chain, recognise
 from ...source import syntax
 from ...source.document import Document
 from ..choose import frontend_for
@@ -97,7 +98,10 @@ class TorchDevice(Configurable):
     def device_map(self, budget: int | None = None) -> DeviceMap:
         cell = self.repairs.diagnosis and self.repairs.diagnosis.cell
         first = syntax.names_in(cell.parsed) if cell and cell.parsed else ()
-        return namespace.map_of(self.shell, budget or self.walk_budget, sorted(first))
+        found = namespace.map_of(self.shell, budget or self.walk_budget, sorted(first))
+        if threading.current_thread() is threading.main_thread():  # otherwise `%debug` may be using them
+            private.drop_copies_of_locals(chain(getattr(sys, "last_value", None)))
+        return found
 
     def _before_cell(self, info: Any) -> None:
         with boundary("noting a cell"):
@@ -134,18 +138,13 @@ class TorchDevice(Configurable):
             if run.cell is None:
                 if self._runs and error is not None and not self.magics.is_own(error):
                     self._runs[-1].error = error
-            elif error is None:
-                self._passed(run.cell)
-            elif not self.magics.is_own(error):
+            elif result.error_before_exec is None:
+                self.repairs.cell_ran(run.cell, error)
+            if run.cell and error is not None and not self.magics.is_own(error):
                 run.cell.passed = False
                 self._failed(error, run.cell, time.monotonic() - run.started)
             self.magics.cell_finished()
             self.frontend.cell_finished()
-
-    def _passed(self, cell: Document) -> None:
-        failed = self.repairs.diagnosis and self.repairs.diagnosis.cell
-        if failed and (failed.cell_id or failed.text) == (cell.cell_id or cell.text):
-            self.repairs.withdraw("The cell has run without an error since.")
 
     def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
         self._seen_error = id(error)
@@ -163,6 +162,7 @@ class TorchDevice(Configurable):
                 self.frontend.show_card(diagnosis)
         if devices.in_use():
             self._traceback_bytes = census.held_by_frames(error, namespace.variables(self.shell))
+        private.drop_copies_of_locals(chain(error))
 
     def catch_up(self) -> None:
         """Look at the last error if no event told of it: it came before the extension, or in a widget's callback."""

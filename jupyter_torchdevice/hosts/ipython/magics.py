@@ -121,9 +121,10 @@ class TorchDeviceMagics:
         self._last_error = {name: vars(sys)[name] for name in _LAST_ERROR if name in vars(sys)}
         return MagicError(message)
 
-    def is_own(self, error: BaseException) -> bool:
+    def is_own(self, error: BaseException | None) -> bool:
         return isinstance(error, MagicError)
 
     def cell_finished(self) -> None:
-        vars(sys).update(self._last_error)
+        if self.is_own(getattr(sys, "last_value", None)):  # a caller may have caught ours, and failed on its own later
+            vars(sys).update(self._last_error)
         self._last_error = {}

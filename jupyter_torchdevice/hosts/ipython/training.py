@@ -84,11 +84,13 @@ class TrainingWatch:
 
 def _device_of_backward() -> str | None:
     """Where the loss is, if the main thread is in `Tensor.backward`."""
+    # A frame that is held here keeps its callers' tensors alive, so nothing that waits, as an import does, may come
+    # between taking it and letting it go. Only `backward`'s own locals are read: it never rebinds them, so the copy
+    # that a read leaves on the frame cannot go stale, and ends with the call.
     frame = private.main_frame()
     while frame and (frame.f_globals.get("__name__"), frame.f_code.co_name) != private.BACKWARD:
         frame = frame.f_back
     if not frame or (loss := frame.f_locals.get("self")) is None:
         return None
-    from ...runtime.live import tensors
-
-    return tensors.device_of(loss)
+    with private.no_torch_function():
+        return str(private.tensor_base().device.__get__(loss))

@@ -14,8 +14,9 @@ def move_tensors(moving: list[tuple[torch.Tensor, str]], journal: Journal) -> di
     """Trainable tensors move in place, so optimizers keep them. For the others, return the copies."""
     if any(tensors.device_of(tensor) == "meta" for tensor, _ in moving):
         raise Refusal("Some of these weights are on the meta device, where they have no values to move.")
-    replacements = {}
-    for tensor, moved in _copies(moving):
+    # Two names for one tensor stay so, even if different steps move them.
+    replacements = {id(one): journal.copies[id(one), to][1] for one, to in moving if (id(one), to) in journal.copies}
+    for tensor, moved in _copies([pair for pair in moving if id(pair[0]) not in replacements]):
         if tensors.is_trainable(tensor):
             _swap_data(tensor, moved, journal)
         else:
@@ -23,6 +24,7 @@ def move_tensors(moving: list[tuple[torch.Tensor, str]], journal: Journal) -> di
                 moved = moved.as_subclass(type(tensor))
             read.fields(moved).update(read.fields(tensor))  # fastai's tensors carry their metadata there
             replacements[id(tensor)] = moved
+            journal.copies[id(tensor), tensors.device_of(moved)] = tensor, moved
     return replacements
 
 

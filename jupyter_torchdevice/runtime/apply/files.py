@@ -14,6 +14,13 @@ from ..live import read
 from .transaction import Journal, Refusal, Step
 
 
+def text_of(path: Path) -> str:
+    try:
+        return decode(path.read_bytes())[0]
+    except (OSError, SyntaxError, ValueError) as error:
+        raise Refusal(f"`{path.name}` cannot be read: {error}.") from None
+
+
 @dataclass(frozen=True)
 class Rewrite(Step):
     """Change one of the user's `.py` files, in its own encoding."""
@@ -23,11 +30,7 @@ class Rewrite(Step):
     after: str
 
     def check(self) -> None:
-        try:
-            text, _ = decode(self.path.read_bytes())
-        except (OSError, SyntaxError, ValueError) as error:
-            raise Refusal(f"`{self.path.name}` cannot be read: {error}.") from None
-        if text != self.before:
+        if text_of(self.path) != self.before:
             raise Refusal(f"`{self.path.name}` has been edited in the meantime.")
         if not os.access(self.path, os.W_OK):
             raise Refusal(f"`{self.path.name}` is read-only.")
@@ -37,7 +40,7 @@ class Rewrite(Step):
         new = self.after.encode(decode(old)[1])
         journal.on_rollback(lambda: None if self.path.read_bytes() == old else replace_file(self.path, old))
         replace_file(self.path, new)
-        return [Rewrite(self.path, self.after, self.before)]
+        return ()  # Undo starts from the text that the file has by then
 
 
 @dataclass(frozen=True)

@@ -9,6 +9,7 @@ import torch
 
 from .. import private
 from ..live import devices, read, tensors
+from . import gpu_only
 from .copies import move_tensors
 from .graph import Graph, Remembered, Route, Routes
 from .places import Place, everything
@@ -97,7 +98,7 @@ def _relocate(
     graph.rewire(replacements, journal)
     for module in graph.of_type(torch.nn.Module):
         _finish(module, targets.get(id(module)), journal)
-    _bring_optimizers(moving, list(filter(tensors.is_optimizer, graph.objects)), journal)
+    _bring_dependants(moving, list(filter(tensors.is_optimizer, graph.objects)), journal)
     return origins
 
 
@@ -131,11 +132,22 @@ def _finish(module: torch.nn.Module, device: str | None, journal: Journal) -> No
         read.fields(module)[private.DEVICE_FIELD] = torch.device(device)
 
 
-def _bring_optimizers(moved: list[tuple[torch.Tensor, str]], named: list[Any], journal: Journal) -> None:
-    """`model.to()` leaves optimizer state behind."""
+def _bring_dependants(moved: list[tuple[torch.Tensor, str]], named: list[Any], journal: Journal) -> None:
+    """`model.to()` leaves optimizer state behind, and a DataParallel around the model still expects its GPUs."""
     parameters = {id(tensor) for tensor, _ in moved if tensors.is_trainable(tensor)}
-    for optimizer in everything(tensors.is_optimizer) if parameters else named:
-        is_named = any(optimizer is other for other in named)
-        for parameter, state, key in tensors.optimizer_state(optimizer):
+    for one in everything(_depends_on_weights) if parameters else named:
+        if not tensors.is_optimizer(one):
+            if any(id(weight) in parameters for _, weight in tensors.weights(one)):
+                gpu_only.adapt_wrapper(one, journal)
+            continue
+        is_named = any(one is other for other in named)
+        gpu_only.resume_options(one, journal)
+        for parameter, state, key in tensors.optimizer_state(one):
             if is_named or id(parameter) in parameters:
                 journal.set_item(state, key, state[key].to(tensors.device_of(parameter)))
+        if parameters.intersection(map(id, tensors.trained_by(one))):
+            gpu_only.suspend_options(one, journal)
+
+
+def _depends_on_weights(obj: object) -> bool:
+    return tensors.is_optimizer(obj) or read.is_a(obj, torch.nn.DataParallel)

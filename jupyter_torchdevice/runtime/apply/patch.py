@@ -26,8 +26,11 @@ class Patch(Step):
     before: Document
     after: Document
     namespace: dict[str, Any] = field(repr=False)
+    is_one_of_two: bool = False  # whether there may be live functions from another text of the same file
 
     def apply(self, journal: Journal) -> Iterable[Step]:
+        if self.before.writes:  # the kernel has run none of it
+            return ()
         # No fix adds or removes a `def`, so the definitions pair up in order.
         old, new = _definitions(self.before), _definitions(self.after)
         pairs = dict(zip(old, new, strict=True)) if len(old) == len(new) else _named_pairs(old, new)
@@ -38,7 +41,7 @@ class Patch(Step):
                     self._update(function, definition, pairs[definition], codes, journal)
             self._script_again(journal)
         self._update_class_attributes(journal)
-        return [Patch(self.after, self.before, self.namespace)]
+        return ()  # Undo starts from the text that the cell has by then
 
     def _script_again(self, journal: Journal) -> None:
         """TorchScript compiled the old text, and its cache knows a function by identity."""
@@ -73,7 +76,11 @@ class Patch(Step):
         functions = everything(lambda obj: type(obj) is FunctionType)
         namesakes = (one for one in functions if one.__code__.co_name in names)
         own = (one for one in namesakes if not is_installed(one.__code__.co_filename))
-        return [one for one in own if is_compiled_from(one.__code__, self.before)]
+        found = [one for one in own if is_compiled_from(one.__code__, self.before)]
+        if self.is_one_of_two and self.before.path:
+            exact = set(code_objects(compile_quietly(self.before.text, str(self.before.path))))
+            return [one for one in found if one.__code__ in exact]
+        return found
 
     def _update(
         self, function: FunctionType, old: Any, new: syntax.Function, codes: list[CodeType], journal: Journal

@@ -25,6 +25,8 @@ class Place:
         self.key: tuple[object, object] = owner.key if type(owner) is Place else id(owner), step
         self._owner = owner.get if type(owner) is Place else _reference_to(owner)
         self._seen = self._identity()
+        # A new object may get the old one's id. Not for tensors: `swap_tensors` refuses one with a weak reference.
+        self._model = weakref.ref(model) if read.is_a(model := self.get(), torch.nn.Module) else None
 
     def __eq__(self, other: object) -> bool:
         return isinstance(other, Place) and self.key == other.key
@@ -44,9 +46,19 @@ class Place:
         return id(value := self.get()), id(type(value))
 
     def check(self) -> None:
-        if self._identity() != self._seen:
+        if self._identity() != self._seen or (self._model and self._model() is None):
             change = "is gone" if self.get() is read.UNKNOWN else "has been replaced"
             raise Refusal(f"`{self.name}` {change} since the error. Run the cell again.")
+
+
+class Itself(Place):
+    """For an object that is changed in place, and that no variable need hold."""
+
+    def __init__(self, obj: object) -> None:
+        super().__init__(obj, 0, read.type_name(obj))
+
+    def get(self) -> Any:
+        return read.UNKNOWN if (obj := self._owner()) is None else obj
 
 
 def _reference_to(owner: object) -> Callable[[], Any]:

@@ -1,15 +1,17 @@
 """The fixes on offer, and those that have been made."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections import deque
+from dataclasses import dataclass, field
 from typing import Any
 
-from ...knowledge.messages import kind_of
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...source.document import Document
 from ..notebook import Notebook
-from ..recognise import message_of
-from .transaction import Refusal, Step, transact
+from .history import Run
+from .offer import OUTDATED, Offer
+from .transaction import Refusal, Step, transact_or_refuse
+
+_MOST_OFFERS = 8
 
 
 @dataclass(eq=False)
@@ -18,11 +20,10 @@ class Repair:
 
     fix: Fix
     cell: Document | None  # the failed cell, with its new text
-    undo_steps: list[Step]
-
-    @property
-    def undo_edits(self) -> tuple[Edit, ...]:
-        return tuple(Edit(edit.after, edit.before) for edit in self.fix.edits)
+    undo_steps: list[Step]  # for live objects; the steps for text depend on what it is by then
+    runs_before: int = 0  # how many runs of cells came before the fix
+    homes: tuple[dict[str, str], dict[str, str]] = field(default=({}, {}), repr=False)  # just before it, and after
+    undo_edits: tuple[Edit, ...] = ()  # once it is undone: from the text that each cell had by then
 
 
 class Repairs:
@@ -30,81 +31,80 @@ class Repairs:
 
     def __init__(self, notebook: Notebook, namespace: dict[str, Any]) -> None:
         self.notebook, self.namespace = notebook, namespace
-        self.diagnosis: Diagnosis | None = None
+        self.last_diagnosis: Diagnosis | None = None  # None after an error that was no device error
         self.made: list[Repair] = []
-        self._spent: str = ""  # why the diagnosis's fixes can no longer be taken
+        self._offers: deque[Offer] = deque(maxlen=_MOST_OFFERS)
+        self._runs: list[Run] = []
 
-    def offer(self, diagnosis: Diagnosis | None) -> None:
-        self.diagnosis, self._spent = diagnosis, ""
-
-    def withdraw(self, why: str) -> None:
-        self._spent = self._spent or why
+    @property
+    def diagnosis(self) -> Diagnosis | None:
+        """That of the latest card, whatever has failed since."""
+        return self._offers[-1].diagnosis if self._offers else None
 
     @property
     def has_offer(self) -> bool:
-        return bool(self.diagnosis and self.diagnosis.fixes and not self._spent)
+        return bool(self.diagnosis and self.diagnosis.fixes and not self._offers[-1].spent)
 
-    def check(self, diagnosis: Diagnosis, fix: Fix) -> None:
-        """Raise `Refusal` if the card is out of date. It only reads, so any thread may call it."""
-        if diagnosis is not self.diagnosis:
-            raise Refusal("This card is from an earlier error. Run the cell again for a new one.")
-        if self._spent:
-            raise Refusal(self._spent)
-        cells = [edit.before for edit in fix.edits] + ([diagnosis.cell] if fix.rerun and diagnosis.cell else [])
-        self._check_cells(cells, "since the error. Run it again for a new card")
+    def offer(self, diagnosis: Diagnosis | None) -> None:
+        """Take note of a new card, or of an error that has none. Earlier cards stay open."""
+        self.last_diagnosis = diagnosis
+        if diagnosis:
+            self._offers.append(Offer(diagnosis, self.notebook, self.namespace, len(self._runs)))
 
-    def _check_cells(self, cells: Iterable[Document], since: str) -> None:
-        for cell in cells:
-            shown = cell.text if cell.path else self.notebook.shown_text(cell)
-            if shown is None or shown.rstrip("\n") != cell.text.rstrip("\n"):
-                raise Refusal(f"{cell.name.capitalize()} has been {'deleted' if shown is None else 'edited'} {since}.")
+    def cell_ran(self, cell: Document, error: BaseException | None) -> None:
+        missing = error.name if type(error) is NameError or type(error) is AttributeError else None
+        self._runs.append(run := Run(cell.text, cell.cell_id, cell.count, missing or ""))
+        for offer in self._offers:
+            if offer.diagnosis.cell and run.is_of(offer.diagnosis.cell):
+                offer.withdraw("The cell has run without an error since." if error is None else OUTDATED)
 
     def apply(self, diagnosis: Diagnosis, fix: Fix) -> Repair:
-        self.check(diagnosis, fix)
+        if not (offer := next((one for one in self._offers if one.diagnosis is diagnosis), None)):
+            raise Refusal(OUTDATED)
+        offer.check(fix, self._runs[offer.runs_before :])
         from .files import Rewrite
+        from .homes import homes_of
         from .patch import Patch
 
         early, late = ([step for step in fix.steps if step.is_final == final] for final in (False, True))
         files = [Rewrite(edit.before.path, edit.before.text, edit.after.text) for edit in fix.edits if edit.before.path]
-        patches = [Patch(edit.before, edit.after, self.namespace) for edit in fix.edits]
+        defining = (edit for edit in fix.edits if edit.before.path or edit.before.turn is not None)
+        patches = [Patch(edit.before, edit.after, self.namespace) for edit in defining]
+        homes_before = homes_of(self.namespace)
         undo_steps = transact_or_refuse([*early, *patches, *files, *late])
-        self._rewrite(fix.edits)
+        for edit in fix.edits:
+            if not edit.before.path:
+                self.notebook.rewrite(edit.before, edit.after.text)
         cell = next((edit.after for edit in fix.edits if edit.before is diagnosis.cell), diagnosis.cell)
-        repair = Repair(fix, cell, undo_steps)
+        repair = Repair(fix, cell, undo_steps, len(self._runs), (homes_before, homes_of(self.namespace)))
         if fix.edits or fix.rerun:
-            self.withdraw("A fix from this card has been applied already.")
+            offer.withdraw("A fix from this card has been applied already.")
         if fix.edits or undo_steps:
             self.made.append(repair)
+            self._withdraw_others(offer, "applied")
         return repair
 
-    def check_undo(self, repair: Repair) -> None:
+    def undo(self, repair: Repair) -> None:
         if repair not in self.made:
             raise Refusal("This fix has been undone already.")
         if repair is not self.made[-1]:
             raise Refusal("A later fix has to be undone first.")
-        self._check_cells((edit.after for edit in repair.fix.edits), "since the fix, and undoing would overwrite that")
+        from .latecomers import Latecomers, Story
+        from .unediting import Unediting
 
-    def undo(self, repair: Repair) -> None:
-        self.check_undo(repair)
-        transact_or_refuse(repair.undo_steps)
-        self._rewrite(repair.undo_edits)
+        text = Unediting(repair.fix.edits, self.notebook)
+        runs = self._runs[repair.runs_before :]
+        cells = [Run(cell.text, cell.cell_id, cell.count) for cell in self.notebook.cells() if cell.turn is not None]
+        restored = Story(repair.homes[0], [*map(text.without_the_fix, cells)], [*map(text.without_the_fix, runs)])
+        latecomers = Latecomers(self.namespace, Story(repair.homes[1], cells, runs), restored)
+        transact_or_refuse([*repair.undo_steps, latecomers, *text.steps(self.namespace)])
+        text.tell_notebook()
+        repair.undo_edits = text.edits
+        self._runs[repair.runs_before :] = restored.runs
         self.made.pop()
-        self.withdraw("A fix has been undone since this card was made. Run the cell again for a new one.")
+        self._withdraw_others(None, "undone")
 
-    def _rewrite(self, edits: Iterable[Edit]) -> None:
-        for edit in edits:
-            if not edit.before.path:
-                self.notebook.rewrite(edit.before, edit.after.text)
-
-
-def transact_or_refuse(steps: list[Step]) -> list[Step]:
-    try:
-        return transact(steps)
-    except Refusal:
-        raise
-    except Exception as error:
-        why = f"It failed with {type(error).__name__}: {error}."
-        if kind_of(message_of(error)) == "out-of-memory":
-            why = "There is no room for it on the device."
-    # Raised out here, so that it does not keep the half-made copies alive through its context.
-    raise Refusal(why)
+    def _withdraw_others(self, spared: Offer | None, event: str) -> None:
+        for offer in self._offers:
+            if offer is not spared:
+                offer.withdraw(f"A fix has been {event} since this card was made. Run the cell again for a new one.")

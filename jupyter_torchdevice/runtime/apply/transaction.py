@@ -1,9 +1,13 @@
 """Run steps so that either all of them happen or none does."""
 
+import traceback
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, MutableMapping
 from contextlib import ExitStack
 from typing import Any, ClassVar
+
+from ...knowledge.messages import kind_of
+from ..recognise import message_of
 
 
 class Refusal(Exception):
@@ -15,6 +19,12 @@ class Journal:
 
     def __init__(self) -> None:
         self._rollbacks = ExitStack()  # which goes on with the others if one of them fails
+        self._commits: list[Callable[[], object]] = []
+        self.copies: dict[tuple[int, str], tuple[Any, Any]] = {}  # each moved tensor and its copy, by id and device
+
+    def on_commit(self, action: Callable[[], object]) -> None:
+        """For what cannot be taken back. It happens once every step has succeeded."""
+        self._commits.append(action)
 
     def on_rollback(self, action: Callable[[], object]) -> None:
         """Call this before the change, since an interrupt can come between any two lines."""
@@ -52,6 +62,10 @@ class Journal:
     def roll_back(self) -> None:
         self._rollbacks.close()
 
+    def commit(self) -> None:
+        for action in self._commits:
+            action()
+
 
 class Step(ABC):
     """One change to live objects or files. Steps refer to objects by where they are, and keep none alive."""
@@ -76,7 +90,24 @@ def transact(steps: Iterable[Step]) -> list[Step]:
     try:
         for step in steps:
             undo[:0] = step.apply(journal)
-    except BaseException:
+    except BaseException as error:
         journal.roll_back()
+        # IPython keeps an interrupt's traceback, and the half-made copies must not stay alive in it.
+        journal.copies.clear()
+        traceback.clear_frames(error.__traceback__)
         raise
+    journal.commit()
     return undo
+
+
+def transact_or_refuse(steps: list[Step]) -> list[Step]:
+    try:
+        return transact(steps)
+    except Refusal as refusal:
+        why = str(refusal)
+    except Exception as error:
+        why = f"It failed with {type(error).__name__}: {error}."
+        if kind_of(message_of(error)) == "out-of-memory":
+            why = "There is no room for it on the device."
+    # Raised out here, so that it keeps no frame of the steps alive through its context.
+    raise Refusal(why)

@@ -1,18 +1,21 @@
 """fastai's default device, and what a failed `Learner.export` takes with it."""
 
 import weakref
+import zipfile
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from types import FrameType
 from typing import Any
 
 import torch
 
 from .. import private
+from ..apply.followers import DefaultDevice
 from ..apply.places import Place
 from ..apply.transaction import Journal, Step
 from ..live import devices, read, tensors
-from ..live.read import Field
 from ..live.tensors import is_learner
 
 
@@ -39,8 +42,8 @@ def is_at_work(frames: Iterable[FrameType], values: Iterable[object]) -> bool:
 
 
 def default_device_setting() -> Place:
-    """None for the best device, False for the CPU."""
-    return Place(read.library("fastai.torch_core.defaults"), Field("use_cuda"), "default_device")
+    """None for the best device, False for the CPU. Every Learner follows an assignment to it."""
+    return DefaultDevice()
 
 
 def uses_the_cpu() -> bool:
@@ -96,6 +99,7 @@ class _Salvage:
 
 
 _salvaged: "weakref.WeakKeyDictionary[Any, _Salvage]" = weakref.WeakKeyDictionary()
+_stubs: dict[Path, tuple[int, int]] = {}  # the files that were cut short, each with its size and time
 
 
 def salvage(frames: Iterable[FrameType]) -> Any:
@@ -108,19 +112,46 @@ def salvage(frames: Iterable[FrameType]) -> Any:
                 dls = earlier.dls if dls is earlier.stand_in() else dls
                 state = earlier.optimizer_state if state is None else state
             _salvaged[learner] = _Salvage(dls, state, weakref.ref(read.attribute(learner, "dls")))
+            _note_stub(read.attribute(learner, "path"), variables.get("fname"))
             return learner
     return None
 
 
+def _note_stub(folder: object, name: object) -> None:
+    """torch.save closes its archive even when pickling fails, so the file is a zip that lacks the pickle."""
+    if isinstance(folder, Path) and isinstance(name, str | Path):
+        with suppress(OSError, zipfile.BadZipFile), zipfile.ZipFile(path := (folder / name).resolve()) as archive:
+            if not any(entry.endswith("/data.pkl") for entry in archive.namelist()):
+                _stubs[path] = _stamp(path)
+
+
+def _stamp(path: Path) -> tuple[int, int]:
+    return (status := path.stat()).st_size, status.st_mtime_ns
+
+
+def _remove_stubs() -> None:
+    """A file that has been written again since is no stub."""
+    while _stubs:
+        path, stamp = _stubs.popitem()
+        with suppress(OSError):
+            if _stamp(path) == stamp:
+                path.unlink()
+
+
 def forget_salvage() -> None:
     _salvaged.clear()
+    _stubs.clear()
 
 
 @dataclass(frozen=True)
 class Restore(Step):
-    """Give each gutted Learner its data and its optimizer back. Undo does not take them away again."""
+    """Give each gutted Learner its data and its optimizer back, and delete the file that was cut short.
+
+    Undo does not take that back.
+    """
 
     def apply(self, journal: Journal) -> Iterable[Step]:
+        journal.on_commit(_remove_stubs)
         for learner, kept in list(_salvaged.items()):
             journal.keep_contents(read.fields(learner))
             journal.keep_item(_salvaged, learner)
@@ -129,5 +160,7 @@ class Restore(Step):
             if read.attribute(learner, "opt") is None and kept.optimizer_state is not None:
                 learner.create_opt()
                 learner.opt.load_state_dict(kept.optimizer_state)
+                for parameter, state, key in tensors.optimizer_state(learner.opt):  # the model may have moved since
+                    state[key] = state[key].to(tensors.device_of(parameter))
             del _salvaged[learner]
         return ()
