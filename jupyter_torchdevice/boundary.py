@@ -9,9 +9,17 @@ log.addHandler(logging.NullHandler())
 
 
 @contextmanager
-def boundary(doing: str) -> Iterator[None]:
+def boundary(doing: str, faults: list[str] | None = None) -> Iterator[None]:
     """A bug of ours must not hide the user's traceback or break their next cell."""
     try:
         yield
     except Exception:
         log.debug("jupyter_torchdevice failed while %s", doing, exc_info=True)
+        if faults is not None:
+            faults.append(doing)
+
+
+def fault_remarks(faults: list[str]) -> list[str]:
+    """For a card that is the poorer for them."""
+    how = 'To report it, set the logger "jupyter_torchdevice" to DEBUG, run the cell again, and send us the traceback.'
+    return [f"The extension hit a fault of its own while {doing}. {how}" for doing in faults[:1]]

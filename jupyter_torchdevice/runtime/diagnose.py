@@ -1,26 +1,36 @@
-"""From an exception to a Diagnosis: locate, ask the rule, and turn its remedies into fixes."""
+"""From an exception to a Diagnosis: gather the evidence, ask the engine, and bind its remedies to live objects."""
 
-import ast
-from collections import defaultdict
-from collections.abc import Iterator
-from contextlib import suppress
+import sys
 from dataclasses import replace
+from pathlib import Path
+from types import CodeType
 from typing import Any
 
-from ..boundary import boundary
-from ..locate.failure import Failure, examine
+import torch
+
+from .. import engine
+from ..boundary import boundary, fault_remarks
+from ..flow.analysis import Analysis
 from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
-from ..propose.plan import Finding, Inquiry, Remedy, listing
-from ..propose.rerun import Replay
-from ..propose.rules import RULES
-from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
+from ..model.evidence import Evidence, Failure
+from ..model.finding import Finding, Remedy, listing
+from ..model.kinds import Kind
+from ..model.program import Program
+from ..propose import diagnose as old
+from ..rules.table import RULES
+from ..source import syntax
 from ..source.document import Document
+from ..source.files import is_installed
+from ..source.modules import Modules
+from ..source.site import Site
+from . import evidence, namespace, private
+from .actions import steps_for
+from .failure import failure_of, frames_of
+from .live import devices
 from .notebook import Notebook
 from .recognise import Recognised
 
-_MOST_CULPRITS = 4
-_MOST_SITES = 4
+_MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
 
 def diagnose(
@@ -32,77 +42,107 @@ def diagnose(
     seconds: float,
     held_before: dict[str, int],
 ) -> Diagnosis:
-    ran = cell or Document("", turn=2**62)
-    failure = Failure(found.kind, found.message, ran, notebook, shell.user_ns, seconds, held_before)
+    if found.kind not in RULES:
+        return old.diagnose(error, found, cell, notebook, shell, seconds, held_before)
+    faults: list[str] = []
     finding, fixes = Finding(found.message.strip().partition("\n")[0][:200]), []
-    with boundary("locating the error"):
-        examine(failure, error, found)
-        finding = _find(failure)
-    with boundary("drawing up the fixes"):
-        inquiry = Inquiry(failure, next(iter(failure.suspects()), None))
-        replay = Replay(inquiry, failure.top) if failure.top else None
-        for remedy in _remedies(finding, inquiry):
-            with suppress(CannotEdit):
-                fixes.append(_fix(remedy, finding, replay))
-    culprits = _distinct(finding.culprits)[:_MOST_CULPRITS]
-    bystanders = _distinct([*culprits, *finding.bystanders])[len(culprits) :][:3]
-    return Diagnosis(found.kind, finding.summary, finding.explanation, culprits, bystanders, tuple(fixes), cell)
+    with boundary("reading the notebook", faults):
+        analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds)
+        finding = engine.explain(analysis, faults)
+        replay, general = old.general(error, found, cell, notebook, shell, seconds)
+        for remedy in finding.remedies:
+            with boundary(f"preparing {remedy.id}", faults):
+                rerun = _rerun(replay, remedy) if remedy.reruns else None
+                fixes.append(fix_of(remedy, shell, rerun))
+        fixes += [fix for fix in general if fix.id not in {one.id for one in fixes}]
+    return diagnosis_of(found.kind, finding, fixes, cell, faults)
 
 
-def _find(failure: Failure) -> Finding:
-    """Ask the rule at the innermost site, and then further out, until it has a remedy that stays in the notebook."""
-    rule = RULES[failure.kind].examine
-    first, *outer = failure.suspects()[:_MOST_SITES] or (None,)
-    best = rule(Inquiry(failure, first))
-    for site in () if _stays_in_notebook(best) else outer:
-        finding = rule(Inquiry(failure, site))
-        if _stays_in_notebook(finding):
-            return replace(finding, remedies=finding.remedies + best.remedies)
-        if (finding.remedies and not best.remedies) or (finding.culprits and not best.culprits):
-            best = finding
-    return best
+def _rerun(replay: Any, remedy: Remedy) -> Rerun | None:
+    if not replay or not replay.resume_at:
+        return replay and Rerun(None, replay.warning)
+    return Rerun(resume_point(Site(replay.top.document, replay.resume_at), remedy.program), replay.warning)
 
 
-def _stays_in_notebook(finding: Finding) -> bool:
-    return bool(finding.remedies) and not any(change.document.path for change in finding.remedies[0].changes)
+def resume_point(statement: Site, program: Program) -> tuple[int, int]:
+    """Where a statement starts in the edited cell, with any lines that the edit has put in front of it."""
+    assert isinstance(statement.node, syntax.Node)
+    earlier = statement.document.statements_before(statement.statement)
+    document, node = program.counterpart(statement)
+    block, resumed = document.block_of(document.statement_of(node)), document.statement_of(node)
+    while not isinstance(statement.node, type(resumed)) and (parent := document.parent(resumed)) is not document.parsed:
+        resumed = document.statement_of(parent)  # type: ignore[arg-type]
+        block = document.block_of(resumed)
+    previous = program.counterpart(statement.at(earlier[-1])) if earlier else None
+    after = [one for one in block if not previous or syntax.start(one) >= syntax.end(previous.node)]
+    first = after[0] if after and syntax.start(after[0]) <= syntax.start(resumed) else resumed
+    return syntax.first_line(first), first.col_offset
 
 
-def _remedies(finding: Finding, inquiry: Inquiry) -> Iterator[Remedy]:
-    yield from finding.remedies
-    taken = {remedy.id for remedy in finding.remedies}
-    for fallback in RULES[inquiry.failure.kind].fallbacks:
-        with boundary(f"proposing {fallback.__name__}"), suppress(CannotEdit):
-            if (remedy := fallback(inquiry)) and remedy.id not in taken:
-                yield remedy
+def analysis_of(notebook: Notebook, shell: Any) -> Analysis:
+    """The notebook and its live objects, with no failure."""
+    return _analysis(_program(notebook, notebook.cells(), []), shell, evidence.Observer(), None)
 
 
-def _fix(remedy: Remedy, finding: Finding, replay: Replay | None) -> Fix:
-    by_document: dict[Document, list[Change]] = defaultdict(list)
-    for change in remedy.changes:
-        by_document[change.document].append(change)
-    edits = tuple(Edit(document, changes.edited(document, own), tuple(own)) for document, own in by_document.items())
-    steps, rerun = (*finding.prelude, *remedy.steps), None
-    if replay and remedy.reruns:
-        rerun = Rerun(_resume_point(replay, edits), replay.warning)
-        steps += RULES[replay.inquiry.failure.kind].epilogue
+def _analysis_of_failure(
+    error: BaseException, found: Recognised, cell: Document | None, notebook: Notebook, shell: Any, seconds: float
+) -> Analysis:
+    documents: dict[CodeType, Document | None] = {}
+    for code in (frame.f_code for frame in frames_of(error, found)):
+        if code not in documents:
+            documents[code] = None if is_installed(code.co_filename) else notebook.document_of(code)
+    cells = [cell if cell and one.turn == cell.turn else one for one in notebook.cells()]
+    cells += [cell] if cell and cell not in cells else []
+    program = _program(notebook, cells, [one for one in documents.values() if one and one.path])
+
+    def document_of(code: CodeType) -> Document | None:
+        document = documents[code]
+        is_file = document and document.path and isinstance(program.find_module, Modules)
+        return program.find_module.at(document.path) if is_file else document  # type: ignore[attr-defined, union-attr]
+
+    observer = evidence.Observer()
+    return _analysis(program, shell, observer, failure_of(error, found, cell, document_of, observer, seconds))
+
+
+def _program(notebook: Notebook, cells: list[Document], files: list[Document]) -> Program:
+    folders = [Path.cwd(), *(Path(entry) for entry in sys.path if type(entry) is str and entry)]
+    return Program(cells, Modules(dict.fromkeys(folders), notebook.file_cells(), files))
+
+
+def _analysis(program: Program, shell: Any, observer: evidence.Observer, failure: Failure | None) -> Analysis:
+    first = [frame.site.document for frame in failure.frames[:1]] if failure else []
+    variables = namespace.variables(shell)
+    wanted = evidence.names_in([*first, *reversed(program.cells)])
+    seen = observer.each({name: variables[name] for name in wanted if name in variables})
+    observer.finish()
+    default = devices.device_named(private.default_device()) or "cpu"
+    return Analysis.of(program, evidence.machine(), Evidence(seen, failure, default, str(torch.__version__)))
+
+
+def fix_of(remedy: Remedy, shell: Any, rerun: Rerun | None = None) -> Fix:
+    edits = [Edit(before, after) for before, after in remedy.program.edited().items()]
+    edits += [_written_file(edit) for edit in edits if edit.before.writes and Path(edit.before.writes).exists()]
+    steps = tuple(step for action in remedy.actions for step in steps_for(action, shell.user_ns))
     button = remedy.button
     if files := listing(edit.before.name for edit in edits if edit.before.path):
         button = f"Edit {files}" if button == "Fix" else f"{button}, edit {files}"
-    return Fix(remedy.id, remedy.title, button, edits, steps, rerun, remedy.note, remedy.irreversible)
+    return Fix(remedy.id, remedy.label, button, tuple(edits), steps, rerun, remedy.note, remedy.irreversible)
 
 
-def _resume_point(replay: Replay, edits: tuple[Edit, ...]) -> tuple[int, int] | None:
-    if not (statement := replay.resume_at):
-        return None
-    cell = replay.top.document
-    edit = next((edit for edit in edits if edit.before is cell), Edit(cell, cell))
-    line_start = cell.line_span(syntax.first_line(statement))[0]
-    start = cell.span(statement)[0]
-    offset = changes.shifted(line_start if not cell.text[line_start:start].strip() else start, edit.changes)
-    below = (one for one in edit.after.statements if edit.after.span(one)[1] > offset)
-    statements = (node for node in syntax.own_nodes(below) if isinstance(node, ast.stmt))
-    resumed = next(one for one in statements if edit.after.span(one)[0] >= offset)
-    return syntax.first_line(resumed), resumed.col_offset
+def _written_file(edit: Edit) -> Edit:
+    """What an edit to a `%%writefile` cell would do to its file, if the cell ran again."""
+    path = Path(edit.before.writes or "").resolve()
+    before, after = (
+        cell.text.lstrip().partition("\n")[2].removesuffix("\n") + "\n" for cell in (edit.before, edit.after)
+    )
+    return Edit(Document(before, path=path), Document(after, path=path))
+
+
+def diagnosis_of(kind: Kind, finding: Finding, fixes: list[Fix], cell: Document | None, faults: list[str]) -> Diagnosis:
+    culprits = _distinct(finding.culprits)[:_MOST_CULPRITS]
+    bystanders = _distinct([*culprits, *finding.bystanders])[len(culprits) :][:_MOST_BYSTANDERS]
+    found = Diagnosis(kind, finding.summary, finding.explanation, culprits, bystanders, tuple(fixes), cell)
+    return replace(found, remarks=(*finding.remarks, *fault_remarks(faults)))
 
 
 def _distinct(culprits: list[Culprit]) -> tuple[Culprit, ...]:

@@ -2,6 +2,7 @@
 
 import ast
 from collections.abc import Iterable, Iterator
+from functools import lru_cache
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
@@ -152,3 +153,24 @@ def start(node: Node | ast.keyword) -> tuple[int, int]:
 
 def end(node: Node | ast.keyword) -> tuple[int, int]:
     return node.end_lineno or node.lineno, node.end_col_offset or 0
+
+
+def is_written_out(node: ast.AST) -> bool:
+    """Whether it is a container whose items have expressions of their own."""
+    return isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.ListComp | ast.DictComp | ast.GeneratorExp)
+
+
+def operands(node: ast.AST) -> list[ast.expr]:
+    """The expressions that an operation works on. For a call, they begin with its owner or with what is called."""
+    match node:
+        case ast.Call(func=function):
+            return [function.value if isinstance(function, ast.Attribute) else function, *arguments(node)]
+        case ast.Subscript(value=base, slice=index):
+            return [base, *(index.elts if isinstance(index, ast.Tuple) else [index])]
+    return subexpressions(node)
+
+
+@lru_cache(maxsize=512)
+def local_names(function: Function) -> set[str]:
+    nodes = list(own_nodes(body_of(function)))
+    return stored_names(nodes) - {name for node in nodes if isinstance(node, ast.Global) for name in node.names}

@@ -1,0 +1,124 @@
+"""What an expert would think of each transfer. One clean edit costs about 1."""
+
+import ast
+import math
+
+from ..flow.graph import Crossing, Flow
+from ..flow.values import Object, Tensor, is_module
+from ..model.machine import lacks_float64
+from ..source import syntax
+
+NEVER = math.inf
+LARGEST_MOVED = 32 * 2**20  # bytes. Above this a tensor is a data set, which stays on the CPU.
+
+_WAYS = {
+    "discarded": 0.2,
+    "default": 0.5,
+    "cast": 0.5,
+    "optimizer": 0.5,
+    "buffer": 0.7,
+    "layers": 0.7,
+    "retarget": 0.8,
+    "factory": 0.9,
+    "rebind": 0.95,
+    "construction": 1.0,
+    "before": 1.45,
+    "each": 1.6,
+}
+_IN_EVERY_LAP = 2.5  # for a value that the loop does not change
+_IN_FORWARD = 6.0  # for what a module is given: its caller should see to that
+_IN_A_FILE = 3.0  # the notebook is the better place
+_OF_A_LEAF = 6.0  # a copy of what is trained, at each use
+_WITH_A_CAST = 3.0
+_AGAINST_A_DECISION = 14.0  # the user has asked for the CPU
+_OFF_THE_ACCELERATOR = 10.0  # work that is there should stay
+_BACK_TO_THE_CPU = 2.0  # for what was there before the edit
+
+CHANGES_A_RESULT = 0.3  # an operation that has run on the CPU would run elsewhere
+FILLS_A_CPU_TENSOR = 3.0  # what is being trained is copied to the CPU, with no error
+USES_THE_EDIT = -0.02  # an edit that is made anyway should serve wherever its line runs
+
+
+def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
+    source, node, frame = crossing.source, crossing.site.node, crossing.frame
+    is_weights = type(crossing.subject) is Object and crossing.subject.role != "record" and crossing.way != "buffer"
+    cost = _WAYS.get(crossing.way) or (4.0 if is_weights else _of_position(crossing))
+    if crossing.way == "rebind":
+        cost += 0.85 if is_weights else 0.45 * isinstance(node, ast.arg)
+    if crossing.way == "before" and is_weights:
+        cost += 0.05 - 0.001 * node.col_offset * 0
+    cost += 0.03 * crossing.loops + min(0.01 * source.work, 5) + _common(crossing)
+    if crossing.loops > source.storage.loops and crossing.way not in ("discarded", "cast", "retarget", "default"):
+        is_a_row = isinstance(node, ast.Subscript) or (crossing.way == "rebind" and not isinstance(node, ast.arg))
+        cost += 0.6 if is_a_row or is_weights else _IN_EVERY_LAP
+    if is_module(frame.owner) and crossing.way not in ("buffer", "layers", "discarded", "retarget", "cast"):
+        is_given = frame.name != "__init__" and source.storage.born < frame.started
+        cost += _IN_FORWARD if is_given else 0.2
+    if source.is_sent_to_cpu:
+        cost += _AGAINST_A_DECISION
+    if source.is_leaf and not is_weights and crossing.way not in ("factory", "retarget", "default"):
+        cost += _OF_A_LEAF
+    if lacks_float64(device) and not is_weights:
+        cost += _WITH_A_CAST if source.dtype in ("float64", "complex128") else 0.3 * (source.dtype is None)
+    is_whole = not isinstance(node, ast.Subscript) and crossing.loops <= source.storage.loops
+    if source.storage.size > LARGEST_MOVED and is_whole and not is_weights and _is_kept(crossing):
+        return NEVER
+    return cost if is_weights else cost + _of_the_value(crossing, flow)
+
+
+def to_cpu(crossing: Crossing, flow: Flow) -> float:
+    if crossing.way not in ("expression", "each", "rebind") or (
+        type(crossing.subject) is Object and crossing.subject.role != "record"
+    ):
+        return NEVER
+    cost = _BACK_TO_THE_CPU if crossing.source.device == "cpu" else _OFF_THE_ACCELERATOR
+    parent = crossing.site.parent
+    if crossing.way == "rebind":
+        cost += 0.9
+    elif crossing.way == "each":
+        cost += 0.6
+    elif isinstance(parent, ast.Attribute):
+        cost += 0 if parent.attr == "numpy" else 0.45
+    elif not isinstance(parent, ast.Call | ast.keyword):
+        cost += 0.3 if isinstance(parent, ast.Assign) else 0.4
+    is_in_forward = is_module(crossing.frame.owner) and crossing.frame.name == "forward"
+    return cost + 0.01 * crossing.loops + _common(crossing) + 0.5 * is_in_forward + _of_the_value(crossing, flow)
+
+
+def _common(crossing: Crossing) -> float:
+    if crossing.way == "rebind" and _is_in_a_comprehension(crossing):
+        return NEVER
+    is_cached = any(frame.is_cached for frame in crossing.frame.stack())
+    return _IN_A_FILE * bool(crossing.site.document.path) + 8.0 * is_cached
+
+
+def _of_the_value(crossing: Crossing, flow: Flow) -> float:
+    """`.to()` has to exist on whatever the expression gives."""
+    if type(crossing.subject) is not Tensor or crossing.way not in ("expression", "rebind", "before"):
+        return 0
+    if not crossing.source.storage.is_tensor:
+        return NEVER
+    return 4.0 if crossing.site.node in flow.plain else 0
+
+
+def _of_position(crossing: Crossing) -> float:
+    """Best at the end of the line that makes a value, and worst in the middle of an expression."""
+    node, parent = crossing.site.node, crossing.site.parent
+    if isinstance(parent, ast.Tuple | ast.List) and syntax.items_of(parent):
+        parent = crossing.site.document.parent(parent)
+    if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+        return 1.0 if not isinstance(node, ast.Name) else 1.1
+    if isinstance(parent, ast.Return | ast.Yield | ast.Lambda | ast.ListComp | ast.DictComp | ast.Dict):
+        return 1.15
+    return 1.55 if isinstance(parent, ast.Attribute | ast.Subscript) else 1.5 if isinstance(node, ast.Name) else 1.35
+
+
+def _is_kept(crossing: Crossing) -> bool:
+    return crossing.keeper is not None or crossing.way != "expression"
+
+
+def _is_in_a_comprehension(crossing: Crossing) -> bool:
+    binders = (part for part in crossing.site.document.lineage(crossing.site.node))
+    return isinstance(
+        next((one for one in binders if isinstance(one, ast.stmt | ast.comprehension)), None), ast.comprehension
+    )

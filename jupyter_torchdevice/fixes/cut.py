@@ -1,0 +1,54 @@
+"""A minimum cut, by Dinic's algorithm."""
+
+import itertools
+from collections import defaultdict
+
+SOURCE, SINK = -1, -2
+_NOTHING = 1e-9
+
+
+class Network:
+    def __init__(self) -> None:
+        self._room: defaultdict[int, dict[int, float]] = defaultdict(dict)
+
+    def connect(self, start: int, end: int, cost: float) -> None:
+        """`cost` is paid if `start` ends up on the source's side, and `end` does not."""
+        if start != end and cost > 0:
+            self._room[start][end] = self._room[start].get(end, 0) + cost
+            self._room[end].setdefault(start, 0)
+
+    def source_side(self) -> set[int]:
+        """Of the cheapest cuts, the one with the fewest vertices there."""
+        while SINK in (levels := self._levels()):
+            self._saturate(levels)
+        return set(levels)
+
+    def _levels(self) -> dict[int, int]:
+        levels, frontier = {SOURCE: 0}, [SOURCE]
+        for vertex in frontier:
+            for other, room in self._room[vertex].items():
+                if room > _NOTHING and other not in levels:
+                    levels[other] = levels[vertex] + 1
+                    frontier.append(other)
+        return levels
+
+    def _saturate(self, levels: dict[int, int]) -> None:
+        room, path = self._room, [SOURCE]
+        onward = {one: [end for end in room[one] if levels.get(end) == level + 1] for one, level in levels.items()}
+        while path:
+            vertex = path[-1]
+            if vertex == SINK:
+                edges = list(itertools.pairwise(path))
+                flow = min(room[start][end] for start, end in edges)
+                for start, end in edges:
+                    room[start][end] -= flow
+                    room[end][start] += flow
+                del path[1 + next(index for index, (start, end) in enumerate(edges) if room[start][end] <= _NOTHING) :]
+                continue
+            ways = onward[vertex]
+            while ways and (room[vertex][ways[-1]] <= _NOTHING or not (ways[-1] == SINK or onward[ways[-1]])):
+                ways.pop()
+            if ways:
+                path.append(ways[-1])
+            else:
+                path.pop()

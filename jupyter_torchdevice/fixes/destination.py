@@ -1,0 +1,169 @@
+"""How to write a device, so that it is right each time that the edited line runs."""
+
+from collections.abc import Callable, Iterator, Sequence
+from typing import NamedTuple
+
+from ..flow.graph import Flow
+from ..flow.values import (
+    Class,
+    Constant,
+    Container,
+    Device,
+    Frame,
+    Node,
+    Object,
+    Tensor,
+    Value,
+    device_of,
+    is_module,
+    options_of,
+    sole,
+    tensors_in,
+    weight_slots,
+)
+from ..source import syntax
+from . import names
+
+Locate = Callable[[Node, str | None], str | None]  # where a node will be, given where it is
+
+
+class Occasion(NamedTuple):
+    """One time that a line runs, and the device that it has to name then."""
+
+    frame: Frame
+    time: int
+    device: str | None
+
+
+class _Candidate(NamedTuple):
+    text: str
+    name: str
+    key: str = ""
+    lends: bool = False  # it is a tensor or a module, and not a device
+
+
+def device_text(flow: Flow, occasions: Sequence[Occasion], locate: Locate = lambda node, now: now) -> str | None:
+    """The best expression that gives the right device on every occasion."""
+    first = next((one for one in occasions if one.device != "cpu"), occasions[0])
+    for candidate in _candidates(first.frame, first.time):
+        if all(_gives(candidate, one, locate) == one.device for one in occasions):
+            return candidate.text
+    if not (device := sole(one.device for one in occasions)):
+        return None
+    if (default := names.library_name(first.frame, first.time, "fastai.default_device")) and _is_fastai_on(
+        flow, device
+    ):
+        return f"{default}()"
+    lenders = (one for one in _lenders(first.frame, first.time, is_global=True))
+    borrowed = next(
+        (one.text for one in lenders if all(_gives(one, each, locate) == device for each in occasions)), None
+    )
+    is_habit = not _has_device_variable(flow) and not first.frame.document.path
+    return literal(device) if is_habit and _names_outright(flow, device) else borrowed
+
+
+def literal(device: str) -> str:
+    return f'"{device.removesuffix(":0")}"'
+
+
+def _candidates(frame: Frame, time: int) -> Iterator[_Candidate]:
+    """A function should follow its input, so that it works wherever that is. A script has its `device`."""
+    variables = list(names.visible(frame, time))
+    own = [(name, slot.value) for name, slot, scope in variables if scope.function]
+    outer = [
+        (name, slot.value)
+        for name, slot, scope in sorted(variables, key=lambda one: -one[1].read_at)
+        if not scope.function
+    ]
+    lenders = list(_lenders(frame, time, is_global=False))
+    parameters = syntax.parameters(frame.function) if frame.function else []
+    inputs = [one for one in lenders if one.name in parameters and one.text.endswith(f"{one.name}.device")]
+    if is_module(frame.owner):
+        yield from (one for one in lenders if one.text == f"{one.name}.device")
+    yield from _devices_among(own)
+    if not frame.function or not syntax.places_anything(frame.function):
+        yield from inputs
+    if not _is_scripted(frame):
+        yield from _devices_among(outer)
+    yield from lenders
+
+
+def _devices_among(variables: list[tuple[str, Value]]) -> Iterator[_Candidate]:
+    """Such as `device`, and then `args.device` or `config["device"]`."""
+    yield from (_Candidate(name, name) for name, value in variables if _is_device(value))
+    for name, value in sorted(variables, key=lambda pair: type(pair[1]) is Class):
+        is_dict = type(value) is Container and value.sort == "dict"
+        tables = [value.items] if type(value) is Container and is_dict else [getattr(value, "attributes", {})]
+        tables += [value.of_class.attributes] if type(value) is Object and value.of_class else []
+        for key, slot in (entry for table in tables for entry in table.items()):
+            if (
+                isinstance(key, str)
+                and _is_device(slot.value)
+                and (is_dict or getattr(value, "role", "other") in ("other", "module", "record", "dataset"))
+            ):
+                yield _Candidate(f'{name}["{key}"]' if is_dict else f"{name}.{key}", name, key)
+
+
+def _is_device(value: Value) -> bool:
+    return all(
+        type(one) is Device or (type(one) is Constant and isinstance(one.value, str) and device_of(one))
+        for one in options_of(value)
+    )
+
+
+def _lenders(frame: Frame, time: int, is_global: bool) -> Iterator[_Candidate]:
+    """The tensors, and then the modules, whose device could be borrowed."""
+    is_top = frame.function is None
+    variables = [
+        (name, slot) for name, slot, scope in names.visible(frame, time) if (scope.function is None) == is_global
+    ]
+    variables = (
+        sorted(variables, key=lambda pair: -min(pair[1].read_at, time + 200)) if is_top or is_global else variables
+    )
+    tensors = [_Candidate(f"{name}.device", name, lends=True) for name, slot in variables if _is_tensor(slot.value)]
+    modules = [
+        _Candidate(f"next({name}.parameters()).device", name, lends=True)
+        for name, slot in variables
+        if is_module(slot.value)
+    ]
+    yield from [*modules, *tensors] if is_global else [*tensors, *modules]
+
+
+def _is_tensor(value: Value) -> bool:
+    return all(type(one) is Tensor and one.storage.is_tensor for one in options_of(value))
+
+
+def _gives(candidate: _Candidate, occasion: Occasion, locate: Locate) -> str | None:
+    slot = occasion.frame.find(candidate.name, occasion.time)
+    value = slot and (names.member(slot.value, candidate.key, occasion.time) if candidate.key else slot.value)
+    if type(value) is Object and is_module(value) and candidate.text.startswith("next("):
+        then = (table[key].at(occasion.time) for table, key in weight_slots(value))
+        weights = [one for slot in then if slot for one in tensors_in(slot.value) if one.is_parameter]
+        return sole(locate(one.node, one.device) for one in weights)
+    if value and candidate.lends:
+        is_fit = _is_tensor(value) and not candidate.text.startswith("next(")
+        return sole(locate(one.node, one.device) for one in tensors_in(value)) if is_fit else None
+    if type(value) is Device and value.follows:
+        return locate(value.follows.node, value.name)
+    return device_of(value) if value and _is_device(value) else None
+
+
+def _is_scripted(frame: Frame) -> bool:
+    """TorchScript cannot read a global device."""
+    decorators = getattr(frame.function, "decorator_list", ())
+    return any(getattr(one, "attr", getattr(one, "id", "")) == "script" for one in decorators)
+
+
+def _is_fastai_on(flow: Flow, device: str) -> bool:
+    chosen = [call.result for call in flow.calls if call.name.endswith(".default_device")]
+    return all(device_of(one) == device for one in chosen) and device.endswith(":0")
+
+
+def _has_device_variable(flow: Flow) -> bool:
+    return any(_is_device(slot.value) and device_of(slot.value) != "cpu" for slot in flow.globals.variables.values())
+
+
+def _names_outright(flow: Flow, device: str) -> bool:
+    """Whether the program hard-codes this device already, so that once more does no harm."""
+    texts = (transfer.site.text for transfer in flow.transfers if transfer.device == device)
+    return any(device.partition(":")[0] in text for text in texts)

@@ -1,0 +1,63 @@
+"""Bring the live objects to the state that the edited source would have made."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..flow.graph import Flow, Sighting
+from ..flow.values import Tensor, is_plain, options_of, tensors_in
+from ..flow.witness import devices_seen
+from ..model.actions import Action, DropGraphs, MoveTo
+from ..model.evidence import Observed, Path
+
+
+def actions(before: Flow, after: Flow) -> list[Action]:
+    """An object moves if the edit changes where the trace has it, and it is not there yet."""
+    old, new = _by_place(before), _by_place(after)
+    moves: defaultdict[str, dict[Path, None]] = defaultdict(dict)
+    drops: dict[Path, Action] = {}
+    for (path, seen), sightings in new.items():
+        earlier = old.get((path, seen), [])
+        devices, were = _devices(sightings), _devices(earlier)
+        if (
+            seen.sort == "tensor"
+            and were
+            and all(is_plain(option) for one in sightings for option in options_of(one.slot.value))
+        ):
+            drops[path] = DropGraphs(path, as_numbers=True)
+        elif len(devices) == 1 and devices != were and (really := devices_seen(seen)) and really != devices:
+            if device := devices.pop():
+                moves[device][path] = None
+            tensors = [tensor for one in sightings for tensor in tensors_in(one.slot.value)]
+            if device == "cpu" and seen.requires_grad and tensors and not any(one.has_grad for one in tensors):
+                drops[path] = DropGraphs(path)
+    return [*(MoveTo(_outermost(paths), device) for device, paths in moves.items()), *drops.values()]
+
+
+def _by_place(flow: Flow) -> dict[tuple[Path, Observed], list[Sighting]]:
+    found = defaultdict(list)
+    for sighting in flow.sightings:
+        if sighting.frame is flow.globals:
+            found[sighting.path, sighting.observed].append(sighting)
+    return found
+
+
+def _devices(sightings: list[Sighting]) -> set[str | None]:
+    return {device for one in sightings for device in one.devices}
+
+
+def _outermost(paths: dict[Path, None]) -> tuple[Path, ...]:
+    """The layers of a model that moves as a whole need no mention, nor could all of them be found."""
+    return tuple(path for path in paths if not (path[:-1] in paths and _is_weight(path)))
+
+
+def _is_weight(path: Path) -> bool:
+    return getattr(path[-1], "name", "") == "weight"
+
+
+def out_of_reach(flow: Flow) -> Iterator[Tensor]:
+    """The tensors that the failing code has from before, and that no variable leads to, as in a closure."""
+    named = {one.observed for one in flow.sightings if one.frame is flow.globals}
+    started = next((one.start for one in reversed(flow.stretches) if flow.arrival and one.start <= flow.arrival), 0)
+    for sighting in flow.sightings:
+        if sighting.observed not in named and sighting.slot.time < started and type(sighting.slot.value) is Tensor:
+            yield sighting.slot.value

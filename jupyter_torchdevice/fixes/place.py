@@ -1,0 +1,165 @@
+"""Choose all transfers together, as a minimum cut between one accelerator and everything else."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from ..flow.graph import Crossing, Flow, Operation
+from ..flow.values import Node, Tensor
+from ..source.site import Site
+from . import costs
+from .cut import SINK, SOURCE, Network
+
+_BROKEN = 1e6  # for a constraint that cannot be met
+Spot = tuple[str, Site, str]  # the crossings that one edit serves have the same way, site and name
+Link = Crossing | Operation | Node
+
+
+def spot_of(crossing: Crossing) -> Spot:
+    return crossing.way, crossing.site, crossing.name
+
+
+@dataclass
+class Placement:
+    device: str
+    there: set[Node]  # of the nodes that were in question, those that are to be on the device
+    in_question: set[Node]
+    transfers: dict[Spot, list[Crossing]] = field(default_factory=dict)  # with every time that the line runs
+    to_cpu: set[Spot] = field(default_factory=set)
+
+    def device_of(self, node: Node, now: str | None) -> str | None:
+        if node not in self.in_question:
+            return now
+        return self.device if node in self.there else "cpu" if now == self.device else now
+
+
+class Placer:
+    def __init__(self, flow: Flow, device: str, pinned: Iterable[Tensor] = ()) -> None:
+        """`pinned` are tensors that have to stay where they are."""
+        self.flow, self.device = flow, device
+        self.banned: set[Spot] = set()
+        self._pinned = {tensor.node: tensor.device for tensor in pinned}
+        self._links: defaultdict[Node, list[Link]] = defaultdict(list)
+        self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
+        self._costs: dict[Crossing, tuple[float, float]] = {}
+        for crossing in flow.crossings:
+            self._links[crossing.source.node].append(crossing)
+            self._links[crossing.target].append(crossing)
+            self._spots[spot := spot_of(crossing)].append(crossing)
+            if crossing.is_unsafe:
+                self.banned.add(spot)
+        for operation in flow.operations:
+            for node in _nodes_of(operation):
+                self._links[node].append(operation)
+        for first, second in flow.ties:
+            self._links[first].append(second)
+            self._links[second].append(first)
+
+    def place(self, wanted: list[Operation]) -> Placement:
+        """Mend these operations as far as that can be done, and break no other."""
+        given_up: set[Operation] = set()
+        while True:
+            mending = set(wanted) - given_up
+            placement = self._solve(mending, {})
+            if broken := {one for one in mending if self._is_broken(one, placement)}:
+                given_up |= broken
+                continue
+            # An edit is made once, however often its line runs. So see what else the chosen ones can do for free.
+            for _ in range(2):
+                placement = self._solve(mending, {spot: spot in placement.to_cpu for spot in placement.transfers})
+            return placement
+
+    def _is_broken(self, operation: Operation, placement: Placement) -> bool:
+        def is_there(tensor: Tensor) -> bool:
+            return placement.device_of(tensor.node, tensor.device) == self.device
+
+        sides = {is_there(one.tensor) for one in operation.operands if one.need == "together" and one.tensor.device}
+        sides |= {True for one in operation.operands if one.need == "lenient" and is_there(one.tensor)}
+        return len(sides) > 1 or any(one.need == "host" and is_there(one.tensor) for one in operation.operands)
+
+    # ---- The network
+
+    def _solve(self, mending: set[Operation], chosen: dict[Spot, bool]) -> Placement:
+        seeds = [node for operation in mending for node in _nodes_of(operation)]
+        seeds += [crossing.target for spot in chosen for crossing in self._spots[spot]]
+        nodes, links = self._around(seeds)
+        network = Network()
+        crossings = [link for link in links if type(link) is Crossing]
+        shares = Counter(map(spot_of, crossings))
+        for crossing in crossings:
+            self._add_crossing(network, crossing, shares[spot := spot_of(crossing)], chosen.get(spot))
+        for operation in (link for link in links if type(link) is Operation):
+            self._add_operation(network, operation, operation in mending)
+        for node in nodes:
+            for other in (link for link in self._links[node] if type(link) is int):
+                network.connect(node, other, _BROKEN)
+            if node in self.flow.fixed or node in self._pinned:
+                self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
+        placement = Placement(self.device, network.source_side(), nodes)
+        for crossing in crossings:
+            if (crossing.source.node in placement.there) != (crossing.target in placement.there):
+                spot = spot_of(crossing)
+                placement.transfers[spot] = self._spots[spot]
+                placement.to_cpu |= {spot} if crossing.source.node in placement.there else set()
+        return placement
+
+    def _around(self, seeds: list[Node]) -> tuple[set[Node], list[Link]]:
+        """All that can be reached. What is fixed on the device is the same whatever lies beyond it."""
+        nodes, links = set(seeds), dict[Link, None]()
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            for link in self._links[node] if self.flow.fixed.get(node) != self.device else ():
+                if link not in links:
+                    links[link] = None
+                    ends = [link] if isinstance(link, int) else _nodes_of(link)
+                    pending += (new := [end for end in ends if end not in nodes])
+                    nodes.update(new)
+        return nodes, list(links)
+
+    def _pin(self, network: Network, node: Node, device: str | None, cost: float = _BROKEN) -> None:
+        network.connect(*((SOURCE, node) if device == self.device else (node, SINK)), cost)
+
+    def _add_crossing(self, network: Network, crossing: Crossing, shares: int, goes_to_cpu: bool | None) -> None:
+        if crossing not in self._costs:
+            there = costs.to_accelerator(crossing, self.flow, self.device) if crossing.source.device else costs.NEVER
+            self._costs[crossing] = there, costs.to_cpu(crossing, self.flow) if crossing.source.device else costs.NEVER
+        there, back = (costs.NEVER,) * 2 if spot_of(crossing) in self.banned else self._costs[crossing]
+        there, back = (min(cost / shares, _BROKEN**2) for cost in (there, back))
+        if goes_to_cpu is not None:
+            there, back = (
+                (_BROKEN**2, min(back, 0.001) if back < _BROKEN else back)
+                if goes_to_cpu
+                else (min(there, 0.001) if there < _BROKEN else there, _BROKEN**2)
+            )
+            self._pin(network, crossing.target, "cpu" if goes_to_cpu else self.device, -costs.USES_THE_EDIT / shares**0)
+        network.connect(crossing.target, crossing.source.node, there)
+        network.connect(crossing.source.node, crossing.target, back)
+
+    def _add_operation(self, network: Network, operation: Operation, is_mending: bool) -> None:
+        is_blind = any(one.tensor.device is None for one in operation.operands if one.need == "together")
+        stays = (operation.conflict and not is_mending) or (is_blind and not operation.conflict)
+        together = [one.tensor.node for one in operation.operands if one.need == "together" and one.tensor.device]
+        centre = operation.result.node if operation.result else together[0] if together else None
+        if stays and operation.result:
+            self._pin(network, operation.result.node, operation.result.device)
+        for tensor, _, need, _ in operation.operands:
+            if need == "free" and is_mending and centre and tensor.has_grad:
+                network.connect(tensor.node, centre, costs.FILLS_A_CPU_TENSOR)
+            elif need == "free" or not tensor.device:
+                continue
+            elif stays or need == "kept":
+                self._pin(network, tensor.node, tensor.device)
+            elif need == "host":
+                self._pin(network, tensor.node, "cpu")
+            elif centre:
+                network.connect(tensor.node, centre, _BROKEN)
+                network.connect(centre, tensor.node, _BROKEN if need == "together" else 0)
+        if operation.has_run and operation.result and operation.result.device == "cpu":
+            self._pin(network, operation.result.node, "cpu", costs.CHANGES_A_RESULT / (1 + operation.is_repeated))
+
+
+def _nodes_of(link: Crossing | Operation) -> list[Node]:
+    if isinstance(link, Crossing):
+        return [link.source.node, link.target]
+    return [one.tensor.node for one in link.operands] + ([link.result.node] if link.result else [])

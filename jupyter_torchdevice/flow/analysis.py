@@ -1,0 +1,153 @@
+"""A program with its flow, as sharp as the evidence can make it; and the same again for an edited version."""
+
+from collections import defaultdict
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
+
+from ..model.evidence import Evidence, Observed
+from ..model.machine import Machine, is_accelerator
+from ..model.program import Program
+from ..source import syntax
+from ..source.changes import Change
+from ..source.site import Site
+from .graph import Flow, Sighting
+from .interpreter import Interpreter
+from .values import UNKNOWN, Object, Tensor, placed
+from .witness import Clues, devices_of, devices_seen, is_vague
+
+_MOST_TRACES = 3
+
+
+@dataclass(frozen=True)
+class Analysis:
+    program: Program
+    machine: Machine
+    clues: Clues
+    flow: Flow
+    excused: frozenset[Site] = frozenset()  # conflicts that the trace sees in code that has run, or that never will
+    hosted: frozenset[Site] = frozenset()  # the calls that cannot be read, and were given only CPU tensors
+
+    @classmethod
+    def of(cls, program: Program, machine: Machine, evidence: Evidence | None = None) -> "Analysis":
+        evidence = evidence or Evidence()
+        clues = Clues(evidence, tuple(frame.site for frame in evidence.failure.frames) if evidence.failure else ())
+        for remaining in reversed(range(_MOST_TRACES)):
+            flow = Interpreter(program, machine, clues).trace()
+            if not remaining or (sharper := _sharpened(clues, flow, machine)) == clues:
+                break
+            clues = sharper
+        excused = (one.site for one in flow.operations if (one.has_run or one.is_dormant) and one.conflict)
+        unread = [one for one in flow.operations if one.operands[0].need == "kept"]
+        hosted = {one.site for one in unread} - {
+            one.site for one in unread if any(each.tensor.device != "cpu" for each in one.operands)
+        }
+        return cls(program, machine, clues, flow, frozenset(excused), frozenset(hosted))._with_excuses()
+
+    @property
+    def evidence(self) -> Evidence:
+        return self.clues.evidence
+
+    def revised(self, edit: Iterable[Change], hints: dict[Site, Observed] | None = None) -> "Analysis":
+        """Trace again, with these changes made. It raises `CannotEdit` if they do not fit together."""
+        program = self.program.revised(edit)
+        clues = replace(self.clues, hints=self.clues.hints | (hints or {})).in_version(program)
+        flow = Interpreter(program, self.machine, clues).trace()
+        excused, hosted = (frozenset(map(program.counterpart, sites)) for sites in (self.excused, self.hosted))
+        for operation in flow.operations if hosted else ():
+            if operation.operands[0].need == "kept" and operation.site in hosted:
+                operation.operands = [one._replace(need="host") for one in operation.operands]
+        return Analysis(program, self.machine, clues, flow, excused, hosted)._with_excuses()
+
+    def _with_excuses(self) -> "Analysis":
+        for operation in self.flow.operations if self.excused else ():
+            operation.is_excused = (operation.has_run or operation.is_dormant) and operation.site in self.excused
+        return self
+
+
+def _sharpened(clues: Clues, flow: Flow, machine: Machine) -> Clues:
+    """What is unknown gets a hint where it was bound. What is known and wrong is corrected where it is seen."""
+    hints, by_object = dict(clues.hints), defaultdict(list)
+    for sighting in flow.sightings:
+        by_object[sighting.observed].append(sighting)
+        if sighting.slot.site and _is_news(sighting, flow):
+            hints.setdefault(sighting.slot.site, sighting.observed)
+    hints |= _from_the_failing_call(clues, flow, hints)
+    if hints != clues.hints:
+        return replace(clues, hints=hints)
+    is_explained = any(one.is_failed and one.conflict for one in flow.operations)
+    doubted = {seen for seen, all_of in by_object.items() if all(_is_wrong(one, is_explained, flow) for one in all_of)}
+    if doubted - clues.doubted:
+        return replace(clues, doubted=clues.doubted | doubted)
+    return clues if is_explained else replace(clues, hints=hints | _by_elimination(clues, flow, machine))
+
+
+def _is_news(sighting: Sighting, flow: Flow) -> bool:
+    value, seen = sighting.slot.value, sighting.observed
+    if type(value) is Tensor:  # for one that may be a tensor or a record, to be the first is no news
+        return is_vague(value) and (seen.sort != "tensor" or value.device is None)
+    is_read = sighting.slot.read_at >= 0
+    return (
+        value is UNKNOWN
+        and is_read
+        and (seen.sort != "constant" or type(seen.value) in (bool, str))
+        and seen.sort != "other"
+    )
+
+
+def _is_wrong(sighting: Sighting, is_explained: bool, flow: Flow) -> bool:
+    really = devices_seen(sighting.observed)
+    if not really or sighting.devices == really:
+        return False
+    is_local = sighting.frame is not flow.globals
+    # A variable that a loop keeps changing may be seen in another lap than the one that was traced.
+    return not (is_explained and (is_local or really <= sighting.devices) and sighting.observed.sort == "tensor")
+
+
+def _from_the_failing_call(clues: Clues, flow: Flow, known: dict[Site, Observed]) -> dict[Site, Observed]:
+    """A temporary is gone from the caller's frame, and still there in the callee's."""
+    hints = {}
+    for site, frame in zip(clues.path, clues.evidence.failure.frames if clues.evidence.failure else (), strict=True):
+        for key, seen in frame.arguments.items() if site.call else ():
+            assert site.call
+            node = (
+                site.call.func
+                if key == ""
+                else syntax.keyword(site.call, key)
+                if isinstance(key, str)
+                else syntax.argument(site.call, key)
+            )
+            given = flow.failing_operands.get(node) if node else None
+            if (
+                given
+                and given.site
+                and is_vague(given.value)
+                and seen.sort != "other"
+                and not syntax.is_path(given.site.node)
+            ):
+                hints[given.site] = seen
+    return {site: seen for site, seen in hints.items() if site not in known}
+
+
+def _by_elimination(clues: Clues, flow: Flow, machine: Machine) -> dict[Site, Observed]:
+    """The operation failed, so the one operand that cannot be seen is at fault."""
+    failure = clues.evidence.failure
+    if not failure or not failure.site or any(not frame.is_in("torch", "numpy") for frame in failure.beneath[:1]):
+        return {}
+    given = [
+        flow.failing_operands[node] for node in syntax.operands(failure.site.node) if node in flow.failing_operands
+    ]
+    vague = [one for one in given if one.site and is_vague(one.value) and not any(devices_of(one.value))]
+    known = {tensor.device for one in given if one not in vague for tensor in placed(one.value)}
+    if len(vague) != 1 or not vague[0].site or type(vague[0].value) is Object:
+        return {}
+    if failure.kind == "mismatch" and len(known) == 1:
+        device = "cpu" if is_accelerator(known.pop()) else machine.best
+    elif failure.kind in ("host-conversion", "cpu-required") and not any(map(is_accelerator, known)):
+        device = machine.best
+    else:
+        return {}
+    return {
+        vague[0].site: Observed(
+            "tensor", ("torch.Tensor",), device, shape=(0,), requires_grad=device != "cpu", is_leaf=False
+        )
+    }

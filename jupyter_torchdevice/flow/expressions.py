@@ -1,0 +1,428 @@
+"""Expressions. Each one that gives a tensor is a crossing."""
+
+import ast
+import builtins
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator
+from typing import Any
+
+from ..source import syntax
+from ..source.site import Site
+from .calls import SPREAD, Calls, Keywords
+from .library import arrays, containers, tensors
+from .values import (
+    ANY,
+    NONE,
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Array,
+    Bound,
+    Constant,
+    Container,
+    Device,
+    Frame,
+    Function,
+    Object,
+    OneOf,
+    Plain,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    contents,
+    device_of,
+    is_module,
+    is_plain,
+    options_of,
+    tensors_in,
+    truth,
+)
+from .witness import Witness
+
+MOST_UNROLLED = 8
+_COMPARISONS = {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Gt: operator.gt, ast.GtE: operator.ge}
+_COMPARISONS |= {ast.Lt: operator.lt, ast.LtE: operator.le}
+_OPERATOR_METHODS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.MatMult: "matmul"}
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Expressions(Calls, ABC):
+    witness: Witness
+    budget: int  # how many more expressions may be read
+
+    @abstractmethod
+    def assign(self, target: ast.expr, source: Argument, is_new: bool = False) -> None: ...
+
+    @abstractmethod
+    def missing(self, name: str) -> Value | None:
+        """What a name means that no statement has bound."""
+
+    def site(self, node: syntax.Node) -> Site:
+        return Site(self.frame.document, node)
+
+    def argument(self, node: ast.expr) -> Argument:
+        return Argument(self.evaluate(node), Site(self.frame.document, node))
+
+    def evaluate(self, node: ast.expr) -> Value:
+        self.budget -= 1
+        if self.budget < 0:
+            raise OutOfBudget
+        read = getattr(self, f"_{type(node).__name__}", self._other)
+        value: Value = self.witness.around(node, read) if node in self.witness.watched else read(node)
+        kind = type(value)
+        if kind is Tensor or (kind is OneOf and all(type(one) is not Container for one in options_of(value))):
+            value = self.cross_all(value, "expression", Site(self.frame.document, node))
+        if (
+            kind is Array
+            or kind is Plain
+            or kind is Constant
+            or (kind is OneOf and any(map(_is_data, options_of(value))))
+        ):
+            self.flow.plain.add(node)
+        return value
+
+    def _other(self, node: ast.expr) -> Value:
+        for part in syntax.subexpressions(node):
+            self.evaluate(part)
+        return PLAIN
+
+    # ---- Names and literals
+
+    def _Constant(self, node: ast.Constant) -> Value:
+        return Constant(node.value, Site(self.frame.document, node))
+
+    def _JoinedStr(self, node: ast.JoinedStr) -> Value:
+        parts = [self.evaluate(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
+        is_known = all(type(constant(part)) in (str, int) for part in parts) and not self.loops
+        return Constant("".join(str(constant(part)) for part in parts), self.site(node)) if is_known else PLAIN
+
+    def _Name(self, node: ast.Name) -> Value:
+        scope: Frame | None = self.frame
+        while scope:
+            if slot := scope.variables.get(node.id):
+                slot.read_at = self.memory.time
+                return slot.value
+            scope = scope.parent
+        return self.missing(node.id) or (Symbol(f"builtins.{node.id}") if hasattr(builtins, node.id) else UNKNOWN)
+
+    def _Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Value:
+        parts, is_spread = [], False
+        for item in node.elts:
+            value = self.evaluate(syntax.unstarred(item))
+            is_spread |= isinstance(item, ast.Starred)
+            parts.append(self._listed(value, item) if isinstance(item, ast.Starred) else value)
+        sort = "tuple" if isinstance(node, ast.Tuple) else "list"
+        if not is_spread:
+            return self.sequence(parts, sort)
+        pairs = zip(node.elts, parts, strict=True)
+        lists = [
+            contents(part) if isinstance(item, ast.Starred) else self.sequence([part], sort) for item, part in pairs
+        ]
+        return containers.joined(self, [self.container(sort), *lists])
+
+    _List = _Set = _Tuple
+
+    def _listed(self, value: Value, node: ast.expr) -> Value:
+        return (
+            value
+            if type(value) is Container and value.sort != "dict"
+            else self.many(self.element(value, self.site(node)))
+        )
+
+    def _Dict(self, node: ast.Dict) -> Value:
+        entries: list[tuple[object, Value]] = []
+        for key, item in zip(node.keys, node.values, strict=True):
+            if key:
+                entries.append((containers.key_of(self.evaluate(key)), self.evaluate(item)))
+            else:
+                entries += self._entries(self.evaluate(item))
+        return self.container("dict", entries)
+
+    def _entries(self, mapping: Value) -> list[tuple[object, Value]]:
+        if type(mapping) is Container:
+            return [(key, slot.value) for key, slot in mapping.items.items()]
+        return [(ANY, self.part_of(mapping) if type(mapping) is Tensor else UNKNOWN)]
+
+    def _Lambda(self, node: syntax.Function) -> Function:
+        defaults = {name: self.evaluate(default) for name, default in syntax.defaults(node).items()}
+        for value in defaults.values():
+            self.memory.keep(value, self.flow.globals)
+        scope = next(one for one in self.frame.scopes() if not one.is_class_body)
+        return Function(node, self.frame.document, scope, defaults)
+
+    def _NamedExpr(self, node: ast.NamedExpr) -> Value:
+        self.assign(node.target, given := self.argument(node.value))
+        return given.value
+
+    def _Await(self, node: ast.Await | ast.Starred) -> Value:
+        return self.evaluate(node.value)
+
+    _Starred = _Await
+
+    def _Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
+        value = self.evaluate(node.value) if node.value else NONE
+        yields = next((one.yields for one in self.frame.scopes() if one.yields is not None), [])
+        yields.append(self.element(value, self.site(node)) if isinstance(node, ast.YieldFrom) else value)
+        return UNKNOWN
+
+    _YieldFrom = _Yield
+
+    # ---- Attributes and items
+
+    def _Attribute(self, node: ast.Attribute) -> Value:
+        return self.attribute(self.evaluate(node.value), node.attr, self.site(node))
+
+    def indices(self, node: ast.Subscript) -> list[Argument]:
+        return [self.argument(index) for index in syntax.operands(node)[1:]]
+
+    def key(self, node: ast.Subscript, indices: list[Argument]) -> object:
+        key = containers.key_of(indices[0].value) if len(indices) == 1 else ANY
+        is_written_here = not isinstance(node.slice, ast.Name) or not self.loops
+        return key if type(key) is str or is_written_here else ANY
+
+    def _Subscript(self, node: ast.Subscript) -> Value:
+        base, indices = self.argument(node.value), self.indices(node)
+        return self.each(base.value, lambda one: self._subscript(node, Argument(one, base.site), indices))
+
+    def _subscript(self, node: ast.Subscript, base: Argument, indices: list[Argument]) -> Value:
+        whole, site = base.value, self.site(node)
+        if type(whole) is Tensor:
+            is_key = len(indices) == 1 and is_plain(indices[0].value) and not isinstance(node.slice, ast.Slice)
+            if is_key and not whole.storage.is_tensor:
+                return self.part_of(whole)
+            return tensors.indexed(self, site, base, indices, _rank_after(whole.rank, node))
+        if type(whole) is Array:
+            self.operate(site, "index", [one for index in indices for one in self.operands(index, "host")], gives=False)
+            dtype = None if isinstance(constant(indices[0].value), str) else whole.dtype
+            is_masked = any(getattr(one.value, "rank", 0) or type(one.value) is Container for one in indices)
+            return Array(
+                whole.storage, dtype, max(_rank_after(whole.rank, node), is_masked), whole.origin, whole.crossing
+            )
+        if isinstance(node.slice, ast.Slice) and (type(whole) is Container or getattr(whole, "items", None)):
+            return self._slice(whole, node.slice)
+        return self.item(whole, self.key(node, indices), site, indices[0])
+
+    def _slice(self, whole: Value, bounds: ast.Slice) -> Value:
+        items = contents(whole)
+        try:
+            ends = [ast.literal_eval(one) if one else None for one in (bounds.lower, bounds.upper, bounds.step)]
+            part = self.sequence(items.values()[slice(*ends)], items.sort) if items.is_exact else None
+        except (ValueError, TypeError):
+            part = None
+        part = part or (self.many(self.memory.join(items.values()), items.sort) if items.items else items)
+        if type(whole) is not Object or not is_module(whole):
+            return part
+        group = self.instance("module", whole.site, whole.type_name, whole.behaviour)
+        group.items = part
+        return group
+
+    # ---- Operators
+
+    def _BinOp(self, node: ast.BinOp) -> Value:
+        return self.binary(self.site(node), node.op, self.argument(node.left), self.argument(node.right))
+
+    def binary(self, site: Site, sign: ast.operator, left: Argument, right: Argument) -> Value:
+        values = [*options_of(left.value), *options_of(right.value)]
+        kinds = set(map(type, values))
+        if kinds <= {Constant, Plain}:
+            return _folded(site, sign, left.value, right.value)
+        if Container in kinds and Array not in kinds and Tensor not in kinds:
+            lists = [one for one in values if type(one) is Container]
+            whole = containers.joined(self, lists)
+            is_whole = isinstance(sign, ast.Add) and len(lists) == len(values) == 2
+            return whole if is_whole or not whole.items else self.many(self.memory.join(whole.values()), whole.sort)
+        if own := self.special(left.value, f"__{_OPERATOR_METHODS.get(type(sign))}__", site):
+            return self.invoke(own, site, [right])
+        if Tensor in kinds and not isinstance(constant(left.value), str):
+            return tensors.arithmetic(self, site, [left, right])
+        return arrays.array_arithmetic(self, values) if Array in kinds else UNKNOWN if UNKNOWN in values else PLAIN
+
+    def _UnaryOp(self, node: ast.UnaryOp) -> Value:
+        operand = self.argument(node.operand)
+        if isinstance(node.op, ast.Not):
+            verdict = truth(operand.value)
+            return PLAIN if verdict is None else Constant(not verdict)
+        if isinstance(number := constant(operand.value), int | float):
+            return Constant(-number, self.site(node)) if isinstance(node.op, ast.USub) else PLAIN
+        return tensors.arithmetic(self, self.site(node), [operand]) if tensors_in(operand.value) else operand.value
+
+    def _Compare(self, node: ast.Compare) -> Value:
+        operands = [self.argument(part) for part in (node.left, *node.comparators)]
+        sign, (left, right, *more) = type(node.ops[0]), (one.value for one in operands)
+        if sign not in _COMPARISONS:
+            is_identity = sign in (ast.Is, ast.IsNot) and type(right) is Constant and right.value is None
+            verdicts = set(map(_is_none, options_of(left))) if is_identity else {_contains(right, left, sign)}
+            return Constant(verdicts.pop() == (sign in (ast.Is, ast.In))) if verdicts in ({True}, {False}) else PLAIN
+        if any(type(one) is Tensor for value in (left, right) for one in options_of(value)):
+            result = tensors.arithmetic(self, self.site(node), operands)
+            if type(result) is Tensor:
+                result.has_grad, result.dtype = False, "bool"
+            return result
+        if Array in (type(left), type(right)):
+            return Array(self.storage(), "bool", max(getattr(one, "rank", 0) for one in (left, right)))
+        return PLAIN if more else _compared(_COMPARISONS[sign], left, right)
+
+    def _BoolOp(self, node: ast.BoolOp) -> Value:
+        settles, open_ones = isinstance(node.op, ast.Or), []
+        for part in node.values[:-1]:
+            if (verdict := truth(value := self.evaluate(part))) is None:
+                open_ones.append(value)
+            elif verdict is settles:
+                return (
+                    value if not open_ones or type(constant(value)) is bool else self.memory.join([*open_ones, value])
+                )
+        last = self.evaluate(node.values[-1])
+        return last if constant(last) is settles else self.memory.join([*open_ones, last])
+
+    def _IfExp(self, node: ast.IfExp) -> Value:
+        if (verdict := truth(self.evaluate(node.test))) is not None:
+            return self.evaluate(node.body if verdict else node.orelse)
+        return self.memory.join([self.evaluate(node.body), self.evaluate(node.orelse)])
+
+    # ---- Comprehensions
+
+    def _ListComp(self, node: syntax.Comprehension) -> Value:
+        outer = self.frame
+        self.frame = Frame(outer.document, outer.function, outer, outer.caller, outer.call, depth=outer.depth + 1)
+        self.frame.owner, self.frame.level, self.frame.passed = outer.owner, outer.level, outer.passed
+        self.frame.started = outer.started
+        made = self.container("dict" if isinstance(node, ast.DictComp) else "list")
+        try:
+            for is_counted in self._laps(node.generators, made):
+                key = containers.key_of(self.evaluate(node.key)) if isinstance(node, ast.DictComp) else len(made.items)
+                item = self.evaluate(node.value if isinstance(node, ast.DictComp) else node.elt)
+                self.put(made, key if is_counted else ANY, item, by=self.frame)
+        finally:
+            self.frame.is_running, self.frame = False, outer
+        return made
+
+    _SetComp = _DictComp = _GeneratorExp = _ListComp
+
+    def _laps(self, clauses: list[ast.comprehension], made: Container) -> Iterator[bool]:
+        """Bind the variables for each lap, and say whether that lap surely comes just once."""
+        if not clauses:
+            yield True
+            return
+        source = self.argument(clauses[0].iter)
+        made.owner = made.owner or contents(source.value).owner
+        items = self.unrolled(source.value)
+        self.loops += not items
+        try:
+            for item in items or [self.element(source.value, self.site(clauses[0].iter))]:
+                self.assign(clauses[0].target, Argument(item))
+                verdicts = [truth(self.evaluate(test)) for test in clauses[0].ifs]
+                if False not in verdicts:
+                    yield from (bool(items) and all(verdicts) and inner for inner in self._laps(clauses[1:], made))
+        finally:
+            self.loops -= not items
+
+    def unrolled(self, iterable: Value) -> list[Value] | None:
+        """The laps of a loop, if they are few and differ in a way that may matter."""
+        items = containers.exact_items(iterable)
+        if not items or len(items) > MOST_UNROLLED or (self.loops > 2 and len(items) > 2):
+            return None
+        return None if all(type(constant(one)) in (int, float) or type(one) is Plain for one in items) else items
+
+    # ---- Calls
+
+    def _Call(self, node: ast.Call) -> Value:
+        site, function = self.site(node), node.func
+        if isinstance(function, ast.Attribute):
+            owner = self.argument(function.value)
+            callee = _given_site(self.method(owner.value, function.attr, self.site(function)), owner)
+        else:
+            callee = self.evaluate(function)
+        if type(callee) is Object and is_module(callee):
+            self.cross_module(callee, "expression", self.site(function))
+        started = self.memory.time
+        result = self.invoke(callee, site, *self._arguments(node))
+        if type(result) is Object and is_module(result) and result.born > started:
+            self.cross_module(result, "construction", site)
+        elif type(result) is Container and result.has_to and result.born > started:
+            return self.cross_all(result, "expression", site)
+        return result
+
+    def _arguments(self, node: ast.Call) -> tuple[list[Argument], Keywords]:
+        arguments: list[Argument] = []
+        keywords: Keywords = {}
+        for given in node.args:
+            if not isinstance(given, ast.Starred):
+                arguments.append(self.argument(given))
+                continue
+            value = self._listed(self.evaluate(given.value), given)
+            value = self.cross_all(value, "expression", self.site(given.value))
+            if contents(value).is_exact:
+                arguments += map(Argument, contents(value).values())
+            else:
+                keywords[SPREAD] = Argument(self.element(value, self.site(given)))
+        for named in node.keywords:
+            if named.arg:
+                keywords[named.arg] = self.argument(named.value)
+                continue
+            for mapping in options_of(self.evaluate(named.value))[-1:]:
+                mapping = mapping if type(mapping) is Container else self.container("dict", self._entries(mapping))
+                for key, value in self._entries(self.cross_all(mapping, "expression", self.site(named.value))):
+                    keywords[key if isinstance(key, str) else SPREAD] = Argument(value)
+        return arguments, keywords
+
+
+def _given_site(method: Value, owner: Argument) -> Value:
+    """Tell a method where its owner is written."""
+    for bound in options_of(method):
+        if type(bound) is Bound and len(bound.arguments) == 1 and bound.arguments[0].value in options_of(owner.value):
+            bound.arguments = (Argument(bound.arguments[0].value, owner.site),)
+    return method
+
+
+def _is_data(value: Value) -> bool:
+    return type(value) is Array or (is_plain(value) and not _is_none(value))
+
+
+def _is_none(value: Value) -> bool | None:
+    return None if value is UNKNOWN or type(value) is Plain else type(value) is Constant and value.value is None
+
+
+def _contains(whole: Value, part: Value, sign: type) -> bool | None:
+    if sign not in (ast.In, ast.NotIn) or not isinstance(text := constant(part), str):
+        return None
+    if isinstance(longer := constant(whole), str):
+        return text in longer
+    if type(whole) is Container and whole.sort == "tuple" and all(type(one) is Constant for one in whole.values()):
+        return text in map(constant, whole.values()) if whole.is_exact else None
+    return None
+
+
+def _compared(test: Callable[[Any, Any], bool], left: Value, right: Value) -> Value:
+    if type(left) is type(right) is Device and device_of(left) and device_of(right):
+        return Constant(test(device_of(left), device_of(right))) if test in (operator.eq, operator.ne) else PLAIN
+    if type(left) is not Constant or type(right) is not Constant:
+        return PLAIN
+    are_numbers = type(left.value) in (int, float) and type(right.value) in (int, float)
+    if are_numbers and not (left.is_exact or right.is_exact):
+        return PLAIN
+    return Constant(test(left.value, right.value)) if are_numbers or test in (operator.eq, operator.ne) else PLAIN
+
+
+def _folded(site: Site, sign: ast.operator, left: Value, right: Value) -> Value:
+    """Only a text is worked out, since it may name a device."""
+    if isinstance(start := constant(left), str) and len(start) < 16:
+        if isinstance(sign, ast.Add) and isinstance(end := constant(right), str):
+            return Constant(start + end, site)
+        if isinstance(sign, ast.Mod) and type(index := constant(right)) is int and start[-2:] in ("%d", "%s", "%i"):
+            return Constant(f"{start[:-2]}{index}", site)
+    are_floats = (type(constant(one)) is float or getattr(one, "dtype", "") == "float64" for one in (left, right))
+    return Plain("float64") if isinstance(sign, ast.Div) or any(are_floats) else PLAIN
+
+
+def _rank_after(rank: int, node: ast.Subscript) -> int:
+    """At least. A slice or a `None` leaves a dimension, and any other index may take one away."""
+    indices = syntax.operands(node)[1:]
+    added = sum(isinstance(one, ast.Constant) and one.value is None for one in indices)
+    kept = sum(isinstance(one, ast.Slice) for one in indices)
+    taken = len(indices) - added - kept - sum(isinstance(one, ast.Constant) and one.value is ... for one in indices)
+    return max(rank - taken, kept) + added

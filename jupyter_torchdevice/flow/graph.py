@@ -1,0 +1,194 @@
+"""What a trace leaves: where tensors meet, where a transfer could be written, and what else the program does."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..model.evidence import Observed, Path
+from ..model.machine import is_accelerator
+from ..source.document import Document
+from ..source.site import Site
+from .values import Argument, Frame, Node, Object, Slot, Tensor, Value
+
+Way = Literal[
+    "expression",  # `.to(device)` after it
+    "factory",  # `device=` in the call
+    "each",  # a comprehension over the container
+    "rebind",  # `x = x.to(device)`, right after x is bound
+    "before",  # the same, or `model.to(device)`, ahead of a statement that uses it
+    "construction",  # `.to(device)` on the call that makes a module
+    "discarded",  # `x = ` in front of a move whose result is thrown away
+    "retarget",  # another device in a move that is there
+    "default",  # an argument for a `device` parameter that was left out
+    "cast",  # `.long()` for `.type(torch.LongTensor)`
+    "buffer",  # `register_buffer` for a plain attribute
+    "layers",  # `ModuleList` for a plain list
+    "optimizer",  # reloading its state
+]
+
+
+@dataclass(eq=False, slots=True)
+class Crossing:
+    """A place where a transfer could be written. Unless one is, `source` and `target` are on one device."""
+
+    way: Way
+    site: Site
+    frame: Frame
+    time: int
+    loops: int  # how many are around it, in all the calls that lead here
+    source: Tensor
+    target: Node
+    subject: Value  # the tensor, or the container or module that it is in
+    name: str = ""  # of the variable or attribute, where the way needs one
+    is_shared: bool = False  # something else had a name for the storage already
+    is_unsafe: bool = False  # a copy made here would miss a write, or take one that is meant for the original
+    keeper: Frame | None = None  # the longest-lived frame with a name for what has crossed
+
+
+class Operand(NamedTuple):
+    tensor: Tensor
+    argument: Argument  # the tensor, or the container or module that it is in
+    # together: it is where the result is. lenient: or else on the CPU, as an index or a scalar may be.
+    # host: it is on the CPU. kept: it stays where it is, since what is done with it is not known. free: anywhere.
+    need: Literal["together", "lenient", "host", "kept", "free"] = "together"
+    is_written: bool = False
+
+
+@dataclass(eq=False, slots=True)
+class Operation:
+    """A place where tensors are used."""
+
+    site: Site
+    frame: Frame
+    time: int
+    name: str  # the qualified name of what is called, or else an operator's
+    operands: list[Operand]
+    result: Tensor | None = None
+    is_certain: bool = True  # what it is given, and that it is not caught if it fails
+    has_run: bool = False  # without an error, in the live kernel
+    is_failed: bool = False  # it is on the failure's traceback
+    is_dormant: bool = False  # it is in a function that nothing calls
+    is_repeated: bool = False  # it is in a function, whose other calls count too
+    is_excused: bool = False  # it had a conflict before any edit, which is none of our business
+
+    @property
+    def conflict(self) -> Literal["mismatch", "host", ""]:
+        devices = set()
+        for operand in self.operands:
+            device = operand.tensor.device
+            if operand.need == "host" and is_accelerator(device):
+                return "host"
+            if device and (operand.need == "together" or (operand.need == "lenient" and device != "cpu")):
+                devices.add(device)
+        return "mismatch" if len(devices) > 1 and "meta" not in devices else ""
+
+
+class Transfer(NamedTuple):
+    """A transfer that the program makes, or a tensor that it makes on a device or gives another type."""
+
+    site: Site
+    frame: Frame
+    time: int
+    source: Argument | None
+    device: str | None
+    dtype: str | None  # what arrives there
+    loops: int
+    has_run: bool
+    is_failed: bool
+
+
+@dataclass(eq=False, slots=True)
+class Call:
+    """A call of a library's function, class or method. A method's owner is its first argument."""
+
+    name: str  # such as `torch.zeros` or `<tensor>.view`
+    site: Site
+    frame: Frame
+    time: int
+    arguments: list[Argument]
+    keywords: dict[str, Argument]
+    is_open: bool = False  # it has a `*` or `**` whose items are not known
+    result: Value | None = None
+    has_run: bool = False
+    is_failed: bool = False
+    is_dormant: bool = False
+
+    @property
+    def last_name(self) -> str:
+        return self.name.rpartition(".")[2]
+
+    @property
+    def is_method(self) -> bool:
+        return self.name.startswith("<")
+
+    @property
+    def all(self) -> list[Argument]:
+        return [*self.arguments, *self.keywords.values()]
+
+    def argument(self, position: int | None, *names: str) -> Argument | None:
+        if position is not None and position < len(self.arguments):
+            return self.arguments[position]
+        return next((self.keywords[name] for name in names if name in self.keywords), None)
+
+    def value(self, position: int | None, *names: str) -> Value | None:
+        found = self.argument(position, *names)
+        return found.value if found else None
+
+
+class Effect(NamedTuple):
+    """Something that would happen twice if its statement ran again."""
+
+    # change: of an object, a storage or an iterator. outside: a file, say. unknown: a call that cannot be read.
+    sort: Literal["change", "step", "backward", "random", "outside", "unknown"]
+    site: Site
+    frame: Frame
+    time: int
+    born: int = 0  # when the thing that changes was made
+
+
+class Sighting(NamedTuple):
+    """A live object, beside what the trace has in its place."""
+
+    path: Path
+    frame: Frame  # whose variable the path starts at
+    slot: Slot
+    observed: Observed
+    devices: frozenset[str | None]  # of the value, at that time
+
+
+class Stretch(NamedTuple):
+    """When a top-level statement ran."""
+
+    site: Site
+    start: int
+    end: int
+
+
+@dataclass
+class Flow:
+    globals: Frame
+    fixed: dict[Node, str | None] = field(default_factory=dict)  # where the origins are
+    ties: list[tuple[Node, Node]] = field(default_factory=list)  # each pair is on one device
+    crossings: list[Crossing] = field(default_factory=list)
+    operations: list[Operation] = field(default_factory=list)
+    transfers: list[Transfer] = field(default_factory=list)
+    calls: list[Call] = field(default_factory=list)
+    effects: list[Effect] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)
+    sightings: list[Sighting] = field(default_factory=list)
+    optimizers: list[Object] = field(default_factory=list)
+    losses: list[Node] = field(default_factory=list)  # what `backward` is called on
+    plain: set[object] = field(default_factory=set)  # the expressions that at times give a number or an array
+    documents: list[Document] = field(default_factory=list)  # the cells and files that were read
+    unseen: dict[str, Site] = field(default_factory=dict)  # what was given a tensor, and could not be read
+    failing_frames: list[Frame] = field(default_factory=list)  # those of the traceback, outermost first
+    failing_operands: dict[object, Argument] = field(default_factory=dict)  # by node, for each place on it
+    arrival: int | None = None  # when the trace first came to the failure
+    is_complete: bool = True
+
+    def conflicts(self) -> Iterator[Operation]:
+        """The operations that will fail."""
+        return (one for one in self.operations if not one.is_excused and one.conflict)
+
+    def calls_of(self, *names: str) -> list[Call]:
+        return [call for call in self.calls if call.name in names]

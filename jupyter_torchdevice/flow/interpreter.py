@@ -1,0 +1,139 @@
+"""Read a whole program: its cells in order, the user's modules that they import, and what is never called."""
+
+import ast
+import builtins
+from collections.abc import Callable
+from functools import partial
+
+from ..knowledge.names import behaviour_of, canonical, exported_by
+from ..model.machine import Machine
+from ..model.program import Program
+from ..source.document import Document
+from ..source.site import Site
+from .expressions import OutOfBudget
+from .graph import Flow, Stretch
+from .statements import Statements
+from .values import Constant, Frame, Object, Symbol, Value, constant
+from .witness import Clues, Witness
+
+BUDGET = 150_000  # expressions. When it is spent, the failed statement still gets a share of its own.
+_STARS = "*"  # among a frame's variables: the libraries whose names it has imported wholesale
+
+
+class Interpreter(Statements):
+    def __init__(self, program: Program, machine: Machine, clues: Clues) -> None:
+        super().__init__(program, machine, Frame(Document("")))
+        self.budget, self.functions, self.classes = BUDGET, [], {}
+        self.witness = Witness(self, clues, self.classes, self.functions)
+        self._modules: dict[Document, Object] = {}
+        self.memory.store(self.frame.variables, "__name__", Constant("__main__"))
+
+    def is_failing(self, site: Site) -> bool:
+        return self.frame.level is not None and self.witness.is_failing(site)
+
+    def trace(self) -> Flow:
+        cells = [cell for cell in self.program.cells if not cell.writes]
+        latest_turn, last_run = -1, max((n for n, cell in enumerate(cells) if cell.turn is not None), default=None)
+        for position, cell in enumerate(cells):
+            # A cell that ran before one above it has proved nothing about the notebook as it now is.
+            self.has_run = (
+                cell.turn is not None and cell.turn > latest_turn and (cell.passed or self.witness.is_in(cell))
+            )
+            latest_turn = max(latest_turn, -1 if cell.turn is None else cell.turn)
+            self._read_cell(cell)
+            if position == last_run:
+                self.witness.sight_the_rest()
+        self.has_run, self.is_dormant = False, True
+        self.witness.enter_orphan()
+        for function in [one for one in self.functions if not one.is_called and not one.defined_in]:
+            if not function.is_called and not function.parent.function and not function.document.path:
+                site = Site(function.document, function.node)
+                with self.memory.watching() as journal:
+                    self._guarded(partial(self.invoke, function, site, []))
+                self.memory.roll_back(journal)
+        return self.flow
+
+    def _read_cell(self, cell: Document) -> None:
+        top = self.flow.globals
+        self.frame = Frame(cell, variables=top.variables)
+        self.flow.documents.append(cell)
+        for statement in cell.statements:
+            site, started = Site(cell, statement), self.memory.tick()
+            if is_failed := self.witness.begin(site):
+                self.has_run, self.budget = False, max(self.budget, BUDGET // 10)
+            if self.budget >= 0:
+                self._guarded(partial(self.execute, statement))
+            if is_failed:
+                self.witness.end()
+            self.flow.stretches.append(Stretch(site, started, self.memory.tick()))
+
+    def _guarded(self, action: Callable[[], object]) -> None:
+        state = self.frame, self.loops, self.doubts, self.open_since, self.is_repeating
+        try:
+            action()
+        except (OutOfBudget, RecursionError):
+            self.flow.is_complete = False
+            self.frame, self.loops, self.doubts, self.open_since, self.is_repeating = state
+
+    # ---- Imports
+
+    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        bind = partial(self.memory.store, self.frame.variables, site=self.site(node), by=self.frame)
+        for alias in node.names:
+            if isinstance(node, ast.Import):
+                root, *rest = alias.name.split(".")
+                if alias.asname or not rest or not self.program.module(alias.name):
+                    bind(alias.asname or root, self._module(alias.name if alias.asname else root))
+                else:
+                    package = self._module(alias.name)
+                    for part in reversed(rest):
+                        package = self.instance("other", None, **{part: package})
+                    bind(root, package)
+                continue
+            name = self._absolute(node)
+            module = self._module(name)
+            if alias.name != "*":
+                is_file = self.program.module(f"{name}.{alias.name}".lstrip("."))
+                found = (
+                    self._module(f"{name}.{alias.name}".lstrip("."))
+                    if is_file
+                    else self.attribute(module, alias.name, self.site(node))
+                )
+                bind(alias.asname or alias.name, found)
+            elif type(module) is Object:
+                for key, slot in module.attributes.items():
+                    bind(key, slot.value) if key == _STARS or not str(key).startswith("_") else None
+            else:
+                for key, meaning in exported_by(name).items():
+                    bind(key, Symbol(meaning))
+                bind(_STARS, Constant((*self._stars(), name)))
+
+    def _absolute(self, node: ast.ImportFrom) -> str:
+        package = str(constant(self._Name(ast.Name("__name__")))).split(".")
+        is_package = self.frame.document.path and self.frame.document.path.name == "__init__.py"
+        above = package[: len(package) - node.level + bool(is_package)] if node.level else []
+        return ".".join(filter(None, [*above, node.module]))
+
+    def _module(self, name: str) -> Value:
+        if not (document := self.program.module(name)):
+            return Symbol(canonical(name))
+        if document not in self._modules:
+            made = self._modules[document] = self.instance("other", None, name, __name__=Constant(name))
+            self.flow.documents.append(document)
+            outer, self.frame = self.frame, Frame(document, variables=made.attributes)
+            try:
+                self.block(document.statements)
+            finally:
+                self.frame = outer
+        return self._modules[document]
+
+    def _stars(self) -> tuple[str, ...]:
+        slot = self.frame.find(_STARS, self.memory.time)
+        return tuple(constant(slot.value)) if slot else ()  # type: ignore[arg-type]
+
+    def missing(self, name: str) -> Value | None:
+        if not self.frame.document.path and (seen := self.witness.global_named(name)):
+            return seen
+        guesses = (f"{canonical(module)}.{name}" for module in reversed(self._stars()))
+        is_new = not hasattr(builtins, name)
+        return next((Symbol(guess) for guess in guesses if is_new and behaviour_of(guess) != "unknown"), None)

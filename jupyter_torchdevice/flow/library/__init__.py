@@ -1,0 +1,19 @@
+"""What calls of a library do. `knowledge` gives each name a behaviour, and these modules say what each one means."""
+
+from . import arrays, builtins, containers, data, factories, frameworks, machine, modules, moves, tensors, training
+from .registry import BEHAVIOURS
+
+__all__ = [
+    "BEHAVIOURS",
+    "arrays",
+    "builtins",
+    "containers",
+    "data",
+    "factories",
+    "frameworks",
+    "machine",
+    "modules",
+    "moves",
+    "tensors",
+    "training",
+]

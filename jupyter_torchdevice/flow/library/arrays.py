@@ -1,0 +1,122 @@
+"""NumPy, and the libraries that are built on it. They read only the CPU's memory."""
+
+from ...knowledge import arrays
+from ..graph import Call
+from ..tracer import Tracer
+from ..values import PLAIN, UNKNOWN, Array, Container, Plain, Tensor, Value, is_plain, tensors_in
+from .factories import dtype_of, rank_of
+from .registry import behaviour
+from .tensors import dtype_named, prove
+
+
+def _read(tracer: Tracer, call: Call) -> None:
+    """A lone number on the accelerator fails as an array does."""
+    operands = [operand for argument in call.all for operand in tracer.operands(argument, "host")]
+    for argument in call.all:
+        prove(argument.value)
+    tracer.operate(call.site, call.name, operands, gives=False)
+    if ".random." in call.name:
+        tracer.effect("random", call.site)
+    if call.last_name in arrays.MUTATORS and call.arguments:
+        tracer.write(call.arguments[0].value, call.site)
+
+
+def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
+    given = call.value(None, "dtype")
+    return Array(tracer.storage(), dtype_named(given) if given else dtype, rank, call.site)
+
+
+@behaviour("host")
+def _host(tracer: Tracer, call: Call) -> Value:
+    _read(tracer, call)
+    return _array(tracer, call, None, 0)
+
+
+@behaviour("plot")
+def _plot(tracer: Tracer, call: Call) -> Value:
+    if call.last_name not in arrays.FORMATS_ONLY:
+        _read(tracer, call)
+    return tracer.instance("plot", call.site, call.name)
+
+
+@behaviour("array-of-doubles")
+def _array_of_doubles(tracer: Tracer, call: Call) -> Value:
+    _read(tracer, call)
+    is_distribution = call.last_name in ("normal", "uniform")
+    if ".random." in call.name and not call.argument(2 if is_distribution else 0, "size"):
+        return Plain("float64")
+    typed = dtype_named(call.value(1)) if call.last_name in ("zeros", "ones", "empty") else None
+    if call.name.startswith("sklearn"):
+        return tracer.sequence([_array(tracer, call, "float64", 2), _array(tracer, call, None, 1)])
+    return _array(tracer, call, None if call.last_name == "full" else typed or "float64", 1)
+
+
+@behaviour("array-of")
+def _array_of(tracer: Tracer, call: Call) -> Value:
+    data = call.value(0) or UNKNOWN
+    if type(data) is Tensor and call.last_name in ("squeeze", "reshape"):  # NumPy calls the tensor's own method
+        return tracer.invoke(tracer.method(data, call.last_name, call.site), call.site, call.arguments[1:])
+    _read(tracer, call)
+    dtype = dtype_named(call.value(1)) if call.last_name in ("array", "asarray") else None
+    dtype = dtype or (call.last_name if call.last_name.startswith("float") else dtype_of(data, "float64"))
+    rank = 1 if call.last_name == "arange" else 0 if call.last_name == "squeeze" else min(rank_of(data), 1)
+    made = _array(tracer, call, dtype, rank)
+    if type(data) is Array and data.dtype == made.dtype and data.origin:
+        made.origin = data.origin
+    return made
+
+
+@behaviour("array-view")
+def _array_view(tracer: Tracer, call: Call) -> Value:
+    source = call.arguments[0].value
+    assert type(source) is Array
+    if call.last_name in ("copy", "flatten", "to_numpy"):
+        return _array(tracer, call, source.dtype, max(source.rank, call.last_name != "copy"))
+    rank = 0 if call.last_name == "squeeze" else max(source.rank, 1)
+    return Array(source.storage, source.dtype, rank, source.origin, source.crossing)
+
+
+@behaviour("array-cast")
+def _array_cast(tracer: Tracer, call: Call) -> Value:
+    return _array(tracer, call, dtype_named(call.value(1)), rank_of(call.arguments[0].value))
+
+
+@behaviour("array-total")
+def _array_total(tracer: Tracer, call: Call) -> Value:
+    _read(tracer, call)
+    return _array(tracer, call, None, 0) if call.argument(1, "axis") or call.is_method else PLAIN
+
+
+@behaviour("elementwise")
+def _elementwise(tracer: Tracer, call: Call) -> Value:
+    _read(tracer, call)
+    data = call.value(0) or UNKNOWN
+    if all(is_plain(one.value) for one in call.all):
+        return PLAIN
+    if type(data) is Tensor:  # `np.sqrt(tensor)` is a tensor
+        return tracer.origin("cpu", call.site, dtype=data.dtype, rank=data.rank, is_scalar=data.is_scalar)
+    return _array(tracer, call, "float64" if dtype_of(data, "float64") == "float64" else None, rank_of(data))
+
+
+@behaviour("split-each")
+def _split_each(tracer: Tracer, call: Call) -> Value:
+    """It only indexes what it is given, so tensors give tensors."""
+    halves: list[Value] = []
+    for argument in call.arguments:
+        value = argument.value
+        tracer.operate(call.site, call.name, tracer.operands(argument, "kept"), gives=False)
+        for _ in range(2):
+            if type(value) is Tensor:
+                halves.append(tracer.origin(value.device, call.site, dtype=value.dtype, rank=value.rank))
+            else:
+                is_array = type(value) is Array and not tensors_in(value)
+                halves.append(_array(tracer, call, dtype_of(value, None), 1) if is_array else value)
+    return UNKNOWN if call.is_open else tracer.sequence(halves, "list")
+
+
+def array_arithmetic(tracer: Tracer, values: list[Value]) -> Array:
+    dtypes = {one.dtype for one in values if type(one) is Array}
+    dtype = dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else None
+    origin = next((one.origin for one in values if type(one) is Array and one.dtype == dtype), None)
+    rank = max(rank_of(one) for one in values if type(one) in (Array, Container))
+    return Array(tracer.storage(), dtype if dtype and "float" in dtype else None, rank, origin)

@@ -1,0 +1,252 @@
+"""The rest of Python's own library."""
+
+from ...knowledge.names import behaviour_of
+from ..graph import Call
+from ..tracer import Tracer
+from ..values import (
+    NONE,
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Array,
+    Bound,
+    Class,
+    Constant,
+    Container,
+    Function,
+    Object,
+    Plain,
+    Slot,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    contents,
+    is_module,
+    options_of,
+    tensors_in,
+    truth,
+)
+from .machine import is_tensor
+from .registry import behaviour
+from .tensors import compute
+
+
+@behaviour("number")
+def _number(tracer: Tracer, call: Call) -> Value:
+    return Plain("float64" if call.last_name == "float" else None if call.last_name == "round" else "int64")
+
+
+@behaviour("truth")
+def _truth(tracer: Tracer, call: Call) -> Value:
+    verdict = truth(call.value(0) or UNKNOWN)
+    return PLAIN if verdict is None else Constant(verdict)
+
+
+@behaviour("total", "absolute")
+def _total(tracer: Tracer, call: Call) -> Value:
+    given = call.arguments
+    if len(given) == 1 and call.last_name not in ("abs", "pow"):
+        given = [Argument(tracer.element(given[0].value, call.site))]
+    if any(tensors_in(one.value) for one in given):
+        return compute(tracer, call.site, call.name, given) or UNKNOWN
+    return UNKNOWN if any(one.value is UNKNOWN for one in given) else PLAIN
+
+
+def _is_instance(value: Value, kind: Value) -> bool | None:
+    if type(kind) is Container:
+        verdicts = [_is_instance(value, one) for one in kind.values()]
+        return True if any(verdicts) else None if None in verdicts else False
+    if value is UNKNOWN or (type(value) is Tensor and not value.storage.is_tensor):
+        return None
+    if type(kind) is Class:
+        return type(value) is Object and value.of_class is not None and kind in value.of_class.lineage()
+    name = kind.name if type(kind) is Symbol else ""
+    if name == "torch.Tensor":
+        return is_tensor(value)
+    if type(value) is Container and name.startswith("builtins."):
+        return name == f"builtins.{value.sort}"
+    if type(value) is Object and behaviour_of(name) in ("layer", "recurrent-layer") and not value.of_class:
+        return value.type_name == name or (None if value.behaviour == "model" else False)
+    if name == "torch.nn.Module":
+        return is_module(value)
+    is_foreign = name.startswith(("builtins.", "numpy.", "collections."))
+    return False if type(value) is Tensor and is_foreign else None
+
+
+@behaviour("isinstance")
+def _isinstance(tracer: Tracer, call: Call) -> Value:
+    verdicts = {_is_instance(one, call.value(1) or UNKNOWN) for one in options_of(call.value(0) or UNKNOWN)}
+    return Constant(verdicts.pop()) if len(verdicts) == 1 and None not in verdicts else PLAIN
+
+
+def _has(value: Value, name: str) -> bool | None:
+    if type(value) is Tensor:
+        return True if value.storage.is_tensor and name in ("to", "cpu", "detach", "numpy", "item", "device") else None
+    if type(value) in (Array, Plain, Constant, Container) and name in ("to", "cpu", "detach"):
+        return getattr(value, "has_to", False) and name == "to"
+    if type(value) is Object and value.of_class:
+        lineage = value.of_class.lineage()
+        if name in value.attributes or any(name in one.attributes for one in lineage if type(one) is Class):
+            return True
+        return False if all(type(one) is Class for one in lineage) else None
+    return None
+
+
+@behaviour("hasattr")
+def _hasattr(tracer: Tracer, call: Call) -> Value:
+    owner, name = call.value(0) or UNKNOWN, constant(call.value(1))
+    if type(owner) is Symbol and owner.name.startswith("torch"):  # a test for a recent release
+        return Constant(True)
+    verdict = _has(owner, name) if isinstance(name, str) else None
+    return PLAIN if verdict is None else Constant(verdict)
+
+
+@behaviour("getattr")
+def _getattr(tracer: Tracer, call: Call) -> Value:
+    owner, name, default = call.value(0) or UNKNOWN, constant(call.value(1)), call.value(2)
+    if not isinstance(name, str):
+        return UNKNOWN
+    return default if default and _has(owner, name) is False else tracer.attribute(owner, name, call.site)
+
+
+@behaviour("setattr")
+def _setattr(tracer: Tracer, call: Call) -> Value:
+    owner, name = call.value(0), constant(call.value(1))
+    tracer.effect("change", call.site, getattr(owner, "born", 0))
+    if type(owner) is Object:
+        key = name if isinstance(name, str) else f"#{tracer.memory.tick()}"
+        tracer.memory.store(owner.attributes, key, call.value(2) or UNKNOWN, call.site)
+    return NONE
+
+
+@behaviour("super")
+def _super(tracer: Tracer, call: Call) -> Value:
+    frame = next((one for one in tracer.frame.scopes() if one.defined_in), None)
+    if not frame or not frame.defined_in or not frame.owner:
+        return UNKNOWN
+    return tracer.instance("super", call.site, owner=frame.owner, after=frame.defined_in)
+
+
+@behaviour("type")
+def _type(tracer: Tracer, call: Call) -> Value:
+    value = call.value(0)
+    if type(value) is Container and value.sort != "iterator":
+        return Symbol(f"builtins.{value.sort}")
+    return value.of_class if type(value) is Object and value.of_class else UNKNOWN
+
+
+@behaviour("method-kind")
+def _method_kind(tracer: Tracer, call: Call) -> Value:
+    if type(function := call.value(0)) is Function:
+        function.binding = call.last_name.removeprefix("cached_")
+    return function or UNKNOWN
+
+
+@behaviour("partial")
+def _partial(tracer: Tracer, call: Call) -> Value:
+    """What it holds is used at each call, so the places where it was given say nothing of that use."""
+    if not call.arguments:
+        return UNKNOWN
+    for argument in call.all[1:]:
+        tracer.memory.keep(argument.value, tracer.flow.globals)
+    keywords = {name: Argument(one.value) for name, one in call.keywords.items()}
+    return Bound(call.arguments[0].value, tuple(Argument(one.value) for one in call.arguments[1:]), keywords)
+
+
+@behaviour("decorator")
+def _decorator(tracer: Tracer, call: Call) -> Value:
+    """These leave a function as it is, as far as devices go."""
+    given = call.value(0)
+    if call.last_name == "contextmanager" and given:
+        return Bound(Symbol("contextlib.entered"), (Argument(given),))
+    if type(given) is Class:
+        given.is_record = True
+    if type(given) is Function and call.last_name.endswith("cache"):
+        given.is_cached = True
+    is_target = type(given) in (Function, Class) and call.last_name != "wraps"
+    return given if given and is_target else Symbol("contextlib.unchanged" if call.last_name == "wraps" else call.name)
+
+
+@behaviour("entered")
+def _entered(tracer: Tracer, call: Call) -> Value:
+    made = tracer.invoke(call.arguments[0].value, call.site, call.arguments[1:], call.keywords)
+    return tracer.element(made, call.site)
+
+
+@behaviour("field")
+def _field(tracer: Tracer, call: Call) -> Value:
+    if factory := call.value(None, "default_factory"):
+        return tracer.instance("default-factory", call.site, function=factory)
+    return call.value(None, "default") or UNKNOWN
+
+
+@behaviour("record-class")
+def _record_class(tracer: Tracer, call: Call) -> Value:
+    given = call.value(1, "field_names") or UNKNOWN
+    text = constant(given)
+    names = (
+        text.replace(",", " ").split()
+        if isinstance(text, str)
+        else [str(constant(one)) for one in contents(given).values()]
+    )
+    return Class(str(constant(call.value(0))), [], fields=names, is_record=True, is_tuple=True) if names else UNKNOWN
+
+
+@behaviour("namespace", "parser")
+def _namespace(tracer: Tracer, call: Call) -> Value:
+    role = "parser" if call.last_name == "ArgumentParser" else "other"
+    return tracer.instance(role, call.site, call.name, **{name: one.value for name, one in call.keywords.items()})
+
+
+@behaviour("parser-option")
+def _parser_option(tracer: Tracer, call: Call) -> Value:
+    """A notebook has no command line, so an option has its default."""
+    parser, flags = call.arguments[0].value, [str(constant(one.value)) for one in call.arguments[1:]]
+    if type(parser) is Object and flags:
+        name = constant(call.value(None, "dest")) or max(flags, key=len).lstrip("-").replace("-", "_")
+        switch = {"store_true": Constant(False), "store_false": Constant(True)}.get(
+            str(constant(call.value(None, "action")))
+        )
+        tracer.memory.store(parser.attributes, name, call.value(None, "default") or switch or PLAIN, call.site)
+    return PLAIN
+
+
+@behaviour("parser-result")
+def _parser_result(tracer: Tracer, call: Call) -> Value:
+    options = tracer.instance("other", call.site, "argparse.Namespace")
+    options.attributes = dict(getattr(call.arguments[0].value, "attributes", {}))
+    return options if call.last_name == "parse_args" else tracer.sequence([options, PLAIN])
+
+
+@behaviour("environment")
+def _environment(tracer: Tracer, call: Call) -> Value:
+    return tracer.memory.join([PLAIN, call.value(1, "default") or NONE])
+
+
+@behaviour("deep-copy")
+def _deep_copy(tracer: Tracer, call: Call) -> Value:
+    """A copy starts on the device of its original, and then goes its own way."""
+    copies: dict[Value, Value] = {}
+
+    def copied(value: Value) -> Value:
+        if value in copies:
+            return copies[value]
+        if type(value) is Tensor:
+            twin = copies[value] = value.copy()
+            twin.storage, twin.crossing = tracer.storage(value.storage.is_tensor), None
+            twin.storage.holder = tracer.flow.globals if value.is_parameter else None
+        elif type(value) is Container:
+            items = copies[value] = Container(value.sort, tracer.memory.tick(), has_to=value.has_to)
+            items.items = {key: Slot(copied(slot.value), items.born, slot.site) for key, slot in value.items.items()}
+        elif type(value) is Object and len(copies) < 2000:
+            made = copies[value] = tracer.instance(value.role, call.site, value.type_name, value.behaviour)
+            made.of_class, made.buffers = value.of_class, set(value.buffers)
+            made.items = value.items and contents(copied(value.items))
+            made.attributes = {
+                key: Slot(copied(slot.value), made.born, slot.site) for key, slot in value.attributes.items()
+            }
+        return copies.get(value, value)
+
+    source = call.value(0) or UNKNOWN
+    return tracer.each(source, copied) if call.last_name == "deepcopy" else tracer.mapped(source, lambda one: one, 1)

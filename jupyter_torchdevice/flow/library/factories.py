@@ -1,0 +1,175 @@
+"""Where tensors come from."""
+
+from ...knowledge import pytorch
+from ..graph import Call
+from ..tracer import Tracer
+from ..values import (
+    UNKNOWN,
+    Argument,
+    Array,
+    Constant,
+    Container,
+    Device,
+    Plain,
+    Tensor,
+    Value,
+    constant,
+    device_of,
+    is_plain,
+    leaves,
+    tensors_in,
+)
+from .moves import redirectable, sent
+from .registry import behaviour
+from .tensors import compute, dtype_named, prove, tensor_type
+
+
+def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: object) -> Tensor:
+    """A new tensor: on the device that the call names, or else where `like` is, or else on the default one."""
+    given = call.keywords.get("device")
+    given = given if given and not (type(given.value) is Constant and given.value.value is None) else None
+    if given:
+        made = sent(tracer, call.site, given)
+    elif like:
+        made = Tensor(like.node, like.device, tracer.storage(), call.site, is_sent_to_cpu=like.is_sent_to_cpu)
+    else:
+        made = tracer.origin(None if call.is_open else tracer.setting("device", "cpu"), call.site)
+    for name, fact in facts.items():
+        setattr(made, name, fact)
+    if "dtype" in call.keywords and not (
+        type(dtype := call.keywords["dtype"].value) is Constant and dtype.value is None
+    ):
+        made.dtype = dtype_named(call.value(None, "dtype"))
+    if call.last_name in pytorch.RANDOM:
+        tracer.effect("random", call.site)
+    tracer.transfer(call.site, call.argument(0), made.device, made.dtype)
+    is_tied = any(name in call.keywords for name in ("generator", "out", "pin_memory"))
+    if made.device == "cpu" and given:
+        made = redirectable(tracer, made, call.site, given)
+    elif made.device == "cpu" and not is_tied and not like and "device" not in call.keywords:
+        made = tracer.cross(made, "factory", call.site)
+    if constant(call.value(None, "requires_grad")) is True:
+        made.is_leaf = made.has_grad = True
+    return made
+
+
+@behaviour("factory")
+def _factory(tracer: Tracer, call: Call) -> Value:
+    name, sizes = call.last_name, [one.value for one in call.arguments]
+    shape = next((one for one in sizes if type(one) is Container), call.value(None, "size"))
+    rank = len(shape.items) if type(shape) is Container else 1
+    if not shape and name in ("zeros", "ones", "empty", "rand", "randn"):
+        rank = max(len(sizes), 1)
+    dtype = "int64" if name in ("randint", "randperm") else tracer.setting("dtype", "float32")
+    dtype = None if name in ("arange", "range", "full", "sparse_coo_tensor") else dtype
+    return _made(tracer, call, dtype=dtype, rank=2 if name == "eye" else rank, is_scalar=not rank)
+
+
+def rank_of(data: Value) -> int:
+    """At least, for the data that a tensor or an array is made from."""
+    if type(data) is Container:
+        return 1 + min(map(rank_of, data.values()), default=0)
+    return data.rank if type(data) is Tensor or type(data) is Array else 0
+
+
+def dtype_of(data: Value, of_floats: str | None) -> str | None:
+    """`of_floats` is what Python's own floats become."""
+    found: set[str | None] = set()
+    for leaf in leaves(data):
+        kind = {float: of_floats, int: "int64", bool: "bool"}.get(type(constant(leaf)))
+        dtype = leaf.dtype if isinstance(leaf, Tensor | Array | Plain) else kind
+        found.add(of_floats if type(leaf) is Plain and dtype == "float64" else dtype)
+    return found.pop() if len(found) == 1 else "float64" if "float64" in found else None
+
+
+@behaviour("copying-factory")
+def _copying_factory(tracer: Tracer, call: Call) -> Value:
+    data = call.value(0, "data") or UNKNOWN
+    is_number = type(constant(data)) in (int, float, bool) or (type(data) is Tensor and data.is_scalar)
+    like = data if type(data) is Tensor and data.storage.is_tensor else None
+    dtype = dtype_of(data, tracer.setting("dtype", "float32"))
+    if call.name.startswith("fastai") and dtype in (None, "float64"):
+        dtype = "float32"
+    made = _made(tracer, call, like, dtype=dtype, rank=rank_of(data), is_scalar=is_number)
+    if type(data) is Array:
+        made.origin = data.origin if data.dtype == "float64" and data.origin else made.origin
+        if call.last_name != "tensor" and made.device == "cpu":
+            _share(made, data)
+    return made
+
+
+def _share(tensor: Tensor, array: Array) -> None:
+    """The tensor is a view of the array, from its very making."""
+    tensor.storage = array.storage
+    if crossing := tensor.crossing:
+        crossing.source.storage, crossing.is_shared = array.storage, array.storage.holder is not None
+        array.storage.crossings.append(crossing)
+
+
+@behaviour("from-array")
+def _from_array(tracer: Tracer, call: Call) -> Value:
+    data = call.value(0)
+    made = tracer.origin("cpu", call.site)
+    if type(data) is Array:
+        made.dtype, made.rank = data.dtype, max(data.rank, 1)
+        _share(made, data)
+    return made
+
+
+@behaviour("like-factory")
+def _like_factory(tracer: Tracer, call: Call) -> Value:
+    prove(model := call.value(0, "input") or UNKNOWN)
+
+    def like(one: Value) -> Value:
+        if type(one) is not Tensor:
+            return _made(tracer, call) if "device" in call.keywords else UNKNOWN
+        shape = {} if call.is_method else {"rank": one.rank, "is_scalar": one.is_scalar}
+        return _made(tracer, call, one, dtype=one.dtype, **shape)
+
+    return tracer.each(model, like)
+
+
+@behaviour("typed-constructor")
+def _typed_constructor(tracer: Tracer, call: Call) -> Value:
+    device, dtype = tensor_type(call.name) or ("cpu", None)
+    data = call.value(0) or UNKNOWN
+    if type(data) is Tensor and call.name == "torch.Tensor":
+        return data
+    tracer.transfer(call.site, None, device, dtype)
+    is_shape = all(is_plain(one.value) for one in call.arguments)
+    return tracer.origin(
+        device, call.site, dtype=dtype, rank=max(len(call.arguments) if is_shape else rank_of(data), 1)
+    )
+
+
+@behaviour("sampler")
+def _sampler(tracer: Tracer, call: Call) -> Value:
+    """`torch.normal` is a factory if it is given a size."""
+    if any(tensors_in(one.value) for one in call.all):
+        tracer.effect("random", call.site)
+        return compute(tracer, call.site, call.name, call.all) or UNKNOWN
+    return _factory(tracer, call) if call.argument(2, "size") else UNKNOWN
+
+
+@behaviour("load")
+def _load(tracer: Tracer, call: Call) -> Value:
+    target = call.value(1, "map_location")
+    device = device_of(target) if type(target) in (Device, Constant) else None
+    return tracer.origin(device, call.site, is_tensor=False) if device else UNKNOWN
+
+
+@behaviour("parameter", "variable")
+def _wrapper(tracer: Tracer, call: Call) -> Value:
+    is_parameter = call.last_name == "Parameter"
+    trains = constant(call.value(1, "requires_grad") or Constant(is_parameter)) is True
+
+    def wrapped(data: Value) -> Value:
+        if type(data) is not Tensor:
+            return tracer.origin(None, call.site, is_parameter=True, is_leaf=True) if is_parameter else UNKNOWN
+        made = data.copy()
+        made.storage.is_tensor = True
+        made.is_parameter, made.is_leaf = is_parameter, trains or is_parameter
+        made.has_grad = trains or (data.has_grad and not is_parameter)
+        return made
+
+    return tracer.each((call.argument(0, "data") or Argument(UNKNOWN)).value, wrapped)

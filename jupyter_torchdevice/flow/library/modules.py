@@ -1,0 +1,250 @@
+"""Layers, and the methods of `nn.Module`."""
+
+from ...knowledge import pytorch
+from ...knowledge.names import behaviour_of
+from ...source.site import Site
+from ..graph import Call
+from ..tracer import Tracer
+from ..values import (
+    ANY,
+    NONE,
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Bound,
+    Constant,
+    Container,
+    Device,
+    Object,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    contents,
+    is_module,
+    options_of,
+    submodules,
+    tensors_in,
+    weight_slots,
+    weights,
+)
+from .moves import sent
+from .registry import behaviour
+from .tensors import compute, dtype_named, prove, view
+
+# A layer's output is worth this many small operations, when it comes to leaving work on the CPU.
+_LAYER_WORK = 400
+
+
+def _bare_layer(tracer: Tracer, call: Call) -> Object:
+    return tracer.instance("module", call.site, call.name, behaviour_of(call.name))
+
+
+behaviour("bare-layer")(_bare_layer)
+
+
+@behaviour("layer", "recurrent-layer", "model")
+def _layer(tracer: Tracer, call: Call) -> Value:
+    layer, target = _bare_layer(tracer, call), call.argument(None, "device", "device_map")
+    if target and not (type(target.value) is Constant and target.value.value is None):
+        weight = sent(tracer, call.site, target)
+    elif given := next((one for argument in call.all for one in tensors_in(argument.value)), None):
+        weight = given.copy()
+    else:
+        weight = tracer.origin(None if call.is_open else tracer.setting("device", "cpu"), call.site)
+    weight.is_leaf = weight.is_parameter = weight.has_grad = True
+    weight.dtype = dtype_named(call.value(None, "dtype", "torch_dtype")) or tracer.setting("dtype", "float32")
+    weight.storage.holder, weight.rank = tracer.flow.globals, 2
+    tracer.memory.store(layer.attributes, "weight", weight)
+    return layer
+
+
+@behaviour("loss-layer")
+def _loss_layer(tracer: Tracer, call: Call) -> Value:
+    layer = _bare_layer(tracer, call)
+    for tensor in (one for argument in call.all for one in tensors_in(argument.value)):
+        tracer.memory.store(layer.attributes, "weight", tensor)
+        layer.buffers.add("weight")
+    tracer.memory.store(layer.attributes, "reduction", call.value(None, "reduction") or PLAIN)
+    return layer
+
+
+@behaviour("sequential", "layer-list")
+def _layer_list(tracer: Tracer, call: Call) -> Value:
+    group, first = _bare_layer(tracer, call), call.value(0)
+    if type(first) is Container and len(call.arguments) == 1:
+        group.items = tracer.container(first.sort, ((key, slot.value) for key, slot in first.items.items()))
+    elif first and group.behaviour == "layer-list":
+        group.items = tracer.many(tracer.element(first, call.site))
+    else:
+        sort = "dict" if call.last_name.endswith("Dict") else "list"
+        group.items = tracer.sequence((one.value for one in call.arguments), sort)
+    return group
+
+
+@behaviour("parallel")
+def _parallel(tracer: Tracer, call: Call) -> Value:
+    wrapper = _bare_layer(tracer, call)
+    tracer.memory.store(wrapper.attributes, "module", call.value(0, "module") or UNKNOWN)
+    return wrapper
+
+
+def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
+    """An attribute that the user's own code has not set."""
+    if behaviour_of(f"<module>.{name}") != "unknown":
+        return Bound(Symbol(f"<module>.{name}"), (Argument(module),))
+    if module.items and name in module.items.items:
+        return module.items.items[name].value
+    if module.behaviour == "layer-list" or (module.items and name in ("append", "extend", "insert")):
+        return Bound(Symbol(f"<container>.{name}"), (Argument(contents(module)),))
+    if name == "device" and (own := weights(module)):
+        return Device(own[0].device, follows=own[0])
+    weight = tracer.field(module, "weight")
+    if weight is not UNKNOWN and name.startswith(pytorch.WEIGHT_PREFIXES):
+        return weight
+    if module.behaviour != "model" or weight is UNKNOWN or name in ("training", "config", "dtype"):
+        return PLAIN if module.behaviour in ("layer", "recurrent-layer") or name == "training" else UNKNOWN
+    child = tracer.instance("module", module.site, module.type_name, "model", weight=weight)  # or else a method
+    tracer.memory.store(module.attributes, name, child)
+    return child
+
+
+@behaviour("forward")
+def forward(tracer: Tracer, call: Call) -> Value:
+    module, inputs = call.arguments[0].value, call.all[1:]
+    assert type(module) is Object
+    if call.last_name == "__call__" and module.of_class:
+        method = tracer.attribute(module, "forward", call.site)
+        if type(method) is Bound and type(method.function) is not Symbol:
+            return tracer.invoke(method, call.site, call.arguments[1:], call.keywords)
+    if module.behaviour == "parallel":
+        return tracer.invoke(tracer.field(module, "module"), call.site, call.arguments[1:], call.keywords)
+    if module.behaviour == "sequential" and inputs:
+        return _in_turn(tracer, call, module, inputs[0])
+    if module.behaviour != "model":
+        for given in inputs if module.behaviour == "loss-layer" else inputs[:1]:
+            prove(given.value)
+    callee = call.site.at(call.site.call.func) if call.site.call else None
+    result = compute(tracer, call.site, module.type_name, [Argument(module, callee), *inputs], strict=True)
+    return _output(tracer, module, result) if result else UNKNOWN
+
+
+def _in_turn(tracer: Tracer, call: Call, sequential: Object, given: Argument) -> Value:
+    for layer in contents(sequential).values():
+        if (result := tracer.invoke(layer, call.site, [given])) is not UNKNOWN:  # a layer keeps its input's device
+            given = Argument(result)
+    return given.value
+
+
+def _output(tracer: Tracer, module: Object, result: Tensor) -> Value:
+    if module.behaviour == "loss-layer":
+        is_reduced = constant(tracer.field(module, "reduction")) != "none"
+        result.is_scalar, result.rank = is_reduced, int(not is_reduced)
+        return result
+    result.is_scalar, result.rank = False, max(result.rank, 1)
+    if module.behaviour != "bare-layer":
+        result.work += _LAYER_WORK
+        result.dtype = getattr(tracer.field(module, "weight"), "dtype", None)
+    result.storage.is_tensor = module.behaviour != "model"
+    if module.behaviour != "recurrent-layer":
+        return result
+    first, second, third = (tracer.part_of(result) for _ in range(3))
+    first.storage.is_tensor = second.storage.is_tensor = third.storage.is_tensor = True
+    return tracer.sequence([first, tracer.sequence([second, third]) if module.type_name.endswith("LSTM") else second])
+
+
+def _owner(call: Call) -> Object:
+    module = call.arguments[0].value
+    assert type(module) is Object
+    return module
+
+
+@behaviour("parameters", "named-parameters")
+def _parameters(tracer: Tracer, call: Call) -> Value:
+    distinct = {weight.node: weight for weight in weights(_owner(call))}
+    one = tracer.memory.join(distinct.values())
+    found = tracer.many(tracer.sequence([PLAIN, one]) if call.last_name.startswith("named") else one, "iterator")
+    found.owner = _owner(call)
+    return found
+
+
+@behaviour("state-dict")
+def _state_dict(tracer: Tracer, call: Call) -> Value:
+    """Its tensors are views of the weights."""
+    distinct = {weight.node: view(tracer, weight) for weight in weights(_owner(call))}
+    for tensor in tensors_in(found := tracer.many(tracer.memory.join(distinct.values()), "dict")):
+        tensor.has_grad = False
+    return found
+
+
+@behaviour("load-state-dict")
+def _load_state_dict(tracer: Tracer, call: Call) -> Value:
+    module = _owner(call)
+    tracer.effect("change", call.site, module.born)
+    if constant(call.value(2, "assign")) is True:
+        given = tensors_in(call.value(1) or UNKNOWN)
+        node = tracer.origin(given[0].device if given else None, call.site)
+        for table, key in list(weight_slots(module)):
+            weight = tensors_in(table[key].value)[0].copy()
+            weight.node, weight.device = node.node, node.device
+            tracer.memory.store(table, key, weight, table[key].site)
+    return PLAIN
+
+
+@behaviour("children")
+def _children(tracer: Tracer, call: Call) -> Value:
+    module = _owner(call)
+    own = [slot.value for slot in module.attributes.values()] + contents(module).values()
+    parts: list[Value] = [*submodules(module)] if call.last_name.endswith("modules") else list(filter(is_module, own))
+    if module.behaviour == "model":
+        parts.append(member(tracer, module, "part", call.site))
+    named = call.last_name.startswith("named")
+    return tracer.many(tracer.memory.join(tracer.sequence([PLAIN, one]) if named else one for one in parts), "iterator")
+
+
+@behaviour("set-mode")
+def _set_mode(tracer: Tracer, call: Call) -> Value:
+    return _owner(call)
+
+
+@behaviour("cast-module")
+def _cast_module(tracer: Tracer, call: Call) -> Value:
+    module, dtype = _owner(call), pytorch.DTYPES.get(call.last_name) or dtype_named(call.value(1))
+    module.is_cast |= dtype != "float32"
+    for weight in weights(module):
+        weight.dtype = dtype
+        tracer.transfer(call.site, call.arguments[0], weight.device, dtype)
+    return module
+
+
+@behaviour("apply", "hook")
+def _apply(tracer: Tracer, call: Call) -> Value:
+    tracer.effect("change", call.site, _owner(call).born)
+    return _owner(call) if call.last_name == "apply" else PLAIN
+
+
+@behaviour("register")
+def _register(tracer: Tracer, call: Call) -> Value:
+    module, name, value = _owner(call), constant(call.value(1, "name")), call.value(2, "tensor", "module") or NONE
+    tracer.effect("change", call.site, module.born)
+    if module.items:
+        tracer.put(module.items, name if isinstance(name, str) else ANY, value, call.site)
+        return NONE
+    key = name if isinstance(name, str) else f"#{tracer.memory.tick()}"
+    if call.last_name == "register_buffer":
+        module.buffers.add(key)
+        for option in options_of(value):
+            prove(option)
+    tracer.memory.store(module.attributes, key, value, call.site)
+    return NONE
+
+
+@behaviour("trace")
+def _trace(tracer: Tracer, call: Call) -> Value:
+    """It calls the model with an example."""
+    model, example = call.value(0) or UNKNOWN, call.argument(1, "example_inputs", "args")
+    if example and type(example.value) is Container and example.value.sort == "tuple":
+        tracer.invoke(model, call.site, [Argument(one) for one in example.value.values()])
+    elif example:
+        tracer.invoke(model, call.site, [example])
+    return model

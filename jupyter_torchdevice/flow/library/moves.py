@@ -1,0 +1,209 @@
+"""The transfers that a program makes already."""
+
+import ast
+
+from ...model.machine import device_named, is_accelerator
+from ...source import syntax
+from ...source.site import Site
+from ..graph import Call
+from ..tracer import Tracer
+from ..values import (
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Array,
+    Constant,
+    Container,
+    Device,
+    Object,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    device_of,
+    is_module,
+    leaves,
+    submodules,
+    tensors_in,
+    weight_slots,
+    weights,
+)
+from .registry import behaviour
+from .tensors import cast, dtype_named, prove, tensor_type
+
+
+def sent(tracer: Tracer, site: Site, target: Argument) -> Tensor:
+    """A new tensor on the device that `target` names. If that is another tensor's, it goes wherever that one does."""
+    leader = target.value.follows if type(target.value) is Device else target.value
+    if type(leader) is Tensor:
+        return Tensor(leader.node, leader.device, tracer.storage(), site, is_sent_to_cpu=leader.is_sent_to_cpu)
+    return tracer.origin(device_of(target.value), site)
+
+
+def redirectable(tracer: Tracer, tensor: Tensor, site: Site, target: Argument) -> Tensor:
+    """The code has asked for the CPU. It could ask for another device, here or where it takes a default."""
+    value = target.value
+    if type(value) is Tensor or (type(value) is Device and value.follows):
+        return tensor
+    frame, node = tracer.frame, target.site and target.site.node
+    left_out = syntax.defaults(frame.function).keys() - frame.passed.keys() if frame.function else set()
+    if isinstance(node, ast.Name) and node.id in left_out and frame.call and frame.caller:
+        tensor = tracer.cross(tensor, "default", frame.call, name=node.id)
+        tracer.flow.crossings[-1].frame = frame.caller
+        return tensor
+    return tracer.cross(tensor, "retarget", site) if target.site else tensor
+
+
+def _destination(call: Call) -> tuple[Argument | None, str | None, bool]:
+    """The argument that names a device, the dtype, and whether an argument might be either."""
+    if call.last_name != "to":
+        index = constant(call.value(1, "device"))
+        text = f"{call.last_name}:{index}" if type(index) is int else call.last_name
+        given = device_of(call.value(1, "device")) if call.last_name != "cpu" else None
+        return Argument(Device(given or device_named(text))), None, False
+    target, dtype, is_unclear = None, None, call.is_open
+    for name, argument in [*((None, one) for one in call.arguments[1:3]), *call.keywords.items()]:
+        value = argument.value
+        if name == "dtype" or (name is None and type(value) is Symbol):
+            dtype = dtype_named(value)
+        elif name in (None, "device") and type(constant(value)) is not bool and not _is_none(value):
+            is_known = type(value) in (Device, Tensor, Constant) or device_of(value)
+            if not target and (is_known or name or value is not PLAIN or len(call.all) == 2):
+                target, dtype = argument, value.dtype if type(value) is Tensor else dtype
+    return target, dtype, is_unclear
+
+
+def _is_none(value: Value) -> bool:
+    return type(value) is Constant and value.value is None
+
+
+@behaviour("move")
+def move(tracer: Tracer, call: Call) -> Value:
+    source, (target, dtype, is_unclear) = call.arguments[0], _destination(call)
+    target = target or (Argument(UNKNOWN) if is_unclear else None)
+    if type(source.value) is Object and is_module(source.value):
+        source.value.is_cast |= dtype is not None
+        if target:
+            move_module(tracer, source.value, call.site, target)
+        return source.value
+    if not target:
+        return cast(tracer, call.site, source, dtype)
+    if type(source.value) is not Tensor and type(source.value) is not Container:
+        tracer.transfer(call.site, source, device_of(target.value), dtype)
+        made = sent(tracer, call.site, target)
+        made.storage.is_tensor, made.has_grad = False, True
+        return made
+    return tracer.mapped(source.value, lambda one: moved(tracer, call.site, Argument(one, source.site), target, dtype))
+
+
+def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype: str | None = None) -> Tensor:
+    tensor = source.value
+    assert type(tensor) is Tensor
+    arrival, result = sent(tracer, site, target), tensor.copy()
+    tracer.transfer(site, source, arrival.device, dtype or tensor.dtype)
+    result.node, result.device, result.dtype, result.crossing = (
+        arrival.node,
+        arrival.device,
+        dtype or tensor.dtype,
+        None,
+    )
+    if arrival.device != tensor.device:  # otherwise it is the same tensor
+        result.storage, result.is_leaf, result.is_parameter = arrival.storage, False, False
+        result.storage.is_tensor, result.storage.size, result.work = tensor.storage.is_tensor, tensor.storage.size, 0
+    is_fixed = arrival.node in tracer.flow.fixed and tracer.flow.fixed[arrival.node] == "cpu"
+    is_named_outright = not target.site or type(target.value) is Constant
+    result.is_sent_to_cpu = arrival.is_sent_to_cpu or (is_fixed and is_named_outright and tensor.device != "cpu")
+    result.is_sent_to_cpu |= is_fixed and tensor.is_sent_to_cpu
+    if is_fixed and not result.is_sent_to_cpu and not result.is_leaf:
+        return redirectable(tracer, result, site, target)
+    is_one_of_several = is_accelerator(result.device) and len(tracer.machine.accelerators) > 1
+    return tracer.cross(result, "retarget", site) if is_one_of_several and arrival.node in tracer.flow.fixed else result
+
+
+def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by: str = "") -> None:
+    arrival = sent(tracer, site, target)
+    dtypes = {weight.dtype for weight in weights(module)}
+    tracer.transfer(site, Argument(module), arrival.device, "float64" if "float64" in dtypes else None)
+    is_outright = arrival.device == "cpu" and not by and (not target.site or type(target.value) is Constant)
+    # A whole model that comes back from the accelerator does so for a while, as for an export.
+    is_decision = is_outright and not (module.was_away and isinstance(syntax.receiver(site.node), ast.Name))
+    module.was_away |= is_accelerator(arrival.device)
+    if arrival.device == "cpu" and not by and not is_outright:
+        arrival = redirectable(tracer, arrival, site, target)
+    for table, key in list(weight_slots(module)):
+        weight = tensors_in(table[key].value)[0].copy()
+        weight.node, weight.device, weight.is_sent_to_cpu = arrival.node, arrival.device, is_decision
+        tracer.memory.store(table, key, weight, table[key].site)
+    module.moved_by = by
+    if is_accelerator(arrival.device):
+        for part in submodules(module):
+            _left_behind(tracer, part, module)
+
+
+def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:
+    """`.to()` skips a plain attribute. Registering it would be a transfer, here."""
+    for name, slot in list(part.attributes.items()) if part.of_class else ():
+        if not (site := slot.site) or name in part.buffers or not isinstance(name, str):
+            continue
+        if getattr(site.document.function_of(site.node), "name", "") != "__init__":
+            continue
+        value = slot.value
+        if type(value) is Tensor and value.device == "cpu" and not value.has_grad and not value.is_parameter:
+            tracer.memory.store(part.attributes, name, tracer.cross(value, "buffer", site, part, name), site)
+            tracer.flow.crossings[-1].is_shared = _has_another_name(value)
+            part.moved_with = whole
+        elif type(value) is Container:
+            layers = [leaf for leaf in leaves(value) if type(leaf) is Object and is_module(leaf)]
+            slots = [place for layer in layers for place in weight_slots(layer)]
+            slots += [(value.items, key) for key, one in value.items.items() if getattr(one.value, "is_parameter", 0)]
+            tracer.cross_weights(slots, part, "layers", site, name)
+            part.moved_with = whole
+
+
+def _has_another_name(tensor: Tensor) -> bool:
+    crossing = tensor.crossing
+    return bool(crossing and crossing.is_shared)
+
+
+@behaviour("retype")
+def _retype(tracer: Tracer, call: Call) -> Value:
+    """`x.type(torch.LongTensor)` is a move as well as a cast."""
+    if not (given := call.value(1, "dtype")):
+        return PLAIN
+    prove((source := call.arguments[0]).value)
+
+    def retyped(kind: Value) -> Value:
+        if not (found := tensor_type(kind.name if type(kind) is Symbol else constant(kind))):
+            is_dtype = dtype_named(kind) or (type(kind) is Symbol and kind.name == "torch.dtype")
+            return cast(tracer, call.site, source, dtype_named(kind)) if is_dtype else tracer.origin(None, call.site)
+        result = moved(tracer, call.site, source, Argument(Device(found[0])), found[1])
+        result.is_sent_to_cpu = False
+        if found[0] == "cpu" and type(source.value) is Tensor and is_accelerator(source.value.device):
+            return tracer.cross(result, "cast", call.site)
+        return result
+
+    return tracer.each(given, retyped)
+
+
+@behaviour("move-like")
+def _move_like(tracer: Tracer, call: Call) -> Value:
+    source, model = call.arguments[0], call.argument(1, "other") or Argument(UNKNOWN)
+    prove(source.value)
+    return tracer.each(
+        model.value, lambda one: moved(tracer, call.site, source, Argument(one), getattr(one, "dtype", None))
+    )
+
+
+@behaviour("to-array")
+def _to_array(tracer: Tracer, call: Call) -> Value:
+    prove(tensor := call.arguments[0].value)
+    if constant(call.value(None, "force")) is not True:
+        tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "host"), gives=False)
+    assert type(tensor) is Tensor
+    return Array(tensor.storage, tensor.dtype, tensor.rank, call.site, tensor.crossing)
+
+
+@behaviour("pin")
+def _pin(tracer: Tracer, call: Call) -> Value:
+    tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "host"), gives=False)
+    return tracer.origin("cpu", call.site)

@@ -1,0 +1,403 @@
+"""Computing with tensors."""
+
+from ...knowledge import pytorch
+from ...model.machine import device_named
+from ...source.site import Site
+from ..graph import Call, Operand
+from ..tracer import Need, Tracer
+from ..values import (
+    NONE,
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Array,
+    Constant,
+    Container,
+    Plain,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    is_plain,
+    options_of,
+    tensors_in,
+)
+from .registry import behaviour, unknown
+
+
+def dtype_named(value: Value | None) -> str | None:
+    """For `torch.float32`, `np.float32`, `float` and `"float32"`."""
+    if type(value) is Symbol and value.name == "builtins.float":
+        return "float64"
+    name = value.name if type(value) is Symbol else constant(value)
+    return pytorch.DTYPES.get(name.rpartition(".")[2]) if isinstance(name, str) else None
+
+
+def tensor_type(name: object) -> tuple[str, str | None] | None:
+    """The device and the dtype of a type such as `torch.cuda.FloatTensor`."""
+    if not isinstance(name, str) or not name.startswith("torch.") or not name.endswith("Tensor"):
+        return None
+    dtype = pytorch.DTYPES.get(name.rpartition(".")[2].removesuffix("Tensor").lower() or "float")
+    return device_named(name.split(".")[1]) or "cpu", dtype
+
+
+def prove(value: Value | None) -> None:
+    """The code takes it for a tensor, so it is one."""
+    for option in options_of(value) if value else ():
+        if type(option) is Tensor:
+            option.storage.is_tensor = True
+
+
+def compute(
+    tracer: Tracer,
+    site: Site,
+    name: str,
+    arguments: list[Argument],
+    written: Argument | None = None,
+    strict: bool = False,
+) -> Tensor | None:
+    """An operation whose tensors have to meet. A scalar may stay on the CPU, unless the operation is `strict`."""
+    operands: list[Operand] = []
+    for argument in arguments:
+        operands += tracer.operands(argument, is_written=argument is written)
+    loose = [one for one in operands if one.tensor.rank == 0 and not strict and not one.is_written]
+    if len(loose) == len(operands):  # one of them decides where the result is
+        loose = sorted(loose, key=lambda one: (one.tensor.device == "cpu", not one.tensor.has_grad))[1:]
+    scalars = [one for one in loose if one.tensor.is_scalar or tracer.has_run or tracer.is_dormant]
+    operands = [one._replace(need="lenient") if any(one is other for other in scalars) else one for one in operands]
+    is_doubtful = any(one.tensor.device == "cpu" and not one.tensor.is_scalar for one in loose)
+    tracer.doubts += is_doubtful
+    result = tracer.operate(site, name, operands)
+    tracer.doubts -= is_doubtful
+    if written:
+        tracer.write(written.value, site)
+    return result
+
+
+def _result(tracer: Tracer, call: Call, strict: bool = False) -> Value:
+    """Also for a method that works in place, and for `out=`."""
+    name = call.last_name
+    in_place = name.endswith("_") and not name.endswith("__") and call.arguments
+    written = call.arguments[0] if in_place else call.keywords.get("out")
+    prove(call.value(0))
+    if name.rstrip("_") in pytorch.RANDOM or "dropout" in name:
+        tracer.effect("random", call.site)
+    result = compute(tracer, call.site, call.name, call.all, written, strict)
+    return written.value if written else result or (PLAIN if all(is_plain(one.value) for one in call.all) else UNKNOWN)
+
+
+def with_facts(value: Value, **facts: object) -> Value:
+    for name, fact in facts.items() if type(value) is Tensor else ():
+        setattr(value, name, fact)
+    return value
+
+
+@behaviour("compute")
+def _compute(tracer: Tracer, call: Call) -> Value:
+    result = _result(tracer, call)
+    return (
+        result
+        if call.last_name.endswith("_")
+        else with_facts(result, dtype=None)
+        if call.last_name == "abs"
+        else result
+    )
+
+
+@behaviour("strict")
+def _strict(tracer: Tracer, call: Call) -> Value:
+    result = _result(tracer, call, strict=True)
+    if call.last_name.endswith("_") or type(result) is not Tensor:
+        return result
+    rank = int(call.last_name not in ("matmul", "einsum") or result.rank > 1)
+    return with_facts(result, is_scalar=False, rank=max(rank, min(result.rank, 2) if rank else 0))
+
+
+@behaviour("copy")
+def _copy(tracer: Tracer, call: Call) -> Value:
+    result = _result(tracer, call)
+    if type(result) is Tensor and call.last_name in ("repeat", "tile"):
+        result.rank, result.is_scalar = max(result.rank, 1), False
+    return result
+
+
+@behaviour("discrete")
+def _discrete(tracer: Tracer, call: Call) -> Value:
+    result = _result(tracer, call)
+    return result if call.last_name.endswith("_") else with_facts(result, has_grad=False, dtype="int64")
+
+
+@behaviour("loss")
+def loss(tracer: Tracer, call: Call) -> Value:
+    for argument in call.all:
+        prove(argument.value)
+    is_reduced = constant(call.value(None, "reduction")) != "none"
+    return with_facts(_result(tracer, call, strict=True), is_scalar=is_reduced, rank=int(not is_reduced))
+
+
+@behaviour("reduce")
+def _reduce(tracer: Tracer, call: Call) -> Value:
+    result = _result(tracer, call)
+    if type(result) is Tensor:
+        has_dim = bool(call.argument(1, "dim", "axis")) and call.last_name not in ("dot", "dist")
+        has_dim = has_dim and (call.last_name != "norm" or bool(call.argument(2, "dim")))
+        keeps = constant(call.value(2, "keepdim", "keepdims")) is True
+        result.is_scalar, result.rank = not has_dim, max(result.rank - (not keeps), keeps) if has_dim else 0
+        if call.last_name in ("argmax", "argmin", "any", "all"):
+            result.has_grad, result.dtype = False, "int64"
+    return result
+
+
+@behaviour("extreme")
+def _extreme(tracer: Tracer, call: Call) -> Value:
+    """`max(x)` is a scalar, `max(x, y)` is elementwise, and `max(x, dim)` is a pair."""
+    if (second := call.value(1, "dim", "axis", "other")) is None:
+        return _reduce(tracer, call)
+    return _result(tracer, call) if tensors_in(second) else _several(tracer, call)
+
+
+@behaviour("several")
+def _several(tracer: Tracer, call: Call) -> Value:
+    result = _result(tracer, call)
+    if type(result) is Tensor:
+        result.storage.is_tensor, result.is_scalar, result.rank, result.dtype = False, False, 1, None
+        if call.last_name in ("split", "chunk", "unbind"):  # these are views
+            return tracer.each(call.arguments[0].value, lambda whole: tracer.many(view(tracer, whole), "tuple"))
+    return result
+
+
+@behaviour("comparison")
+def _comparison(tracer: Tracer, call: Call) -> Value:
+    _result(tracer, call, strict=True)
+    return PLAIN
+
+
+def view(tracer: Tracer, whole: Value, rank: int | None = None) -> Value:
+    """Another tensor with the same storage."""
+    if type(whole) is not Tensor:
+        return UNKNOWN
+    whole.storage.is_tensor = True
+    part = whole.copy()
+    part.is_leaf = part.is_parameter = False
+    if rank is not None:
+        part.rank, part.is_scalar = rank, False
+    return part
+
+
+@behaviour("view")
+def _view(tracer: Tracer, call: Call) -> Value:
+    def rank_of(whole: Tensor) -> int | None:
+        match call.last_name:
+            case "view" | "reshape" | "expand" | "permute":
+                sizes = call.value(1)
+                return max(len(sizes.items) if type(sizes) is Container else len(call.arguments) - 1, 1)
+            case "unsqueeze":
+                return whole.rank + 1
+            case "squeeze":
+                return max(whole.rank - 1, 0) if call.argument(1, "dim") else 0
+            case "flatten" | "ravel" | "view_as" | "expand_as" | "reshape_as" | "broadcast_to":
+                return 1
+        return None
+
+    source = call.value(0, "input") or UNKNOWN
+    return tracer.each(source, lambda one: view(tracer, one, rank_of(one) if type(one) is Tensor else None))
+
+
+@behaviour("detach")
+def _detach(tracer: Tracer, call: Call) -> Value:
+    return tracer.each(call.value(0) or UNKNOWN, lambda one: with_facts(view(tracer, one), has_grad=False))
+
+
+def cast(tracer: Tracer, site: Site, source: Argument, dtype: str | None) -> Value:
+    """To the type that it has, a cast gives the tensor itself."""
+    if type(source.value) is not Tensor:
+        return UNKNOWN
+    tracer.transfer(site, source, source.value.device, dtype)
+    result = view(tracer, source.value)
+    if dtype and source.value.dtype not in (None, dtype):
+        with_facts(result, storage=tracer.storage(), crossing=None)
+    return with_facts(result, dtype=dtype, has_grad=source.value.has_grad and (dtype is None or "float" in dtype))
+
+
+@behaviour("cast")
+def _cast(tracer: Tracer, call: Call) -> Value:
+    return cast(tracer, call.site, call.arguments[0], pytorch.DTYPES[call.last_name])
+
+
+@behaviour("fill")
+def _fill(tracer: Tracer, call: Call) -> Value:
+    """`copy_` reads from any device."""
+    target = call.value(0, "tensor") or UNKNOWN
+    tracer.write(target, call.site)
+    return target
+
+
+@behaviour("extract")
+def _extract(tracer: Tracer, call: Call) -> Value:
+    prove(call.value(0))
+    tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "free"), gives=False)
+    return PLAIN
+
+
+@behaviour("describe")
+def _describe(tracer: Tracer, call: Call) -> Value:
+    prove(call.value(0) if call.is_method else None)
+    return Plain("int64")
+
+
+@behaviour("second-on-host")
+def _second_on_host(tracer: Tracer, call: Call) -> Value:
+    if second := call.argument(1, "lengths", "tensor_indices_or_sections"):
+        prove(second.value)
+        tracer.operate(call.site, call.name, tracer.operands(second, "host"), gives=False)
+    first = call.argument(0, "input")
+    result = first and compute(tracer, call.site, call.name, [first])
+    if result:
+        result.storage.is_tensor = False
+    return result or UNKNOWN
+
+
+@behaviour("make-trainable")
+def _make_trainable(tracer: Tracer, call: Call) -> Value:
+    tensor = call.arguments[0].value
+    is_on = constant(call.value(1, "requires_grad") or Constant(True)) is not False
+    return set_trainable(tracer, tensor, is_on, call.site)
+
+
+def set_trainable(tracer: Tracer, tensor: Value, is_on: bool, site: Site) -> Value:
+    """It changes in place, so each name that it has passed through has to know."""
+    part = tensor if type(tensor) is Tensor and not tensor.is_leaf else None
+    tracer.write(part or NONE, site)
+    while part and is_on:
+        part.storage.is_tensor = part.has_grad = part.is_leaf = True
+        crossing = part.crossing
+        part = crossing.source if crossing and crossing.is_shared else None
+    return tensor
+
+
+def replace_data(tracer: Tracer, site: Site, tensor: Tensor, data: Value) -> None:
+    """`tensor.data = data`. It is no error to take the tensor to another device so, but what follows would be."""
+    if type(data) is Tensor and data.device == "cpu" and tensor.is_parameter:
+        compute(tracer, site, "store", [Argument(tensor), Argument(data)], strict=True)
+    tracer.write(tensor, site)
+
+
+@behaviour("backward")
+def _backward(tracer: Tracer, call: Call) -> Value:
+    tracer.flow.losses += [one.node for one in tensors_in(call.arguments[0].value)] if call.arguments else []
+    tracer.effect("backward", call.site)
+    if len(call.all) > 1:
+        compute(tracer, call.site, call.name, call.all, strict=True)
+    return NONE
+
+
+@behaviour("gradient")
+def _gradient(tracer: Tracer, call: Call) -> Value:
+    outputs, inputs = call.argument(0, "outputs"), call.argument(1, "inputs")
+    if not outputs or not inputs:
+        return UNKNOWN
+    tracer.flow.losses += [one.node for one in tensors_in(outputs.value)]
+    if seeds := call.argument(2, "grad_outputs"):
+        compute(tracer, call.site, call.name, [outputs, seeds], strict=True)
+    gradients = [gradient_of(tracer, one) for one in tensors_in(inputs.value)]
+    return tracer.many(tracer.memory.join(gradients), "tuple")
+
+
+def gradient_of(tracer: Tracer, tensor: Tensor) -> Tensor:
+    """It is where its tensor is. A moved copy would have none of its own."""
+    crossing = tensor.crossing
+    while crossing and crossing.is_shared:
+        crossing.is_unsafe, crossing = True, crossing.source.crossing
+    storage = tracer.storage()
+    storage.holder, storage.born = tracer.flow.globals, tensor.storage.born
+    return Tensor(tensor.node, tensor.device, storage, tensor.origin, tensor.dtype, tensor.rank, tensor.is_scalar)
+
+
+@behaviour("distribution")
+def _distribution(tracer: Tracer, call: Call) -> Value:
+    parts = [Argument(tracer.field(one.value, "parameters")) for one in call.all]
+    made = compute(tracer, call.site, call.name, call.all + parts)
+    if not made and any(one.value is UNKNOWN for one in call.all):
+        return UNKNOWN
+    made = made or tracer.origin("cpu", call.site, rank=0, is_scalar=True)
+    return tracer.instance("distribution", call.site, call.name, parameters=made)
+
+
+@behaviour("sample")
+def _sample(tracer: Tracer, call: Call) -> Value:
+    held = ((tracer.field(one.value, "parameters"), one) for one in call.all)
+    arguments = [one if parameters is UNKNOWN else Argument(parameters) for parameters, one in held]
+    result = compute(tracer, call.site, call.name, arguments)
+    if result and "sample" in call.last_name:
+        tracer.effect("random", call.site)
+        result.has_grad &= call.last_name == "rsample"
+        result.is_scalar, result.rank = False, max(result.rank - 1, len(call.all) > 1)
+    return result or UNKNOWN
+
+
+@behaviour("image-grid")
+def _image_grid(tracer: Tracer, call: Call) -> Value:
+    return with_facts(_result(tracer, call), has_grad=False, rank=3)
+
+
+@behaviour("call-first")
+def _call_first(tracer: Tracer, call: Call) -> Value:
+    return tracer.invoke(call.arguments[0].value, call.site, call.arguments[1:]) if call.arguments else UNKNOWN
+
+
+@behaviour("autograd-function")
+def _autograd_function(tracer: Tracer, call: Call) -> Value:
+    if not call.arguments:
+        return unknown(tracer, call)
+    forward = tracer.attribute(call.arguments[0].value, "forward", call.site)
+    return tracer.invoke(forward, call.site, [Argument(tracer.instance("other", call.site)), *call.arguments[1:]])
+
+
+# ---- Operators
+
+
+def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Argument | None = None) -> Value:
+    """`a + b`, `a < b` or `a += b`, where one of them is a tensor."""
+    for operand in operands:
+        prove(operand.value)
+    if any(type(one.value) is Array and one.value.rank for one in operands):
+        on_host: Need = "host"
+        hosted = [one for operand in operands for one in tracer.operands(operand, on_host, operand is written)]
+        tracer.operate(site, "operator", hosted, gives=False)
+        tracer.write(written.value if written else NONE, site)
+        return written.value if written else tracer.origin("cpu", site)
+    result = compute(tracer, site, "operator", operands, written)
+    return written.value if written else result or UNKNOWN
+
+
+def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument], rank: int) -> Value:
+    """`base[indices]`, which has at least `rank` dimensions. An index may be on the CPU."""
+    operands = [one for index in indices for one in tracer.operands(index, "lenient")]
+    for index in indices:
+        prove(index.value)
+    if not operands and not any(type(index.value) in (Array, Container) for index in indices):
+        return view(tracer, base.value, rank)
+    prove(base.value)
+    result = tracer.operate(site, "index", tracer.operands(base) + operands)
+    if result and type(base.value) is Tensor:
+        result.dtype, result.origin, result.is_scalar = base.value.dtype, base.value.origin, False
+        result.rank = max([rank, *(min(one.tensor.rank, 1) for one in operands)])
+    return result or UNKNOWN
+
+
+def store_into(tracer: Tracer, site: Site, base: Argument, indices: list[Argument], source: Argument) -> None:
+    """`base[indices] = source`. A plain slice is filled by a copy, which may cross devices."""
+    prove(base.value)
+    operands = tracer.operands(base, is_written=True)
+    by_tensor = [one for index in indices for one in tracer.operands(index, "lenient")]
+    is_scattered = any(one.tensor.rank for one in by_tensor) or any(type(one.value) is Container for one in indices)
+    for given in tracer.operands(source):
+        need: Need = "free" if not is_scattered else "lenient" if given.tensor.is_scalar else "together"
+        operands.append(given._replace(need=need))
+    tracer.operate(site, "store", operands + by_tensor)
+    tracer.write(base.value, site)
+    if any(one.has_grad for one in tensors_in(source.value)):
+        for target in tensors_in(base.value):
+            part: Tensor | None = target
+            while part:
+                part.has_grad, part = True, part.crossing.source if part.crossing else None

@@ -1,0 +1,111 @@
+"""Optimizers, and whether gradients are recorded."""
+
+from ...knowledge import pytorch
+from ..graph import Call, Operand
+from ..tracer import Tracer
+from ..values import (
+    NONE,
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Constant,
+    Container,
+    Function,
+    Object,
+    Tensor,
+    Value,
+    constant,
+    options_of,
+    tensors_in,
+    weights,
+)
+from .registry import behaviour
+
+
+def owners(parameters: Value, depth: int = 3) -> list[Object]:
+    """The modules whose `parameters()` these are."""
+    found = []
+    for one in options_of(parameters):
+        if type(one) is Container:
+            found += [one.owner] if one.owner else []
+            found += [
+                *one.other_owners,
+                *(module for item in one.values() if depth for module in owners(item, depth - 1)),
+            ]
+    return list(dict.fromkeys(found))
+
+
+def trained_by(tracer: Tracer, optimizer: Object) -> list[Tensor]:
+    """As they are now."""
+    given = tracer.field(optimizer, "parameters")
+    return [weight for module in owners(given) for weight in weights(module)] or tensors_in(given)
+
+
+@behaviour("optimizer")
+def _optimizer(tracer: Tracer, call: Call) -> Value:
+    given = call.value(0, "params") or UNKNOWN
+    group = tracer.container("dict", [("params", given), ("lr", PLAIN)])
+    made = tracer.instance("optimizer", call.site, call.name, parameters=given, param_groups=tracer.many(group))
+    if call.last_name in pytorch.STATELESS_OPTIMIZERS and not call.argument(2, "momentum"):
+        made.behaviour = "stateless"
+    if call.last_name in pytorch.EAGER_OPTIMIZERS:
+        _make_state(tracer, made, call)
+    for tensor in tensors_in(given):
+        crossing = tensor.crossing
+        while crossing and crossing.is_shared:  # it would train the copy
+            crossing.is_unsafe, crossing = True, crossing.source.crossing
+    tracer.flow.optimizers.append(made)
+    return made
+
+
+def _make_state(tracer: Tracer, optimizer: Object, call: Call) -> None:
+    """It starts where the parameters are."""
+    if optimizer.behaviour != "stateless" and not optimizer.of_class:
+        for weight in trained_by(tracer, optimizer)[:1]:
+            state = Tensor(weight.node, weight.device, tracer.storage(), call.site)
+            tracer.memory.store(optimizer.attributes, "state", state)
+
+
+@behaviour("optimizer-step")
+def _step(tracer: Tracer, call: Call) -> Value:
+    given = call.arguments[1:2] if call.name.startswith("<scaler>") else call.arguments[:1]
+    tracer.effect("step", call.site)
+    for optimizer, site in given:
+        if type(optimizer) is not Object:
+            continue
+        if type(closure := call.value(1, "closure")) is Function:
+            tracer.invoke(closure, call.site, [])
+        if type(state := tracer.field(optimizer, "state")) is not Tensor:
+            _make_state(tracer, optimizer, call)
+        elif trained := trained_by(tracer, optimizer):
+            sides = Operand(trained[0], Argument(trained[0])), Operand(state, Argument(optimizer, site))
+            tracer.operate(call.site, call.name, list(sides), gives=False)
+        for weight in trained_by(tracer, optimizer):
+            weight.storage.is_trained = True
+    return UNKNOWN
+
+
+@behaviour("optimizer-load")
+def _load(tracer: Tracer, call: Call) -> Value:
+    optimizer = call.arguments[0].value
+    assert type(optimizer) is Object
+    tracer.effect("change", call.site, optimizer.born)
+    _make_state(tracer, optimizer, call)
+    return NONE
+
+
+@behaviour("scaler")
+def _scaler(tracer: Tracer, call: Call) -> Value:
+    return tracer.instance("scaler", call.site, call.name)
+
+
+@behaviour("no-grad", "grad-mode")
+def _grad_mode(tracer: Tracer, call: Call) -> Value:
+    """A context, or a decorator. `statements` enters it."""
+    if type(function := call.value(0)) is Function:
+        function.records_grad = call.last_name == "enable_grad"
+        return function
+    is_on = call.last_name == "enable_grad" or (
+        call.last_name == "set_grad_enabled" and constant(function) is not False
+    )
+    return tracer.instance("grad-mode", call.site, call.name, enabled=Constant(is_on))

@@ -1,0 +1,141 @@
+"""Variables, attributes and items, and how the ways of a branch are joined again."""
+
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from functools import reduce
+
+from ..source.site import Site
+from .graph import Flow
+from .values import (
+    PLAIN,
+    UNKNOWN,
+    Array,
+    Constant,
+    Frame,
+    OneOf,
+    Plain,
+    Slot,
+    Symbol,
+    Table,
+    Tensor,
+    Value,
+    leaves,
+    options_of,
+)
+
+_MOST_OPTIONS = 6
+# For each place that has been assigned to, its table and what it held before.
+Journal = dict[tuple[int, object], tuple[Table, Slot | None]]
+
+
+class Memory:
+    def __init__(self, flow: Flow) -> None:
+        self.flow = flow
+        self.time = 0
+        self._journals: list[Journal] = []
+
+    def tick(self) -> int:
+        self.time += 1
+        return self.time
+
+    def load(self, table: Table, key: object) -> Value | None:
+        if (slot := table.get(key)) is None:
+            return None
+        slot.read_at = self.time
+        return slot.value
+
+    def store(self, table: Table, key: object, value: Value, site: Site | None = None, by: Frame | None = None) -> None:
+        """`by` is the frame that the table belongs to. An object's table may last as long as the globals."""
+        old = table.get(key)
+        if self._journals:
+            self._journals[-1].setdefault((id(table), key), (table, old))
+        table[key] = Slot(value, self.tick(), site, old)
+        self.keep(value, by or self.flow.globals)
+
+    def keep(self, value: Value, frame: Frame) -> None:
+        """Note that a frame has a name for these tensors, and so for any copy that a crossing would have made."""
+        for tensor in leaves(value):
+            if type(tensor) is not Tensor and type(tensor) is not Array:
+                continue
+            if _outlives(frame, tensor.storage.holder):
+                tensor.storage.holder = frame
+            crossing = tensor.crossing if type(tensor) is Tensor else None
+            while crossing and _outlives(frame, crossing.keeper):
+                crossing.keeper, crossing = frame, crossing.source.crossing
+
+    @contextmanager
+    def watching(self) -> Iterator[Journal]:
+        """Note what is assigned to meanwhile."""
+        self._journals.append(journal := Journal())
+        try:
+            yield journal
+        finally:
+            self._journals.pop()
+            for place, entry in journal.items() if self._journals else ():
+                self._journals[-1].setdefault(place, entry)
+
+    def roll_back(self, journal: Journal) -> None:
+        for (_, key), (table, old) in journal.items():
+            if old:
+                table[key] = old
+            else:
+                table.pop(key, None)
+
+    def fork(self, ways: Sequence[Callable[[], bool]], local: Table) -> None:
+        """Take each way from the same state, and join the results. A way returns whether it leaves the function."""
+        outcomes, before = [], Journal()
+        for way in ways:
+            with self.watching() as journal:
+                has_left = way()
+            outcomes.append((has_left, {place: table.get(place[1]) for place, (table, _) in journal.items()}))
+            before |= journal
+            self.roll_back(journal)
+        for place, (table, old) in before.items():
+            staying = (changed for has_left, changed in outcomes if not (has_left and table is local))
+            slots = list(dict.fromkeys(filter(None, (changed.get(place, old) for changed in staying))))
+            if len(slots) == 1:
+                table[place[1]] = slots[0]
+            elif slots:
+                latest = max(slots, key=lambda slot: slot.time)
+                table[place[1]] = Slot(self.join(slot.value for slot in slots), self.tick(), latest.site, latest)
+
+    def join(self, values: Iterable[Value]) -> Value:
+        options = list(dict.fromkeys(option for value in values for option in options_of(value)))
+        if len(options) > 1:
+            options = reduce(self._with_option, options, [])
+        if len(options) > _MOST_OPTIONS:
+            options = self._fewer(options)
+        return OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
+
+    def _with_option(self, options: list[Value], new: Value) -> list[Value]:
+        for index, old in enumerate(options):
+            if merged := _merged(old, new):
+                return [*options[:index], merged, *options[index + 1 :]]
+        return [*options, new]
+
+    def _fewer(self, options: list[Value]) -> list[Value]:
+        """One tensor stands for all on its device, and the latest few for the rest."""
+        first: dict[str | None, Tensor] = {}
+        for tensor in (one for one in options if type(one) is Tensor):
+            self.flow.ties.append((first.setdefault(tensor.device, tensor).node, tensor.node))
+        return [*first.values(), *[one for one in options if type(one) is not Tensor][-_MOST_OPTIONS + 2 :]]
+
+
+def _outlives(frame: Frame, other: Frame | None) -> bool:
+    return other is None or not other.is_running or frame.depth < other.depth
+
+
+def _merged(first: Value, second: Value) -> Value | None:
+    """One value that says as much as the two would."""
+    match first, second:
+        case (Constant(value=one), Constant(value=other)) if type(one) is type(other) and one == other:
+            return first
+        case (Constant(value=None), _) | (_, Constant(value=None)):
+            return None
+        case (Constant(value=str()), Constant(value=str())):
+            return None  # they may be two devices, or two keys
+        case (Constant() | Plain(), Constant() | Plain()):
+            return PLAIN
+        case (Symbol(name=one), Symbol(name=other)) if one == other:
+            return first
+    return None

@@ -1,0 +1,191 @@
+"""Attributes, items and iteration."""
+
+from abc import ABC
+
+from ..knowledge import pytorch
+from ..knowledge.names import behaviour_of, canonical
+from ..model.machine import kind_of
+from ..source.site import Site
+from .library import containers, data, modules, tensors
+from .tracer import Tracer
+from .values import (
+    ANY,
+    PLAIN,
+    UNKNOWN,
+    Argument,
+    Array,
+    Bound,
+    Class,
+    Constant,
+    Container,
+    Device,
+    Function,
+    Object,
+    OneOf,
+    Plain,
+    Symbol,
+    Tensor,
+    Value,
+    contents,
+)
+
+_ARRAY_FACTS = ("shape", "size", "ndim", "dtype", "columns", "name")
+_MAPPING_METHODS = ("items", "values", "keys", "pop", "get")
+
+
+class Objects(Tracer, ABC):
+    def attribute(self, owner: Value, name: str, site: Site) -> Value:
+        match owner:
+            case Object():
+                return self._of_object(owner, name, site)
+            case Symbol():
+                return Symbol(canonical(f"{owner.name}.{name}"))
+            case Tensor():
+                return self._of_tensor(owner, name)
+            case OneOf():
+                return self.each(owner, lambda one: self.attribute(one, name, site))
+            case Class():
+                return self._inherited(owner.lineage(), owner, name, site) or UNKNOWN
+            case Array() if name not in _ARRAY_FACTS:
+                rank = max(owner.rank, 1) if name == "values" else owner.rank if name == "T" else 0
+                return Array(owner.storage, owner.dtype if rank else None, rank, owner.origin, owner.crossing)
+            case Device(name=str() as device) if name == "type":
+                return Constant(kind_of(device))
+            case Container(has_to=True):
+                return containers.lookup(self, owner, name) or UNKNOWN
+            case Plain() | Constant() | Array() | Device():
+                return PLAIN
+        return UNKNOWN
+
+    def method(self, owner: Value, name: str, site: Site) -> Value:
+        """An attribute that is about to be called."""
+        match owner:
+            case Tensor() if name in _MAPPING_METHODS and not owner.storage.is_tensor:
+                return self.method(self.many(self.part_of(owner), "dict"), name, site)
+            case Tensor():
+                role = "tensor"
+            case OneOf():
+                return self.each(owner, lambda one: self.method(one, name, site))
+            case Array():
+                role = "array"
+            case Container():
+                role = "tensor" if owner.has_to and name == "to" else "container"
+            case Plain() | Constant():
+                role = "plain"
+            case _:
+                found = self.attribute(owner, name, site)
+                if found is not UNKNOWN:
+                    return found
+                is_move = behaviour_of(f"<tensor>.{name}") == "move" and getattr(owner, "role", "other") == "other"
+                role = "tensor" if is_move else owner.role if type(owner) is Object else "unknown"
+        return Bound(Symbol(f"<{role}>.{name}"), (Argument(owner),))
+
+    def _of_tensor(self, tensor: Tensor, name: str) -> Value:
+        if name == "device":
+            return Device(tensor.device, follows=tensor)
+        if name in pytorch.TENSOR_VIEWS:
+            return tensors.with_facts(tensors.view(self, tensor), has_grad=tensor.has_grad and name != "data")
+        if name == "grad":
+            return tensors.gradient_of(self, tensor)
+        if name == "dtype":
+            return Symbol(f"torch.{tensor.dtype or 'dtype'}")
+        if name in ("is_cuda", "is_mps", "is_cpu") and tensor.device:
+            return Constant(kind_of(tensor.device) == name.removeprefix("is_"))
+        if name in pytorch.TENSOR_FACTS or name.startswith("is_"):
+            tensor.storage.is_tensor = True
+            return Plain("int64")
+        return UNKNOWN if tensor.storage.is_tensor else self.part_of(tensor)
+
+    def _of_object(self, owner: Object, name: str, site: Site) -> Value:
+        if (found := self.memory.load(owner.attributes, name)) is not None:
+            return found
+        if owner.role == "super":
+            return self._of_super(owner, name, site)
+        if owner.of_class and (found := self._inherited(owner.of_class.lineage(), owner, name, site)):
+            return found
+        if name == "__class__" and owner.of_class:
+            return owner.of_class
+        if owner.role == "module":
+            return modules.member(self, owner, name, site)
+        if owner.role == "distribution" and name in ("mean", "stddev", "loc", "scale", "probs", "logits", "variance"):
+            return self.field(owner, "parameters")
+        return owner if owner.role == "plot" and not owner.of_class else UNKNOWN
+
+    def _of_super(self, proxy: Object, name: str, site: Site) -> Value:
+        owner, after = self.field(proxy, "owner"), self.field(proxy, "after")
+        lineage = owner.of_class.lineage() if type(owner) is Object and owner.of_class else []
+        rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
+        if found := self._inherited(rest, owner, name, site):
+            return found
+        if name == "__init__":
+            base = next((one for one in rest if type(one) is Symbol), Symbol("builtins.object"))
+            return Bound(Symbol("<base>.__init__"), (Argument(owner), Argument(base)))
+        role = owner.role if type(owner) is Object else "unknown"
+        return Bound(Symbol(f"<{role}>.{name}"), (Argument(owner),))
+
+    def _inherited(self, lineage: list[Value], owner: Value, name: str, site: Site) -> Value | None:
+        tables = (one.attributes for one in lineage if type(one) is Class)
+        found = next((self.memory.load(table, name) for table in tables if name in table), None)
+        if type(found) is not Function or found.binding == "staticmethod":
+            return found
+        if found.binding == "classmethod":
+            return Bound(found, (Argument(getattr(owner, "of_class", None) or owner),))
+        if type(owner) is Class:
+            return found
+        bound = Bound(found, (Argument(owner),))
+        return self.invoke(bound, site, []) if found.binding == "property" else bound
+
+    def special(self, owner: Value, name: str, site: Site) -> Value | None:
+        """A method such as `__getitem__`, if the user's own class has it."""
+        is_own = type(owner) is Object and owner.of_class
+        return self._inherited(owner.of_class.lineage(), owner, name, site) if is_own else None  # type: ignore[attr-defined]
+
+    def item(self, owner: Value, key: object, site: Site, index: Argument | None = None) -> Value:
+        """`owner[key]`, for anything but a tensor or an array."""
+        if getter := self.special(owner, "__getitem__", site):
+            return self.invoke(getter, site, [index or Argument(Plain("int64"))])
+        if type(owner) is Container or (type(owner) is Object and owner.items):
+            return containers.lookup(self, contents(owner), key) or UNKNOWN
+        if type(owner) is Object and owner.role == "module" and owner.behaviour == "model":
+            return modules.member(self, owner, str(key) if key is not ANY else "part", site)
+        if type(owner) is Object and owner.role in ("dataset", "plot"):
+            return self.element(owner, site)
+        return owner if type(owner) is Plain else PLAIN if type(owner) is Constant else UNKNOWN
+
+    def element(self, iterable: Value, site: Site) -> Value:
+        match iterable:
+            case OneOf():
+                return self.each(iterable, lambda one: self.element(one, site))
+            case Container(sort="dict"):
+                return PLAIN
+            case Container():
+                return containers.lookup(self, iterable, ANY) or UNKNOWN
+            case Tensor() if not iterable.storage.is_tensor:
+                return self.part_of(iterable)
+            case Tensor():
+                return tensors.view(self, iterable, max(iterable.rank - 1, 0))
+            case Array():
+                return Array(iterable.storage, iterable.dtype, max(iterable.rank - 1, 0), iterable.origin)
+            case Object():
+                return self._element_of_object(iterable, site)
+            case Plain() | Constant():
+                return PLAIN
+        return UNKNOWN
+
+    def _element_of_object(self, iterable: Object, site: Site) -> Value:
+        if start := self.special(iterable, "__iter__", site):
+            if (iterator := self.invoke(start, site, [])) is not iterable:
+                return self.element(iterator, site)
+            return self.invoke(self.special(iterable, "__next__", site) or UNKNOWN, site, [])
+        if self.special(iterable, "__getitem__", site) or iterable.items or iterable.role == "module":
+            return self.item(iterable, ANY, site)
+        match iterable.role:
+            case "iterator" if type(columns := self.field(iterable, "columns")) is Container:
+                return self.sequence(self.element(column, site) for column in columns.values())
+            case "iterator":
+                return self.element(self.field(iterable, "source"), site)
+            case "loader":
+                return data.batch_of(self, iterable, site)
+            case "dataset":
+                return data.sample_of(self, iterable, site)
+        return iterable if iterable.role == "plot" else UNKNOWN

@@ -1,0 +1,147 @@
+"""Values for the interpreter, made from what is seen of live objects."""
+
+from ..knowledge.names import behaviour_of
+from ..model.evidence import Observed
+from .tracer import Tracer
+from .values import (
+    UNKNOWN,
+    Array,
+    Class,
+    Constant,
+    Container,
+    Device,
+    Object,
+    Symbol,
+    Tensor,
+    Value,
+    is_module,
+    options_of,
+    tensors_in,
+    weight_slots,
+)
+
+_LAYERS = ("bare-layer", "layer", "recurrent-layer", "loss-layer", "sequential", "layer-list", "parallel")
+_ROLES = {"loader": "loader", "optimizer": "optimizer", "tensor-dataset": "dataset", "subset": "dataset"}
+_ROLES |= {"image-dataset": "dataset", "learner": "learner", "tokenizer": "tokenizer", "plot": "plot"}
+
+
+class StandIns:
+    def __init__(self, tracer: Tracer, classes: dict[str, Class]) -> None:
+        self._tracer, self._classes = tracer, classes
+        self._known: dict[Observed, Value] = {}
+
+    def of(self, seen: Observed, is_remade: bool = False) -> Value:
+        """`is_remade` is for an expression, which gives another tensor or container each time that it is read."""
+        if seen not in self._known or (is_remade and seen.sort in ("tensor", "list", "tuple", "dict")):
+            self._known[seen] = UNKNOWN  # in case it contains itself
+            self._known[seen] = self._made(seen, is_remade)
+        return self._known[seen]
+
+    def _made(self, seen: Observed, is_remade: bool) -> Value:
+        tracer = self._tracer
+        match seen.sort:
+            case "tensor":
+                tensor = tracer.origin(seen.device, None, has_grad=seen.requires_grad)
+                tensor.is_parameter = "torch.nn.Parameter" in seen.types
+                tensor.is_leaf = tensor.is_parameter or (seen.requires_grad and seen.is_leaf)
+                tensor.storage.holder = tracer.flow.globals  # for all that is known, it has other names
+                self.refine(tensor, seen)
+                return tensor
+            case "array":
+                return Array(tracer.storage(), seen.dtype, len(seen.shape))
+            case "list" | "tuple" | "dict":
+                made = tracer.container(
+                    seen.sort, ((key, self.of(item, is_remade)) for key, item in seen.items.items())
+                )
+                if seen.size > len(seen.items) or len(seen.items) > 8:
+                    made = tracer.many(tracer.memory.join(made.values()), seen.sort)
+                made.has_to = seen.value == "to"
+                return made
+            case "device":
+                return Device(seen.device)
+            case "constant":
+                return Constant(seen.value)
+            case "library":
+                return Symbol(str(seen.value))
+            case "module" | "object":
+                return self._object(seen)
+        return UNKNOWN
+
+    def _object(self, seen: Observed) -> Object:
+        behaviours = [(name, behaviour_of(name)) for name in seen.types]
+        if seen.sort == "module":
+            type_name, behaviour = next(((name, one) for name, one in behaviours if one in _LAYERS), ("", "model"))
+            role = "module"
+        else:
+            type_name, behaviour = next(((name, one) for name, one in behaviours if one in _ROLES), (seen.types[0], ""))
+            role = _ROLES.get(behaviour, "other")
+        made = self._known[seen] = self._tracer.instance(role, None, type_name, behaviour)
+        made.of_class, made.buffers, made.observed = (
+            self._classes.get(seen.type_name) if seen.value == "own" else None,
+            set(seen.buffers),
+            seen,
+        )
+        is_opaque = seen.sort == "module" and not made.of_class and (not seen.members or type_name == "torch.nn.Module")
+        if is_opaque and seen.devices():
+            made.behaviour, made.type_name = (
+                "model" if behaviour in ("bare-layer", "sequential") else behaviour,
+                seen.types[0],
+            )
+        if seen.sort == "module" and seen.device:
+            weight = self._tracer.origin(
+                seen.device, None, is_leaf=True, is_parameter=True, has_grad=True, dtype=seen.dtype
+            )
+            self._tracer.memory.store(made.attributes, "weight", weight)
+        if made.behaviour in ("sequential", "layer-list"):
+            entries = ((int(name) if name.isdigit() else name, self.of(one)) for name, one in seen.members.items())
+            made.items = self._tracer.container("list", entries)
+            return made
+        for name, member in seen.members.items():
+            if (value := self.of(member)) is not UNKNOWN:
+                self._tracer.memory.store(made.attributes, name, value)
+        if role == "optimizer" and seen.device:
+            self._tracer.memory.store(made.attributes, "state", self._tracer.origin(seen.device, None))
+        return made
+
+    def refine(self, value: Value, seen: Observed, is_sure: bool = True) -> None:
+        """Take over the facts that the source does not give."""
+        if type(value) is Object and seen.sort in ("module", "object"):
+            value.observed = seen
+            self._known.setdefault(seen, value)
+        elif type(value) is Array and seen.sort == "array" and is_sure:
+            value.dtype, value.rank = seen.dtype, len(seen.shape)
+        elif type(value) is Tensor and seen.sort == "tensor" and is_sure:
+            value.storage.is_tensor, value.storage.size = True, max(value.storage.size, seen.size)
+            value.rank, value.is_scalar, value.has_grad = len(seen.shape), not seen.shape, seen.requires_grad
+            old, part = value.dtype, value
+            while part.dtype == old:  # back to the last cast
+                part.dtype = seen.dtype
+                if not part.crossing or old == seen.dtype:
+                    break
+                part = part.crossing.source
+        elif type(value) is Container and seen.sort in ("list", "tuple", "dict"):
+            self._known.setdefault(seen, value)
+
+    def corrected(self, value: Value, seen: Observed) -> Value:
+        """The value, as it really is. A module keeps its identity, since others may hold it."""
+        modules = [one for one in options_of(value) if type(one) is Object and is_module(one)]
+        if seen.sort == "object" and type(value) is Object and value.role == "optimizer":
+            self._tracer.memory.store(value.attributes, "state", self._tracer.origin(seen.device, None))
+            return value
+        if seen.sort != "module" or not modules:
+            self._known.pop(seen, None)
+            return self.of(seen)
+        module, devices = modules[-1], seen.devices()
+        if len(devices) == 1:
+            arrival = self._tracer.origin(devices.pop(), None)
+            for table, key in list(weight_slots(module)):
+                weight = tensors_in(table[key].value)[0].copy()
+                weight.node, weight.device = arrival.node, arrival.device
+                self._tracer.memory.store(table, key, weight, table[key].site)
+            if not any(weight_slots(module)):
+                arrival.is_leaf = arrival.is_parameter = True
+                self._tracer.memory.store(module.attributes, "weight", arrival)
+        for name, member in seen.members.items():  # those that the trace knows of are seen to in their turn
+            if name not in module.attributes and not module.items and member.devices():
+                self._tracer.memory.store(module.attributes, name, self.of(member))
+        return module

@@ -1,0 +1,423 @@
+"""Statements. A loop is read once, and again if one lap leaves a tensor for the next; a branch, in both ways."""
+
+import ast
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from functools import partial
+from typing import Literal
+
+from ..model.machine import is_accelerator
+from ..source import syntax
+from .expressions import Expressions
+from .library import containers, tensors
+from .memory import Journal
+from .values import (
+    NONE,
+    UNKNOWN,
+    Argument,
+    Array,
+    Bound,
+    Class,
+    Constant,
+    Container,
+    Device,
+    Frame,
+    Function,
+    Object,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    is_module,
+    options_of,
+    placed,
+    tensors_in,
+    truth,
+)
+
+Exit = Literal["return", "leave-loop"] | None
+_PATH = re.compile(r"(?<![\w.])[^\W\d][\w.]*")
+_DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import, ast.ImportFrom, ast.Delete)
+
+
+class Statements(Expressions, ABC):
+    functions: list[Function]  # all that have been defined
+    classes: dict[str, Class]  # the latest of each name
+    is_repeating = False  # a loop further out is in its second lap
+
+    @abstractmethod
+    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None: ...
+
+    def run(self, frame: Frame) -> Value:
+        assert frame.function
+        self.witness.enter(frame)
+        if isinstance(frame.function, ast.Lambda):
+            return self.evaluate(frame.function.body)
+        if not self.block(frame.function.body):
+            frame.results.append(NONE)
+        return self.memory.join(frame.results)
+
+    def block(self, statements: Sequence[ast.stmt]) -> Exit:
+        for statement in statements:
+            if way_out := self.execute(statement):
+                return way_out
+        return None
+
+    def execute(self, node: ast.stmt) -> Exit:
+        if not isinstance(node, _DEFINITIONS) and not is_module(self.frame.owner) and not self.frame.is_class_body:
+            self._cross_before(node)
+        read = getattr(self, f"_{type(node).__name__}", self._simple)
+        way_out: Exit = self.witness.around(node, read) if node in self.witness.watched else read(node)
+        return way_out
+
+    def _cross_before(self, node: ast.stmt) -> None:
+        """A line of its own could move a model that the statement uses, or a tensor that a loop keeps reading."""
+        text = "".join(self.frame.document.masked.lines[node.lineno - 1 : node.end_lineno])
+        is_loop, site = isinstance(node, ast.For | ast.While), self.site(node)
+        for path in dict.fromkeys(_PATH.findall(text)):
+            name, *steps = path.split(".")
+            slot = self.frame.find(name, self.memory.time)
+            value = slot.value if slot else None
+            while type(value) is Object and value.role not in ("module", "optimizer") and steps:
+                name, value = f"{name}.{steps[0]}", getattr(value.attributes.get(steps.pop(0)), "value", None)
+            if type(value) is Object and value.role == "module":
+                self.cross_module(value, "before", site, name)
+            elif type(value) is Object and value.role == "optimizer" and "state" in value.attributes:
+                self.cross_weights([(value.attributes, "state")], value, "optimizer", site, name)
+            elif (
+                is_loop
+                and type(value) is Tensor
+                and value.device == "cpu"
+                and slot
+                and name in self.frame.variables
+                and not value.is_leaf
+            ):
+                crossed = self.cross(value, "before", site, name=name)
+                self.memory.store(self.frame.variables, name, crossed, slot.site, self.frame)
+
+    # ---- Simple statements
+
+    def _simple(self, node: ast.stmt) -> None:
+        for part in syntax.subexpressions(node):
+            self.evaluate(part)
+
+    def _Expr(self, node: ast.Expr) -> None:
+        result, owner = self.evaluate(node.value), syntax.moved_by(node.value)
+        if type(result) is Tensor and is_accelerator(result.device) and owner and syntax.is_path(owner):
+            old = self.evaluate(owner)  # the move's result is thrown away, and could be kept
+            if type(old) is Tensor and old.device == "cpu" and not old.is_leaf:
+                self.assign(
+                    owner, Argument(self.cross(old, "discarded", self.site(node.value), name=ast.unparse(owner)))
+                )
+
+    def _Return(self, node: ast.Return) -> Exit:
+        self.frame.results.append(self.evaluate(node.value) if node.value else NONE)
+        return "return"
+
+    def _Raise(self, node: ast.Raise) -> Exit:
+        self._simple(node)
+        return "return"
+
+    def _Break(self, node: ast.Break | ast.Continue) -> Exit:
+        return "leave-loop"
+
+    _Continue = _Break
+
+    def _Global(self, node: ast.Global | ast.Nonlocal) -> None:
+        _, *outer = self.frame.scopes()
+        for name in node.names if outer else ():
+            nearest = (one for one in outer if name in one.variables and isinstance(node, ast.Nonlocal))
+            self.frame.outer_names[name] = next(nearest, outer[-1])
+
+    _Nonlocal = _Global
+
+    def _Delete(self, node: ast.Delete) -> None:
+        for target in node.targets:
+            if isinstance(target, ast.Attribute | ast.Subscript):
+                self.effect("change", self.site(node), getattr(self.evaluate(target.value), "born", 0))
+            elif isinstance(target, ast.Name):
+                self.effect("change", self.site(node), getattr(self.frame.variables.get(target.id), "time", 0))
+                self.assign(target, Argument(UNKNOWN))
+
+    def _Import(self, node: ast.Import | ast.ImportFrom) -> None:
+        self.bind_import(node)
+
+    _ImportFrom = _Import
+
+    # ---- Assignment
+
+    def _Assign(self, node: ast.Assign | ast.AnnAssign) -> None:
+        if not node.value:
+            return
+        started = self.memory.time
+        value, site = self.argument(node.value)
+        assert site
+        targets = node.targets if isinstance(node, ast.Assign) else [node.target]
+        if (seen := self.witness.stand_in(targets[0], value)) is not value:
+            value = self.cross_all(seen, "expression", site)
+            if type(value) is Object and is_module(value) and site.call:
+                self.cross_module(value, "construction", site)
+        elif type(value) is Container and value.born > started and not syntax.is_written_out(node.value):
+            value = value if isinstance(targets[0], ast.Tuple) else self.cross_all(value, "expression", site)
+        for target in targets:
+            self.assign(target, Argument(value, site), is_new=getattr(value, "born", 0) > started)
+
+    _AnnAssign = _Assign
+
+    def assign(self, target: ast.expr, source: Argument, is_new: bool = False) -> None:
+        value, site = source.value, self.site(target)
+        match target:
+            case ast.Name(name):
+                frame = self.frame.outer_names.get(name, self.frame)
+                self.memory.store(frame.variables, name, value, site, frame)
+            case ast.Tuple(parts) | ast.List(parts):
+                given = syntax.items_of(source.site and source.site.node)
+                for index, (part, item) in enumerate(zip(parts, self._unpacked(value, parts), strict=True)):
+                    if len(given) == len(parts):
+                        self.assign(part, Argument(self.witness.stand_in(part, item), self.site(given[index])))
+                    else:
+                        self.bind(syntax.unstarred(part), item, is_new)
+            case ast.Attribute(owner, name):
+                for one in options_of(self.evaluate(owner)):
+                    self._set_attribute(one, name, value, target)
+            case ast.Subscript():
+                base, indices = self.argument(target.value), self.indices(target)
+                for one in options_of(base.value):
+                    self._set_item(Argument(one, base.site), indices, source, target)
+
+    def bind(self, target: ast.expr, value: Value, is_new: bool) -> None:
+        """Assign what has no expression of its own: a loop's item, or a part of a tuple."""
+        if isinstance(target, ast.Name):
+            seen = self.witness.stand_in(target, value)
+            value = self.rebound(seen, self.site(target), target.id, is_new or seen is not value)
+        self.assign(target, Argument(value), is_new)
+
+    def _unpacked(self, value: Value, parts: Sequence[ast.expr]) -> list[Value]:
+        def unpack(whole: Value) -> list[Value]:
+            items = containers.exact_items(whole)
+            star = next((index for index, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
+            if items and star is None and len(items) == len(parts):
+                return items
+            if items and star is not None and (size := len(items) - len(parts) + 1) >= 0:
+                return [*items[:star], self.sequence(items[star : star + size], "list"), *items[star + size :]]
+            found = [self.element(whole, self.site(part)) for part in parts]
+            return [self.many(item) if index == star else item for index, item in enumerate(found)]
+
+        ways = [unpack(one) for one in options_of(value) if one is not NONE or one is value]
+        return [self.memory.join(column) for column in zip(*ways, strict=True)]
+
+    def _set_attribute(self, owner: Value, name: str, value: Value, target: ast.Attribute) -> None:
+        site = self.site(target)
+        if type(owner) is Object or type(owner) is Class:
+            self.effect("change", site, getattr(owner, "born", 0))
+            self.memory.store(owner.attributes, name, value, site)
+        elif type(owner) is Tensor and name == "requires_grad":
+            tensors.set_trainable(self, owner, constant(value) is not False, site)
+        elif type(owner) is Tensor and name == "data":
+            tensors.replace_data(self, site, owner, value)
+        elif type(owner) is not Symbol:
+            self.effect("change", site, owner.storage.born if type(owner) is Tensor else 0)
+
+    def _set_item(self, base: Argument, indices: list[Argument], source: Argument, target: ast.Subscript) -> None:
+        whole, site = base.value, self.site(target)
+        if type(whole) is Tensor and not isinstance(constant(indices[0].value), str):
+            tensors.store_into(self, site, base, indices, source)
+        elif type(whole) is Array:
+            operands = [one for argument in (*indices, source) for one in self.operands(argument, "host")]
+            self.operate(site, "store", operands, gives=False)
+            self.write(whole, site)
+        elif setter := self.special(whole, "__setitem__", site):
+            self.invoke(setter, site, [indices[0], source])
+        else:
+            self.effect("change", site, getattr(whole, "born", 0))
+            if items := whole if type(whole) is Container else getattr(whole, "items", None):
+                key = self.key(target, indices)
+                is_from_the_end = type(key) is int and key < 0 and items.is_exact
+                self.put(items, len(items.items) + key if is_from_the_end else key, source.value, site)  # type: ignore[operator]
+
+    def _AugAssign(self, node: ast.AugAssign) -> None:
+        old, given, site = (
+            Argument(self._place(node.target), self.site(node.target)),
+            self.argument(node.value),
+            self.site(node),
+        )
+        if type(old.value) is Container:
+            self.invoke(self.method(old.value, "extend", site), site, [given])
+        elif type(old.value) is Array:
+            self.operate(site, "operator", self.operands(given, "host"), gives=False)
+            self.write(old.value, site)
+        elif all(type(one) is Tensor for one in options_of(old.value)):
+            tensors.arithmetic(self, site, [old, given], written=old)
+        else:
+            self.assign(node.target, Argument(self.binary(site, node.op, old, given)))
+
+    def _place(self, target: ast.expr) -> Value:
+        """The value of what is about to be assigned to. That is no place for a transfer."""
+        value: Value = getattr(self, f"_{type(target).__name__}")(target)
+        return value
+
+    # ---- Branches
+
+    def _If(self, node: ast.If) -> Exit:
+        verdict = truth(self.evaluate(node.test))
+        if verdict is None or self.witness.passes_through(node.orelse if verdict else node.body):
+            return self._fork([partial(self.block, node.body), partial(self.block, node.orelse)])
+        return self.block(node.body if verdict else node.orelse)
+
+    def _fork(self, ways: Sequence[Callable[[], Exit]]) -> Exit:
+        exits: list[Exit] = []
+
+        def take(way: Callable[[], Exit]) -> bool:
+            exits.append(way())
+            return exits[-1] == "return"
+
+        outer, self.open_since = self.open_since, self.memory.time
+        self.memory.fork([partial(take, way) for way in ways], self.frame.variables)
+        self.open_since = outer
+        return None if None in exits else "leave-loop" if "leave-loop" in exits else "return"
+
+    def _Match(self, node: ast.Match) -> Exit:
+        subject = self.evaluate(node.subject)
+
+        def take(case: ast.match_case) -> Exit:
+            for pattern in ast.walk(case.pattern):
+                if name := getattr(pattern, "name", None):
+                    value = subject if pattern is case.pattern else UNKNOWN
+                    self.memory.store(self.frame.variables, name, value, by=self.frame)
+            return self.block(case.body)
+
+        return self._fork([*(partial(take, case) for case in node.cases), lambda: None])
+
+    def _Try(self, node: ast.Try) -> Exit:
+        catches = any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
+
+        def succeed() -> Exit:
+            self.doubts += catches
+            way_out = self.block(node.body)
+            self.doubts -= catches
+            return way_out or self.block(node.orelse)
+
+        def fail(handler: ast.ExceptHandler) -> Exit:
+            self.doubts += 1
+            way_out = self.block(handler.body)
+            self.doubts -= 1
+            return way_out
+
+        way_out = self._fork([succeed, *(partial(fail, handler) for handler in node.handlers)])
+        return self.block(node.finalbody) or way_out
+
+    _TryStar = _Try
+
+    def _With(self, node: ast.With | ast.AsyncWith) -> Exit:
+        before = {"grad": self.setting("grad", True), "device": self.setting("device", "cpu")}
+        changed = []
+        for item in node.items:
+            context = self.evaluate(item.context_expr)
+            if type(context) is Device or getattr(context, "role", "") == "grad-mode":
+                changed.append("device" if type(context) is Device else "grad")
+                new = context.name if type(context) is Device else constant(self.field(context, "enabled"))
+                self.change_setting(changed[-1], new)
+            if enter := self.special(context, "__enter__", self.site(node)):
+                context = self.invoke(enter, self.site(item.context_expr), [])
+            if item.optional_vars:
+                self.assign(item.optional_vars, Argument(context))
+        way_out = self.block(node.body)
+        for name in changed:
+            self.change_setting(name, before[name])
+        return way_out
+
+    _AsyncWith = _With
+
+    # ---- Loops
+
+    def _For(self, node: ast.For | ast.AsyncFor) -> Exit:
+        source, site = self.evaluate(node.iter), self.site(node.iter)
+        if getattr(source, "sort", getattr(source, "role", "")) == "iterator":
+            self.effect("change", site, getattr(source, "born", 0))
+
+        def lap(item: Value | None = None) -> Exit:
+            started = self.memory.time
+            item = item or self.element(source, site)
+            self.bind(node.target, item, is_new=getattr(item, "born", 0) > started)
+            return self.block(node.body)
+
+        if items := self.unrolled(source):
+            self.loops += 1
+            for item in items:
+                lap(item)
+            self.loops -= 1
+        elif type(source) is Container and not source.items:
+            self._fork([partial(self._repeat, lap), lambda: None])
+        else:
+            self._repeat(lap)
+        return self.block(node.orelse) if node.orelse else None
+
+    _AsyncFor = _For
+
+    def _While(self, node: ast.While) -> None:
+        def lap() -> Exit:
+            self.evaluate(node.test)
+            return self.block(node.body)
+
+        self._repeat(lap)
+
+    def _repeat(self, lap: Callable[[], Exit]) -> Exit:
+        outer, started = (self.open_since, self.is_repeating), self.memory.tick()
+        self.loops, self.open_since = self.loops + 1, started
+        with self.memory.watching() as journal:
+            lap()
+        if _carries_over(journal, started) and not self.is_repeating:
+            self.is_repeating = True
+            lap()
+        self.loops -= 1
+        self.open_since, self.is_repeating = outer
+        return None
+
+    # ---- Definitions
+
+    def _FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
+        self.functions.append(function := self._Lambda(node))
+        function.defined_in = self.frame.defined_in if self.frame.is_class_body else None
+        self._define(node, function)
+
+    _AsyncFunctionDef = _FunctionDef
+
+    def _ClassDef(self, node: ast.ClassDef) -> None:
+        kind, outer = Class(node.name, [self.evaluate(base) for base in node.bases]), self.frame
+        kind.is_record = kind.is_tuple = any(getattr(base, "name", "") == "typing.NamedTuple" for base in kind.bases)
+        annotated = (line.target for line in node.body if isinstance(line, ast.AnnAssign))
+        kind.fields = [target.id for target in annotated if isinstance(target, ast.Name)]
+        self.frame = Frame(
+            outer.document, outer.function, outer, outer.caller, outer.call, kind.attributes, outer.depth
+        )
+        self.frame.is_class_body, self.frame.defined_in, self.frame.level = True, kind, outer.level
+        try:
+            self.block(node.body)
+        finally:
+            self.frame = outer
+        self.classes[node.name] = kind
+        self._define(node, kind)
+
+    def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Value) -> None:
+        """A decorator that cannot be read is taken to leave devices alone."""
+        for decorator in reversed(node.decorator_list):
+            if isinstance(decorator, ast.Attribute) and decorator.attr in ("setter", "deleter"):
+                return
+            wrapper = self.evaluate(decorator)
+            if getattr(wrapper, "role", "") == "grad-mode" and type(value) is Function:
+                value.records_grad = constant(self.field(wrapper, "enabled")) is True
+                continue
+            decorated = self.invoke(wrapper, self.site(decorator), [Argument(value)])
+            value = decorated if type(decorated) in (Function, Class, Bound) else value
+        self.memory.store(self.frame.variables, node.name, value, self.site(node), self.frame)
+
+
+def _carries_over(journal: Journal, started: int) -> bool:
+    """Whether a lap has read something and then changed it, in a way that the next lap could tell."""
+    for (_, key), (table, old) in journal.items():
+        if old and old.read_at >= started and key in table:
+            new = table[key].value
+            if tensors_in(new) or placed(new) or (type(old.value) is Constant and truth(old.value) != truth(new)):
+                return True
+    return False

@@ -1,0 +1,310 @@
+"""The state of a trace, and the few things that can happen to a tensor: it is made, crosses, is used or is written."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterable, Sequence
+from typing import Any, Literal
+
+from ..model.machine import Machine, is_accelerator
+from ..model.program import Program
+from ..source import syntax
+from ..source.site import Site
+from .graph import Crossing, Effect, Flow, Operand, Operation, Transfer, Way
+from .memory import Memory
+from .values import (
+    ANY,
+    UNKNOWN,
+    Argument,
+    Array,
+    Constant,
+    Container,
+    Frame,
+    Node,
+    Object,
+    OneOf,
+    Storage,
+    Table,
+    Tensor,
+    Value,
+    constant,
+    contents,
+    is_module,
+    leaves,
+    options_of,
+    tensors_in,
+    weight_slots,
+    weights,
+)
+
+Need = Literal["together", "lenient", "host", "kept", "free"]
+MOST_ITEMS = 24  # a longer container is known by a sample of its items
+
+
+class Tracer(ABC):
+    def __init__(self, program: Program, machine: Machine, top: Frame) -> None:
+        self.program, self.machine = program, machine
+        self.flow = Flow(top)
+        self.memory = Memory(self.flow)
+        self.frame = top
+        self.settings: Table = {}  # the libraries' global state, such as the default device
+        self.loops = 0  # how many are around the code that is being read
+        self.open_since = -1  # when the innermost loop or branch began whose course is not known
+        self.doubts = 0  # above 0, an error here may not come, or may be caught
+        self.has_run = self.is_dormant = False
+        self._nodes = 0
+
+    # ---- Python's own rules, for the libraries' to call on
+
+    @abstractmethod
+    def invoke(
+        self, callee: Value, site: Site, arguments: Sequence[Argument], keywords: dict[str, Argument] | None = None
+    ) -> Value: ...
+
+    @abstractmethod
+    def attribute(self, owner: Value, name: str, site: Site) -> Value: ...
+
+    @abstractmethod
+    def method(self, owner: Value, name: str, site: Site) -> Value: ...
+
+    @abstractmethod
+    def element(self, iterable: Value, site: Site) -> Value:
+        """What a loop over it would get, on any lap."""
+
+    @abstractmethod
+    def is_failing(self, site: Site) -> bool: ...
+
+    # ---- Making values
+
+    def node(self) -> Node:
+        self._nodes += 1
+        return self._nodes
+
+    def storage(self, is_tensor: bool = True) -> Storage:
+        return Storage(self.memory.tick(), self.loops, is_tensor)
+
+    def origin(self, device: str | None, site: Site | None, is_tensor: bool = True, **facts: Any) -> Tensor:
+        """A tensor that starts on a device."""
+        self.flow.fixed[node := self.node()] = device
+        return Tensor(node, device, self.storage(is_tensor), site, **facts)
+
+    def part_of(self, whole: Tensor) -> Tensor:
+        """An item or a field of something that may be a tuple or a record, and may be a tensor after all."""
+        part = whole.copy()
+        part.storage, part.crossing, part.dtype = self.storage(is_tensor=False), None, None
+        part.storage.holder, part.is_leaf = whole.storage.holder, False
+        return part
+
+    def container(self, sort: Any, items: Iterable[tuple[object, Value]] = ()) -> Container:
+        made = Container(sort, self.memory.tick())
+        for key, value in items:
+            self.put(made, key, value, by=_NOBODY)
+        return made
+
+    def sequence(self, values: Iterable[Value], sort: str = "tuple") -> Container:
+        return self.container(sort, enumerate(values))
+
+    def many(self, value: Value, sort: str = "list") -> Container:
+        """Any number of things like `value`."""
+        return self.container(sort, [(ANY, value)])
+
+    def put(
+        self, into: Container, key: object, value: Value, site: Site | None = None, by: Frame | None = None
+    ) -> None:
+        if key is ANY or (len(into.items) >= MOST_ITEMS and key not in into.items):
+            key, old = ANY, into.items.get(ANY)
+            value = self.memory.join([old.value, value]) if old else value
+        self.memory.store(into.items, key, value, site, by)
+
+    def instance(
+        self, role: str, site: Site | None, type_name: str = "", behaviour: str = "", /, **fields: Value
+    ) -> Object:
+        made = Object(role, self.memory.tick(), site, type_name, behaviour=behaviour)
+        for name, value in fields.items():
+            self.memory.store(made.attributes, name, value)
+        return made
+
+    def field(self, owner: Value | None, name: str) -> Value:
+        """An attribute that an object stores outright."""
+        return (self.memory.load(owner.attributes, name) if type(owner) is Object else None) or UNKNOWN
+
+    def setting(self, name: str, default: object = None) -> Any:
+        return constant(self.memory.load(self.settings, name) or Constant(default))
+
+    def change_setting(self, name: str, value: object) -> None:
+        self.memory.store(self.settings, name, Constant(value))
+
+    def each(self, value: Value, action: Callable[[Value], Value]) -> Value:
+        """Act on each thing that a value may be. `None` is left out, since the code must have tested for it."""
+        if type(value) is not OneOf:
+            return action(value)
+        options = [one for one in value.options if not (type(one) is Constant and one.value is None)]
+        differ = len({(type(one), getattr(one, "device", None)) for one in options}) > 1
+        self.doubts += differ
+        try:
+            return self.memory.join([action(one) for one in options])
+        finally:
+            self.doubts -= differ
+
+    # ---- Crossings
+
+    def cross(
+        self, tensor: Tensor, way: Way, site: Site, subject: Value | None = None, name: str = "", node: Node = 0
+    ) -> Tensor:
+        """Note that a transfer could be written here, and return the tensor as it is afterwards."""
+        storage, crossed = tensor.storage, tensor.copy()
+        crossed.node = node or self.node()
+        crossed.crossing = Crossing(
+            way, site, self.frame, self.memory.time, self.loops, tensor, crossed.node, subject or tensor, name
+        )
+        self.flow.crossings.append(crossed.crossing)
+        if way == "before" or way == "discarded" or (way != "rebind" and syntax.is_path(site.node)):
+            crossed.crossing.is_shared = storage.holder is not None
+        else:
+            crossed.crossing.is_shared = storage.holder is not None and storage.holder.is_running
+        if crossed.crossing.is_shared:
+            storage.crossings.append(crossed.crossing)
+        return crossed
+
+    def cross_all(self, value: Value, way: Way, site: Site, name: str = "") -> Value:
+        """`cross`, for whatever tensors a value has. A container is copied, and its tensors go together."""
+        if type(value) is Tensor:
+            return value if value.is_leaf else self.cross(value, way, site, name=name)
+        if type(value) is OneOf:
+            return OneOf(tuple(self.cross_all(one, way, site, name) for one in value.options))
+        if not (found := tensors_in(value)) or any(one.is_leaf for one in found):
+            return value
+        home = "cpu" if any(one.device == "cpu" for one in found) else found[0].device
+        way, node = "each" if way == "expression" else way, self.node()
+        return self.mapped(
+            value, lambda one: self.cross(one, way, site, value, name, node) if one.device == home else one
+        )
+
+    def rebound(self, value: Value, site: Site, name: str, is_new: bool) -> Value:
+        """A name is being bound, and a line of its own could move it. Only a new container may be copied for that."""
+        if type(value) is Object and is_module(value):
+            self.cross_module(value, "rebind", site, name)
+        is_shared_list = any(
+            type(one) is Container and one.sort != "tuple" and not one.has_to for one in options_of(value)
+        )
+        return value if is_shared_list and not is_new else self.cross_all(value, "rebind", site, name)
+
+    def mapped(self, value: Value, action: Callable[[Tensor], Value], depth: int = 4) -> Value:
+        """A copy of a container, with each tensor in it replaced."""
+        if type(value) is Tensor:
+            return action(value)
+        if type(value) is OneOf:
+            return self.memory.join([self.mapped(one, action, depth) for one in value.options])
+        if not depth or not (type(value) is Container or (type(value) is Object and value.role == "record")):
+            return value
+        items = contents(value)
+        new = {key: self.mapped(slot.value, action, depth - 1) for key, slot in items.items.items()}
+        copy = self.container(items.sort, new.items())
+        copy.has_to = items.has_to
+        if not isinstance(value, Object):
+            return copy
+        names = value.of_class.fields if value.of_class else []
+        record = self.instance("record", value.site, **dict(zip(names, new.values(), strict=False)))
+        record.of_class, record.items = value.of_class, copy
+        return record
+
+    def cross_weights(
+        self, slots: Iterable[tuple[Table, object]], subject: Value, way: Way, site: Site, name: str = ""
+    ) -> None:
+        """`cross`, for a module or an optimizer. It changes in place, and what it has on the CPU goes together."""
+        junction, crossed = self.node(), None
+        for table, key in list(slots):
+            if type(weight := table[key].value) is Tensor and weight.device == "cpu":
+                self.flow.ties.append((weight.node, junction))
+                joined = weight.copy()
+                joined.node = junction
+                crossed = crossed or self.cross(joined, way, site, subject, name)
+                moved = weight.copy()
+                moved.node = crossed.node
+                self.memory.store(table, key, moved, table[key].site)
+        if crossed and crossed.crossing:
+            crossed.crossing.is_shared = False
+
+    def cross_module(self, module: Object, way: Way, site: Site, name: str = "") -> None:
+        self.cross_weights(weight_slots(module), module, way, site, name)
+
+    # ---- Uses
+
+    def operands(self, argument: Argument, need: Need = "together", is_written: bool = False) -> list[Operand]:
+        """The tensors that an operation gets from one argument."""
+        value, site = argument
+        if type(value) is Tensor and not value.is_leaf:
+            return [Operand(value, argument, need, is_written)]
+        found = tensors_in(value)
+        if site and not is_written and need != "free" and not syntax.is_written_out(site.node):
+            found = [one for option in options_of(value) for one in self._for_one_use(option, site, need == "host")]
+        for module in (leaf for leaf in leaves(value) if type(leaf) is Object and is_module(leaf)):
+            found += {weight.node: weight for weight in weights(module)}.values() if need == "together" else ()
+        return [Operand(tensor, argument, need, is_written) for tensor in found]
+
+    def _for_one_use(self, value: Value, site: Site, is_for_host: bool) -> list[Tensor]:
+        """What cannot be replaced by a copy for good, as a leaf or a list cannot, can still lend one."""
+        if type(value) is Tensor:
+            return [self.cross(value, "expression", site) if value.is_leaf else value]
+        node, inner = self.node(), tensors_in(value)
+        from_cpu = not is_for_host and any(one.device == "cpu" for one in inner)
+        going = [one for one in inner if (one.device == "cpu") == from_cpu or len({two.device for two in inner}) == 1]
+        return [self.cross(one, "each", site, value, node=node) if one in going else one for one in inner]
+
+    def operate(self, site: Site, name: str, operands: list[Operand], gives: bool = True) -> Tensor | None:
+        """Record an operation, and return a new tensor on the device where it belongs."""
+        if not operands:
+            return None
+        operation = Operation(site, self.frame, self.memory.tick(), name, operands, None, not self.doubts, self.has_run)
+        operation.is_failed, operation.is_dormant = self.is_failing(site), self.is_dormant
+        operation.is_repeated = self.frame.function is not None
+        self.flow.operations.append(operation)
+        inputs = [one.tensor for one in operands if one.need in ("together", "lenient")]
+        for operand in operands:
+            value = operand.argument.value
+            if type(value) is OneOf and len({(type(one), getattr(one, "device", 0)) for one in value.options}) > 1:
+                operation.is_certain = False
+        if not gives or not inputs:
+            return None
+        leader = next((one for one in inputs if is_accelerator(one.device)), None)
+        leader = leader or next((one for one in inputs if one.device is None), inputs[0])
+        operation.result = Tensor(
+            self.node(),
+            leader.device,
+            self.storage(),
+            leader.origin,
+            _promoted(inputs),
+            max(one.rank for one in inputs),
+            all(one.is_scalar for one in inputs),
+            any(one.has_grad for one in inputs) and self.setting("grad", True) is not False,
+            is_sent_to_cpu=leader.device == "cpu" and any(one.is_sent_to_cpu for one in inputs),
+            work=max(one.work for one in inputs) + 1,
+        )
+        return operation.result
+
+    def transfer(self, site: Site, source: Argument | None, device: str | None, dtype: str | None) -> None:
+        facts = self.loops, self.has_run or self.is_dormant, self.is_failing(site)
+        self.flow.transfers.append(Transfer(site, self.frame, self.memory.tick(), source, device, dtype, *facts))
+
+    def write(self, value: Value, site: Site) -> None:
+        """A change in place. Any copy of this storage that is in use would now part from the original."""
+        for target in options_of(value):
+            if type(target) is Tensor or type(target) is Array:
+                crossing = target.crossing
+                while crossing and not crossing.is_unsafe and crossing.is_shared:
+                    crossing.is_unsafe, crossing = True, crossing.source.crossing
+                for other in target.storage.crossings:
+                    other.is_unsafe |= other.keeper is not None and other.keeper.is_running
+                target.storage.crossings.clear()
+                target.storage.is_written = True
+                self.effect("change", site, target.storage.born)
+
+    def effect(self, sort: Any, site: Site, born: int = 0) -> None:
+        if not self.is_dormant:
+            self.flow.effects.append(Effect(sort, site, self.frame, self.memory.tick(), born))
+
+
+_NOBODY = Frame(None, is_running=False)  # type: ignore[arg-type]  # a container that is being made has no name yet
+
+
+def _promoted(inputs: list[Tensor]) -> str | None:
+    dtypes = {one.dtype for one in inputs if not one.is_scalar} or {one.dtype for one in inputs}
+    return dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else None

@@ -1,0 +1,27 @@
+"""The libraries that read only the CPU's memory."""
+
+from .library import Library
+
+ARRAYS = Library(
+    behaviours={
+        "host": "{numpy,pandas,scipy,sklearn,skimage,PIL,cv2,imageio,librosa,umap,networkx}.* <array>.*",
+        "plot": "{matplotlib,mpl_toolkits,pylab,seaborn,plotly}.* <plot>.*",
+        "array-of-doubles": """numpy.{zeros,ones,empty,full,eye,identity,linspace,logspace,loadtxt,genfromtxt}
+            numpy.random.{rand,randn,random,normal,uniform,standard_normal,multivariate_normal}
+            sklearn.datasets.make_*""",
+        "array-of": """numpy.{array,asarray,asanyarray,ascontiguousarray,stack,vstack,hstack,concatenate,column_stack,
+            copy,transpose,reshape,squeeze,expand_dims,tile,repeat,pad,flip,clip,float32,float64,arange}""",
+        "array-view": "<array>.{reshape,ravel,transpose,squeeze,view,swapaxes,flatten,copy,to_numpy}",
+        "array-cast": "<array>.astype",
+        "array-total": """numpy.{sum,mean,std,var,max,min,amax,amin,prod,argmax,argmin,median,average,any,all}
+            <array>.{sum,mean,std,var,max,min,prod,argmax,argmin,any,all,item,tolist}""",
+        "elementwise": "numpy.{sqrt,exp,log,log2,log10,sin,cos,tan,tanh,abs,absolute,floor,ceil,power,square,sign}",
+        "split-each": "sklearn.model_selection.train_test_split",
+        "effect": "numpy.random.seed",
+    }
+)
+
+# These take a tensor as it is, and ask it for a number or for text.
+FORMATS_ONLY = frozenset("title xlabel ylabel set_title set_xlabel set_ylabel suptitle figure subplot subplots".split())
+# These methods of an array, a table or an estimator change it.
+MUTATORS = frozenset("sort fill shuffle resize partial_fit insert pop update put save savetxt to_csv savefig".split())

@@ -1,0 +1,88 @@
+"""What fastai, Lightning and Hugging Face's libraries do with devices."""
+
+from .library import Library
+
+_FASTAI_NAMES = {
+    "torch": "torch",
+    "nn": "torch.nn",
+    "F": "torch.nn.functional",
+    "np": "numpy",
+    "pd": "pandas",
+    "plt": "matplotlib.pyplot",
+    "Image": "PIL.Image",
+    "Tensor": "torch.Tensor",
+    "partial": "functools.partial",
+    "math": "math",
+    "random": "random",
+    "os": "os",
+    "Path": "pathlib.Path",
+    "deepcopy": "copy.deepcopy",
+    "array": "numpy.array",
+    "resnet18": "torchvision.models.resnet18",
+    "resnet34": "torchvision.models.resnet34",
+    **{
+        name: f"fastai.{name}"
+        for name in """tensor Module Embedding Learner vision_learner cnn_learner unet_learner tabular_learner
+            collab_learner text_classifier_learner language_model_learner load_learner default_device to_np to_cpu
+            to_device sigmoid_range show_image show_images DataLoader DataLoaders ImageDataLoaders
+            TabularDataLoaders CollabDataLoaders TextDataLoaders SegmentationDataLoaders DataBlock TabularPandas
+            CrossEntropyLossFlat MSELossFlat BCEWithLogitsLossFlat L1LossFlat patch first AccumMetric""".split()
+    },
+}
+
+FASTAI = Library(
+    behaviours={
+        "copying-factory": "fastai*.tensor",
+        "bare-layer": "fastai*.Module",
+        "layer": "fastai*.Embedding",
+        "loss-layer": "fastai*.*LossFlat",
+        "compute": "fastai*.sigmoid_range",
+        "harmless": "fastai*.{show_image,show_images}",
+        "any-to-array": "fastai*.to_np",
+        "any-to-cpu": "fastai*.to_cpu",
+        "learner": "fastai*.{Learner,*_learner}",
+        "unknown": "fastai*.load_learner",
+        "learner-run": "<learner>.{fit*,fine_tune,lr_find,get_preds,predict,validate,show_results,tta,summary}",
+        "device-loaders": "fastai*.*DataLoaders*",
+        "one-batch": "<device-loaders>.one_batch",
+        "redirect-loaders": "<device-loaders>.{to,cpu,cuda}",
+        "framework-device": "fastai*.default_device",
+        "loader": "fastai*.DataLoader",
+        "next": "fast*.first",
+        "patch": "fast*.patch",
+    },
+    exports={"fastai": _FASTAI_NAMES, "fastbook": _FASTAI_NAMES},
+)
+
+LIGHTNING = Library(
+    behaviours={
+        "bare-layer": "lightning.LightningModule",
+        "trainer": "lightning.Trainer",
+        "trainer-run": "<trainer>.{fit,validate,test,predict}",
+        "harmless": "<module>.{log,log_dict,save_hyperparameters}",
+    },
+    aliases={"pytorch_lightning": "lightning", "lightning.pytorch": "lightning"},
+)
+# The methods that a Trainer calls with a batch that it has moved.
+LIGHTNING_STEPS = ("training_step", "validation_step", "test_step", "predict_step")
+
+TRANSFORMERS = Library(
+    behaviours={
+        "model": "transformers.{*Model,*Model.from_*,*For*,*ModelFor*.from_*}",
+        "tokenizer": "transformers.{*Tokenizer*,*Processor*,*FeatureExtractor*}",
+        "encode": "<tokenizer>.{__call__,encode,encode_plus,batch_encode_plus,pad,apply_chat_template}",
+        "encoding": "transformers.{BatchEncoding,BatchFeature}",
+        "harmless": """<tokenizer>.* transformers.{*Config*,DataCollatorFor*,set_seed}
+            <module>.{save_pretrained,resize_token_embeddings,gradient_checkpointing_enable}""",
+        "options": "transformers.*TrainingArguments",
+        "wrapper-run": "<placing-wrapper>.{train,evaluate,predict}",
+        "placing-wrapper": "transformers.{Trainer,Seq2SeqTrainer,pipeline}",
+    }
+)
+
+# Who moves a model, for a card to say so.
+MOVERS = {
+    "learner": "fastai moves a Learner's model to the device only when a fit or a prediction starts.",
+    "trainer": "Lightning's Trainer moves the model to the accelerator for a run, and back to the CPU after it.",
+    "placing-wrapper": "transformers moves the model to the accelerator when a Trainer or a pipeline is made.",
+}

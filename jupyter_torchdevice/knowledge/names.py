@@ -1,0 +1,59 @@
+"""Look a qualified name up in the libraries' tables."""
+
+import re
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+from functools import cache
+
+from .arrays import ARRAYS
+from .frameworks import FASTAI, LIGHTNING, TRANSFORMERS
+from .python import PYTHON
+from .pytorch import TORCH
+
+LIBRARIES = (PYTHON, TORCH, ARRAYS, FASTAI, LIGHTNING, TRANSFORMERS)
+_ALIASES = {alias: name for library in LIBRARIES for alias, name in library.aliases.items()}
+_CHOICES = re.compile(r"\{([^}]*)\}")
+
+
+def _expanded(pattern: str) -> Iterator[str]:
+    if not (found := _CHOICES.search(pattern)):
+        yield pattern
+        return
+    for choice in found[1].split(","):
+        yield from _expanded(pattern[: found.start()] + choice + pattern[found.end() :])
+
+
+@cache
+def _tables() -> tuple[dict[str, str], list[tuple[str, str, str]]]:
+    """The outright names; and the patterns, longest first, each with the text before its first wildcard."""
+    rows = ((names, what) for library in LIBRARIES for what, names in library.behaviours.items())
+    every = {
+        name: what for names, what in rows for one in re.sub(r",\s+", ",", names).split() for name in _expanded(one)
+    }
+    patterns = sorted((name for name in every if "*" in name or "?" in name), key=len, reverse=True)
+    return every, [(re.split(r"[*?]", pattern)[0], pattern, every[pattern]) for pattern in patterns]
+
+
+@cache
+def behaviour_of(name: str) -> str:
+    outright, patterns = _tables()
+    if name in outright:
+        return outright[name]
+    matches = (what for start, pattern, what in patterns if name.startswith(start) and _matches(name, pattern))
+    return next(matches, "unknown")
+
+
+def _matches(name: str, pattern: str) -> bool:
+    """Most patterns have one wildcard, and need no regular expression to be compiled."""
+    head, _, tail = pattern.partition("*")
+    return name[len(head) :].endswith(tail) if "*" not in tail and "?" not in pattern else fnmatchcase(name, pattern)
+
+
+def canonical(name: str) -> str:
+    return _ALIASES.get(name, name)
+
+
+def exported_by(module: str) -> dict[str, str]:
+    """The names that `from module import *` is known to give."""
+    package = module.partition(".")[0]
+    return {name: meaning for one in LIBRARIES for name, meaning in one.exports.get(package, {}).items()}

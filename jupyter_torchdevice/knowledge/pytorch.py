@@ -1,0 +1,162 @@
+"""What PyTorch and torchvision do with devices."""
+
+from .library import Library
+
+_VIEWS = """view,view_as,reshape,reshape_as,squeeze,unsqueeze,permute,transpose,t,flatten,unflatten,contiguous,expand,
+    expand_as,narrow,select,diagonal,movedim,swapaxes,unfold,ravel,as_strided,broadcast_to,as_subclass"""
+_COPIES = "clone,repeat,tile,flip,roll,triu,tril,to_dense,to_sparse,coalesce"
+_REDUCTIONS = """sum,mean,norm,std,var,prod,argmax,argmin,any,all,trace,dot,dist,count_nonzero,logsumexp,amax,amin,
+    nansum,nanmean,det,logdet"""
+_SEVERAL = """topk,sort,split,chunk,unbind,kthvalue,mode,cummax,cummin,std_mean,var_mean,svd,qr,eig,slogdet,unique,
+    unique_consecutive,aminmax,meshgrid,histogram,broadcast_tensors,nonzero"""
+_INDICES = "argsort,multinomial,eq,ne,gt,lt,ge,le,isnan,isfinite,isinf,bincount,bernoulli,logical_*,sign"
+_STRICT = """cat,concat,concatenate,stack,hstack,vstack,dstack,matmul,mm,bmm,mv,einsum,addmm,baddbmm,gather,scatter*,
+    index_select,index_add*,index_copy*,index_fill*,masked_select,outer,cdist"""
+
+TORCH = Library(
+    behaviours={
+        # ---- Making tensors
+        "factory": """torch.{arange,range,empty,eye,full,linspace,logspace,ones,zeros,*_window,tril_indices,
+            triu_indices,sparse_coo_tensor,rand,randn,randint,randperm,fft.fftfreq,fft.rfftfreq}""",
+        "copying-factory": "torch.{tensor,as_tensor,asarray}",
+        "like-factory": "torch.*_like <tensor>.{new,new_*}",
+        "typed-constructor": "torch.{*Tensor,cuda.*Tensor,sparse.*Tensor}",
+        "from-array": "torch.from_numpy",
+        "sampler": "torch.normal",
+        "load": "torch.{load,jit.load}",
+        "parameter": "torch.nn.Parameter",
+        "variable": "torch.autograd.Variable",
+        # ---- Moving them
+        "move": "<tensor>.{to,cpu,cuda,mps,xpu} <module>.{to,cpu,cuda,mps,xpu}",
+        "retype": "<tensor>.type",
+        "move-like": "<tensor>.type_as",
+        "to-array": "<tensor>.numpy",
+        "pin": "<tensor>.pin_memory",
+        # ---- Computing with them
+        "compute": "<tensor>.* torch.* torch.{nn.functional,linalg,fft,special,sparse}.* torchvision.ops.*",
+        "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS}}}",
+        "copy": f"<tensor>.{{{_COPIES}}} torch.{{{_COPIES}}}",
+        "cast": "<tensor>.{float,double,half,bfloat16,long,int,short,bool,byte,cfloat,cdouble}",
+        "detach": "<tensor>.{detach,detach_} torch.detach",
+        "reduce": f"<tensor>.{{{_REDUCTIONS}}} torch.{{{_REDUCTIONS}}} torch.linalg.{{norm,vector_norm,det}}",
+        "extreme": "<tensor>.{max,min,median} torch.{max,min,median}",
+        "several": f"""<tensor>.{{{_SEVERAL}}} torch.{{{_SEVERAL}}} torch.linalg.{{svd,qr,eig,eigh,slogdet,lstsq}}
+            torch.nn.utils.rnn.pad_packed_sequence""",
+        "discrete": f"<tensor>.{{{_INDICES}}} torch.{{{_INDICES}}} torch.nn.functional.one_hot",
+        "strict": f"<tensor>.{{{_STRICT}}} torch.{{{_STRICT}}} torch.nn.utils.rnn.{{pad_sequence,pack_sequence}}",
+        "loss": "torch.nn.functional.{*_loss,*entropy*,kl_div}",
+        "comparison": "<tensor>.{equal,allclose} torch.{equal,allclose,testing.assert_close}",
+        "second-on-host": "torch.nn.utils.rnn.pack_padded_sequence torch.tensor_split <tensor>.tensor_split",
+        "fill": "<tensor>.copy_ torch.nn.init.*",
+        "extract": "<tensor>.{item,tolist}",
+        "describe": """<tensor>.{size,dim,numel,nelement,ndimension,element_size,stride,data_ptr,is_*,get_device,
+            register_hook,retain_grad,share_memory_,storage,untyped_storage} torch.{numel,Size,finfo,iinfo,is_*,
+            get_*,nn.init.calculate_gain,nn.init._*}""",
+        "make-trainable": "<tensor>.requires_grad_",
+        "backward": "<tensor>.backward torch.autograd.backward",
+        "gradient": "torch.autograd.grad",
+        "distribution": "torch.distributions.*",
+        "sample": "<distribution>.* torch.distributions.{kl_divergence,kl.kl_divergence}",
+        "image-grid": "torchvision.utils.make_grid",
+        # ---- Modules
+        "layer": "torch.nn.*",
+        "recurrent-layer": "torch.nn.{RNN,GRU,LSTM,LSTMCell,MultiheadAttention}",
+        "bare-layer": """torch.nn.{Module,*ReLU,ReLU6,*ELU,GLU,SiLU,Mish,Sigmoid,LogSigmoid,Tanh*,Hard*,Soft*,
+            LogSoftmax,*Dropout*,*Pool*,*Unpool*,Flatten,Unflatten,Identity,Upsampl*,*Pad?d,Pixel*,Fold,Unfold,
+            Threshold,CosineSimilarity,PairwiseDistance,InstanceNorm*,LocalResponseNorm}""",
+        "loss-layer": "torch.nn.*Loss",
+        "sequential": "torch.nn.Sequential",
+        "layer-list": "torch.nn.{ModuleList,ModuleDict,ParameterList,ParameterDict}",
+        "model": """torchvision.models.* torch.hub.load torch.nn.{PReLU,Transformer*,Embedding.from_pretrained}
+            timm.create_model torchmetrics.*""",
+        "parallel": "torch.nn.{DataParallel,parallel.*}",
+        "same": """torch.{compile,jit.script,nn.utils.weight_norm,nn.utils.spectral_norm,nn.utils.parametrizations.*}
+            <scaler>.scale""",
+        "call-first": "torch.utils.checkpoint.checkpoint",
+        "trace": "torch.jit.trace torch.onnx.export",
+        "forward": "<module>.{forward,__call__}",
+        "parameters": "<module>.{parameters,buffers}",
+        "named-parameters": "<module>.{named_parameters,named_buffers}",
+        "state-dict": "<module>.state_dict",
+        "load-state-dict": "<module>.load_state_dict",
+        "children": "<module>.{children,modules,named_children,named_modules}",
+        "set-mode": "<module>.{train,eval,zero_grad,requires_grad_,share_memory,flatten_parameters}",
+        "cast-module": "<module>.{float,double,half,bfloat16,type}",
+        "apply": "<module>.apply",
+        "register": "<module>.{register_buffer,register_parameter,add_module,register_module}",
+        "hook": "<module>.register_*hook",
+        "autograd-function": "torch.autograd.Function.apply",
+        # ---- Training
+        "optimizer": "torch.optim.*",
+        "optimizer-step": "<optimizer>.step <scaler>.step",
+        "optimizer-load": "<optimizer>.load_state_dict",
+        "scaler": "torch.{amp,cuda.amp}.GradScaler",
+        "no-grad": "torch.{no_grad,inference_mode}",
+        "grad-mode": "torch.{enable_grad,set_grad_enabled}",
+        # ---- Data
+        "tensor-dataset": "torch.utils.data.TensorDataset",
+        "image-dataset": "torchvision.datasets.*",
+        "subset": "torch.utils.data.{Subset,ConcatDataset}",
+        "split": "torch.utils.data.random_split",
+        "loader": "torch.utils.data.DataLoader",
+        "collate": "torch.utils.data.{default_collate,dataloader.default_collate}",
+        "transform": "torchvision.transforms.*",
+        "transform-function": "torchvision.transforms.{functional,v2.functional}.* <transform>.__call__",
+        # ---- The machine
+        "device": "torch.device",
+        "is-available": "torch.{cuda,mps,xpu,backends.mps,accelerator}.is_available torch.backends.{mps,cuda}.is_built",
+        "device-count": "torch.{cuda,mps,xpu,accelerator}.device_count",
+        "current-device": "torch.{cuda.current_device,accelerator.current_accelerator,get_default_device}",
+        "set-default": "torch.{set_default_device,set_default_dtype,set_default_tensor_type}",
+        "generator": "torch.Generator",
+        "seeded": "<generator>.manual_seed",
+        "is-tensor": "torch.is_tensor",
+        # ---- They take tensors on any device, and give none
+        "harmless": """torch.{cuda,mps,xpu,backends,accelerator,amp,profiler}.* torch.{autocast,set_*,use_*,seed,
+            manual_seed,initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
+        "effect": """torch.{save,jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
+            torchvision.utils.save_image <optimizer>.* <scaler>.* <effect>.*""",
+        "unknown": "torch.{utils,func,autograd,distributed,quantization,ao,jit,hub,fx,ops,_C}.* torch.vmap",
+    },
+    aliases={
+        "torch.nn.parameter": "torch.nn",
+        "torch.functional.F": "torch.nn.functional",
+        "torch.utils.data.dataset": "torch.utils.data",
+        "torch.utils.data.dataloader.DataLoader": "torch.utils.data.DataLoader",
+        "torch.autograd.variable": "torch.autograd",
+        "torch.autograd.function": "torch.autograd",
+        "torch.optim.optimizer": "torch.optim",
+        "torch.nn.modules.module": "torch.nn",
+    },
+)
+
+# By each of their names: in `torch.float`, `x.float()` and `torch.FloatTensor`.
+DTYPES = {
+    **{name: name for name in "float16 float32 float64 bfloat16 int8 int16 int32 int64 uint8 bool".split()},
+    "complex64": "complex64",
+    "complex128": "complex128",
+    "cfloat": "complex64",
+    "cdouble": "complex128",
+    "half": "float16",
+    "float": "float32",
+    "double": "float64",
+    "short": "int16",
+    "int": "int32",
+    "long": "int64",
+    "byte": "uint8",
+    "char": "int8",
+}
+# The types that some devices lack, and the nearest that they have.
+NARROWER = {"float64": "float32", "complex128": "complex64"}
+CAST_METHODS = {"float32": "float", "float16": "half", "int32": "int", "int64": "long", "complex64": "cfloat"}
+
+# Attributes of a tensor that are the same data, and those that are no tensor at all.
+TENSOR_VIEWS = frozenset("data T mT H real imag".split())
+TENSOR_FACTS = frozenset("shape ndim requires_grad is_leaf grad_fn layout is_sparse names nbytes".split())
+# The methods that are written with an underscore and change no value.
+KEEPS_VALUES = frozenset("requires_grad_ detach_ share_memory_".split())
+RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
+# What a library's module has under these names is one of its weights.
+WEIGHT_PREFIXES = ("weight", "bias", "running_", "in_proj_", "pos_weight")
+# The optimizers that have no state, unless they are given momentum; and those that make it at once.
+STATELESS_OPTIMIZERS, EAGER_OPTIMIZERS = ("SGD", "LBFGS"), ("Adagrad",)

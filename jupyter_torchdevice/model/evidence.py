@@ -1,0 +1,110 @@
+"""What a live kernel shows, as plain facts. It holds no frame and no tensor."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from ..source.site import Site
+from .kinds import Kind
+
+Sort = Literal["tensor", "array", "module", "list", "tuple", "dict", "device", "constant", "library", "object", "other"]
+
+
+class Attribute(NamedTuple):
+    """A step of a path. Any other step is a key or an index."""
+
+    name: str
+
+
+Path = tuple[str | int | Attribute, ...]  # a global variable's name, and the steps from there
+
+
+def spelled(path: Path) -> str:
+    """A path as the user would write it: `batch['ids']`, `model.layers[0]`."""
+    text = str(path[0])
+    for step in path[1:]:
+        if isinstance(step, Attribute):
+            text += f"[{step.name}]" if step.name.isdigit() else f".{step.name}"
+        else:
+            text += f"[{step!r}]"
+    return text
+
+
+@dataclass(eq=False, slots=True)
+class Observed:
+    """One live object. Two ways to the same object lead to the same `Observed`."""
+
+    sort: Sort
+    types: tuple[str, ...] = ()  # the qualified names of its class and of that one's bases
+    device: str | None = None  # a tensor's, the one that a device names, or that of a module's own weights
+    dtype: str | None = None
+    shape: tuple[int, ...] = ()
+    requires_grad: bool = False
+    is_leaf: bool = True
+    size: int = 0  # a tensor's bytes, or a container's length
+    value: object = None  # a constant, or the qualified name of a library's module, class or function
+    items: dict[str | int, "Observed"] = field(default_factory=dict)  # the first few
+    members: dict[str, "Observed"] = field(default_factory=dict)
+    buffers: frozenset[str] = frozenset()  # the members that are no parameters, and that a module's `.to()` moves
+
+    @property
+    def type_name(self) -> str:
+        return self.types[0].rpartition(".")[2] if self.types else ""
+
+    @property
+    def description(self) -> str:
+        """Such as `Tensor [4, 3]` or `list of 20`."""
+        if self.sort == "tensor":
+            return f"{self.type_name} {list(self.shape)}"
+        return f"{self.type_name} of {self.size:,}" if self.sort in ("list", "tuple", "dict") else self.type_name
+
+    def parts(self) -> Iterator[tuple[str | int | Attribute, "Observed"]]:
+        yield from self.items.items()
+        yield from ((Attribute(name), member) for name, member in self.members.items())
+
+    def devices(self, depth: int = 12) -> set[str]:
+        """Where a tensor is, or a module's weights, or a container's tensors."""
+        found = {self.device} if self.device and self.sort in ("tensor", "module") else set()
+        inner = [one for one in self.members.values() if one.sort == self.sort == "module"] + [*self.items.values()]
+        return found.union(*(one.devices(depth - 1) for one in inner if depth))
+
+
+@dataclass(frozen=True)
+class UserFrame:
+    site: Site  # what it was running
+    variables: dict[str, Observed]  # without the globals
+    arguments: dict[int | str, Observed] = field(default_factory=dict)  # as the call at `site` received them
+
+
+@dataclass(frozen=True)
+class LibraryFrame:
+    module: str
+    function: str
+    parameters: tuple[str, ...]
+    variables: dict[str, Observed]
+    names: tuple[str, ...] = ()  # the attributes and globals that its code mentions
+
+    def is_in(self, *packages: str) -> bool:
+        return f"{self.module}.".startswith(tuple(f"{package}." for package in packages))
+
+
+@dataclass(frozen=True)
+class Failure:
+    kind: Kind
+    message: str
+    frames: tuple[UserFrame, ...] = ()  # outermost first
+    beneath: tuple[LibraryFrame, ...] = ()  # under the last of those, outermost first
+    seconds: float = 0.0  # how long the cell had run
+
+    @property
+    def site(self) -> Site | None:
+        """The innermost place in the user's code."""
+        return self.frames[-1].site if self.frames else None
+
+
+@dataclass(frozen=True)
+class Evidence:
+    variables: dict[str, Observed] = field(default_factory=dict)
+    failure: Failure | None = None
+    default_device: str = "cpu"
+    torch_version: str = ""

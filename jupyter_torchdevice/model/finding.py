@@ -1,0 +1,53 @@
+"""What a rule finds, and what can be done about it."""
+
+from collections.abc import Iterable
+from dataclasses import dataclass, field
+
+from .actions import Action
+from .diagnosis import Culprit
+from .program import Program
+
+
+@dataclass
+class Remedy:
+    """A new version of the program, and the actions that bring the live objects in line with it."""
+
+    id: str
+    label: str
+    program: Program
+    actions: list[Action] = field(default_factory=list)
+    button: str = "Fix"
+    note: str = ""
+    irreversible: str = ""  # what Undo cannot bring back
+    reruns: bool = True
+
+
+@dataclass
+class Finding:
+    summary: str
+    explanation: str = ""
+    culprits: list[Culprit] = field(default_factory=list)
+    remedies: list[Remedy] = field(default_factory=list)  # best first
+    bystanders: list[Culprit] = field(default_factory=list)
+    prelude: list[Action] = field(default_factory=list)  # repairs that every fix on the card begins with
+    remarks: list[str] = field(default_factory=list)
+
+
+def listing(names: Iterable[str], most: int = 4) -> str:
+    """`a`, `a and b`, `a, b and c`."""
+    unique = [name if len(name) <= 48 else f"{name[:47]}…" for name in dict.fromkeys(names)]
+    if len(unique) > most:
+        unique[most - 1 :] = [f"{len(unique) - most + 1} more"]
+    return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
+
+
+def named(culprits: Iterable[Culprit]) -> str:
+    """`h0 is`, `h0 and c0 are`."""
+    names = list(dict.fromkeys(one.name for one in culprits))
+    return f"{listing(names)} {'is' if len(names) == 1 else 'are'}"
+
+
+def situated(culprits: list[Culprit]) -> str:
+    """`h0 and c0 are on cpu`."""
+    device = culprits[0].device
+    return f"{named(one for one in culprits if one.device == device)} on {device}"

@@ -1,0 +1,77 @@
+"""All the user's code that the analysis reads, and what edits make of it."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import dataclass, field
+
+from ..source import changes, syntax
+from ..source.changes import Change
+from ..source.document import Document
+from ..source.site import Site
+
+
+def _no_module(name: str) -> None:
+    return None
+
+
+@dataclass(frozen=True)
+class Revision:
+    before: Document
+    after: Document
+    changes: tuple[Change, ...]
+
+    def counterpart(self, site: Site) -> Site:
+        """The smallest node of the same sort that covers what has become of this one."""
+        start, end = self.before.span(site.node)
+        start, end = changes.shifted(start + 1, self.changes) - 1, changes.shifted(end, self.changes)
+        spans = {node: self.after.span(node) for node in self._nodes_around(start)}
+        sort = ast.stmt if isinstance(site.node, ast.stmt) else type(site.node)
+
+        def misfit(node: syntax.Node) -> tuple[bool, bool, int]:
+            left, right = spans[node]
+            return not isinstance(node, sort), left > start or right < end, abs(left - start) + abs(right - end)
+
+        return Site(self.after, min(spans, key=misfit))
+
+    def _nodes_around(self, offset: int) -> list[syntax.Node]:
+        line = self.after.text.count("\n", 0, offset) + 1
+        statements = self.after.statements_at(line) or self.after.statements
+        return [node for statement in statements for node in ast.walk(statement) if isinstance(node, syntax.Node)]
+
+
+@dataclass(frozen=True)
+class Program:
+    cells: Sequence[Document]  # in the order of Restart & Run All; or else one script
+    find_module: Callable[[str], Document | None] = _no_module  # the user's own, by its dotted name
+    revisions: dict[Document, Revision] = field(default_factory=dict)  # by the document that each replaces
+
+    def module(self, name: str) -> Document | None:
+        found = self.find_module(name)
+        return found and self.latest(found)
+
+    def revised(self, edit: Iterable[Change]) -> "Program":
+        """The program with these changes made. It raises `CannotEdit` if they do not fit together."""
+        by_document = defaultdict(list)
+        for change in edit:
+            by_document[change.document].append(change)
+        new = {old: Revision(old, changes.edited(old, own), tuple(own)) for old, own in by_document.items()}
+        cells = [new[cell].after if cell in new else cell for cell in self.cells]
+        return Program(cells, self.find_module, self.revisions | new)
+
+    def latest(self, document: Document) -> Document:
+        while document in self.revisions:
+            document = self.revisions[document].after
+        return document
+
+    def counterpart(self, site: Site) -> Site:
+        """Where a site of an earlier version is now."""
+        while site.document in self.revisions:
+            site = self.revisions[site.document].counterpart(site)
+        return site
+
+    def edited(self) -> dict[Document, Document]:
+        """Each document of the first version that has changed, with what it is now, in the order of the edits."""
+        made = {revision.after for revision in self.revisions.values()}
+        pairs = ((old, self.latest(old)) for old in self.revisions if old not in made)
+        return {old: new for old, new in pairs if old.text != new.text}

@@ -1,0 +1,49 @@
+"""`mismatch`: one operation was given tensors on different devices."""
+
+from ..flow.analysis import Analysis
+from ..flow.graph import Flow, Operation
+from ..flow.values import is_module
+from ..model.diagnosis import Culprit
+from ..model.evidence import spelled
+from ..model.finding import Finding, situated
+from ..model.machine import is_accelerator
+from . import installed, transfers
+from .culprits import culprit
+from .mending import coverage, failed_operations, mend
+
+
+def examine(analysis: Analysis) -> Finding:
+    if not (failed := failed_operations(analysis)):
+        return installed.examine(analysis)
+    plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])
+    if not plan.is_sound or not plan.edits:
+        strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
+        others = [one for one in rows if one not in strays]
+        why = "No edit is certain to keep your results as they are. Move one side with .to()."
+        return Finding(_summary(strays, others), why, strays, [], others)
+    lead, culprits = transfers.causes(plan, failed)
+    others = [one for one in rows if one.device != culprits[0].device]
+    remedy, why = transfers.remedy_of(plan, lead), transfers.words_for(lead[0]).reason
+    return Finding(_summary(culprits[: len(lead)], others), why, culprits, [remedy], others, remarks=coverage(plan))
+
+
+def _summary(strays: list[Culprit], others: list[Culprit]) -> str:
+    if not strays:
+        return "Tensors on two devices met."
+    others = [one for one in others if one.name not in {stray.name for stray in strays}]
+    return f"{situated(strays)}, but {situated(others[:1])}." if others else f"{situated(strays)}, apart from the rest."
+
+
+def _operand_rows(flow: Flow, operation: Operation) -> list[Culprit]:
+    """The user knows `model` better than `self.lstm`."""
+    rows = []
+    for tensor, (value, site), *_ in operation.operands:
+        if is_module(value) and is_accelerator(tensor.device):
+            models = [frame.owner for frame in flow.failing_frames if is_module(frame.owner)]
+            seen = (one for one in flow.sightings if one.frame is flow.globals and one.slot.value in models[:1])
+            if model := next((one for one in seen if one.devices == {tensor.device}), None):
+                rows.append(culprit(flow, spelled(model.path), model.slot.value, device=tensor.device))
+                continue
+        if site:
+            rows.append(culprit(flow, site.text, value, device=tensor.device))
+    return list(dict.fromkeys(rows))

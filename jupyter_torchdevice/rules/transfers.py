@@ -1,0 +1,202 @@
+"""Put a plan's transfers into words: the fix's id and label, the reason, and the objects at fault."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from ..fixes import registering
+from ..fixes.settle import Plan
+from ..fixes.write import Edit
+from ..flow.graph import Crossing, Flow, Operation
+from ..flow.values import Node, Object, Tensor, is_module
+from ..knowledge.frameworks import MOVERS
+from ..model.diagnosis import Culprit
+from ..model.finding import Remedy, listing
+from ..source import syntax
+from ..source.site import Site
+from .culprits import culprit
+
+_STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on another device."
+_NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
+_MOST_IN_A_LABEL = 3
+
+
+class Words(NamedTuple):
+    id: str
+    label: str  # `{}` stands for the names
+    reason: str
+
+
+def remedy_of(plan: Plan, lead: list[Edit] | None = None) -> Remedy:
+    """One click for all of a plan. It has the id of its first edit."""
+    edits = list({id(edit): edit for edit in [*(lead or ()), *plan.edits]}.values())
+    groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
+    for cure in plan.cures if not lead else ():
+        groups[cure.id, cure.label.replace("{", "{{").replace("}", "}}")] = []
+    for edit in edits:
+        groups[words_for(edit)[:2]].append(name_of(edit))
+    for cure in plan.cures:
+        groups.setdefault((cure.id, cure.label.replace("{", "{{").replace("}", "}}")), [])
+    first, *others = [label.format(listing(names)) for (_, label), names in groups.items()]
+    titles = [first, *(title[0].lower() + title[1:] for title in others)]
+    if len(titles) > _MOST_IN_A_LABEL:
+        rest = sum(len(names) or 1 for names in list(groups.values())[_MOST_IN_A_LABEL - 1 :])
+        titles[_MOST_IN_A_LABEL - 1 :] = [f"and {rest} more edits"]
+    notes = [cure.note for cure in plan.cures] + [_note(edit, plan.before.flow) for edit in edits]
+    note = " ".join(dict.fromkeys(filter(None, notes)))
+    return Remedy(next(iter(groups))[0], "; ".join(titles), plan.after.program, plan.actions, note=note)
+
+
+def _note(edit: Edit, flow: Flow) -> str:
+    if edit.crossing.way == "layers" and type(module := edit.crossing.subject) is Object:
+        trains = (
+            "will now be trained, which they were not, and" if registering.would_train(flow, module) else "will now be"
+        )
+        return f"The layers in {name_of(edit)} {trains} saved in checkpoints."
+    return f"{edit.device} has no 64-bit floats, so this computes in 32." if edit.is_cast else ""
+
+
+def words_for(edit: Edit) -> Words:
+    crossing, device = edit.crossing, edit.device
+    site, to = crossing.site, f"Move {{}} to {device}"
+    if device == "cpu":
+        if edit.for_host:
+            return Words("copy-to-host", "Copy {} to the CPU for NumPy", "")
+        reason = "This part of the work is kept on the CPU, so what comes from the accelerator has to be copied there."
+        return Words("copy-to-cpu", "Copy {} to the CPU for this operation", reason)
+    match crossing.way:
+        case "factory" if site.call:
+            lender, _, attribute = edit.spelled.partition(".")
+            reason = f"{site.at(site.call.func).text}() makes a CPU tensor unless it is given a device."
+            where = f"{lender}'s device" if attribute == "device" and lender.isidentifier() else device
+            return Words("create-on-device", f"Create {{}} on {where}", reason)
+        case "discarded":
+            reason = f"{site.text} returns a moved copy and leaves {crossing.name} as it was."
+            return Words("keep-moved-tensor", "Assign the moved tensor back to {}", reason)
+        case "cast" if site.call:
+            reason = f"{site.at(site.call.args[0]).text} is a type of CPU tensor, so a cast to it is also a move."
+            return Words("cast-on-device", "Cast {} without moving it", reason)
+        case "default" if site.call:
+            called = site.at(site.call.func).text.replace("{", "{{").replace("}", "}}")
+            reason = f"{called}() takes the device as `{crossing.name}`, and without it leaves the data on the CPU."
+            return Words("pass-device", f"Tell {called}() to use {device}", reason)
+        case "retarget":
+            return Words(
+                "move-at-source", f"Send {{}} to {device} instead", f"The code sends it to {crossing.source.device}."
+            )
+        case "buffer":
+            reason = "A module's .to() moves its parameters and buffers, and skips a tensor that is a plain attribute."
+            return Words("register-buffer", "Register {} as a buffer", reason)
+        case "layers":
+            reason = "A module does not see into a plain list or dict: those layers are not moved, saved or trained."
+            return Words("register-layers", f"Keep {{}} in an nn.{edit.spelled}", reason)
+        case "optimizer":
+            reason = "Moving a model leaves its optimizer's state behind. Loading that state again brings it along."
+            return Words("move-optimizer-state", "Bring {} to its parameters", reason)
+    if type(module := crossing.subject) is Object and is_module(module):
+        return Words("move-module", to, _why_a_module_is_astray(module, crossing))
+    if crossing.way == "rebind" and isinstance(site.statement, ast.For):
+        return Words("move-batch", to, "Batches come from their loader on the CPU, and each has to be moved.")
+    if crossing.way in ("rebind", "before") or _target(site) or isinstance(site.parent, ast.Return):
+        return Words("move-at-source", to, _STAYS_PUT)
+    reason = "An operation needs all its tensors on one device, and PyTorch does not move them for you."
+    return Words("move-at-use", f"{to} for this operation", reason)
+
+
+def _why_a_module_is_astray(module: Object, crossing: Crossing) -> str:
+    if module.moved_by:
+        return MOVERS[module.moved_by]
+    if isinstance(_target(crossing.site), ast.Attribute) and not crossing.frame.owner:
+        return "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
+    return "It was last moved to the CPU, and has stayed there." if module.was_away else _NEVER_MOVED
+
+
+def _target(site: Site) -> ast.expr | None:
+    """What the expression is assigned to, once the methods that are chained to it have been called."""
+    node: ast.AST = site.node
+    for part in site.document.lineage(site.node):
+        parent = site.document.parent(part)
+        match parent:
+            case ast.Assign([target, *_]) | ast.AnnAssign(target) | ast.NamedExpr(target):
+                pairs = zip(syntax.items_of(target), syntax.items_of(part), strict=False)
+                return next((name for name, value in pairs if value is node), target)
+            case ast.Attribute() | ast.Subscript() | ast.Tuple() | ast.BinOp() if not isinstance(site.node, ast.Name):
+                node = part if isinstance(parent, ast.Tuple) else parent
+            case ast.Call() if parent.func is part or syntax.called_name(parent) in ("Variable", "Parameter"):
+                node = parent
+            case _:
+                return None
+    return None
+
+
+def name_of(edit: Edit) -> str:
+    crossing = edit.crossing
+    if crossing.way == "optimizer":
+        return f"{crossing.name}.state"
+    if crossing.way in ("rebind", "before", "discarded"):
+        return crossing.name
+    target = _target(crossing.site) if edit.device != "cpu" and crossing.way not in ("buffer", "layers") else None
+    return crossing.site.at(target).text if target else crossing.site.text
+
+
+def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
+    """The crossings on the way to these operations, nearest first."""
+    makers: defaultdict[Node, list[Crossing | Operation]] = defaultdict(list)
+    for crossing in flow.crossings:
+        makers[crossing.target].append(crossing)
+    for operation in flow.operations:
+        makers[operation.result.node if operation.result else 0].append(operation)
+    tied = defaultdict(list)
+    for first, second in flow.ties:
+        tied[second].append(first)
+    nodes, found = [one.tensor.node for operation in operations for one in operation.operands], []
+    seen = set(nodes)
+    for node in nodes:
+        sources = list(tied[node])
+        for maker in makers[node]:
+            found += [maker] if isinstance(maker, Crossing) else []
+            sources += (
+                [maker.source.node] if isinstance(maker, Crossing) else [one.tensor.node for one in maker.operands]
+            )
+        nodes += (new := [one for one in dict.fromkeys(sources) if one not in seen])
+        seen.update(new)
+    return found
+
+
+def causes(plan: Plan, failed: list[Operation]) -> tuple[list[Edit], list[Culprit]]:
+    """The edits that the failure itself needs; and their objects, followed by the names that those went by."""
+    flow = plan.before.flow
+    way_there = upstream(flow, failed)
+    order = {crossing: position for position, crossing in enumerate(way_there)}
+    sites = {crossing.site: position for crossing, position in order.items()}
+    lead = sorted(
+        (edit for edit in plan.edits if edit.crossing.site in sites), key=lambda edit: sites[edit.crossing.site]
+    )
+    lead = sorted(lead[:4], key=lambda edit: edit.crossing.time) + lead[4:] or plan.edits[:1]
+    rows = [_culprit(flow, edit) for edit in lead]
+    return lead, rows + list(_carriers(flow, way_there, rows)) if rows else []
+
+
+def _culprit(flow: Flow, edit: Edit) -> Culprit:
+    crossing = edit.crossing
+    verb = {"rebind": "set", "before": "used", "optimizer": "used", "discarded": "its copy is thrown away"}.get(
+        crossing.way
+    )
+    is_made = crossing.way in ("factory", "construction", "buffer", "layers") or (
+        _target(crossing.site) and edit.device != "cpu"
+    )
+    detail = f"{verb or ('made' if is_made else 'used')} in {crossing.site.where}"
+    value = crossing.source if crossing.way == "buffer" else crossing.subject
+    return culprit(flow, name_of(edit), value, detail, crossing.source.device)
+
+
+def _carriers(flow: Flow, way_there: list[Crossing], rows: list[Culprit]) -> Iterator[Culprit]:
+    """The variables that a stray has passed through, outermost call first."""
+    strays = (one for one in way_there[:60] if one.source.device == rows[0].device and one.way != "before")
+    named = [one for one in strays if syntax.is_path(one.site.node)]
+    for crossing in sorted(named, key=lambda one: one.frame.depth):
+        if type(crossing.subject) is Tensor or crossing.way == "each" or crossing.way == "expression":
+            yield culprit(
+                flow, crossing.site.text, crossing.subject, f"used in {crossing.site.where}", crossing.source.device
+            )

@@ -1,0 +1,40 @@
+"""Find the user's own modules, by the names that their code imports them under."""
+
+from collections.abc import Iterable
+from pathlib import Path
+
+from .document import Document
+from .files import decode, is_installed
+
+LARGEST_MODULE = 1_000_000  # bytes
+
+
+class Modules:
+    """A `%%writefile` cell comes before the file that it makes, since each run of it would overwrite an edit there."""
+
+    def __init__(self, folders: Iterable[Path], cells: Iterable[Document] = (), known: Iterable[Document] = ()) -> None:
+        self._folders = [folder.resolve() for folder in folders if not is_installed(str(folder.resolve() / "a.py"))]
+        self._by_path = {document.path: document for document in known if document.path}
+        self._by_path |= {
+            (folder / cell.writes).resolve(): cell for cell in cells if cell.writes for folder in self._folders[:1]
+        }
+        self._by_name: dict[str, Document | None] = {}
+
+    def __call__(self, name: str) -> Document | None:
+        if name not in self._by_name:
+            stems = (folder.joinpath(*name.split(".")) for folder in self._folders if name)
+            paths = (path for stem in stems for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")))
+            self._by_name[name] = next(filter(None, map(self.at, paths)), None)
+        return self._by_name[name]
+
+    def at(self, path: Path) -> Document | None:
+        """None for a file that is missing, too large or no Python, as for an installed package."""
+        if path not in self._by_path:
+            try:
+                if path.stat().st_size > LARGEST_MODULE:
+                    return None
+                path = path.resolve()
+                self._by_path.setdefault(path, Document(decode(path.read_bytes())[0], path=path))
+            except (OSError, SyntaxError, ValueError):
+                return None
+        return self._by_path[path] if self._by_path[path].parsed else None
