@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.machine import DEVICE, unsuited
+from tests.support.machine import DEVICE, REAL, unsuited
 
 BUILDING = """
 model = nn.Linear(3, 1)
@@ -190,6 +190,8 @@ def test_a_card_is_refused_once_a_cell_that_it_took_for_unrun_has_run(nb):
 
 @pytest.mark.skipif(DEVICE != "cuda", reason="DataParallel and capturable are for cuda")
 def test_data_parallel_and_a_capturable_optimizer_run_after_move_to_cpu_and_after_its_undo(nb):
+    if not REAL:  # DataParallel compares the GPUs' sizes, which the host device does not report
+        nb.check("sys.modules['torch.nn.parallel.data_parallel']._check_balance = lambda ids: None")
     nb.ok("""
         model = nn.DataParallel(nn.Linear(3, 1).to(device), device_ids=[0])
         optimizer = torch.optim.Adam(model.parameters(), capturable=True, foreach=False)
@@ -243,7 +245,7 @@ def switch(cpu):
 
 
 @pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
-def test_every_learner_follows_fastais_default_device_both_ways(nb):
+def test_every_learner_follows_fastais_default_device_both_ways_and_keeps_its_training(nb):
     nb.ok("from fastai.basics import *")
     nb.ok(LEARNERS + SWITCH)
     assert nb.value("use()") == [DEVICE]
@@ -256,3 +258,7 @@ def test_every_learner_follows_fastais_default_device_both_ways(nb):
     assert nb.value("use()") == ["cpu"]
     undo(nb)
     assert nb.value("use()") == [DEVICE]
+
+    nb.fail("fresh = learner(CrossEntropyLossFlat())\ny = torch.ones(3) + torch.ones(3, device=device)")
+    nb.ok("fresh.fit(1)")  # through `.data`, which no version counter shows
+    assert "`fresh` may have been changed" in nb.try_fix().error
