@@ -1,12 +1,19 @@
 """The front door: a program, a machine and evidence in; findings out. It imports neither torch nor IPython."""
 
+from collections.abc import Sequence
 from contextlib import suppress
 
 from .boundary import boundary
 from .flow.analysis import Analysis
 from .model.finding import Finding, Remedy
+from .model.machine import Machine
+from .model.problem import Report
+from .model.program import Program
+from .rules.check import check
 from .rules.table import RULES
 from .source.changes import CannotEdit
+
+__all__ = ["check", "check_on", "explain", "mended", "port"]
 
 
 def explain(analysis: Analysis, faults: list[str]) -> Finding:
@@ -28,3 +35,29 @@ def explain(analysis: Analysis, faults: list[str]) -> Finding:
 
 def _changes_anything(remedy: Remedy) -> bool:
     return bool(remedy.program.edited() or (remedy.actions and not remedy.program.revisions))
+
+
+def check_on(program: Program, machines: Sequence[Machine]) -> Report:
+    """The problems that the program has on any of these machines, each as the first to have it shows it."""
+    report = Report()
+    for machine in machines:
+        analysis = Analysis.of(program, machine)
+        report.problems += check(analysis, known={one.key for one in report.problems}).problems
+        if not analysis.flow.is_complete:
+            report.remarks = ["it is past the analysis's budget, so a part of it was not checked"]
+    return report
+
+
+def mended(program: Program, machines: Sequence[Machine]) -> Program:
+    """The program with the fixes that `check` has for it, on each machine in turn."""
+    for machine in machines:
+        if remedy := check(Analysis.of(program, machine)).remedy:
+            program = remedy.program
+    return program
+
+
+def port(program: Program) -> Finding:
+    """The edits that make the program run on the best device of any machine."""
+    from .rules import use_gpu  # type: ignore[attr-defined, unused-ignore]
+
+    return use_gpu.port(program)  # type: ignore[no-any-return, unused-ignore]

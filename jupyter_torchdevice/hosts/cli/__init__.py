@@ -1,0 +1,1 @@
+"""The `jupyter-torchdevice` command. It runs none of the user's code, and imports neither torch nor IPython."""

@@ -1,0 +1,127 @@
+"""`check` and `port`, over many files. A bad file gets one line, and the others are still done."""
+
+import gc
+import sys
+import traceback
+from collections.abc import Callable, Iterable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from ... import engine
+from ...model.machine import ACCELERATORS, Machine
+from ...model.problem import Problem
+from ...model.program import Program
+from ...show.text import count
+from ...source.ipynb import OtherLanguage, UnreadableNotebook
+from . import output
+from .files import BadFile, SourceFile, files_in
+from .output import Located
+
+_CLEAN, _FOUND, _BAD_INPUT = 0, 1, 2
+_PORT_ADVICE = "`jupyter-torchdevice port` makes the edits"
+
+
+class _Batch:
+    """The files of one command, and what has become of them."""
+
+    def __init__(self, only_shows: bool) -> None:
+        self.only_shows = only_shows
+        self.read = 0
+        self.changed: set[Path] = set()
+        self.has_bad_input = False
+        self._shown: set[str] = set()  # two notebooks may want the same edit in a module
+
+    def each(self, paths: Iterable[Path], action: Callable[[SourceFile], None]) -> None:
+        for path in files_in(paths, lambda error: self._refuse(error.filename, error.strerror)):
+            gc.disable()  # a trace makes many objects, and frees none until it is over
+            try:
+                file = SourceFile(path)
+                for cell in (cell for cell in file.program.cells if cell.parsed is None):
+                    say("warning", output.place(path, cell), "skipped, since it is not valid Python")
+                action(file)
+                self.read += 1
+            except OtherLanguage:
+                pass
+            except (BadFile, UnreadableNotebook) as error:
+                self._refuse(path, str(error))
+            except BrokenPipeError:
+                raise
+            except OSError as error:
+                self._refuse(error.filename or path, f"{error.strerror}; nothing was changed")
+            except Exception:
+                self._refuse(path, "jupyter-torchdevice hit a fault of its own; please send us this traceback")
+                print(*map(output.printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
+            finally:
+                gc.enable()
+
+    def _refuse(self, path: object, reason: str | None) -> None:
+        self.has_bad_input = True
+        say("error", path, reason)
+
+    def apply(self, file: SourceFile, program: Program) -> list[Path]:
+        """Write the edits, or show them."""
+        edited = program.edited()
+        if not self.only_shows:
+            self.changed.update(paths := file.save(edited))
+            return paths
+        for old in sorted(edited, key=lambda one: (one.path is not None, one.number or 0)):
+            self.changed.add(path := file.path_of(old))
+            if (diff := output.diff(path, old, edited[old])) not in self._shown:
+                self._shown.add(diff)
+                sys.stdout.write(diff)
+        return []
+
+
+def say(*parts: object) -> None:
+    print(output.printable(": ".join(map(str, parts))), file=sys.stderr)
+
+
+def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, only_shows: bool) -> int:
+    kinds = [device] if device else [*ACCELERATORS, "cpu"]
+    machines = [Machine(() if kind == "cpu" else (f"{kind}:0",)) for kind in kinds]
+    batch, found = _Batch(only_shows), dict[object, Located]()
+
+    def check_one(file: SourceFile) -> None:
+        if (fixes or only_shows) and batch.apply(file, engine.mended(file.program, machines)):
+            file = SourceFile(file.path)
+        report = engine.check_on(file.program, machines)
+        for remark in report.remarks:
+            say("warning", file.path, remark)
+        for one in (_located(file, problem) for problem in report.problems):
+            found.setdefault((one.position, one.problem.kind), one)
+
+    batch.each(paths, check_one)
+    problems = sorted(found.values(), key=lambda one: one.position)
+    for line in () if only_shows else output.FORMATS[style](problems):
+        print(line)
+    if batch.changed:
+        say(f"{'Would fix' if only_shows else 'Fixed'} {count(len(batch.changed), 'file')}.")
+    if style == "text" and not only_shows:
+        print(output.tally(problems) if problems else f"Found no problem in {count(batch.read, 'file')}.")
+    has_failed = any(one.problem.severity == "error" for one in problems) or (only_shows and batch.changed)
+    return _BAD_INPUT if batch.has_bad_input else _FOUND if has_failed else _CLEAN
+
+
+def _located(file: SourceFile, problem: Problem) -> Located:
+    caller = problem.caller
+    reached_from = output.place(file.path_of(caller.document), caller.document, caller.node.lineno) if caller else ""
+    problem = replace(problem, advice=_PORT_ADVICE) if problem.kind == "on-cpu" else problem
+    return Located(file.path_of(problem.site.document), problem, reached_from)
+
+
+def port(paths: Sequence[Path], only_shows: bool) -> int:
+    batch = _Batch(only_shows)
+
+    def port_one(file: SourceFile) -> None:
+        finding = engine.port(file.program)
+        notes = [*finding.remarks]
+        for remedy in finding.remedies[:1]:
+            notes += [remedy.note]
+            for path in batch.apply(file, remedy.program):
+                print(output.printable(f"Ported {path}" + f", which {file.path} imports" * (path != file.path)))
+        for note in filter(None, notes):
+            say("note", file.path, note)
+
+    batch.each(paths, port_one)
+    say(f"{'Would change' if only_shows else 'Changed'} {count(len(batch.changed), 'file')}, of {batch.read} read.")
+    return _BAD_INPUT if batch.has_bad_input else _CLEAN

@@ -1,0 +1,58 @@
+"""The command's arguments. The engine is imported only once there is work for it."""
+
+import argparse
+import io
+import os
+import sys
+from collections.abc import Sequence
+from pathlib import Path
+
+_INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
+
+
+def _parser() -> argparse.ArgumentParser:
+    parser = argparse.ArgumentParser(
+        prog="jupyter-torchdevice", description="Find and fix PyTorch device problems, without running any code."
+    )
+    commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
+    check = commands.add_parser(
+        "check",
+        help="report what will fail, and what leaves the GPU idle",
+        epilog="The exit status is 0 with no error, 1 with any, and 2 for bad input.",
+    )
+    port = commands.add_parser("port", help="rewrite files to run on the best device of any machine")
+    commands.add_parser("install-vscode", help="install the extension for VS Code")
+    for command in (check, port):
+        command.add_argument("paths", nargs="+", type=Path, metavar="PATH", help=".ipynb and .py files, and folders")
+        command.add_argument("--diff", action="store_true", help="show the edits, and write nothing")
+    check.add_argument("--fix", action="store_true", help="make the edits, and report what is left")
+    check.add_argument("--device", choices=("cuda", "mps", "xpu", "cpu"), help="the machine to assume (default: each)")
+    check.add_argument("--format", choices=("text", "json", "github"), default="text", help="default: text")
+    return parser
+
+
+def main(arguments: Sequence[str] | None = None) -> int:
+    options = _parser().parse_args(arguments)
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack characters that the code has
+    try:
+        status = _run(options)
+        sys.stdout.flush()
+    except KeyboardInterrupt:
+        return _INTERRUPTED
+    except BrokenPipeError:  # as under `| head`
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        return _PIPE_CLOSED
+    return status
+
+
+def _run(options: argparse.Namespace) -> int:
+    if options.command == "install-vscode":
+        from ..vscode.install import install  # type: ignore[import-not-found, import-untyped, unused-ignore]
+
+        return install()  # type: ignore[no-any-return, unused-ignore]
+    from . import commands
+
+    if options.command == "port":
+        return commands.port(options.paths, options.diff)
+    return commands.check(options.paths, options.device, options.format, options.fix, options.diff)
