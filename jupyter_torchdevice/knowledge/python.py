@@ -4,10 +4,17 @@ from .library import Library
 
 PYTHON = Library(
     behaviours={
-        "harmless": """builtins.* math.* time.* random.* re.* string.* datetime.* os.path.* warnings.* json.{dumps,
+        "harmless": """builtins.* math.* time.* re.* string.* datetime.* os.path.* warnings.* json.{dumps,
             loads} os.{getcwd,listdir,cpu_count} glob.* platform.* gc.* pprint.* typing.* sys.*
-            IPython.* logging.* <plain>.* <iterator>.* itertools.* contextlib.*""",
-        "effect": """builtins.{open,input} os.* shutil.* pathlib.* subprocess.* pickle.dump json.dump wandb.*
+            IPython.* logging.* <iterator>.* itertools.* contextlib.* random.seed <file>.{flush,close,tell}
+            <effect>.{exists,is_file,is_dir,read_text,read_bytes,glob,rglob,iterdir,get_last_lr}""",
+        "plain-method": "<plain>.*",
+        "draw": "random.*",
+        "print": "builtins.print",
+        "open": "builtins.open {io,gzip,bz2,lzma,codecs}.open",
+        "file-use": "<file>.*",
+        "path": "pathlib.{Path,PurePath,Path.cwd,Path.home}",
+        "effect": """builtins.{input,delattr} os.* shutil.* pathlib.* subprocess.* pickle.dump json.dump wandb.*
             random.shuffle tqdm.*.write""",
         "unknown": "builtins.{eval,exec,globals,locals,vars,get_ipython,__import__} <plain>.{pop,get}",
         "number": "builtins.{int,float,round,len}",

@@ -1,5 +1,6 @@
 """The rest of Python's own library."""
 
+from ...knowledge.effects import PLAIN_READS
 from ...knowledge.names import behaviour_of
 from ..graph import Call
 from ..tracer import Tracer
@@ -27,6 +28,7 @@ from ..values import (
     tensors_in,
     truth,
 )
+from .containers import advance
 from .machine import is_tensor
 from .registry import behaviour
 from .tensors import compute
@@ -47,6 +49,7 @@ def _truth(tracer: Tracer, call: Call) -> Value:
 def _total(tracer: Tracer, call: Call) -> Value:
     given = call.arguments
     if len(given) == 1 and call.last_name not in ("abs", "pow"):
+        advance(tracer, call, given[0].value)
         given = [Argument(tracer.element(given[0].value, call.site))]
     if any(tensors_in(one.value) for one in given):
         return compute(tracer, call.site, call.name, given) or UNKNOWN
@@ -222,6 +225,48 @@ def _parser_result(tracer: Tracer, call: Call) -> Value:
 @behaviour("environment")
 def _environment(tracer: Tracer, call: Call) -> Value:
     return tracer.memory.join([PLAIN, call.value(1, "default") or NONE])
+
+
+@behaviour("plain-method")
+def _plain_method(tracer: Tracer, call: Call) -> Value:
+    """What is surely no tensor may still be a list, a path or a logger."""
+    if call.last_name not in PLAIN_READS:
+        tracer.effect("unknown", call.site)
+    return PLAIN
+
+
+@behaviour("draw")
+def _draw(tracer: Tracer, call: Call) -> Value:
+    tracer.effect("random", call.site)
+    return PLAIN
+
+
+@behaviour("print")
+def _print(tracer: Tracer, call: Call) -> Value:
+    if (file := call.value(None, "file")) and type(file) is not Symbol:
+        tracer.effect("change", call.site, getattr(file, "born", 0))
+    return NONE
+
+
+@behaviour("open")
+def _open(tracer: Tracer, call: Call) -> Value:
+    """A file that is opened for writing starts empty, so its effect says when it was born."""
+    file, mode = tracer.instance("file", call.site, call.name), constant(call.value(1, "mode") or Constant("r"))
+    if not isinstance(mode, str) or mode.strip("rbt"):
+        tracer.effect("outside", call.site, file.born if "w" in str(mode) else 0)
+    return file
+
+
+@behaviour("file-use")
+def _file_use(tracer: Tracer, call: Call) -> Value:
+    tracer.effect("change", call.site, getattr(call.value(0), "born", 0))
+    return PLAIN
+
+
+@behaviour("path")
+def _path(tracer: Tracer, call: Call) -> Value:
+    """Making one does nothing, and most of its methods do something."""
+    return tracer.instance("effect", call.site, call.name)
 
 
 @behaviour("deep-copy")

@@ -71,11 +71,10 @@ def joined(tracer: Tracer, parts: list[Container]) -> Container:
     return made
 
 
-def _advance(tracer: Tracer, call: Call, source: Value | None) -> None:
-    if type(source) is Container and source.sort == "iterator":
-        tracer.effect("change", call.site, source.born)
-    elif source is UNKNOWN:
-        tracer.effect("unknown", call.site)
+def advance(tracer: Tracer, call: Call, source: Value | None) -> None:
+    """Going over an iterator or a file uses it up."""
+    if getattr(source, "sort", getattr(source, "role", "")) in ("iterator", "file"):
+        tracer.effect("change", call.site, getattr(source, "born", 0))
 
 
 @behaviour("sequence")
@@ -85,7 +84,7 @@ def _sequence(tracer: Tracer, call: Call) -> Value:
         empty = tracer.container(sort)
         empty.is_special = call.last_name in ("set", "deque")
         return empty
-    _advance(tracer, call, source)
+    advance(tracer, call, source)
     if call.last_name in ("list", "tuple") or (type(source) is Container and not source.items):
         return like(tracer, call, source, sort)
     return tracer.many(tracer.element(source, call.site))
@@ -94,6 +93,7 @@ def _sequence(tracer: Tracer, call: Call) -> Value:
 @behaviour("iterator")
 def _iterator(tracer: Tracer, call: Call) -> Value:
     source = call.value(0, "iterable") or UNKNOWN
+    advance(tracer, call, source)
     return tracer.instance("iterator", call.site, call.name, source=source)
 
 
@@ -107,12 +107,16 @@ def _next(tracer: Tracer, call: Call) -> Value:
     source = call.value(0) or UNKNOWN
     if call.last_name == "next":
         tracer.effect("change", call.site, getattr(source, "born", 0))
+    elif call.last_name == "choice":
+        tracer.effect("random", call.site)
     return tracer.element(source, call.site)
 
 
 @behaviour("choices", "filter")
 def _choices(tracer: Tracer, call: Call) -> Value:
     source = call.value(int(call.last_name == "filter")) or UNKNOWN
+    if call.last_name != "filter":
+        tracer.effect("random", call.site)
     made = tracer.many(tracer.element(source, call.site))
     made.owner = contents(source).owner
     return made
@@ -121,6 +125,7 @@ def _choices(tracer: Tracer, call: Call) -> Value:
 @behaviour("enumerate")
 def _enumerate(tracer: Tracer, call: Call) -> Value:
     source = call.value(0) or UNKNOWN
+    advance(tracer, call, source)
     if items := exact_items(source):
         return tracer.sequence((tracer.sequence([Plain("int64"), item]) for item in items), "iterator")
     return tracer.instance("iterator", call.site, call.name, columns=tracer.sequence([_range(tracer, call), source]))
@@ -129,6 +134,8 @@ def _enumerate(tracer: Tracer, call: Call) -> Value:
 @behaviour("zip")
 def _zip(tracer: Tracer, call: Call) -> Value:
     sources = [one.value for one in call.arguments]
+    for source in sources:
+        advance(tracer, call, source)
     if call.is_open and len(sources) == 1:  # `zip(*rows)` gives the columns
         row = sources[0]
         if items := exact_items(options_of(row)[-1]):

@@ -3,6 +3,8 @@
 import ast
 from typing import Any
 
+from ...fixes.rerun import writing_mode
+from ...knowledge.effects import FILE_WRITERS
 from ...source import syntax
 from ...source.document import Document
 from .repairs import Repair
@@ -29,9 +31,32 @@ class Resume(ast.NodeTransformer):
             case ast.If() as branch:  # it goes the way that it went, whatever its test would say now
                 branch.body, branch.orelse = self._rest(branch.body) or self._rest(branch.orelse), []
                 branch.test = ast.copy_location(ast.Constant(True), branch.test)
-            case ast.With() | ast.Try() as opened:
-                opened.body = self._rest(opened.body)
+            case ast.With() as opened:
+                _append_to_files(opened)
+                remaining = self._rest(opened.body)
+                opened.body = [one for one in opened.body if one in remaining or _wraps_a_file(one, opened)]
+            case ast.Try() as attempt:
+                attempt.body = self._rest(attempt.body)
         return rest
+
+
+def _append_to_files(opened: ast.With) -> None:
+    """What the statements that are skipped have written is to stay."""
+    calls = [node for item in opened.items for node in ast.walk(item) if isinstance(node, ast.Call)]
+    for call, mode in ((call, mode) for call in calls if (mode := writing_mode(call))):
+        appending = ast.parse(f"({ast.unparse(mode)}).replace('w', 'a').replace('x', 'a')", mode="eval").body
+        for node in ast.walk(appending):
+            ast.copy_location(node, mode)
+        call.args = [appending if one is mode else one for one in call.args]
+        for named in call.keywords:
+            named.value = appending if named.value is mode else named.value
+
+
+def _wraps_a_file(statement: ast.stmt, opened: ast.With) -> bool:
+    """`rows = csv.writer(file)` has to run again, since the file that it had was closed by the error."""
+    files = syntax.stored_names(node for item in opened.items for node in ast.walk(item))
+    is_writer = isinstance(statement, ast.Assign) and syntax.called_name(statement.value) in FILE_WRITERS
+    return is_writer and bool(files & syntax.names_in(statement))
 
 
 class Reruns:

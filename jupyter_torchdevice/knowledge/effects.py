@@ -1,0 +1,35 @@
+"""What a re-run has to know of the libraries: their random numbers, their iterators and their counts of steps."""
+
+import re
+
+# Each call that seeds, with the packages whose draws it makes repeatable.
+SEEDS = {
+    **dict.fromkeys(("torch.manual_seed", "torch.random.manual_seed"), ("torch",)),
+    "numpy.random.seed": ("numpy",),
+    "random.seed": ("random",),
+    **dict.fromkeys(("transformers.set_seed", "lightning.seed_everything"), ("torch", "numpy", "random")),
+}
+
+# The behaviours that make something to be trained, and those that draw with no effect to say so: a layer's first
+# weights, a split, dropout.
+MAKES_WEIGHTS = frozenset("layer recurrent-layer model learner optimizer parameter".split())
+DRAWS = frozenset("layer recurrent-layer model learner split split-each forward one-batch".split())
+
+# The types whose instances are used up as they are read.
+ITERATOR = re.compile(r"builtins\.(generator|map|filter|zip|enumerate|reversed|\w+iterator)|itertools\.\w+|.*Iter")
+
+# For each role that trains by itself, the attributes that lead to the number of steps that it has taken.
+STEP_COUNTS = {
+    "learner": ("train_iter",),
+    "trainer": ("fit_loop", "epoch_loop", "_batches_that_stepped"),
+    "placing-wrapper": ("state", "global_step"),
+}
+
+# The methods that change nothing, of what the flow knows only as no tensor: a text, a number, a time, a match.
+PLAIN_READS = frozenset(dir(str) + dir(int) + dir(float)).union(
+    """decode numel total_seconds strftime isoformat group groups match search findall sub keys values items copy
+    exists is_file is_dir glob iterdir read_text debug info warning""".split()
+)
+
+# These only keep a file, to write to it later.
+FILE_WRITERS = ("writer", "DictWriter", "Pickler")
