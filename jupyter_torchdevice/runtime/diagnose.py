@@ -18,17 +18,16 @@ from ..model.kinds import Kind
 from ..model.program import Program
 from ..propose import diagnose as old
 from ..rules.table import RULES
-from ..source import syntax
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
-from ..source.site import Site
 from . import evidence, namespace, private
 from .actions import steps_for
 from .failure import failure_of, frames_of
 from .live import devices
 from .notebook import Notebook
 from .recognise import Recognised
+from .resume import Resumption, with_fix_only
 
 _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
@@ -49,34 +48,13 @@ def diagnose(
     with boundary("reading the notebook", faults):
         analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds)
         finding = engine.explain(analysis, faults)
-        replay, general = old.general(error, found, cell, notebook, shell, seconds)
+        _, general = old.general(error, found, cell, notebook, shell, seconds)
+        resumption = Resumption(analysis, faults)
         for remedy in finding.remedies:
             with boundary(f"preparing {remedy.id}", faults):
-                rerun = _rerun(replay, remedy) if remedy.reruns else None
-                fixes.append(fix_of(remedy, shell, rerun))
+                fixes.append(fix_of(remedy, shell, resumption.after(remedy)))
         fixes += [fix for fix in general if fix.id not in {one.id for one in fixes}]
-    return diagnosis_of(found.kind, finding, fixes, cell, faults)
-
-
-def _rerun(replay: Any, remedy: Remedy) -> Rerun | None:
-    if not replay or not replay.resume_at:
-        return replay and Rerun(None, replay.warning)
-    return Rerun(resume_point(Site(replay.top.document, replay.resume_at), remedy.program), replay.warning)
-
-
-def resume_point(statement: Site, program: Program) -> tuple[int, int]:
-    """Where a statement starts in the edited cell, with any lines that the edit has put in front of it."""
-    assert isinstance(statement.node, syntax.Node)
-    earlier = statement.document.statements_before(statement.statement)
-    document, node = program.counterpart(statement)
-    block, resumed = document.block_of(document.statement_of(node)), document.statement_of(node)
-    while not isinstance(statement.node, type(resumed)) and (parent := document.parent(resumed)) is not document.parsed:
-        resumed = document.statement_of(parent)  # type: ignore[arg-type]
-        block = document.block_of(resumed)
-    previous = program.counterpart(statement.at(earlier[-1])) if earlier else None
-    after = [one for one in block if not previous or syntax.start(one) >= syntax.end(previous.node)]
-    first = after[0] if after and syntax.start(after[0]) <= syntax.start(resumed) else resumed
-    return syntax.first_line(first), first.col_offset
+    return diagnosis_of(found.kind, finding, with_fix_only(fixes), cell, faults)
 
 
 def analysis_of(notebook: Notebook, shell: Any) -> Analysis:
