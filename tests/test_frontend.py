@@ -93,7 +93,7 @@ def test_errors_leak_no_widgets_and_unloading_leaves_none(kernel):
     sign_in(kernel)
     for _ in range(10):
         kernel.run(FAIL, "fail")
-    assert len(events(tell(kernel, "recall"), "panels")[0]["panels"]) == 4
+    assert len(events(tell(kernel, "recall"), "panels")[0]["panels"]) == 8
     kernel.run("%unload_ext jupyter_torchdevice")
     assert kernel.value(COMMS) == 0
     time.sleep(0.5)

@@ -110,6 +110,20 @@ def test_the_indicator_prefers_models_to_tensors():
     assert indicator.label(DeviceMap((data,), {"cpu": GB})) == "cpu"
 
 
+def test_the_indicator_says_when_the_accelerator_is_taken():
+    model = Row("model", "Net", "model", {"cpu": 8}, homes={"cpu": ("model",)})
+    learner = Row("learn", "Learner", "learner", {"cpu": 0}, "model", {"cpu": ("learn.model",)})
+
+    def label(used, free, **bound):
+        memory = {"cuda:0": Memory(used * GB, 16 * GB, free * GB)}
+        return indicator.label(DeviceMap((model, learner), {"cpu": 8}, memory), bound)
+
+    assert label(1, 15) == "cpu"
+    assert label(15, 1) == "cpu · cuda:0 holds 15 / 16 GB"
+    assert label(1, 1) == "cpu · cuda:0 is full"
+    assert label(1, 15, learn="cuda:0") == "cuda:0 · 1 / 16 GB"
+
+
 def test_a_transcript_redraws_progress_bars_and_clears_late():
     transcript = Transcript()
     for text in ("start\n", "\r 1%", "\r50%", "\r100%\r\n"):

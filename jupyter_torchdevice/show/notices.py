@@ -13,18 +13,23 @@ def continue_caption(waiting: int) -> str:
     return f"Continue with the {text.count(waiting, 'waiting cell').removeprefix('1 ')}"
 
 
-def edited(cells: Sequence[Document], failed: Document) -> Html:
-    """The cells differ from those that the card was made from, so its fixes no longer apply."""
-    earlier = [cell for cell in cells if cell.turn is not None and cell is not failed]
+def edited(
+    cells: Sequence[Document], failed: Document, patched: Sequence[Document], earlier: Sequence[Document]
+) -> Html:
+    """`cells` differ from those that the card was made from. The `earlier` ones would have to run before `failed`."""
     names = " and ".join(dict.fromkeys("this cell" if cell is failed else cell.name for cell in cells))
     reason = (
         f"{names.capitalize()} {'have' if ' and ' in names else 'has'} been edited, and this card is for the old text."
     )
     plan = "".join(f"{cell.name}, then " for cell in earlier)
-    advice = f"Take the edit back and click again, or run {plan}this cell from its first line."
-    risk = "That makes their variables anew: a model that they build starts untrained." if earlier else ""
+    advice = [f"Take the edit back and click again, or run {plan}this cell from its first line."]
+    advice += [f"The functions that you edited in {cell.name} take effect without running it." for cell in patched]
+    advice += [
+        f"A model that {cell.name} builds starts untrained, and one that another cell built keeps its old class."
+        for cell in earlier
+    ]
     heading = tag("div", tag("b", "Nothing was changed. "), prose(reason))
-    return markup.box("refusal", "Refused", markup.RED, heading, line(f"{advice} {risk}".strip()))
+    return markup.box("refusal", "Refused", markup.RED, heading, line(" ".join(advice)))
 
 
 def run_caption(cells: int) -> str:

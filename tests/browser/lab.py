@@ -96,6 +96,9 @@ class Lab:
     def button(self, name="Fix and re-run"):
         return self.notebook.get_by_role("button", name=name)
 
+    def add_cell(self, source):
+        self.page.evaluate(f"source => {{ {PANEL}.model.sharedModel.addCell({{cell_type: 'code', source}}) }}", source)
+
     def marked(self, index):
         return self.cell(index).locator(".torchdevice-marked")
 

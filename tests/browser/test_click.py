@@ -1,6 +1,8 @@
 """From a failed cell to a mended notebook, with our JupyterLab extension."""
 
+import json
 import re
+from pathlib import Path
 
 import pytest
 
@@ -152,3 +154,14 @@ def test_the_magic_edits_cells_that_ran_before_the_extension_was_loaded(lab):
     assert lab.source(1).strip() == MODEL
     expect(lab.output(4)).not_to_contain_text("Applied")
     expect(lab.button("Undo")).to_have_count(0)
+
+
+def test_the_first_fix_of_the_tour_ends_with_no_warning(lab):
+    tour = json.loads((Path(__file__).parents[2] / "nbs/tour.ipynb").read_text())
+    _, model, error, *_ = ("".join(cell["source"]) for cell in tour["cells"] if cell["cell_type"] == "code")
+    lab.open(SETUP, model, error)
+    lab.run_all()
+    lab.button().click()
+    expect(lab.output(2)).to_contain_text("Applied")
+    expect(lab.output(2)).to_contain_text("Error before training: 0.")
+    expect(lab.output(2)).not_to_contain_text("Warning")

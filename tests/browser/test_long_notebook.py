@@ -24,7 +24,7 @@ def test_run_all_goes_on_after_each_fix(lab):
     expect(lab.output(5)).to_contain_text("RuntimeError")
 
     lab.run(6)
-    lab.page.evaluate(f"{PANEL}.model.sharedModel.addCell({{cell_type: 'code', source: '%torchdevice fix'}})")
+    lab.add_cell("%torchdevice fix")
     lab.run(8)
     lab.button("Continue with the waiting cell").click()
     expect(lab.output(7)).to_contain_text("seventh")
@@ -33,22 +33,29 @@ def test_run_all_goes_on_after_each_fix(lab):
 
 
 def test_an_edited_cell_can_run_as_it_now_is(lab):
+    def edit_and_click(index, text, notice):
+        lab.button().wait_for()
+        lab.page.evaluate(f"text => {PANEL}.model.cells.get({index}).sharedModel.setSource(text)", text)
+        lab.button().click()
+        expect(lab.output(2)).to_contain_text(notice)
+
     lab.open(SETUP, MODEL, CALL, "print('last')")
     lab.run_all()
-    lab.type_at_end(2, "  # mine")
-    lab.button().click()
-    expect(lab.output(2)).to_contain_text("This cell has been edited")
+    edit_and_click(2, f"{CALL}  # mine", "This cell has been edited")
     lab.button("Run the cell as it now is").click()
-    expect(lab.output(2)).not_to_contain_text("has been edited")
+    expect(lab.cell(2).locator(".jp-InputPrompt")).to_have_text("[4]:")
 
-    lab.button().wait_for()
-    lab.page.evaluate(f"text => {PANEL}.model.cells.get(1).sharedModel.setSource(text)", f"{MENDED}  # by hand")
-    lab.button().click()
-    expect(lab.output(2)).to_contain_text("run cell [2], then this cell")
-    lab.button("as they now are").scroll_into_view_if_needed()
-    lab.screenshot("edited")
+    edit_and_click(1, f"{MODEL}\nbuilt = model", "run cell [2], then this cell")
     lab.button("Run the 2 cells as they now are").click()
+    expect(lab.cell(2).locator(".jp-InputPrompt")).to_have_text("[6]:")
+
+    edit_and_click(1, f"{MENDED}\nbuilt = model", "you edited in cell [5] take effect without running it")
+    lab.button("as it now is").scroll_into_view_if_needed()
+    lab.screenshot("edited")
+    model = lab.value("id(built)")
+    lab.button("Run the cell as it now is").click()
     expect(lab.output(2)).to_contain_text(RESULT)
+    assert lab.value("id(model)") == model
     lab.button("Continue with the waiting cell").click()
     expect(lab.output(3)).to_contain_text("last")
 

@@ -11,6 +11,7 @@ from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...runtime.apply.repairs import Repair
+from ...runtime.apply.retry import Retry
 from ...runtime.apply.transaction import Refusal
 from ...show import card, notices, receipt
 from ...source.document import Document
@@ -25,8 +26,7 @@ from ..jupyterlab.status import StatusBar
 if TYPE_CHECKING:
     from ..ipython.extension import TorchDevice
 
-# How many stay open. A card that is out of date needs its buttons only to say so.
-_CARDS, _RECEIPTS = 4, 32
+_CARDS, _RECEIPTS = 8, 32  # how many keep their buttons
 
 
 class Jupyter(Terminal):
@@ -149,8 +149,7 @@ class Jupyter(Terminal):
         if isinstance(panel, LabPanel) and fix.rerun and (failed := diagnosis.cell):
             if not cell_id:
                 raise Refusal(f"{failed.name.capitalize()} has been edited or deleted since the error.")
-            edited = self._editor.edited([*(edit.before for edit in fix.edits), failed])
-            if edited and diagnosis is self._repairs.diagnosis and self._repairs.has_offer:
+            if edited := self._editor.edited([*(edit.before for edit in fix.edits), failed]):
                 return self._offer_retry(panel, diagnosis, edited, failed)
         repair = self._repairs.apply(diagnosis, fix)
         if fix.edits or fix.rerun:
@@ -176,17 +175,17 @@ class Jupyter(Terminal):
         return ""
 
     def _offer_retry(self, panel: Controls, diagnosis: Diagnosis, edited: list[Document], failed: Document) -> str:
-        """Running only the failed cell would bring the same card back, so the edited ones that have run go first."""
-        cells = [*(cell for cell in edited if cell.turn is not None and cell is not failed), failed]
+        retry = Retry.plan(failed, edited, self._notebook)
         panel.remove_buttons()
         self._add_fixes(panel, diagnosis)
-        click = partial(self._click, panel, partial(self._retry, cells))
-        panel.add_button(notices.run_caption(len(cells)), "Applies no fix", click)
-        return notices.edited(edited, failed)
+        click = partial(self._click, panel, partial(self._retry, retry))
+        panel.add_button(notices.run_caption(len(retry.earlier) + 1), "Applies no fix", click)
+        return notices.edited(edited, failed, [edit.before for edit in retry.patched], retry.earlier)
 
-    def _retry(self, cells: list[Document]) -> str:
-        self._retried = self._notebook.current(cells[-1])
-        self._editor.run(map(self._editor.id_of, cells))
+    def _retry(self, retry: Retry) -> str:
+        retry.patch(self._notebook, self._shell.user_ns)
+        self._retried = self._notebook.current(retry.failed)
+        self._editor.run(map(self._editor.id_of, [*retry.earlier, retry.failed]))
         return ""
 
     def _continue(self, cell: Document) -> str:

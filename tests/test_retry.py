@@ -1,0 +1,43 @@
+"""Which of the user's own edits need their cell to run again."""
+
+import pytest
+
+from jupyter_torchdevice.runtime.apply.retry import Retry
+from jupyter_torchdevice.runtime.notebook import Notebook
+
+CELL = """\
+class Net:
+    def __init__(self): self.size = 1
+    def forward(self): return 2
+def build(): return [Net(), 3]
+%env SEED=4
+model = build() * 5"""
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "runs"),
+    [
+        ("2", "-2", False),
+        ("5", "5  # a note", False),
+        ("1", "-1", True),
+        ("3", "-3", True),
+        ("4", "-4", True),
+        ("5", "-5", True),
+        ("5", "(", True),
+        ("return 2", "\n        def inner(): pass", True),
+    ],
+)
+def test_only_an_edit_that_built_nothing_is_patched_in(old, new, runs):
+    notebook = Notebook()
+    cell, failed = notebook.record(CELL, "model", 1), notebook.record("model()", "call", 2)
+    notebook.set_outline({"model": CELL.replace(old, new), "call": "model(1)"})
+    retry = Retry.plan(failed, [cell, failed], notebook)
+    assert (retry.earlier, [edit.before for edit in retry.patched]) == (([cell], []) if runs else ([], [cell]))
+
+
+def test_a_cell_that_has_run_with_its_edit_does_not_run_again():
+    notebook = Notebook()
+    cell, failed = notebook.record("x = 1", "model", 1), notebook.record("model()", "call", 2)
+    notebook.record("x = 2", "model", 3)
+    notebook.set_outline({"model": "x = 2", "call": "model()"})
+    assert Retry.plan(failed, [cell], notebook) == Retry(failed)
