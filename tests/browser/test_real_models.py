@@ -52,6 +52,7 @@ def test_a_fine_tuned_learner_whose_export_fails(lab):
     lab.run_all()
     lab.button("re-run from line 2").first.scroll_into_view_if_needed()
     lab.screenshot("export-card")
+    expect(lab.output(2).locator(".torchdevice-excerpt").first).to_contain_text('learn.export("export.pkl")')
     lab.button("re-run from line 2").first.click()
     expect(lab.output(2)).to_contain_text("Applied")
     expect(lab.output(2)).not_to_contain_text("Error")

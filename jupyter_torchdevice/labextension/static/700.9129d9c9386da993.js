@@ -6,7 +6,8 @@
 
 /* In Notebook 7's menu bar */
 #torchdevice-indicator {
-  height: auto;
+  align-self: center;
+  height: 24px;
 }
 
 .torchdevice-indicator > button {
