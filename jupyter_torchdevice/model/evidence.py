@@ -108,3 +108,4 @@ class Evidence:
     failure: Failure | None = None
     default_device: str = "cpu"
     torch_version: str = ""
+    absences: dict[str, str] = field(default_factory=dict)  # for a kind of device, why the machine cannot give it

@@ -15,16 +15,19 @@ from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from ..model.evidence import Evidence, Failure
 from ..model.finding import Finding, Remedy, listing
 from ..model.kinds import Kind
+from ..model.machine import ACCELERATORS
 from ..model.program import Program
 from ..propose import diagnose as old
 from ..rules.table import RULES
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
+from . import choices as choices  # it registers its steps
 from . import evidence, namespace, private
 from .actions import steps_for
 from .failure import failure_of, frames_of
 from .live import devices
+from .live.absence import why_missing
 from .notebook import Notebook
 from .recognise import Recognised
 from .resume import Resumption, with_fix_only
@@ -94,7 +97,10 @@ def _analysis(program: Program, shell: Any, observer: evidence.Observer, failure
     seen = observer.each({name: variables[name] for name in wanted if name in variables})
     observer.finish()
     default = devices.device_named(private.default_device()) or "cpu"
-    return Analysis.of(program, evidence.machine(), Evidence(seen, failure, default, str(torch.__version__)))
+    is_missed = failure and failure.kind == "unavailable"
+    absences = {kind: why_missing(kind, failure.message) for kind in ACCELERATORS} if failure and is_missed else {}
+    facts = Evidence(seen, failure, default, str(torch.__version__), absences=absences)
+    return Analysis.of(program, evidence.machine(), facts)
 
 
 def fix_of(remedy: Remedy, shell: Any, rerun: Rerun | None = None) -> Fix:

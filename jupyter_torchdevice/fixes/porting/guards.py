@@ -1,0 +1,107 @@
+"""Tests for one kind of accelerator, around code that will now suit any."""
+
+import ast
+import re
+from collections.abc import Iterator
+
+from ...flow.survey import Survey
+from ...flow.values import Constant, constant
+from ...knowledge.names import behaviour_of
+from ...model.machine import ACCELERATORS
+from ...source import changes, syntax
+from ...source.changes import Change
+from ...source.site import Site
+from .mentions import branches_around
+from .variable import Speller, Variable
+
+
+def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
+    """What keeps this code from running with some accelerator. For a flag, that is where it gets its value."""
+    for branch in branches_around(site):
+        yield from questions_in(survey, site.at(branch.test))
+
+
+def questions_in(survey: Survey, test: Site) -> Iterator[Site]:
+    assert isinstance(test.node, ast.expr)
+    if len({survey.verdict(test.node, kind) for kind in survey.reached_on(test.node) - {"cpu"}}) < 2:
+        return
+    asked = {call.site for call in survey.calls() if behaviour_of(call.name) == "is-available"}
+    for node in (one for one in ast.walk(test.node) if isinstance(one, ast.expr)):
+        if _compared_with_a_kind(node) or asks_a_tensor(node) or _is_a_count(survey, node):
+            yield test.at(node)
+        else:
+            yield from (
+                one.site for one in survey.values(node) if type(one) is Constant and one.site in asked and one.site
+            )
+
+
+def asks_a_tensor(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr in ("is_cuda", "is_mps")
+
+
+def _compared_with_a_kind(node: ast.expr) -> ast.expr | None:
+    """The `device` of `device == "cuda"`."""
+    match node:
+        case ast.Compare(subject, [ast.Eq() | ast.NotEq()], [ast.Constant(str() as kind)]):
+            return subject if kind.partition(":")[0] in ACCELERATORS else None
+        case ast.Compare(ast.Constant(str() as kind), [ast.In() | ast.NotIn()], [subject]):
+            return subject if kind in ACCELERATORS else None
+    return None
+
+
+def _is_a_count(survey: Survey, node: ast.expr) -> bool:
+    """`torch.cuda.device_count() > 0`."""
+    match node:
+        case ast.Compare(ast.Call(function), [ast.Gt()], [ast.Constant(0)]):
+            return "torch.cuda.device_count" in survey.names(function)
+    return False
+
+
+def needs_variable(question: Site) -> bool:
+    assert isinstance(question.node, ast.expr)
+    return not isinstance(question.node, ast.Attribute) and not _compared_with_a_kind(question.node)
+
+
+def widened(speller: Speller, question: Site, variable: Variable | None) -> list[Change]:
+    """Ask for any accelerator."""
+    document, node = question
+    assert isinstance(node, ast.expr)
+    if subject := _compared_with_a_kind(node):
+        assert isinstance(node, ast.Compare)
+        sign = "!=" if isinstance(node.ops[0], ast.Eq | ast.In) else "=="
+        return changes.replace(document, node, f'{document.text_of(subject)} {sign} "cpu"')
+    if isinstance(node, ast.Attribute):
+        text = f'{document.text_of(node.value)}.device.type != "cpu"'
+    elif variable and isinstance(parent := question.parent, ast.UnaryOp):
+        return changes.replace(document, parent, variable.is_accelerator(False))
+    else:
+        text = variable.is_accelerator() if variable else " or ".join(speller.tests(speller.torch(question)).values())
+    is_loose = isinstance(question.parent, ast.stmt | ast.keyword | ast.IfExp | ast.Call)
+    is_loose |= " or " not in text and isinstance(question.parent, ast.BoolOp)
+    return changes.replace(document, node, text if is_loose else f"({text})")
+
+
+def unwrapped(survey: Survey, branch: Site, inside: set[ast.AST]) -> list[Change]:
+    """Drop an `if` that only asks for a backend, around lines that now suit any device. Each has one of `inside`."""
+    document, node = branch
+    if not isinstance(node, ast.If) or node.orelse or not isinstance(node.test, ast.Call) or is_elif(branch):
+        return []
+    if not any(constant(one) is True for one in survey.values(node.test)):
+        return []
+    if not all(isinstance(line, ast.Assign | ast.Expr) and not inside.isdisjoint(ast.walk(line)) for line in node.body):
+        return []
+    start, first = document.span(node)[0], document.span(node.body[0])[0]
+    if not re.fullmatch(r"[\s)]*:\s*", document.text[document.span(node.test)[1] : first]):
+        return []  # a comment would be lost
+    edit = [Change(document, start, first, "")]
+    step = node.body[0].col_offset - node.col_offset if node.body[0].lineno > node.lineno else 0
+    for line in range(node.body[0].lineno + 1, syntax.end(node)[0] + 1) if step else ():
+        left = document.line_span(line)[0]
+        edit += (
+            [Change(document, left, left + step, "")] if document.text[left : left + step].strip(" \t") == "" else []
+        )
+    return edit
+
+
+def is_elif(branch: Site) -> bool:
+    return branch.document.text_of(branch.node).startswith("elif")

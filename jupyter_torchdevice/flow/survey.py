@@ -1,0 +1,97 @@
+"""One program, traced for several machines, to see where its course depends on the hardware."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from functools import partial
+from typing import NamedTuple
+
+from ..model.machine import ACCELERATORS, Machine
+from ..model.program import Program
+from ..source.document import Document
+from ..source.site import Site
+from .graph import Call, Flow
+from .interpreter import Interpreter
+from .values import Frame, Symbol, Value, options_of, truth
+from .witness import Clues
+
+
+class Reading(NamedTuple):
+    """One time that an expression was read."""
+
+    value: Value
+    frame: Frame
+    time: int
+
+
+class _Surveyor(Interpreter):
+    def __init__(self, program: Program, kind: str) -> None:
+        super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",)), Clues())
+        self.readings: defaultdict[ast.AST, list[Reading]] = defaultdict(list)
+        self.trace()
+
+    def evaluate(self, node: ast.expr) -> Value:
+        value = super().evaluate(node)
+        self.readings[node].append(Reading(value, self.frame, self.memory.time))
+        return value
+
+    def method(self, owner: Value, name: str, site: Site) -> Value:
+        value = super().method(owner, name, site)
+        self.readings[site.node].append(Reading(value, self.frame, self.memory.time))
+        return value
+
+    def trace(self) -> Flow:
+        """It also reads the methods that nothing is seen to call, since a framework may."""
+        super().trace()
+        read = {one.node for one in self.functions if one.is_called}
+        for function in self.functions:
+            if function.node not in read and function.document in self.program.cells:
+                read.add(function.node)
+                with self.memory.watching() as journal:
+                    self._guarded(partial(self.invoke, function, Site(function.document, function.node), []))
+                self.memory.roll_back(journal)
+        return self.flow
+
+
+class Survey:
+    """Each machine goes by the kind of its best device."""
+
+    def __init__(self, program: Program, also: str = "cpu") -> None:
+        self.program = program
+        self.machines = tuple(dict.fromkeys(("cuda", "mps", "cpu", also)))
+        first = _Surveyor(program, "cuda")
+        may_differ = any(one.mentioning(*ACCELERATORS, "accelerator") for one in first.flow.documents)
+        surveyors = {
+            kind: _Surveyor(program, kind) if may_differ and kind != "cuda" else first for kind in self.machines
+        }
+        self.flows = {kind: one.flow for kind, one in surveyors.items()}
+        self._readings = {kind: one.readings for kind, one in surveyors.items()}
+
+    @property
+    def documents(self) -> list[Document]:
+        return list(dict.fromkeys(one for flow in self.flows.values() for one in flow.documents))
+
+    def calls(self) -> Iterator[Call]:
+        return (call for flow in self.flows.values() for call in flow.calls)
+
+    def readings(self, node: ast.AST, *machines: str) -> list[Reading]:
+        """On these machines, or else on all."""
+        return [one for kind in machines or self.machines for one in self._readings[kind].get(node, ())]
+
+    def values(self, node: ast.AST, *machines: str) -> list[Value]:
+        return [option for one in self.readings(node, *machines) for option in options_of(one.value)]
+
+    def names(self, node: ast.AST) -> set[str]:
+        """The qualified names of the libraries' that an expression may stand for."""
+        return {one.name for one in self.values(node) if type(one) is Symbol}
+
+    def reached_on(self, node: ast.AST) -> set[str]:
+        return {kind for kind in self.machines if node in self._readings[kind]}
+
+    def verdict(self, test: ast.expr, machine: str) -> bool | None:
+        verdicts = set(map(truth, self.values(test, machine)))
+        return verdicts.pop() if len(verdicts) == 1 else None
+
+    def is_about_hardware(self, test: ast.expr) -> bool:
+        reached = self.reached_on(test)
+        return len({self.verdict(test, kind) for kind in reached}) > 1

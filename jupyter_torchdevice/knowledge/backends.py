@@ -1,0 +1,118 @@
+"""What belongs to one kind of accelerator, and what takes its place on the others."""
+
+from typing import NamedTuple
+
+# In the order in which a portable program asks.
+IS_AVAILABLE = {
+    "cuda": "{torch}.cuda.is_available()",
+    "mps": "{torch}.backends.mps.is_available()",
+    "xpu": "{torch}.xpu.is_available()",
+}
+# The first versions of PyTorch with `torch.xpu`, `torch.get_device_module` and `torch.amp.GradScaler` all there.
+DEVICE_NEUTRAL_SINCE = (2, 4)
+
+# Where a call takes a device: these keywords in any call, and a position in some. A method's owner is at 0.
+DEVICE_KEYWORDS = ("device", "map_location", "device_map")
+DEVICE_POSITIONS = {
+    "torch.device": 0,
+    "torch.set_default_device": 0,
+    "torch.Generator": 0,
+    "torch.load": 1,
+    "torch.jit.load": 1,
+}
+# The calls for which a whole number as `device=` is the index of a CUDA device.
+TAKE_AN_INDEX = ("torch.", "transformers.", "<tensor>.", "<module>.")
+
+AUTOCASTS = ("torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast")
+SCALERS = ("torch.amp.GradScaler", "torch.GradScaler")
+# The older names, for CUDA alone, with the parameters that they take by position.
+CUDA_PRECISION = {
+    "torch.cuda.amp.autocast": ("autocast", ("enabled", "dtype", "cache_enabled")),
+    "torch.cuda.amp.GradScaler": ("amp.GradScaler", ("init_scale", "growth_factor", "backoff_factor")),
+}
+
+
+class Query(NamedTuple):
+    """What to ask instead of a backend's function."""
+
+    elsewhere: str = ""  # empty if the function itself gives an answer on any machine
+    on_mps: str = ""
+
+
+_IN_USE, _HELD = "{torch}.mps.current_allocated_memory()", "{torch}.mps.driver_allocated_memory()"
+_TOTAL = "{torch}.mps.recommended_max_memory()"
+QUERIES = {
+    "cuda.memory_allocated": Query(on_mps=_IN_USE),
+    "cuda.max_memory_allocated": Query(on_mps=_HELD),  # mps keeps no peak, and what it holds is the nearest
+    "cuda.memory_reserved": Query(on_mps=_HELD),
+    "cuda.max_memory_reserved": Query(on_mps=_HELD),
+    "cuda.empty_cache": Query(on_mps="{torch}.mps.empty_cache()"),
+    "cuda.mem_get_info": Query("(0, 0)", f"({_TOTAL} - {_HELD}, {_TOTAL})"),
+    "cuda.get_device_properties.total_memory": Query("0", _TOTAL),
+    "cuda.get_device_properties.name": Query('"cpu"', '"mps"'),
+    "cuda.get_device_properties.major": Query("0"),
+    "cuda.get_device_name": Query('"cpu"', '"mps"'),
+    "cuda.get_device_capability": Query("(0, 0)"),
+    "cuda.is_bf16_supported": Query("False"),
+    "cuda.current_device": Query("0"),
+    "cuda.memory_summary": Query('""'),
+    "mps.current_allocated_memory": Query("{torch}.cuda.memory_allocated()"),
+    "mps.driver_allocated_memory": Query("{torch}.cuda.memory_reserved()"),
+}
+# They work without their backend.
+HARMLESS = frozenset(
+    "is_available is_initialized device_count manual_seed manual_seed_all seed seed_all memory_stats "
+    "list_gpu_processes get_rng_state_all set_rng_state_all get_arch_list custom_fwd custom_bwd".split()
+)
+
+# For a keyword of the calls that match, the machines on which it can be true.
+SWITCHES = {
+    ("torch.utils.data.DataLoader", "pin_memory"): "cuda",
+    ("transformers.*TrainingArguments", "tf32"): "cuda",
+    ("transformers.*TrainingArguments", "fp16"): "accelerator",
+    ("transformers.*TrainingArguments", "bf16"): "accelerator",
+}
+# The calls that choose their own device, by a name in this keyword or by "auto".
+ACCELERATOR_KEYWORDS = {"lightning.Trainer": "accelerator", "lightning.Fabric": "accelerator"}
+
+# What has no counterpart off CUDA: by the start of a qualified name, and by an argument.
+CUDA_ONLY = {
+    "bitsandbytes": "bitsandbytes",
+    "transformers.BitsAndBytesConfig": "bitsandbytes",
+    "triton": "a Triton kernel",
+    "numba.cuda": "a Numba kernel",
+    "torch.utils.cpp_extension": "a compiled extension",
+    "cupy": "CuPy",
+    "pycuda": "PyCUDA",
+    "cudf": "RAPIDS",
+    "cuml": "RAPIDS",
+    "apex": "Apex",
+    "flash_attn": "FlashAttention",
+    "xformers": "xFormers",
+    "deepspeed": "DeepSpeed",
+    "tensorrt": "TensorRT",
+    "pynvml": "NVML",
+}
+CUDA_ONLY_ARGUMENTS: dict[tuple[str | None, object], str] = {
+    (None, "nccl"): "NCCL",
+    ("backend", "nccl"): "NCCL",
+    ("load_in_8bit", True): "bitsandbytes",
+    ("load_in_4bit", True): "bitsandbytes",
+    ("attn_implementation", "flash_attention_2"): "FlashAttention",
+}
+
+# With fewer bytes of weights, starting each operation on a GPU takes longer than doing it on the CPU.
+SMALL_MODEL = 200_000
+
+# The calls that pick a device by themselves, each with the keyword and the value that keep it on the CPU.
+ON_THE_CPU = {
+    "lightning.Trainer": ("accelerator", '"cpu"'),
+    "lightning.Fabric": ("accelerator", '"cpu"'),
+    "transformers.*TrainingArguments": ("use_cpu", "True"),
+    "transformers.pipeline": ("device", '"cpu"'),
+    "accelerate.Accelerator": ("cpu", "True"),
+}
+# Those that take their device from such an object, when they are made.
+TAKE_THEIR_DEVICE = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
+# What accelerate adds to a module whose weights it fetches for each call.
+OFFLOAD_HOOK = "_hf_hook"

@@ -1,0 +1,113 @@
+"""fastai's default device. Alone, `default_device(False)` breaks each Learner that exists, so they have to follow."""
+
+import ast
+from itertools import takewhile
+
+from ..fixes import names
+from ..fixes.porting.variable import assignments
+from ..flow.analysis import Analysis
+from ..flow.graph import Call
+from ..flow.values import constant
+from ..knowledge.names import behaviour_of
+from ..model.actions import MoveTo
+from ..model.diagnosis import Culprit
+from ..model.evidence import Observed
+from ..model.finding import Finding, Remedy, situated
+from ..model.machine import is_accelerator
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from ..source.site import Site
+
+SLOWER = "The CPU is slower, often many times."
+_SWITCH = "default_device(False)"
+
+
+def followers(variables: dict[str, Observed]) -> set[str]:
+    """The Learners and the loaders."""
+    return {name for name, seen in variables.items() if _is_a(seen, "Learner", "DataLoaders", "DataLoader")}
+
+
+def _is_a(seen: Observed, *classes: str) -> bool:
+    return any(one.startswith("fastai.") and one.rpartition(".")[2] in classes for one in seen.types)
+
+
+def is_at_work(analysis: Analysis, variables: dict[str, Observed]) -> bool:
+    failure = analysis.evidence.failure
+    return bool(followers(variables)) or any(one.is_in("fastai") for one in (failure.beneath if failure else ()))
+
+
+def _settings(analysis: Analysis) -> list[Call]:
+    return [one for one in analysis.flow.calls if behaviour_of(one.name) == "framework-device" and one.all]
+
+
+def switch(analysis: Analysis) -> list[Change] | None:
+    """Put the call before anything can ask for the default device. None if no cell imports fastai."""
+    imports = (one for one in analysis.flow.stretches if _imports_fastai(one.site.node))
+    if not (first := next(imports, None)):
+        return None
+    document = first.site.document
+    rest = document.statements[document.statements.index(first.site.statement) :]
+    block = list(takewhile(syntax.is_import, rest))
+    has_name = names.library_name(analysis.flow.globals, first.end, "fastai.default_device")
+    lines = [_SWITCH] if has_name else ["from fastai.torch_core import default_device", _SWITCH]
+    is_there = any(ast.unparse(one) == _SWITCH for one in rest[len(block) :][:1])
+    edit = [] if is_there else changes.insert_after(document, block[-1], *lines)
+    given = (call.all[0].site for call in _settings(analysis))
+    return edit + [change for site in given if site for change in changes.ensure(*site, "False")]
+
+
+def _imports_fastai(statement: ast.AST) -> bool:
+    match statement:
+        case ast.ImportFrom(str() as module) | ast.Import([ast.alias(module), *_]):
+            return module.partition(".")[0] in ("fastai", "fastbook")
+    return False
+
+
+def examine(analysis: Analysis) -> Finding | None:
+    """The user's own `default_device(False)` came after a Learner was made, and only its batches obey."""
+    settings = [one for one in _settings(analysis) if one.has_run]
+    if not settings or constant((last := settings[-1]).all[0].value) is not False:
+        return None
+    left = {name: seen for name, seen in analysis.evidence.variables.items() if _is_left(analysis, name, last)}
+    if not left:
+        return None
+    culprits = [
+        Culprit(
+            f"{name}.model",
+            " and ".join(sorted(seen.members["model"].devices())),
+            seen.members["model"].description,
+            "",
+        )
+        for name, seen in left.items()
+    ]
+    why = f"{_SWITCH} sends every batch to the CPU, and leaves a Learner that already exists where it was."
+    finding = Finding(f"{situated(culprits)}, but its batches go to the CPU.", why, culprits)
+    try:
+        program = analysis.program.revised(_following(last, left))
+    except CannotEdit:
+        return finding
+    moves = MoveTo(tuple((name,) for name in left), "cpu", deep=True)
+    finding.remedies.append(
+        Remedy("default-device-cpu", "Take each Learner to the CPU as well", program, [moves], note=SLOWER)
+    )
+    return finding
+
+
+def _is_left(analysis: Analysis, name: str, setting: Call) -> bool:
+    seen, slot = analysis.evidence.variables[name], analysis.flow.globals.variables.get(name)
+    is_older = any(one.time < setting.time for one in assignments(slot))
+    model = seen.members.get("model") if _is_a(seen, "Learner") and is_older else None
+    return bool(model and any(map(is_accelerator, model.devices())))
+
+
+def _following(setting: Call, learners: dict[str, Observed]) -> list[Change]:
+    site: Site = setting.site
+    has_name = names.library_name(setting.frame, setting.time, "fastai.to_cpu")
+    trained = [
+        name for name, seen in learners.items() if seen.members.get("opt", Observed("constant")).sort != "constant"
+    ]
+    lines = ["from fastai.torch_core import to_cpu"] if trained and not has_name else []
+    for name in learners:
+        lines += [f"{name}.dls.cpu()", f"{name}.model.cpu()"]
+        lines += [f"for state in {name}.opt.state.values(): state.update(to_cpu(state))"] if name in trained else []
+    return changes.insert_after(site.document, site.statement, *lines)
