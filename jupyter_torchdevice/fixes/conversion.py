@@ -17,6 +17,7 @@ class Conversion:
     suffix: str
     torch: Callable[[], str | None]  # the user's name for torch, if a test for a tensor needs it
     is_guarded: bool = False  # the expression gives numbers or arrays at other times
+    is_for_good: bool = True  # the result takes the place of the original
 
     def of(self, site: Site, value: Value) -> list[Change]:
         assert isinstance(site.node, ast.expr)
@@ -34,9 +35,18 @@ class Conversion:
     def around(self, value: Value, depth: int = 0) -> tuple[str, str]:
         """What goes before and after an expression that gives `value`."""
         whole = contents(value)
-        if type(value) is Tensor or is_module(value) or (whole.has_to and self.suffix.startswith(".to(")):
+        if (
+            type(value) is Tensor
+            or is_module(value)
+            or (getattr(value, "has_to", False) and self.suffix.startswith(".to("))
+        ):
             return "", self.suffix
-        if depth >= len(_NAMES) or not whole.items or whole.sort == "iterator" or whole.is_special:
+        if (
+            depth >= len(_NAMES)
+            or not whole.items
+            or whole.sort == "iterator"
+            or (whole.is_special and self.is_for_good)
+        ):
             raise CannotEdit("no comprehension makes the same container")
         items = [option for item in whole.values() for option in options_of(item)]
         name = (

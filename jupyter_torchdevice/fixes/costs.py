@@ -4,7 +4,7 @@ import ast
 import math
 
 from ..flow.graph import Crossing, Flow
-from ..flow.values import Object, Tensor, is_module
+from ..flow.values import Container, Object, Tensor, is_module
 from ..model.machine import lacks_float64
 from ..source import syntax
 
@@ -23,43 +23,53 @@ _WAYS = {
     "rebind": 0.95,
     "construction": 1.0,
     "before": 1.45,
-    "each": 1.6,
+    "each": 2.3,
 }
-_IN_EVERY_LAP = 2.5  # for a value that the loop does not change
-_IN_FORWARD = 6.0  # for what a module is given: its caller should see to that
+_IN_EVERY_LAP = 8.0  # for a value that the loop does not change
+_IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
+_IN_A_METHOD = 2.0
 _IN_A_FILE = 3.0  # the notebook is the better place
-_OF_A_LEAF = 6.0  # a copy of what is trained, at each use
+_OF_A_LEAF = 12.0  # a copy of what is trained, at each use
 _WITH_A_CAST = 3.0
 _AGAINST_A_DECISION = 14.0  # the user has asked for the CPU
 _OFF_THE_ACCELERATOR = 10.0  # work that is there should stay
 _BACK_TO_THE_CPU = 2.0  # for what was there before the edit
+_OF_A_VARIABLE = 6.0  # its other uses are taken to the CPU too
 
+LEAVES_THE_ACCELERATOR = 11.0  # an operation would run on the CPU
+TRAINS_ON_THE_CPU = 20.0  # and a gradient flows through it
+COMPARES_WITH_THE_CPU = 12.0  # one side of a comparison is there to be a reference
+MEETS_THE_UNKNOWN = 3.0  # an operand that cannot be seen may be a tensor, which would stay behind
 CHANGES_A_RESULT = 0.3  # an operation that has run on the CPU would run elsewhere
 FILLS_A_CPU_TENSOR = 3.0  # what is being trained is copied to the CPU, with no error
-USES_THE_EDIT = -0.02  # an edit that is made anyway should serve wherever its line runs
+USES_THE_EDIT = 0.02  # an edit that is made anyway should serve wherever its line runs
 
 
 def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
     source, node, frame = crossing.source, crossing.site.node, crossing.frame
-    is_weights = type(crossing.subject) is Object and crossing.subject.role != "record" and crossing.way != "buffer"
+    is_weights = _is_weights(crossing)
     cost = _WAYS.get(crossing.way) or (4.0 if is_weights else _of_position(crossing))
     if crossing.way == "rebind":
         cost += 0.85 if is_weights else 0.45 * isinstance(node, ast.arg)
-    if crossing.way == "before" and is_weights:
-        cost += 0.05 - 0.001 * node.col_offset * 0
+        cost += 1.2 * (type(crossing.subject) is Container)
+    cost += 0.2 * bool(crossing.frame.function) * (crossing.way == "before")
     cost += 0.03 * crossing.loops + min(0.01 * source.work, 5) + _common(crossing)
     if crossing.loops > source.storage.loops and crossing.way not in ("discarded", "cast", "retarget", "default"):
-        is_a_row = isinstance(node, ast.Subscript) or (crossing.way == "rebind" and not isinstance(node, ast.arg))
-        cost += 0.6 if is_a_row or is_weights else _IN_EVERY_LAP
+        is_a_batch = crossing.way == "rebind" and not isinstance(node, ast.arg) and source.rank > 0
+        cost += -0.15 if is_a_batch and not is_weights else 0.6 if is_weights or _is_a_row(crossing) else _IN_EVERY_LAP
     if is_module(frame.owner) and crossing.way not in ("buffer", "layers", "discarded", "retarget", "cast"):
         is_given = frame.name != "__init__" and source.storage.born < frame.started
-        cost += _IN_FORWARD if is_given else 0.2
+        cost += 0.2 if not is_given else _IN_FORWARD if frame.name in ("forward", "__call__") else _IN_A_METHOD
     if source.is_sent_to_cpu:
         cost += _AGAINST_A_DECISION
     if source.is_leaf and not is_weights and crossing.way not in ("factory", "retarget", "default"):
         cost += _OF_A_LEAF
     if lacks_float64(device) and not is_weights:
-        cost += _WITH_A_CAST if source.dtype in ("float64", "complex128") else 0.3 * (source.dtype is None)
+        cost += (
+            _WITH_A_CAST * (1 + 2 * crossing.has_run)
+            if source.dtype in ("float64", "complex128")
+            else 0.3 * (source.dtype is None)
+        )
     is_whole = not isinstance(node, ast.Subscript) and crossing.loops <= source.storage.loops
     if source.storage.size > LARGEST_MOVED and is_whole and not is_weights and _is_kept(crossing):
         return NEVER
@@ -67,22 +77,38 @@ def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
 
 
 def to_cpu(crossing: Crossing, flow: Flow) -> float:
-    if crossing.way not in ("expression", "each", "rebind") or (
-        type(crossing.subject) is Object and crossing.subject.role != "record"
-    ):
+    """Best right where the host reads it, or as it is added to a list of results."""
+    if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing):
         return NEVER
-    cost = _BACK_TO_THE_CPU if crossing.source.device == "cpu" else _OFF_THE_ACCELERATOR
-    parent = crossing.site.parent
-    if crossing.way == "rebind":
-        cost += 0.9
-    elif crossing.way == "each":
-        cost += 0.6
-    elif isinstance(parent, ast.Attribute):
+    source, parent = crossing.source, crossing.site.parent
+    cost = _BACK_TO_THE_CPU if source.device == "cpu" else _OFF_THE_ACCELERATOR
+    if isinstance(parent, ast.Attribute):
         cost += 0 if parent.attr == "numpy" else 0.45
     elif not isinstance(parent, ast.Call | ast.keyword):
-        cost += 0.3 if isinstance(parent, ast.Assign) else 0.4
+        cost += 0.4
+    if crossing.way == "each":
+        cost += 1.5
+    elif syntax.called_name(parent) not in ("append", "extend") and _is_stored(crossing):
+        is_just_sent = (
+            source.device != "cpu" and source.work == 0 and not crossing.is_shared and crossing.way != "rebind"
+        )
+        cost += NEVER if is_just_sent else _OF_A_VARIABLE * (1 + crossing.has_run)
     is_in_forward = is_module(crossing.frame.owner) and crossing.frame.name == "forward"
     return cost + 0.01 * crossing.loops + _common(crossing) + 0.5 * is_in_forward + _of_the_value(crossing, flow)
+
+
+def _is_weights(crossing: Crossing) -> bool:
+    return (
+        type(crossing.subject) is Object
+        and crossing.subject.role in ("module", "optimizer")
+        and crossing.way != "buffer"
+    )
+
+
+def _is_stored(crossing: Crossing) -> bool:
+    """As opposed to being used up by the next operation."""
+    is_kept = crossing.keeper is not None and crossing.keeper.depth <= crossing.frame.depth
+    return is_kept or isinstance(crossing.site.parent, ast.Return)
 
 
 def _common(crossing: Crossing) -> float:
@@ -96,7 +122,7 @@ def _of_the_value(crossing: Crossing, flow: Flow) -> float:
     """`.to()` has to exist on whatever the expression gives."""
     if type(crossing.subject) is not Tensor or crossing.way not in ("expression", "rebind", "before"):
         return 0
-    if not crossing.source.storage.is_tensor:
+    if not crossing.source.storage.is_tensor and not crossing.source.storage.has_to:
         return NEVER
     return 4.0 if crossing.site.node in flow.plain else 0
 
@@ -110,7 +136,19 @@ def _of_position(crossing: Crossing) -> float:
         return 1.0 if not isinstance(node, ast.Name) else 1.1
     if isinstance(parent, ast.Return | ast.Yield | ast.Lambda | ast.ListComp | ast.DictComp | ast.Dict):
         return 1.15
-    return 1.55 if isinstance(parent, ast.Attribute | ast.Subscript) else 1.5 if isinstance(node, ast.Name) else 1.35
+    return (1.9 if syntax.is_path(node) else 1.35) + 0.2 * isinstance(parent, ast.Attribute | ast.Subscript)
+
+
+def _is_a_row(crossing: Crossing) -> bool:
+    """It is a slice that each lap takes anew, or a view of one."""
+    part: Crossing | None = crossing
+    while part and part.loops > part.source.storage.loops:
+        if isinstance(part.site.node, ast.Subscript) or (
+            part.way == "rebind" and not isinstance(part.site.node, ast.arg)
+        ):
+            return True
+        part = part.source.crossing
+    return False
 
 
 def _is_kept(crossing: Crossing) -> bool:

@@ -42,10 +42,12 @@ class _Candidate(NamedTuple):
     lends: bool = False  # it is a tensor or a module, and not a device
 
 
-def device_text(flow: Flow, occasions: Sequence[Occasion], locate: Locate = lambda node, now: now) -> str | None:
-    """The best expression that gives the right device on every occasion."""
+def device_text(
+    flow: Flow, occasions: Sequence[Occasion], locate: Locate = lambda node, now: now, is_new: bool = False
+) -> str | None:
+    """The best expression that gives the right device on every occasion. `is_new` is for a tensor being made."""
     first = next((one for one in occasions if one.device != "cpu"), occasions[0])
-    for candidate in _candidates(first.frame, first.time):
+    for candidate in _candidates(first.frame, first.time, is_new):
         if all(_gives(candidate, one, locate) == one.device for one in occasions):
             return candidate.text
     if not (device := sole(one.device for one in occasions)):
@@ -66,8 +68,8 @@ def literal(device: str) -> str:
     return f'"{device.removesuffix(":0")}"'
 
 
-def _candidates(frame: Frame, time: int) -> Iterator[_Candidate]:
-    """A function should follow its input, so that it works wherever that is. A script has its `device`."""
+def _candidates(frame: Frame, time: int, is_new: bool) -> Iterator[_Candidate]:
+    """A module follows its input, so that it works wherever that is; and so does a tensor that a function makes."""
     variables = list(names.visible(frame, time))
     own = [(name, slot.value) for name, slot, scope in variables if scope.function]
     outer = [
@@ -81,7 +83,7 @@ def _candidates(frame: Frame, time: int) -> Iterator[_Candidate]:
     if is_module(frame.owner):
         yield from (one for one in lenders if one.text == f"{one.name}.device")
     yield from _devices_among(own)
-    if not frame.function or not syntax.places_anything(frame.function):
+    if is_new and frame.function and not syntax.places_anything(frame.function):
         yield from inputs
     if not _is_scripted(frame):
         yield from _devices_among(outer)

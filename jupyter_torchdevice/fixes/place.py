@@ -6,10 +6,13 @@ from dataclasses import dataclass, field
 
 from ..flow.graph import Crossing, Flow, Operation
 from ..flow.values import Node, Tensor
+from ..knowledge.names import behaviour_of
 from ..source.site import Site
 from . import costs
 from .cut import SINK, SOURCE, Network
 
+_REWEIGHINGS = 4
+_NEXT_TO_NOTHING = 1e-4
 _BROKEN = 1e6  # for a constraint that cannot be met
 Spot = tuple[str, Site, str]  # the crossings that one edit serves have the same way, site and name
 Link = Crossing | Operation | Node
@@ -39,8 +42,10 @@ class Placer:
         self.flow, self.device = flow, device
         self.banned: set[Spot] = set()
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
+        self._trained = set(flow.upstream(flow.losses))
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
+        self._shares: dict[Spot, int] = {}
         self._costs: dict[Crossing, tuple[float, float]] = {}
         for crossing in flow.crossings:
             self._links[crossing.source.node].append(crossing)
@@ -61,13 +66,29 @@ class Placer:
         while True:
             mending = set(wanted) - given_up
             placement = self._solve(mending, {})
+            for _ in range(_REWEIGHINGS):
+                if not self._reweigh(placement):
+                    break
+                placement = self._solve(mending, {})
             if broken := {one for one in mending if self._is_broken(one, placement)}:
                 given_up |= broken
                 continue
             # An edit is made once, however often its line runs. So see what else the chosen ones can do for free.
             for _ in range(2):
-                placement = self._solve(mending, {spot: spot in placement.to_cpu for spot in placement.transfers})
+                chosen = {spot: spot in placement.to_cpu for spot in placement.transfers}
+                if all(len(crossings) == 1 for crossings in placement.transfers.values()):
+                    break
+                if (placement := self._solve(mending, chosen)).transfers.keys() == chosen.keys():
+                    break
             return placement
+
+    def _reweigh(self, placement: Placement) -> bool:
+        """The cost of an edit was spread over each time that its line runs. It may have served only some of them."""
+        there, shares = placement.there, dict(self._shares)
+        for spot, crossings in placement.transfers.items():
+            if len(crossings) > 1:
+                self._shares[spot] = sum((one.source.node in there) != (one.target in there) for one in crossings)
+        return any(count != shares.get(spot, len(self._spots[spot])) for spot, count in self._shares.items())
 
     def _is_broken(self, operation: Operation, placement: Placement) -> bool:
         def is_there(tensor: Tensor) -> bool:
@@ -87,7 +108,9 @@ class Placer:
         crossings = [link for link in links if type(link) is Crossing]
         shares = Counter(map(spot_of, crossings))
         for crossing in crossings:
-            self._add_crossing(network, crossing, shares[spot := spot_of(crossing)], chosen.get(spot))
+            self._add_crossing(
+                network, crossing, self._shares.get(spot := spot_of(crossing), shares[spot]), chosen.get(spot)
+            )
         for operation in (link for link in links if type(link) is Operation):
             self._add_operation(network, operation, operation in mending)
         for node in nodes:
@@ -96,11 +119,9 @@ class Placer:
             if node in self.flow.fixed or node in self._pinned:
                 self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
         placement = Placement(self.device, network.source_side(), nodes)
-        for crossing in crossings:
-            if (crossing.source.node in placement.there) != (crossing.target in placement.there):
-                spot = spot_of(crossing)
-                placement.transfers[spot] = self._spots[spot]
-                placement.to_cpu |= {spot} if crossing.source.node in placement.there else set()
+        cut = [one for one in crossings if (one.source.node in placement.there) != (one.target in placement.there)]
+        placement.transfers = {spot: self._spots[spot] for spot in map(spot_of, cut)}
+        placement.to_cpu = placement.transfers.keys() - {spot_of(one) for one in cut if one.target in placement.there}
         return placement
 
     def _around(self, seeds: list[Node]) -> tuple[set[Node], list[Link]]:
@@ -127,12 +148,8 @@ class Placer:
         there, back = (costs.NEVER,) * 2 if spot_of(crossing) in self.banned else self._costs[crossing]
         there, back = (min(cost / shares, _BROKEN**2) for cost in (there, back))
         if goes_to_cpu is not None:
-            there, back = (
-                (_BROKEN**2, min(back, 0.001) if back < _BROKEN else back)
-                if goes_to_cpu
-                else (min(there, 0.001) if there < _BROKEN else there, _BROKEN**2)
-            )
-            self._pin(network, crossing.target, "cpu" if goes_to_cpu else self.device, -costs.USES_THE_EDIT / shares**0)
+            there, back = (_NEXT_TO_NOTHING if cost < _BROKEN else cost for cost in (there, back))
+            self._pin(network, crossing.target, "cpu" if goes_to_cpu else self.device, costs.USES_THE_EDIT)
         network.connect(crossing.target, crossing.source.node, there)
         network.connect(crossing.source.node, crossing.target, back)
 
@@ -155,8 +172,28 @@ class Placer:
             elif centre:
                 network.connect(tensor.node, centre, _BROKEN)
                 network.connect(centre, tensor.node, _BROKEN if need == "together" else 0)
-        if operation.has_run and operation.result and operation.result.device == "cpu":
-            self._pin(network, operation.result.node, "cpu", costs.CHANGES_A_RESULT / (1 + operation.is_repeated))
+        if operation.result and not stays:
+            self._add_preference(network, operation, operation.result)
+
+    def _add_preference(self, network: Network, operation: Operation, result: Tensor) -> None:
+        share = 1 + operation.is_repeated
+        if operation.has_unknown and (operation.has_run or result.device != "cpu"):
+            self._pin(
+                network, result.node, result.device, costs.MEETS_THE_UNKNOWN * (1 if result.device == "cpu" else 10)
+            )
+        if result.device == "cpu":
+            self._pin(network, result.node, "cpu", costs.CHANGES_A_RESULT * operation.has_run / share)
+        elif behaviour_of(operation.name) == "comparison":
+            self._pin(network, result.node, "cpu", costs.COMPARES_WITH_THE_CPU * bool(operation.conflict))
+        elif result.has_grad and result.node in self._trained:
+            self._pin(network, result.node, result.device, costs.TRAINS_ON_THE_CPU)
+        else:
+            self._pin(
+                network,
+                result.node,
+                result.device,
+                costs.LEAVES_THE_ACCELERATOR / (1 if not operation.conflict else 3 if result.has_grad else 20),
+            )
 
 
 def _nodes_of(link: Crossing | Operation) -> list[Node]:

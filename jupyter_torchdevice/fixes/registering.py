@@ -44,8 +44,8 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
     """The edit, the class that it uses, and the name of a new attribute if the old one has to stay plain."""
     module, statement = crossing.subject, _assignment(crossing)
     assert type(module) is Object
-    if would_train(flow, module) is False:
-        raise CannotEdit("the layers are not meant to be trained, or saved")
+    if would_train(flow, module) is False or not flow.failed:  # only a card on an error may change what trains
+        raise CannotEdit("the layers would now be trained, or saved")
     slot = module.attributes[crossing.name].at(crossing.time)
     layers, site = slot.value if slot else None, crossing.site.at(statement.value)
     assert type(layers) is Container

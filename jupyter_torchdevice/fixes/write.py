@@ -7,7 +7,7 @@ from functools import cached_property
 
 from ..flow.graph import Crossing, Flow, Operation
 from ..flow.library.training import owners
-from ..flow.values import Node, Object, Tensor, is_module, submodules, tensors_in
+from ..flow.values import OPTIMIZER_STATE, Node, Object, Tensor, is_module, submodules, tensors_in
 from ..knowledge import pytorch
 from ..model.actions import Action, RegisterAttribute
 from ..model.machine import lacks_float64
@@ -85,7 +85,11 @@ class Writer:
     def _device(self, edit: Edit, crossings: list[Crossing]) -> str:
         locate = self.placement.device_of
         occasions = [Occasion(one.frame, _start_of(one), locate(one.target, one.source.device)) for one in crossings]
-        if not (text := device_text(self.flow, [one for one in occasions if one.device], locate)):
+        if not (
+            text := device_text(
+                self.flow, [one for one in occasions if one.device], locate, edit.crossing.way == "factory"
+            )
+        ):
             raise CannotEdit("nothing there names the device")
         edit.spelled = text
         return text
@@ -98,7 +102,12 @@ class Writer:
         else:
             suffix = f"{self._cast(edit)}.to({self._device(edit, crossings)})"
         is_guarded = crossing.site.node in self.flow.plain
-        return Conversion(suffix, lambda: names.library_name(crossing.frame, crossing.time, "torch"), is_guarded)
+        return Conversion(
+            suffix,
+            lambda: names.library_name(crossing.frame, crossing.time, "torch"),
+            is_guarded,
+            crossing.keeper is not None,
+        )
 
     def _cast(self, edit: Edit) -> str:
         dtypes = {tensor.dtype for tensor in tensors_in(edit.crossing.subject)}
@@ -202,7 +211,7 @@ class Writer:
         parts = submodules(crossing.subject)
         for name, slot, _ in names.visible(crossing.frame, crossing.time):
             if type(optimizer := slot.value) is Object and optimizer in self.flow.optimizers:
-                state, given = (names.member(optimizer, key, crossing.time) for key in ("state", "parameters"))
+                state, given = (names.member(optimizer, key, crossing.time) for key in (OPTIMIZER_STATE, "parameters"))
                 is_left = type(state) is Tensor and self.placement.device_of(state.node, state.device) == "cpu"
                 is_planned = any(way == "optimizer" and other == name for way, _, other in self.placement.transfers)
                 if is_left and not is_planned and given and any(owner in parts for owner in owners(given)):

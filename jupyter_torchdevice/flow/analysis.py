@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from itertools import islice
 
 from ..model.evidence import Evidence, Observed
 from ..model.machine import Machine, is_accelerator
@@ -30,7 +31,9 @@ class Analysis:
     @classmethod
     def of(cls, program: Program, machine: Machine, evidence: Evidence | None = None) -> "Analysis":
         evidence = evidence or Evidence()
-        clues = Clues(evidence, tuple(frame.site for frame in evidence.failure.frames) if evidence.failure else ())
+        path = tuple(frame.site for frame in evidence.failure.frames) if evidence.failure else ()
+        above = path[0].document.statements_before(path[0].document.top_statement_of(path[0].node)) if path else []
+        clues = Clues(evidence, path, path[0].at(above[-1]) if above else None)
         for remaining in reversed(range(_MOST_TRACES)):
             flow = Interpreter(program, machine, clues).trace()
             if not remaining or (sharper := _sharpened(clues, flow, machine)) == clues:
@@ -61,7 +64,18 @@ class Analysis:
     def _with_excuses(self) -> "Analysis":
         for operation in self.flow.operations if self.excused else ():
             operation.is_excused = (operation.has_run or operation.is_dormant) and operation.site in self.excused
+        _blame_the_statement(self.flow, self.evidence)
         return self
+
+
+def _blame_the_statement(flow: Flow, evidence: Evidence) -> None:
+    """Compiled code has no frames, and some faults show only a step later. Then take the statement's first conflict."""
+    conflicts = list(flow.conflicts())
+    if flow.failed and evidence.failure and not any(one.is_failed for one in conflicts):
+        sort = {"mismatch": "mismatch", "host-conversion": "host"}.get(evidence.failure.kind)
+        within = (one for one in conflicts if flow.failed.start < one.time < flow.failed.end and one.conflict == sort)
+        for operation in islice(within, 1):
+            operation.is_failed = True
 
 
 def _sharpened(clues: Clues, flow: Flow, machine: Machine) -> Clues:
@@ -131,7 +145,7 @@ def _from_the_failing_call(clues: Clues, flow: Flow, known: dict[Site, Observed]
 def _by_elimination(clues: Clues, flow: Flow, machine: Machine) -> dict[Site, Observed]:
     """The operation failed, so the one operand that cannot be seen is at fault."""
     failure = clues.evidence.failure
-    if not failure or not failure.site or any(not frame.is_in("torch", "numpy") for frame in failure.beneath[:1]):
+    if not failure or not failure.site:
         return {}
     given = [
         flow.failing_operands[node] for node in syntax.operands(failure.site.node) if node in flow.failing_operands
@@ -140,7 +154,7 @@ def _by_elimination(clues: Clues, flow: Flow, machine: Machine) -> dict[Site, Ob
     known = {tensor.device for one in given if one not in vague for tensor in placed(one.value)}
     if len(vague) != 1 or not vague[0].site or type(vague[0].value) is Object:
         return {}
-    if failure.kind == "mismatch" and len(known) == 1:
+    if failure.kind == "mismatch" and len(known) == 1 and all(frame.is_in("torch") for frame in failure.beneath):
         device = "cpu" if is_accelerator(known.pop()) else machine.best
     elif failure.kind in ("host-conversion", "cpu-required") and not any(map(is_accelerator, known)):
         device = machine.best

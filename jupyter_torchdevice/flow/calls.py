@@ -91,6 +91,9 @@ class Calls(Objects, ABC):
         made.of_class = kind
         if role == "other" and UNKNOWN in lineage and self.special(made, "forward", site):
             made.role = "module"
+        made.has_to = (
+            made.role == "other" and not self.special(made, "__iter__", site) and bool(self.special(made, "to", site))
+        )
         if constructor := self.special(made, "__init__", site):
             self.invoke(constructor, site, arguments, keywords)
         elif kind.is_record:

@@ -75,13 +75,17 @@ class Expressions(Calls, ABC):
         read = getattr(self, f"_{type(node).__name__}", self._other)
         value: Value = self.witness.around(node, read) if node in self.witness.watched else read(node)
         kind = type(value)
-        if kind is Tensor or (kind is OneOf and all(type(one) is not Container for one in options_of(value))):
+        if kind is Tensor or (kind is OneOf and all(type(one) not in (Container, Object) for one in options_of(value))):
             value = self.cross_all(value, "expression", Site(self.frame.document, node))
         if (
             kind is Array
             or kind is Plain
             or kind is Constant
             or (kind is OneOf and any(map(_is_data, options_of(value))))
+        ) or (
+            kind is Container
+            and isinstance(node, ast.Name | ast.Subscript)
+            and any(map(_is_data, contents(value).values()))
         ):
             self.flow.plain.add(node)
         return value
@@ -99,7 +103,11 @@ class Expressions(Calls, ABC):
     def _JoinedStr(self, node: ast.JoinedStr) -> Value:
         parts = [self.evaluate(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
         is_known = all(type(constant(part)) in (str, int) for part in parts) and not self.loops
-        return Constant("".join(str(constant(part)) for part in parts), self.site(node)) if is_known else PLAIN
+        return (
+            Constant("".join(str(constant(part)) for part in parts), self.site(node))
+            if is_known
+            else Plain(ending=str(constant(parts[-1]) or ""))
+        )
 
     def _Name(self, node: ast.Name) -> Value:
         scope: Frame | None = self.frame
@@ -272,6 +280,7 @@ class Expressions(Calls, ABC):
         for part in node.values[:-1]:
             if (verdict := truth(value := self.evaluate(part))) is None:
                 open_ones.append(value)
+                self.flow.undecided.add(node)
             elif verdict is settles:
                 return (
                     value if not open_ones or type(constant(value)) is bool else self.memory.join([*open_ones, value])
@@ -282,6 +291,7 @@ class Expressions(Calls, ABC):
     def _IfExp(self, node: ast.IfExp) -> Value:
         if (verdict := truth(self.evaluate(node.test))) is not None:
             return self.evaluate(node.body if verdict else node.orelse)
+        self.flow.undecided.add(node)
         return self.memory.join([self.evaluate(node.body), self.evaluate(node.orelse)])
 
     # ---- Comprehensions
@@ -409,12 +419,14 @@ def _compared(test: Callable[[Any, Any], bool], left: Value, right: Value) -> Va
 
 
 def _folded(site: Site, sign: ast.operator, left: Value, right: Value) -> Value:
-    """Only a text is worked out, since it may name a device."""
-    if isinstance(start := constant(left), str) and len(start) < 16:
+    """Only a text is worked out, since it may name a device or a file."""
+    if isinstance(start := constant(left), str) and len(start) < 200:
         if isinstance(sign, ast.Add) and isinstance(end := constant(right), str):
             return Constant(start + end, site)
         if isinstance(sign, ast.Mod) and type(index := constant(right)) is int and start[-2:] in ("%d", "%s", "%i"):
             return Constant(f"{start[:-2]}{index}", site)
+    if isinstance(end := constant(right), str) and isinstance(sign, ast.Add | ast.Div):
+        return Plain(ending=end)
     are_floats = (type(constant(one)) is float or getattr(one, "dtype", "") == "float64" for one in (left, right))
     return Plain("float64") if isinstance(sign, ast.Div) or any(are_floats) else PLAIN
 

@@ -1,7 +1,9 @@
 """What a trace leaves: where tensors meet, where a transfer could be written, and what else the program does."""
 
-from collections.abc import Iterator
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..model.evidence import Observed, Path
@@ -40,6 +42,7 @@ class Crossing:
     target: Node
     subject: Value  # the tensor, or the container or module that it is in
     name: str = ""  # of the variable or attribute, where the way needs one
+    has_run: bool = False
     is_shared: bool = False  # something else had a name for the storage already
     is_unsafe: bool = False  # a copy made here would miss a write, or take one that is meant for the original
     keeper: Frame | None = None  # the longest-lived frame with a name for what has crossed
@@ -68,6 +71,7 @@ class Operation:
     has_run: bool = False  # without an error, in the live kernel
     is_failed: bool = False  # it is on the failure's traceback
     is_dormant: bool = False  # it is in a function that nothing calls
+    has_unknown: bool = False  # one of its arguments cannot be seen
     is_repeated: bool = False  # it is in a function, whose other calls count too
     is_excused: bool = False  # it had a conflict before any edit, which is none of our business
 
@@ -179,16 +183,40 @@ class Flow:
     optimizers: list[Object] = field(default_factory=list)
     losses: list[Node] = field(default_factory=list)  # what `backward` is called on
     plain: set[object] = field(default_factory=set)  # the expressions that at times give a number or an array
+    undecided: set[object] = field(
+        default_factory=set
+    )  # the branches whose way was not known, and each `try` that catches
     documents: list[Document] = field(default_factory=list)  # the cells and files that were read
     unseen: dict[str, Site] = field(default_factory=dict)  # what was given a tensor, and could not be read
     failing_frames: list[Frame] = field(default_factory=list)  # those of the traceback, outermost first
     failing_operands: dict[object, Argument] = field(default_factory=dict)  # by node, for each place on it
+    failed: Stretch | None = None  # the top-level statement that failed
     arrival: int | None = None  # when the trace first came to the failure
     is_complete: bool = True
 
     def conflicts(self) -> Iterator[Operation]:
         """The operations that will fail."""
         return (one for one in self.operations if not one.is_excused and one.conflict)
+
+    @cached_property
+    def _sources(self) -> dict[Node, list[Node]]:
+        sources = defaultdict(list)
+        for crossing in self.crossings:
+            sources[crossing.target].append(crossing.source.node)
+        for operation in self.operations:
+            sources[operation.result.node if operation.result else 0] += [one.tensor.node for one in operation.operands]
+        for first, second in self.ties:
+            sources[second].append(first)
+        return sources
+
+    def upstream(self, nodes: Iterable[Node]) -> list[Node]:
+        """These, and all that they are made from, nearest first. A transfer that is in the source ends the trail."""
+        found = list(dict.fromkeys(nodes))
+        seen = set(found)
+        for node in found:
+            found += (new := [one for one in dict.fromkeys(self._sources.get(node, ())) if one not in seen])
+            seen.update(new)
+        return found
 
     def calls_of(self, *names: str) -> list[Call]:
         return [call for call in self.calls if call.name in names]

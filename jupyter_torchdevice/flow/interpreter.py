@@ -57,6 +57,7 @@ class Interpreter(Statements):
         top = self.flow.globals
         self.frame = Frame(cell, variables=top.variables)
         self.flow.documents.append(cell)
+        self.witness.after(cell, None)
         for statement in cell.statements:
             site, started = Site(cell, statement), self.memory.tick()
             if is_failed := self.witness.begin(site):
@@ -65,7 +66,9 @@ class Interpreter(Statements):
                 self._guarded(partial(self.execute, statement))
             if is_failed:
                 self.witness.end()
+            self.witness.after(cell, statement)
             self.flow.stretches.append(Stretch(site, started, self.memory.tick()))
+            self.flow.failed = self.flow.stretches[-1] if is_failed else self.flow.failed
 
     def _guarded(self, action: Callable[[], object]) -> None:
         state = self.frame, self.loops, self.doubts, self.open_since, self.is_repeating

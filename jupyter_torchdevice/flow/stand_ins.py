@@ -4,6 +4,8 @@ from ..knowledge.names import behaviour_of
 from ..model.evidence import Observed
 from .tracer import Tracer
 from .values import (
+    ANY,
+    OPTIMIZER_STATE,
     UNKNOWN,
     Array,
     Class,
@@ -16,7 +18,6 @@ from .values import (
     Value,
     is_module,
     options_of,
-    tensors_in,
     weight_slots,
 )
 
@@ -63,6 +64,10 @@ class StandIns:
                 return Constant(seen.value)
             case "library":
                 return Symbol(str(seen.value))
+            case "object" if seen.value == "to" and seen.device:
+                batch = tracer.origin(seen.device, None, is_tensor=False)
+                batch.storage.has_to = True
+                return batch
             case "module" | "object":
                 return self._object(seen)
         return UNKNOWN
@@ -100,8 +105,20 @@ class StandIns:
             if (value := self.of(member)) is not UNKNOWN:
                 self._tracer.memory.store(made.attributes, name, value)
         if role == "optimizer" and seen.device:
-            self._tracer.memory.store(made.attributes, "state", self._tracer.origin(seen.device, None))
+            self._tracer.memory.store(made.attributes, OPTIMIZER_STATE, self._tracer.origin(seen.device, None))
         return made
+
+    def beside(self, value: Value, leader: Tensor) -> Value:
+        """The trace knew where it is, though not what it is."""
+
+        def follow(tensor: Tensor) -> Tensor:
+            follower = tensor.copy()
+            follower.node, follower.device = leader.node, leader.device
+            return follower
+
+        if type(value) is Object and is_module(value):
+            self._tracer.rehome(value, leader)
+        return self._tracer.mapped(value, follow)
 
     def refine(self, value: Value, seen: Observed, is_sure: bool = True) -> None:
         """Take over the facts that the source does not give."""
@@ -112,7 +129,10 @@ class StandIns:
             value.dtype, value.rank = seen.dtype, len(seen.shape)
         elif type(value) is Tensor and seen.sort == "tensor" and is_sure:
             value.storage.is_tensor, value.storage.size = True, max(value.storage.size, seen.size)
-            value.rank, value.is_scalar, value.has_grad = len(seen.shape), not seen.shape, seen.requires_grad
+            value.rank, value.is_scalar = len(seen.shape), not seen.shape
+            if value.device != seen.device:  # an edit has changed it, and perhaps more than its device
+                return
+            value.has_grad = seen.requires_grad
             old, part = value.dtype, value
             while part.dtype == old:  # back to the last cast
                 part.dtype = seen.dtype
@@ -121,12 +141,18 @@ class StandIns:
                 part = part.crossing.source
         elif type(value) is Container and seen.sort in ("list", "tuple", "dict"):
             self._known.setdefault(seen, value)
+            if value.is_exact and is_sure:
+                for key in [key for key, item in seen.items.items() if key not in value.items and item.devices()]:
+                    self._tracer.put(value, key, self.of(seen.items[key]))  # the trace has missed its being added
 
     def corrected(self, value: Value, seen: Observed) -> Value:
         """The value, as it really is. A module keeps its identity, since others may hold it."""
         modules = [one for one in options_of(value) if type(one) is Object and is_module(one)]
         if seen.sort == "object" and type(value) is Object and value.role == "optimizer":
-            self._tracer.memory.store(value.attributes, "state", self._tracer.origin(seen.device, None))
+            self._tracer.memory.store(value.attributes, OPTIMIZER_STATE, self._tracer.origin(seen.device, None))
+            return value
+        if seen.sort == "object" and type(value) is Object and value.role == "distribution":
+            self._tracer.memory.store(value.attributes, "parameters", self._tracer.origin(seen.device, None))
             return value
         if seen.sort != "module" or not modules:
             self._known.pop(seen, None)
@@ -134,14 +160,21 @@ class StandIns:
         module, devices = modules[-1], seen.devices()
         if len(devices) == 1:
             arrival = self._tracer.origin(devices.pop(), None)
-            for table, key in list(weight_slots(module)):
-                weight = tensors_in(table[key].value)[0].copy()
-                weight.node, weight.device = arrival.node, arrival.device
-                self._tracer.memory.store(table, key, weight, table[key].site)
+            self._tracer.rehome(module, arrival)
             if not any(weight_slots(module)):
                 arrival.is_leaf = arrival.is_parameter = True
                 self._tracer.memory.store(module.attributes, "weight", arrival)
-        for name, member in seen.members.items():  # those that the trace knows of are seen to in their turn
-            if name not in module.attributes and not module.items and member.devices():
-                self._tracer.memory.store(module.attributes, name, self.of(member))
+        if len(seen.devices()) > 1:  # the parts that the trace has right are seen to in their turn
+            table = module.items.items if module.items else module.attributes
+            for key in [key for key in table if key is ANY or str(key).startswith("#")]:
+                del table[key]
+            for name, member in seen.members.items():
+                key = int(name) if module.items and name.isdigit() else name
+                old = table[key].value if key in table else None
+                is_replaced = (
+                    member.value == "own" and getattr(getattr(old, "of_class", None), "name", "") != member.type_name
+                )
+                if member.devices() and (old is None or is_replaced):
+                    self._known.pop(member, None)
+                    self._tracer.memory.store(table, key, self.of(member))
         return module

@@ -14,6 +14,7 @@ from .library import containers, tensors
 from .memory import Journal
 from .values import (
     NONE,
+    OPTIMIZER_STATE,
     UNKNOWN,
     Argument,
     Array,
@@ -29,6 +30,7 @@ from .values import (
     Tensor,
     Value,
     constant,
+    contents,
     is_module,
     options_of,
     placed,
@@ -83,8 +85,8 @@ class Statements(Expressions, ABC):
                 name, value = f"{name}.{steps[0]}", getattr(value.attributes.get(steps.pop(0)), "value", None)
             if type(value) is Object and value.role == "module":
                 self.cross_module(value, "before", site, name)
-            elif type(value) is Object and value.role == "optimizer" and "state" in value.attributes:
-                self.cross_weights([(value.attributes, "state")], value, "optimizer", site, name)
+            elif type(value) is Object and value.role == "optimizer" and OPTIMIZER_STATE in value.attributes:
+                self.cross_weights([(value.attributes, OPTIMIZER_STATE)], value, "optimizer", site, name)
             elif (
                 is_loop
                 and type(value) is Tensor
@@ -211,7 +213,12 @@ class Statements(Expressions, ABC):
         site = self.site(target)
         if type(owner) is Object or type(owner) is Class:
             self.effect("change", site, getattr(owner, "born", 0))
-            self.memory.store(owner.attributes, name, value, site)
+            is_a_layer = (
+                type(owner) is Object and owner.items and (name in owner.items.items or owner.behaviour == "sequential")
+            )
+            self.memory.store(
+                contents(owner).items if is_a_layer and is_module(value) else owner.attributes, name, value, site
+            )
         elif type(owner) is Tensor and name == "requires_grad":
             tensors.set_trainable(self, owner, constant(value) is not False, site)
         elif type(owner) is Tensor and name == "data":
@@ -262,6 +269,7 @@ class Statements(Expressions, ABC):
     def _If(self, node: ast.If) -> Exit:
         verdict = truth(self.evaluate(node.test))
         if verdict is None or self.witness.passes_through(node.orelse if verdict else node.body):
+            self.flow.undecided.add(node)
             return self._fork([partial(self.block, node.body), partial(self.block, node.orelse)])
         return self.block(node.body if verdict else node.orelse)
 
@@ -279,6 +287,7 @@ class Statements(Expressions, ABC):
 
     def _Match(self, node: ast.Match) -> Exit:
         subject = self.evaluate(node.subject)
+        self.flow.undecided.add(node)
 
         def take(case: ast.match_case) -> Exit:
             for pattern in ast.walk(case.pattern):
@@ -291,6 +300,8 @@ class Statements(Expressions, ABC):
 
     def _Try(self, node: ast.Try) -> Exit:
         catches = any(not isinstance(handler.body[-1], ast.Raise) for handler in node.handlers)
+
+        self.flow.undecided.update([node] if catches else ())
 
         def succeed() -> Exit:
             self.doubts += catches

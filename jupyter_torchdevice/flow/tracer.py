@@ -1,5 +1,6 @@
 """The state of a trace, and the few things that can happen to a tensor: it is made, crosses, is used or is written."""
 
+import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Literal
@@ -12,6 +13,7 @@ from .graph import Crossing, Effect, Flow, Operand, Operation, Transfer, Way
 from .memory import Memory
 from .values import (
     ANY,
+    NONE,
     UNKNOWN,
     Argument,
     Array,
@@ -153,7 +155,16 @@ class Tracer(ABC):
         storage, crossed = tensor.storage, tensor.copy()
         crossed.node = node or self.node()
         crossed.crossing = Crossing(
-            way, site, self.frame, self.memory.time, self.loops, tensor, crossed.node, subject or tensor, name
+            way,
+            site,
+            self.frame,
+            self.memory.time,
+            self.loops,
+            tensor,
+            crossed.node,
+            subject or tensor,
+            name,
+            self.has_run,
         )
         self.flow.crossings.append(crossed.crossing)
         if way == "before" or way == "discarded" or (way != "rebind" and syntax.is_path(site.node)):
@@ -185,7 +196,12 @@ class Tracer(ABC):
         is_shared_list = any(
             type(one) is Container and one.sort != "tuple" and not one.has_to for one in options_of(value)
         )
-        return value if is_shared_list and not is_new else self.cross_all(value, "rebind", site, name)
+        is_given_object = isinstance(site.node, ast.arg) and any(
+            type(one) is Object and one.has_to for one in options_of(value)
+        )
+        return (
+            value if (is_shared_list and not is_new) or is_given_object else self.cross_all(value, "rebind", site, name)
+        )
 
     def mapped(self, value: Value, action: Callable[[Tensor], Value], depth: int = 4) -> Value:
         """A copy of a container, with each tensor in it replaced."""
@@ -193,6 +209,11 @@ class Tracer(ABC):
             return action(value)
         if type(value) is OneOf:
             return self.memory.join([self.mapped(one, action, depth) for one in value.options])
+        if type(value) is Object and value.has_to and depth:
+            fields = {str(name): self.mapped(slot.value, action, depth - 1) for name, slot in value.attributes.items()}
+            batch = self.instance(value.role, value.site, **fields)
+            batch.of_class, batch.has_to = value.of_class, True
+            return batch
         if not depth or not (type(value) is Container or (type(value) is Object and value.role == "record")):
             return value
         items = contents(value)
@@ -222,6 +243,13 @@ class Tracer(ABC):
                 self.memory.store(table, key, moved, table[key].site)
         if crossed and crossed.crossing:
             crossed.crossing.is_shared = False
+
+    def rehome(self, module: Object, leader: Tensor) -> None:
+        """From now on a module's weights are wherever this tensor is."""
+        for table, key in list(weight_slots(module)):
+            weight = tensors_in(table[key].value)[0].copy()
+            weight.node, weight.device, weight.is_sent_to_cpu = leader.node, leader.device, leader.is_sent_to_cpu
+            self.memory.store(table, key, weight, table[key].site)
 
     def cross_module(self, module: Object, way: Way, site: Site, name: str = "") -> None:
         self.cross_weights(weight_slots(module), module, way, site, name)
@@ -258,13 +286,14 @@ class Tracer(ABC):
         operation.is_repeated = self.frame.function is not None
         self.flow.operations.append(operation)
         inputs = [one.tensor for one in operands if one.need in ("together", "lenient")]
-        for operand in operands:
-            value = operand.argument.value
-            if type(value) is OneOf and len({(type(one), getattr(one, "device", 0)) for one in value.options}) > 1:
-                operation.is_certain = False
+        operation.is_certain &= not any(_is_undecided(value) for value in {one.argument.value for one in operands})
         if not gives or not inputs:
             return None
         leader = next((one for one in inputs if is_accelerator(one.device)), None)
+        if not any(one.is_parameter for one in inputs):  # what the user has sent to the CPU takes the others along
+            leader = next(
+                (one for one in inputs if one.is_sent_to_cpu and not one.is_scalar and not one.has_grad), leader
+            )
         leader = leader or next((one for one in inputs if one.device is None), inputs[0])
         operation.result = Tensor(
             self.node(),
@@ -308,3 +337,13 @@ _NOBODY = Frame(None, is_running=False)  # type: ignore[arg-type]  # a container
 def _promoted(inputs: list[Tensor]) -> str | None:
     dtypes = {one.dtype for one in inputs if not one.is_scalar} or {one.dtype for one in inputs}
     return dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else None
+
+
+def _is_undecided(value: Value) -> bool:
+    """Whether it, or one of its weights, may be in two places."""
+    if type(value) is Object and is_module(value):
+        return any(_is_undecided(table[key].value) for table, key in weight_slots(value))
+    if type(value) is Container:
+        return any(type(one) is OneOf and _is_undecided(one) for one in value.values())
+    options = options_of(value)
+    return len(options) > 1 and len({(type(one), getattr(one, "device", 0)) for one in options if one is not NONE}) > 1

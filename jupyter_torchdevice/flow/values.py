@@ -39,6 +39,7 @@ class Slot:
 
 
 Table = dict[object, Slot]
+OPTIMIZER_STATE = "#state"  # among an optimizer's attributes: one tensor that stands for all of its state
 ANY = ...  # the key of the items whose own keys are not known
 
 
@@ -51,6 +52,7 @@ class Plain(Value):
     """A number, a text or a shape: surely no tensor."""
 
     dtype: str | None = None  # what a tensor made of it would be
+    ending: str = ""  # of a text, such as a file's name
 
 
 @dataclass(eq=False, slots=True)
@@ -81,6 +83,7 @@ class Storage:
     born: int
     loops: int = 0  # how many loops were around its making
     is_tensor: bool = True  # if not, it may be a tuple or a record of tensors, for all that is known yet
+    has_to: bool = False  # whatever it is, it has a `.to()`
     holder: "Frame | None" = None  # the longest-lived frame with a name for it
     size: int = 0
     is_written: bool = False
@@ -121,6 +124,7 @@ class Array(Value):
     rank: int = 0  # at least
     origin: Site | None = None
     crossing: "Crossing | None" = None  # that of the tensor which it is a view of
+    is_scalar: bool = False
 
 
 @dataclass(eq=False, slots=True)
@@ -230,6 +234,7 @@ class Object(Value):
     buffers: set[str] = field(default_factory=set)
     behaviour: str = ""  # the one that made it
     is_cast: bool = False  # `.half()` and its like have been called on it
+    has_to: bool = False  # it is a batch of the user's own class, with a `.to()`
     was_away: bool = False  # it has been on an accelerator
     moved_by: str = ""  # the framework that last moved it
     moved_with: "Object | None" = None  # the whole model whose `.to()` has skipped a plain attribute of this one
@@ -290,6 +295,9 @@ def leaves(value: Value, depth: int = 4) -> Iterator[Value]:
     elif type(value) is Container or (type(value) is Object and value.role == "record" and value.items):
         for item in contents(value).values() if depth else ():
             yield from leaves(item, depth - 1)
+    elif type(value) is Object and value.has_to:
+        for slot in value.attributes.values() if depth else ():
+            yield from leaves(slot.value, depth - 1)
     else:
         yield value
 
@@ -361,7 +369,7 @@ def truth(value: Value) -> bool | None:
         case Function() | Class() | Device() | Bound():
             return True
         case Object():
-            return True if value.role in ("module", "optimizer") and not value.items else None
+            return None if value.items or value.role in ("dataset", "loader", "other", "record", "iterator") else True
         case OneOf(options):
             verdicts = set(map(truth, options))
             return verdicts.pop() if len(verdicts) == 1 else None

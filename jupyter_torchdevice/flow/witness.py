@@ -15,8 +15,10 @@ from .stand_ins import StandIns
 from .tracer import Tracer
 from .values import (
     ANY,
+    OPTIMIZER_STATE,
     UNKNOWN,
     Argument,
+    Bound,
     Class,
     Container,
     Frame,
@@ -42,12 +44,14 @@ class Clues:
 
     evidence: Evidence = field(default_factory=Evidence)
     path: tuple[Site, ...] = ()  # the traceback, in the version of the program that is being traced
+    preceding: Site | None = None  # the statement above the failed one, in its cell
     hints: dict[Site, Observed] = field(default_factory=dict)  # what these expressions and targets really give
     doubted: frozenset[Observed] = frozenset()  # the live objects that are not where the source seems to put them
 
     def in_version(self, program: Program) -> "Clues":
         hints = {program.counterpart(site): seen for site, seen in self.hints.items()}
-        return replace(self, path=tuple(map(program.counterpart, self.path)), hints=hints)
+        preceding = self.preceding and program.counterpart(self.preceding)
+        return replace(self, path=tuple(map(program.counterpart, self.path)), preceding=preceding, hints=hints)
 
 
 class Witness:
@@ -59,6 +63,8 @@ class Witness:
         self._operands = {node for site in clues.path for node in syntax.operands(site.node)}
         self._definitions = [site.document.function_of(site.node) for site in clues.path]
         self._arrivals = [0] * len(clues.path)
+        self._looked_at: set[Observed] = set()
+        self._settled: set[Observed] = set()  # corrected before the failed statement; from there on the trace is right
         self._is_active = False
         self._is_sighted = False
         self.watched: set[ast.AST] = {*(site.node for site in clues.path), *self._hints, *self._operands}
@@ -74,10 +80,15 @@ class Witness:
         if not path or self._definitions[0] or not statement.covers(path[0]):
             return False
         self._is_active, self._tracer.frame.level = True, 0
-        if self._clues.doubted:
-            bound = syntax.stored_names(syntax.own_nodes([statement.node]))
-            self._sight_globals(lambda name: name not in bound, is_recorded=False)
         return True
+
+    def after(self, cell: Document, statement: ast.stmt | None) -> None:
+        """Look at the globals before any line that an edit may have put in front of the failed statement."""
+        clues = self._clues
+        if self.is_in(cell) and statement is (clues.preceding and clues.preceding.node):
+            bound = syntax.stored_names(syntax.own_nodes([cell.top_statement_of(clues.path[0].node)]))
+            self._sight_globals(lambda name: name not in bound, is_recorded=False)
+            self._settled = set(self._looked_at)
 
     def end(self) -> None:
         if not self._is_sighted:
@@ -167,7 +178,10 @@ class Witness:
     def stand_in(self, node: ast.AST, value: Value) -> Value:
         """What is really there, if the trace knows less."""
         seen = self._hints.get(node)
-        return self._stand_ins.of(seen, is_remade=True) if seen and is_vague(value) else value
+        if not seen or not is_vague(value):
+            return value
+        made = self._stand_ins.of(seen, is_remade=True)
+        return self._stand_ins.beside(made, value) if type(value) is Tensor and value.device else made
 
     def global_named(self, name: str) -> Value | None:
         """For a variable that no cell in sight has bound."""
@@ -201,7 +215,9 @@ class Witness:
     ) -> None:
         """Within a tuple or a long list, `path` stays that of the container, which can only move as a whole."""
         slot, tracer = table[key], self._tracer
-        if seen in self._clues.doubted and (devices_of(slot.value) != devices_seen(seen) or is_vague(slot.value)):
+        is_doubted = seen in self._clues.doubted and seen not in self._settled
+        self._looked_at.add(seen)
+        if is_doubted and (devices_of(slot.value) != devices_seen(seen) or is_vague(slot.value)):
             tracer.memory.store(table, key, self._stand_ins.corrected(slot.value, seen), slot.site)
             slot = table[key]
         value = slot.value
@@ -238,6 +254,9 @@ def _pairs(value: Value, seen: Observed) -> list[tuple[Table, object, Observed, 
             if key in items.items or ANY in items.items:
                 step = Attribute(str(key)) if key in listed else key
                 found.append((items.items, key if key in items.items else ANY, part, step))
+    if type(value) is Bound and (keywords := seen.members.get("keywords")):
+        given: Table = {name: Slot(one.value, 0) for name, one in value.keywords.items()}
+        found.append(({"": Slot(Container("dict", 0, given), 0)}, "", keywords, Attribute("keywords")))
     if type(value) is Object or type(value) is Class:
         found += [
             (value.attributes, name, part, Attribute(name))
@@ -252,11 +271,11 @@ def is_vague(value: Value) -> bool:
 
 
 def devices_of(value: Value) -> frozenset[str | None]:
-    """Of a tensor, a module or an optimizer's state."""
-    if type(value) is Object and value.role == "optimizer":
-        return frozenset(
-            one.device for slot in [value.attributes.get("state")] if slot for one in tensors_in(slot.value)
-        )
+    """Of a tensor, a module, a distribution or an optimizer's state."""
+    if type(value) is Object and value.role in ("optimizer", "distribution"):
+        names = (OPTIMIZER_STATE, "state") if value.role == "optimizer" else ("parameters",)
+        slots = filter(None, map(value.attributes.get, names))
+        return frozenset(one.device for slot in slots for one in tensors_in(slot.value))
     own = (one for one in options_of(value) if type(one) is Tensor or is_module(one))
     return frozenset(tensor.device for one in own for tensor in placed(one))
 

@@ -24,6 +24,7 @@ TORCH = Library(
         "from-array": "torch.from_numpy",
         "sampler": "torch.normal",
         "load": "torch.{load,jit.load}",
+        "save": "torch.save",
         "parameter": "torch.nn.Parameter",
         "variable": "torch.autograd.Variable",
         # ---- Moving them
@@ -43,7 +44,8 @@ TORCH = Library(
         "several": f"""<tensor>.{{{_SEVERAL}}} torch.{{{_SEVERAL}}} torch.linalg.{{svd,qr,eig,eigh,slogdet,lstsq}}
             torch.nn.utils.rnn.pad_packed_sequence""",
         "discrete": f"<tensor>.{{{_INDICES}}} torch.{{{_INDICES}}} torch.nn.functional.one_hot",
-        "strict": f"<tensor>.{{{_STRICT}}} torch.{{{_STRICT}}} torch.nn.utils.rnn.{{pad_sequence,pack_sequence}}",
+        "strict": f"""<tensor>.{{{_STRICT}}} torch.{{{_STRICT}}} torch.nn.utils.rnn.{{pad_sequence,pack_sequence}}
+            torch.func.functional_call""",
         "loss": "torch.nn.functional.{*_loss,*entropy*,kl_div}",
         "comparison": "<tensor>.{equal,allclose} torch.{equal,allclose,testing.assert_close}",
         "second-on-host": "torch.nn.utils.rnn.pack_padded_sequence torch.tensor_split <tensor>.tensor_split",
@@ -114,7 +116,7 @@ TORCH = Library(
         # ---- They take tensors on any device, and give none
         "harmless": """torch.{cuda,mps,xpu,backends,accelerator,amp,profiler}.* torch.{autocast,set_*,use_*,seed,
             manual_seed,initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
-        "effect": """torch.{save,jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
+        "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
             torchvision.utils.save_image <optimizer>.* <scaler>.* <effect>.*""",
         "unknown": "torch.{utils,func,autograd,distributed,quantization,ao,jit,hub,fx,ops,_C}.* torch.vmap",
     },

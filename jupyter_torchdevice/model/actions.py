@@ -35,3 +35,11 @@ class RegisterAttribute(Action):
     name: str
     device: str
     beside: str = ""  # the name of a new ModuleList, if the attribute itself is to stay plain
+
+
+@dataclass(frozen=True)
+class Unscale(Action):
+    """Divide the tensor at a path in place. The failed statement had multiplied it, and will do so again."""
+
+    path: Path
+    factor: float

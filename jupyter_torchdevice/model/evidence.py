@@ -65,7 +65,11 @@ class Observed:
     def devices(self, depth: int = 12) -> set[str]:
         """Where a tensor is, or a module's weights, or a container's tensors."""
         found = {self.device} if self.device and self.sort in ("tensor", "module") else set()
-        inner = [one for one in self.members.values() if one.sort == self.sort == "module"] + [*self.items.values()]
+        weights = (
+            one for name, one in self.members.items() if name in self.buffers or "torch.nn.Parameter" in one.types
+        )
+        inner = [one for one in self.members.values() if one.sort == self.sort == "module"]
+        inner += weights if self.sort == "module" else self.items.values()
         return found.union(*(one.devices(depth - 1) for one in inner if depth))
 
 

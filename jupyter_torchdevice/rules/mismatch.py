@@ -7,7 +7,7 @@ from ..model.diagnosis import Culprit
 from ..model.evidence import spelled
 from ..model.finding import Finding, situated
 from ..model.machine import is_accelerator
-from . import installed, transfers
+from . import habit, installed, transfers
 from .culprits import culprit
 from .mending import coverage, failed_operations, mend
 
@@ -16,6 +16,7 @@ def examine(analysis: Analysis) -> Finding:
     if not (failed := failed_operations(analysis)):
         return installed.examine(analysis)
     plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])
+    own_way = habit.missing_mover(analysis) if analysis.flow.failed else None
     if not plan.is_sound or not plan.edits:
         strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
         others = [one for one in rows if one not in strays]
@@ -24,6 +25,8 @@ def examine(analysis: Analysis) -> Finding:
     lead, culprits = transfers.causes(plan, failed)
     others = [one for one in rows if one.device != culprits[0].device]
     remedy, why = transfers.remedy_of(plan, lead), transfers.words_for(lead[0]).reason
+    if own_way:
+        remedy, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
     return Finding(_summary(culprits[: len(lead)], others), why, culprits, [remedy], others, remarks=coverage(plan))
 
 

@@ -7,6 +7,7 @@ from ..flow.analysis import Analysis
 from ..model.actions import Action
 from ..model.finding import Finding, Remedy
 from ..model.kinds import Kind
+from . import host_conversion, mismatch
 
 
 class Rule(NamedTuple):
@@ -15,4 +16,7 @@ class Rule(NamedTuple):
     epilogue: tuple[Action, ...] = ()  # what is done before any re-run
 
 
-RULES: dict[Kind, Rule] = {}
+RULES: dict[Kind, Rule] = {
+    "mismatch": Rule(mismatch.examine),
+    "host-conversion": Rule(host_conversion.examine),
+}

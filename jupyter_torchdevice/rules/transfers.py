@@ -3,13 +3,14 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ..fixes import registering
 from ..fixes.settle import Plan
 from ..fixes.write import Edit
 from ..flow.graph import Crossing, Flow, Operation
-from ..flow.values import Node, Object, Tensor, is_module
+from ..flow.values import Object, Tensor, is_module
 from ..knowledge.frameworks import MOVERS
 from ..model.diagnosis import Culprit
 from ..model.finding import Remedy, listing
@@ -137,31 +138,16 @@ def name_of(edit: Edit) -> str:
     if crossing.way in ("rebind", "before", "discarded"):
         return crossing.name
     target = _target(crossing.site) if edit.device != "cpu" and crossing.way not in ("buffer", "layers") else None
-    return crossing.site.at(target).text if target else crossing.site.text
+    if not target and crossing.keeper and edit.device != "cpu" and not syntax.is_path(crossing.site.node):
+        target = next(iter(getattr(crossing.site.statement, "targets", ())), None)  # it is a part of what is assigned
+    return crossing.site.at(target).text if target and syntax.is_path(target) else crossing.site.text
 
 
 def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
     """The crossings on the way to these operations, nearest first."""
-    makers: defaultdict[Node, list[Crossing | Operation]] = defaultdict(list)
-    for crossing in flow.crossings:
-        makers[crossing.target].append(crossing)
-    for operation in flow.operations:
-        makers[operation.result.node if operation.result else 0].append(operation)
-    tied = defaultdict(list)
-    for first, second in flow.ties:
-        tied[second].append(first)
-    nodes, found = [one.tensor.node for operation in operations for one in operation.operands], []
-    seen = set(nodes)
-    for node in nodes:
-        sources = list(tied[node])
-        for maker in makers[node]:
-            found += [maker] if isinstance(maker, Crossing) else []
-            sources += (
-                [maker.source.node] if isinstance(maker, Crossing) else [one.tensor.node for one in maker.operands]
-            )
-        nodes += (new := [one for one in dict.fromkeys(sources) if one not in seen])
-        seen.update(new)
-    return found
+    nodes = flow.upstream(one.tensor.node for operation in operations for one in operation.operands)
+    order = {node: position for position, node in enumerate(nodes)}
+    return sorted((one for one in flow.crossings if one.target in order), key=lambda one: order[one.target])
 
 
 def causes(plan: Plan, failed: list[Operation]) -> tuple[list[Edit], list[Culprit]]:
@@ -175,7 +161,23 @@ def causes(plan: Plan, failed: list[Operation]) -> tuple[list[Edit], list[Culpri
     )
     lead = sorted(lead[:4], key=lambda edit: edit.crossing.time) + lead[4:] or plan.edits[:1]
     rows = [_culprit(flow, edit) for edit in lead]
-    return lead, rows + list(_carriers(flow, way_there, rows)) if rows else []
+    return lead, [*rows, *_aliases(lead, rows), *_carriers(flow, way_there, lead, rows)] if rows else []
+
+
+def _aliases(lead: list[Edit], rows: list[Culprit]) -> Iterator[Culprit]:
+    """A stray in the middle of an assignment is known by its own text, and by the name that it helps to make."""
+    for edit, row in zip(lead, rows, strict=True):
+        site = edit.crossing.site
+        if edit.crossing.way in ("factory", "expression") and edit.device != "cpu" and not _is_all_of_it(site):
+            targets = [site.at(one).text for one in getattr(site.statement, "targets", ()) if syntax.is_path(one)]
+            yield from (replace(row, name=name) for name in [site.text, *targets[:1]])
+
+
+def _is_all_of_it(site: Site) -> bool:
+    value: ast.AST | None = getattr(site.statement, "value", None)
+    while value and value is not site.node:
+        value = syntax.receiver(value)
+    return value is not None
 
 
 def _culprit(flow: Flow, edit: Edit) -> Culprit:
@@ -191,10 +193,16 @@ def _culprit(flow: Flow, edit: Edit) -> Culprit:
     return culprit(flow, name_of(edit), value, detail, crossing.source.device)
 
 
-def _carriers(flow: Flow, way_there: list[Crossing], rows: list[Culprit]) -> Iterator[Culprit]:
+def _carriers(flow: Flow, way_there: list[Crossing], lead: list[Edit], rows: list[Culprit]) -> Iterator[Culprit]:
     """The variables that a stray has passed through, outermost call first."""
-    strays = (one for one in way_there[:60] if one.source.device == rows[0].device and one.way != "before")
-    named = [one for one in strays if syntax.is_path(one.site.node)]
+    strays = (
+        one
+        for one in way_there[:60]
+        if one.source.device
+        in (rows[0].device, lead[0].device if lead[0].device == "cpu" and not lead[0].for_host else "")
+        and one.way != "before"
+    )
+    named = [one for one in strays if isinstance(one.site.node, ast.Name | ast.Attribute | ast.Subscript)]
     for crossing in sorted(named, key=lambda one: one.frame.depth):
         if type(crossing.subject) is Tensor or crossing.way == "each" or crossing.way == "expression":
             yield culprit(

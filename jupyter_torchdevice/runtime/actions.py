@@ -1,18 +1,20 @@
 """Turn a fix's actions into steps on the live objects. Each sort of action registers how."""
 
 import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass
 from functools import singledispatch
 from typing import Any
 
 import torch
 
-from ..model.actions import Action, DropGraphs, MoveTo, RegisterAttribute
+from ..model.actions import Action, DropGraphs, MoveTo, RegisterAttribute, Unscale
 from ..model.evidence import Attribute, Path, spelled
 from .apply.move import Move
 from .apply.places import Place
 from .apply.register import Register
 from .apply.steps import Convert
-from .apply.transaction import Step
+from .apply.transaction import Journal, Step
 from .live import read
 
 
@@ -54,3 +56,24 @@ def _register(action: RegisterAttribute, namespace: dict[str, Any]) -> list[Step
     owner = place_at(action.path, namespace).get()
     example = Place(owner, read.Field(action.name), spelled((*action.path, Attribute(action.name))))
     return [Register(weakref.ref(type(owner)), action.name, example, action.device, action.beside)]
+
+
+@steps_for.register
+def _unscale(action: Unscale, namespace: dict[str, Any]) -> list[Step]:
+    return [_Unscale(place_at(action.path, namespace), action.factor)]
+
+
+@dataclass(frozen=True)
+class _Unscale(Step):
+    place: Place
+    factor: float
+
+    def check(self) -> None:
+        self.place.check()
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        data = self.place.get().data
+        old = data.clone()
+        journal.on_rollback(lambda: data.copy_(old))
+        data.div_(self.factor)
+        return ()

@@ -91,6 +91,18 @@ class Observer:
             return Observed(
                 "object", types, members={"device": Observed("device", device=devices.device_named(obj.device))}
             )
+        if (
+            not own
+            and read.class_attribute(kind, "to") is not read.UNKNOWN
+            and not tensors.is_loader(obj)
+            and not tensors.is_loader_group(obj)
+        ):
+            homes = set(map(tensors.device_of, Walk(_MEMBERS).tensors(obj)))  # a batch, such as one of graphs
+            if len(homes) == 1:
+                return Observed("object", types, homes.pop(), value="to")
+        if read.is_a(obj, torch.distributions.Distribution):
+            homes = set(map(tensors.device_of, Walk(_MEMBERS).tensors(obj)))
+            return Observed("object", types, homes.pop() if len(homes) == 1 else None)
         is_plot = read.package_of(kind) in ("matplotlib", "mpl_toolkits")
         return Observed("object" if self._walk.sort(obj) is Sort.OBJECT or is_plot else "other", types, value=own)
 

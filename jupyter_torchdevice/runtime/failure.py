@@ -99,7 +99,9 @@ def _stops(
         if not in_magic and node.lineno in document.masked.timed and "run_line_magic" in code.co_names:
             timed_line = node.lineno
         variables = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
-        if stops and (code.co_name in _COMPREHENSIONS or code.co_filename in MAGIC_FILENAMES):
+        if stops and entries[index - 1].tb_frame is frame:  # `raise error` in a handler, and then where it came from
+            stops.pop()
+        elif stops and (code.co_name in _COMPREHENSIONS or code.co_filename in MAGIC_FILENAMES):
             outer = stops[-1].site
             if outer.document is document and document.function_of(outer.node) is document.function_of(node):
                 variables = stops.pop().variables | variables

@@ -1,6 +1,19 @@
 """What calls of a library do. `knowledge` gives each name a behaviour, and these modules say what each one means."""
 
-from . import arrays, builtins, containers, data, factories, frameworks, machine, modules, moves, tensors, training
+from . import (
+    arrays,
+    builtins,
+    containers,
+    data,
+    factories,
+    frameworks,
+    machine,
+    modules,
+    moves,
+    saving,
+    tensors,
+    training,
+)
 from .registry import BEHAVIOURS
 
 __all__ = [
@@ -14,6 +27,7 @@ __all__ = [
     "machine",
     "modules",
     "moves",
+    "saving",
     "tensors",
     "training",
 ]

@@ -3,7 +3,7 @@
 from ...knowledge import arrays
 from ..graph import Call
 from ..tracer import Tracer
-from ..values import PLAIN, UNKNOWN, Array, Container, Plain, Tensor, Value, is_plain, tensors_in
+from ..values import PLAIN, UNKNOWN, Array, Container, Plain, Symbol, Tensor, Value, constant, is_plain, tensors_in
 from .factories import dtype_of, rank_of
 from .registry import behaviour
 from .tensors import dtype_named, prove
@@ -61,6 +61,7 @@ def _array_of(tracer: Tracer, call: Call) -> Value:
     dtype = dtype or (call.last_name if call.last_name.startswith("float") else dtype_of(data, "float64"))
     rank = 1 if call.last_name == "arange" else 0 if call.last_name == "squeeze" else min(rank_of(data), 1)
     made = _array(tracer, call, dtype, rank)
+    made.is_scalar = not rank and (type(data) is Symbol or type(constant(data)) in (int, float))
     if type(data) is Array and data.dtype == made.dtype and data.origin:
         made.origin = data.origin
     return made

@@ -17,6 +17,7 @@ from ..values import (
     Value,
     constant,
     contents,
+    options_of,
 )
 from .factories import dtype_of
 from .registry import behaviour
@@ -127,7 +128,10 @@ def _collated(tracer: Tracer, sample: Value, site: Site, depth: int = 4) -> Valu
         origin = one.origin if type(one) is Array and one.origin else site
         return tracer.origin("cpu", origin, bool(is_numeric), dtype=dtype_of(one, "float64"))
 
-    return tracer.each(sample, collated)
+    batch = tracer.each(sample, collated)
+    options = options_of(batch)
+    is_one_tensor = all(type(one) is Tensor and one.device == "cpu" for one in options)
+    return options[0] if is_one_tensor else batch
 
 
 @behaviour("collate")

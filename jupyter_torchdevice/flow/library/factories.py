@@ -9,12 +9,10 @@ from ..values import (
     Array,
     Constant,
     Container,
-    Device,
     Plain,
     Tensor,
     Value,
     constant,
-    device_of,
     is_plain,
     leaves,
     tensors_in,
@@ -111,7 +109,7 @@ def _from_array(tracer: Tracer, call: Call) -> Value:
     data = call.value(0)
     made = tracer.origin("cpu", call.site)
     if type(data) is Array:
-        made.dtype, made.rank = data.dtype, max(data.rank, 1)
+        made.dtype, made.rank, made.is_scalar = data.dtype, max(data.rank, not data.is_scalar), data.is_scalar
         _share(made, data)
     return made
 
@@ -149,13 +147,6 @@ def _sampler(tracer: Tracer, call: Call) -> Value:
         tracer.effect("random", call.site)
         return compute(tracer, call.site, call.name, call.all) or UNKNOWN
     return _factory(tracer, call) if call.argument(2, "size") else UNKNOWN
-
-
-@behaviour("load")
-def _load(tracer: Tracer, call: Call) -> Value:
-    target = call.value(1, "map_location")
-    device = device_of(target) if type(target) in (Device, Constant) else None
-    return tracer.origin(device, call.site, is_tensor=False) if device else UNKNOWN
 
 
 @behaviour("parameter", "variable")

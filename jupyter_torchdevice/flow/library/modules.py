@@ -25,7 +25,6 @@ from ..values import (
     options_of,
     submodules,
     tensors_in,
-    weight_slots,
     weights,
 )
 from .moves import sent
@@ -183,11 +182,7 @@ def _load_state_dict(tracer: Tracer, call: Call) -> Value:
     tracer.effect("change", call.site, module.born)
     if constant(call.value(2, "assign")) is True:
         given = tensors_in(call.value(1) or UNKNOWN)
-        node = tracer.origin(given[0].device if given else None, call.site)
-        for table, key in list(weight_slots(module)):
-            weight = tensors_in(table[key].value)[0].copy()
-            weight.node, weight.device = node.node, node.device
-            tracer.memory.store(table, key, weight, table[key].site)
+        tracer.rehome(module, tracer.origin(given[0].device if given else None, call.site))
     return PLAIN
 
 

@@ -16,6 +16,7 @@ from ..values import (
     Container,
     Device,
     Object,
+    Slot,
     Symbol,
     Tensor,
     Value,
@@ -24,7 +25,6 @@ from ..values import (
     is_module,
     leaves,
     submodules,
-    tensors_in,
     weight_slots,
     weights,
 )
@@ -126,14 +126,13 @@ def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by
     tracer.transfer(site, Argument(module), arrival.device, "float64" if "float64" in dtypes else None)
     is_outright = arrival.device == "cpu" and not by and (not target.site or type(target.value) is Constant)
     # A whole model that comes back from the accelerator does so for a while, as for an export.
-    is_decision = is_outright and not (module.was_away and isinstance(syntax.receiver(site.node), ast.Name))
+    is_a_visit = module.was_away and isinstance(syntax.receiver(site.node), ast.Name)
+    is_decision = not is_a_visit if is_outright else arrival.device == "cpu" and not by and module.was_away
     module.was_away |= is_accelerator(arrival.device)
-    if arrival.device == "cpu" and not by and not is_outright:
+    if arrival.device == "cpu" and not by and not is_outright and not is_decision:
         arrival = redirectable(tracer, arrival, site, target)
-    for table, key in list(weight_slots(module)):
-        weight = tensors_in(table[key].value)[0].copy()
-        weight.node, weight.device, weight.is_sent_to_cpu = arrival.node, arrival.device, is_decision
-        tracer.memory.store(table, key, weight, table[key].site)
+    arrival.is_sent_to_cpu = is_decision
+    tracer.rehome(module, arrival)
     module.moved_by = by
     if is_accelerator(arrival.device):
         for part in submodules(module):
@@ -148,7 +147,13 @@ def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:
         if getattr(site.document.function_of(site.node), "name", "") != "__init__":
             continue
         value = slot.value
-        if type(value) is Tensor and value.device == "cpu" and not value.has_grad and not value.is_parameter:
+        if (
+            type(value) is Tensor
+            and value.device == "cpu"
+            and not value.has_grad
+            and not value.is_parameter
+            and not _is_set_twice(slot)
+        ):
             tracer.memory.store(part.attributes, name, tracer.cross(value, "buffer", site, part, name), site)
             tracer.flow.crossings[-1].is_shared = _has_another_name(value)
             part.moved_with = whole
@@ -158,6 +163,14 @@ def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:
             slots += [(value.items, key) for key, one in value.items.items() if getattr(one.value, "is_parameter", 0)]
             tracer.cross_weights(slots, part, "layers", site, name)
             part.moved_with = whole
+
+
+def _is_set_twice(slot: Slot) -> bool:
+    """A name that is taken cannot be registered."""
+    earlier = slot.previous
+    while earlier and earlier.site == slot.site:
+        earlier = earlier.previous
+    return earlier is not None
 
 
 def _has_another_name(tensor: Tensor) -> bool:

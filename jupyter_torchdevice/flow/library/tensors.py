@@ -69,6 +69,8 @@ def compute(
     tracer.doubts += is_doubtful
     result = tracer.operate(site, name, operands)
     tracer.doubts -= is_doubtful
+    if result and any(one.value is UNKNOWN for one in arguments):
+        tracer.flow.operations[-1].has_unknown = True
     if written:
         tracer.write(written.value, site)
     return result

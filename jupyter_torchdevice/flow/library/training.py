@@ -5,6 +5,7 @@ from ..graph import Call, Operand
 from ..tracer import Tracer
 from ..values import (
     NONE,
+    OPTIMIZER_STATE,
     PLAIN,
     UNKNOWN,
     Argument,
@@ -46,6 +47,7 @@ def _optimizer(tracer: Tracer, call: Call) -> Value:
     given = call.value(0, "params") or UNKNOWN
     group = tracer.container("dict", [("params", given), ("lr", PLAIN)])
     made = tracer.instance("optimizer", call.site, call.name, parameters=given, param_groups=tracer.many(group))
+    tracer.memory.store(made.attributes, "state", tracer.many(tracer.container("dict"), "dict"))
     if call.last_name in pytorch.STATELESS_OPTIMIZERS and not call.argument(2, "momentum"):
         made.behaviour = "stateless"
     if call.last_name in pytorch.EAGER_OPTIMIZERS:
@@ -63,7 +65,7 @@ def _make_state(tracer: Tracer, optimizer: Object, call: Call) -> None:
     if optimizer.behaviour != "stateless" and not optimizer.of_class:
         for weight in trained_by(tracer, optimizer)[:1]:
             state = Tensor(weight.node, weight.device, tracer.storage(), call.site)
-            tracer.memory.store(optimizer.attributes, "state", state)
+            tracer.memory.store(optimizer.attributes, OPTIMIZER_STATE, state)
 
 
 @behaviour("optimizer-step")
@@ -75,7 +77,7 @@ def _step(tracer: Tracer, call: Call) -> Value:
             continue
         if type(closure := call.value(1, "closure")) is Function:
             tracer.invoke(closure, call.site, [])
-        if type(state := tracer.field(optimizer, "state")) is not Tensor:
+        if type(state := tracer.field(optimizer, OPTIMIZER_STATE)) is not Tensor:
             _make_state(tracer, optimizer, call)
         elif trained := trained_by(tracer, optimizer):
             sides = Operand(trained[0], Argument(trained[0])), Operand(state, Argument(optimizer, site))
