@@ -86,6 +86,7 @@ def to_cpu(crossing: Crossing, flow: Flow) -> float:
         cost += 0 if parent.attr == "numpy" else 0.45
     elif not isinstance(parent, ast.Call | ast.keyword):
         cost += 0.4
+    cost += 2.0 * (source.is_leaf and source.device == "cpu")
     if crossing.way == "each":
         cost += 1.5
     elif syntax.called_name(parent) not in ("append", "extend") and _is_stored(crossing):

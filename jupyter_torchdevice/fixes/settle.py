@@ -11,7 +11,7 @@ from ..model.actions import Action
 from ..model.machine import is_accelerator
 from ..source.changes import CannotEdit, Change
 from . import live
-from .place import Placer
+from .place import Placer, spot_of
 from .write import Edit, Writer
 
 _MOST_ROUNDS, _MOST_ATTEMPTS = 6, 40
@@ -56,7 +56,9 @@ class Plan:
         return all(one.site in old and not one.is_failed for one in self.unmended)
 
 
-def settle(analysis: Analysis, curers: tuple[Curer, ...] = (), since: Analysis | None = None) -> Plan:
+def settle(
+    analysis: Analysis, curers: tuple[Curer, ...] = (), since: Analysis | None = None, keeps_training: bool = False
+) -> Plan:
     """Mend every conflict that can be. `since` is an earlier version, if the live objects belong to that."""
     plan = Plan(since or analysis, analysis)
     fills = not any(
@@ -66,7 +68,7 @@ def settle(analysis: Analysis, curers: tuple[Curer, ...] = (), since: Analysis |
     )
     for _ in range(_MOST_ROUNDS):
         cures = [cure for curer in curers for cure in curer(plan.after)]
-        edits = [] if cures else _transfers(plan.after, fills)
+        edits = [] if cures else _transfers(plan.after, fills, keeps_training)
         edit = [change for cure in cures for change in cure.changes] + [
             change for one in edits for change in one.changes
         ]
@@ -81,7 +83,7 @@ def settle(analysis: Analysis, curers: tuple[Curer, ...] = (), since: Analysis |
     return plan
 
 
-def _transfers(analysis: Analysis, fills: bool) -> list[Edit]:
+def _transfers(analysis: Analysis, fills: bool, keeps_training: bool) -> list[Edit]:
     """One round: for one accelerator, and for the modules alone if any has to move, since others follow them."""
     flow = analysis.flow
     conflicts = sorted(flow.conflicts(), key=lambda one: not one.is_failed)
@@ -91,6 +93,7 @@ def _transfers(analysis: Analysis, fills: bool) -> list[Edit]:
             Placer(flow, device, live.out_of_reach(flow)),
             [one for one in conflicts if _destination(one) == device],
         )
+        placer.banned.update(spot_of(one) for one in flow.crossings if keeps_training and one.way == "layers")
         for _ in range(_MOST_ATTEMPTS):
             writer = Writer(flow, placer.place(wanted))
             edits = writer.edits()

@@ -66,7 +66,9 @@ class Calls(Objects, ABC):
                 own = self.special(callee, "__call__", site)
                 return self.invoke(own or Bound(name, (Argument(callee),)), site, arguments, keywords)
             case Tensor():  # all that is known of it is that `.to()` has been called on it
-                result = self._library("torch.cat", site, [Argument(callee), *arguments], keywords)
+                self.doubts += 1
+                result = self._library("torch.add", site, [Argument(callee), *arguments], keywords)
+                self.doubts -= 1
                 return self.part_of(result) if type(result) is Tensor else result
         return self._library("<unknown>", site, list(arguments), keywords)
 

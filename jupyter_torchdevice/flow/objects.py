@@ -2,7 +2,7 @@
 
 from abc import ABC
 
-from ..knowledge import pytorch
+from ..knowledge import arrays, pytorch
 from ..knowledge.names import behaviour_of, canonical
 from ..model.machine import kind_of
 from ..source.site import Site
@@ -38,6 +38,8 @@ class Objects(Tracer, ABC):
         match owner:
             case Object():
                 return self._of_object(owner, name, site)
+            case Symbol() if name in arrays.NUMBERS and owner.name in ("math", "numpy", "torch"):
+                return Plain("float64")
             case Symbol():
                 return Symbol(canonical(f"{owner.name}.{name}"))
             case Tensor():

@@ -133,6 +133,8 @@ class StandIns:
             if value.device != seen.device:  # an edit has changed it, and perhaps more than its device
                 return
             value.has_grad = seen.requires_grad
+            if value.dtype and self._tracer.program.revisions:
+                return
             old, part = value.dtype, value
             while part.dtype == old:  # back to the last cast
                 part.dtype = seen.dtype

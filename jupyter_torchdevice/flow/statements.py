@@ -9,10 +9,12 @@ from typing import Literal
 
 from ..model.machine import is_accelerator
 from ..source import syntax
+from ..source.site import Site
 from .expressions import Expressions
 from .library import containers, tensors
 from .memory import Journal
 from .values import (
+    ANY,
     NONE,
     OPTIMIZER_STATE,
     UNKNOWN,
@@ -239,9 +241,20 @@ class Statements(Expressions, ABC):
         else:
             self.effect("change", site, getattr(whole, "born", 0))
             if items := whole if type(whole) is Container else getattr(whole, "items", None):
-                key = self.key(target, indices)
-                is_from_the_end = type(key) is int and key < 0 and items.is_exact
-                self.put(items, len(items.items) + key if is_from_the_end else key, source.value, site)  # type: ignore[operator]
+                self._put(items, self.key(target, indices), indices[0].value, source.value, site)
+
+    def _put(self, items: Container, key: object, index: Value, value: Value, site: Site) -> None:
+        """With a key that is not known, any item may be the one that is replaced; with each of several, all are."""
+        if type(key) is int and key < 0 and items.is_exact:
+            key += len(items.items)
+        keys = [constant(one) for one in options_of(index)] if key is ANY else [key]
+        is_each = all(one in items.items for one in keys)
+        for old in (
+            [one for one in items.items if one is not ANY] if key is ANY and not is_each and placed(value) else ()
+        ):
+            self.put(items, old, self.memory.join([items.items[old].value, value]), site)
+        for one in keys if is_each else [key]:
+            self.put(items, one, value, site)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         old, given, site = (

@@ -233,7 +233,7 @@ class Witness:
                     is_whole
                     or seen.sort == "tuple"
                     or (inner_key is ANY and seen.sort != "module")
-                    or seen.size > len(seen.items)
+                    or (seen.sort != "module" and seen.size > len(seen.items))
                 )
                 self._sight(
                     inner, inner_key, part, path if stops else (*path, step), frame, visited, is_recorded, stops

@@ -17,10 +17,12 @@ ARRAYS = Library(
             <array>.{sum,mean,std,var,max,min,prod,argmax,argmin,any,all,item,tolist}""",
         "elementwise": "numpy.{sqrt,exp,log,log2,log10,sin,cos,tan,tanh,abs,absolute,floor,ceil,power,square,sign}",
         "split-each": "sklearn.model_selection.train_test_split",
+        "real-number": "math.*",
         "effect": "numpy.random.seed",
     }
 )
 
+NUMBERS = ("pi", "e", "inf", "nan", "tau")
 # These take a tensor as it is, and ask it for a number or for text.
 FORMATS_ONLY = frozenset("title xlabel ylabel set_title set_xlabel set_ylabel suptitle figure subplot subplots".split())
 # These methods of an array, a table or an estimator change it.

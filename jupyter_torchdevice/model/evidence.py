@@ -41,7 +41,7 @@ class Observed:
     shape: tuple[int, ...] = ()
     requires_grad: bool = False
     is_leaf: bool = True
-    size: int = 0  # a tensor's bytes, or a container's length
+    size: int = 0  # the bytes of a tensor or of a module's weights, or a container's length
     value: object = None  # a constant, or the qualified name of a library's module, class or function
     items: dict[str | int, "Observed"] = field(default_factory=dict)  # the first few
     members: dict[str, "Observed"] = field(default_factory=dict)

@@ -9,8 +9,9 @@ from ..model.finding import listing
 CURERS: tuple[Curer, ...] = ()
 
 
-def mend(analysis: Analysis, since: Analysis | None = None) -> Plan:
-    return settle(analysis, CURERS, since)
+def mend(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
+    """With `keeps_training`, layers in a plain list are moved and not registered, which would have them trained."""
+    return settle(analysis, CURERS, since, keeps_training)
 
 
 def failed_operations(analysis: Analysis) -> list[Operation]:

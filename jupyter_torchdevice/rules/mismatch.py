@@ -7,12 +7,14 @@ from ..model.diagnosis import Culprit
 from ..model.evidence import spelled
 from ..model.finding import Finding, situated
 from ..model.machine import is_accelerator
-from . import habit, installed, transfers
+from . import default_device, habit, installed, transfers
 from .culprits import culprit
 from .mending import coverage, failed_operations, mend
 
 
 def examine(analysis: Analysis) -> Finding:
+    if finding := default_device.examine(analysis):
+        return finding
     if not (failed := failed_operations(analysis)):
         return installed.examine(analysis)
     plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])

@@ -38,10 +38,16 @@ class Observer:
     def __init__(self) -> None:
         self._seen: dict[int, tuple[object, Observed]] = {}
         self._pending: deque[tuple[Any, Observed, int]] = deque()
+        self._later: list[tuple[Mapping[str, object], dict[str, Observed]]] = []
         self._walk = Walk(0)
 
     def each(self, variables: Mapping[Any, object], depth: int = 0) -> dict[Any, Observed]:
         return {name: self.of(value, depth) for name, value in variables.items()}
+
+    def later(self, variables: Mapping[str, object]) -> dict[str, Observed]:
+        """For what matters least. The result is filled in by `finish`."""
+        self._later.append((variables, seen := dict[str, Observed]()))
+        return seen
 
     def of(self, obj: object, depth: int = 0) -> Observed:
         if id(obj) not in self._seen:
@@ -51,6 +57,9 @@ class Observer:
         return self._seen[id(obj)][1]
 
     def finish(self) -> None:
+        for variables, filled in self._later:
+            filled.update(self.each(variables, depth=_DEEPEST - 3))
+        self._later.clear()
         while self._pending and len(self._seen) < _BUDGET:
             self._open(*self._pending.popleft())
         for obj, seen, _ in self._pending:
@@ -129,6 +138,7 @@ class Observer:
         parts = [part for _, part in tensors.submodules(module)]
         weights = [weight for _, weight in tensors.weights(module)]
         homes = set(map(tensors.device_of, weights))
+        seen.size = sum(map(tensors.size_of, weights))
         seen.dtype = next(map(tensors.dtype_of, weights), None)
         if (
             len(homes) <= 1

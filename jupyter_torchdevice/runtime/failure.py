@@ -60,7 +60,7 @@ def _library_frame(frame: FrameType, observer: Observer) -> LibraryFrame:
     parameters = tuple(
         name for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if name not in ("self", "cls")
     )
-    variables = {} if frame.f_locals is frame.f_globals else observer.each(dict(frame.f_locals), depth=5)
+    variables = {} if frame.f_locals is frame.f_globals else observer.later(dict(frame.f_locals))
     return LibraryFrame(str(frame.f_globals.get("__name__")), code.co_name, parameters, variables, code.co_names)
 
 
@@ -145,6 +145,8 @@ def _node_at(entry: TracebackType, document: Document, timed_line: int | None) -
         exact = [node for node in ending if syntax.start(node) == (line, left + shift)]
         # In a chain of methods over several lines, a call is said to start at its method's name.
         if matches := exact or [node for node in ending if isinstance(node, ast.Call)]:
-            return matches[-1]
+            is_target = isinstance(matches[-1], ast.Tuple | ast.List) and isinstance(matches[-1].ctx, ast.Store)
+            unpacked = getattr(document.statement_of(matches[-1]), "value", None) if is_target else None
+            return unpacked or matches[-1]  # what is unpacked may do its work only then
     covering = [node for node in nodes if isinstance(node, ast.stmt) and node.lineno <= line <= syntax.end(node)[0]]
     return covering[-1] if covering else None

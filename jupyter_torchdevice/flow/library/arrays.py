@@ -3,8 +3,8 @@
 from ...knowledge import arrays
 from ..graph import Call
 from ..tracer import Tracer
-from ..values import PLAIN, UNKNOWN, Array, Container, Plain, Symbol, Tensor, Value, constant, is_plain, tensors_in
-from .factories import dtype_of, rank_of
+from ..values import PLAIN, UNKNOWN, Array, Container, Plain, Tensor, Value, is_plain, tensors_in
+from .factories import dtype_of, is_number, rank_of
 from .registry import behaviour
 from .tensors import dtype_named, prove
 
@@ -61,7 +61,7 @@ def _array_of(tracer: Tracer, call: Call) -> Value:
     dtype = dtype or (call.last_name if call.last_name.startswith("float") else dtype_of(data, "float64"))
     rank = 1 if call.last_name == "arange" else 0 if call.last_name == "squeeze" else min(rank_of(data), 1)
     made = _array(tracer, call, dtype, rank)
-    made.is_scalar = not rank and (type(data) is Symbol or type(constant(data)) in (int, float))
+    made.is_scalar = not rank and is_number(data)
     if type(data) is Array and data.dtype == made.dtype and data.origin:
         made.origin = data.origin
     return made
@@ -93,10 +93,15 @@ def _elementwise(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
     data = call.value(0) or UNKNOWN
     if all(is_plain(one.value) for one in call.all):
-        return PLAIN
+        return Plain("float64")
     if type(data) is Tensor:  # `np.sqrt(tensor)` is a tensor
         return tracer.origin("cpu", call.site, dtype=data.dtype, rank=data.rank, is_scalar=data.is_scalar)
     return _array(tracer, call, "float64" if dtype_of(data, "float64") == "float64" else None, rank_of(data))
+
+
+@behaviour("real-number")
+def _real_number(tracer: Tracer, call: Call) -> Value:
+    return Plain("int64" if call.last_name in ("ceil", "floor", "prod", "isqrt") else "float64")
 
 
 @behaviour("split-each")

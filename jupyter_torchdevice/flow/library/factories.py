@@ -13,6 +13,7 @@ from ..values import (
     Tensor,
     Value,
     constant,
+    device_of,
     is_plain,
     leaves,
     tensors_in,
@@ -70,6 +71,11 @@ def rank_of(data: Value) -> int:
     return data.rank if type(data) is Tensor or type(data) is Array else 0
 
 
+def is_number(data: Value) -> bool:
+    is_real = type(data) is Plain and data.dtype == "float64"
+    return is_real or type(constant(data)) in (int, float, bool) or getattr(data, "is_scalar", False)
+
+
 def dtype_of(data: Value, of_floats: str | None) -> str | None:
     """`of_floats` is what Python's own floats become."""
     found: set[str | None] = set()
@@ -83,12 +89,11 @@ def dtype_of(data: Value, of_floats: str | None) -> str | None:
 @behaviour("copying-factory")
 def _copying_factory(tracer: Tracer, call: Call) -> Value:
     data = call.value(0, "data") or UNKNOWN
-    is_number = type(constant(data)) in (int, float, bool) or (type(data) is Tensor and data.is_scalar)
     like = data if type(data) is Tensor and data.storage.is_tensor else None
     dtype = dtype_of(data, tracer.setting("dtype", "float32"))
     if call.name.startswith("fastai") and dtype in (None, "float64"):
         dtype = "float32"
-    made = _made(tracer, call, like, dtype=dtype, rank=rank_of(data), is_scalar=is_number)
+    made = _made(tracer, call, like, dtype=dtype, rank=rank_of(data), is_scalar=is_number(data))
     if type(data) is Array:
         made.origin = data.origin if data.dtype == "float64" and data.origin else made.origin
         if call.last_name != "tensor" and made.device == "cpu":
@@ -130,6 +135,7 @@ def _like_factory(tracer: Tracer, call: Call) -> Value:
 @behaviour("typed-constructor")
 def _typed_constructor(tracer: Tracer, call: Call) -> Value:
     device, dtype = tensor_type(call.name) or ("cpu", None)
+    device = device_of(call.value(None, "device")) or device  # it raises unless that is the type's own
     data = call.value(0) or UNKNOWN
     if type(data) is Tensor and call.name == "torch.Tensor":
         return data

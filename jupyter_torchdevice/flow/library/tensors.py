@@ -215,6 +215,8 @@ def cast(tracer: Tracer, site: Site, source: Argument, dtype: str | None) -> Val
     if type(source.value) is not Tensor:
         return UNKNOWN
     tracer.transfer(site, source, source.value.device, dtype)
+    if source.value.is_leaf and dtype == source.value.dtype:
+        return source.value
     result = view(tracer, source.value)
     if dtype and source.value.dtype not in (None, dtype):
         with_facts(result, storage=tracer.storage(), crossing=None)
