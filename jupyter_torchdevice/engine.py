@@ -11,9 +11,10 @@ from .model.problem import Report
 from .model.program import Program
 from .rules.check import check
 from .rules.table import RULES
+from .rules.use_gpu import port, use_gpu
 from .source.changes import CannotEdit
 
-__all__ = ["check", "check_on", "explain", "mended", "port"]
+__all__ = ["check", "check_on", "explain", "mended", "port", "use_gpu"]
 
 
 def explain(analysis: Analysis, faults: list[str]) -> Finding:
@@ -54,10 +55,3 @@ def mended(program: Program, machines: Sequence[Machine]) -> Program:
         if remedy := check(Analysis.of(program, machine)).remedy:
             program = remedy.program
     return program
-
-
-def port(program: Program) -> Finding:
-    """The edits that make the program run on the best device of any machine."""
-    from .rules import use_gpu  # type: ignore[attr-defined, unused-ignore]
-
-    return use_gpu.port(program)  # type: ignore[no-any-return, unused-ignore]

@@ -3,16 +3,21 @@
 Each pair is measured in turns in one kernel, and the medians are compared.
 """
 
+import json
+import os
 import platform
 import subprocess
 import sys
+import tempfile
 import time
+from pathlib import Path
 from statistics import median
 
 from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import DEVICE
 
+USUAL = Path(__file__).parent / "mutation" / "notebooks" / "cnn.py"
 NAMESPACE = f"""
 import contextlib, io, time, tracemalloc, torch, torchvision, jupyter_torchdevice
 from pytorch_memlab import MemReporter
@@ -99,6 +104,29 @@ def peak_device_memory(kernel, state):
     return kernel.value("max(peaks)")
 
 
+def command_line(rounds=7):
+    """Median seconds for whole processes. Their bytecode is cached, as it is once the package is installed."""
+    command = [sys.executable, "-c", "from jupyter_torchdevice.hosts.cli.main import main; main()"]
+    with tempfile.TemporaryDirectory() as folder:
+        cells = [{"cell_type": "code", "source": text} for text in USUAL.read_text().split("# %%\n")]
+        Path(notebook := f"{folder}/usual.ipynb").write_text(json.dumps({"nbformat": 4, "cells": cells}))
+        Path(empty := f"{folder}/empty.py").touch()
+        environment = os.environ | {"PYTHONDONTWRITEBYTECODE": "", "PYTHONPYCACHEPREFIX": f"{folder}/bytecode"}
+        runs = {
+            "torch": [sys.executable, "-c", "import torch"],
+            "start": [*command, "check", empty],
+            "check": [*command, "check", notebook],
+            "port": [*command, "port", "--diff", notebook],
+        }
+        times = {name: [] for name in runs}
+        for _ in range(rounds + 1):
+            for name, arguments in runs.items():
+                started = time.perf_counter()
+                subprocess.run(arguments, env=environment, capture_output=True, check=True)
+                times[name].append(time.perf_counter() - started)
+    return {name: median(own[1:]) for name, own in times.items()}
+
+
 def report(work, ours, theirs, limit, unit="ms", scale=1000):
     print(f"| {work} | {ours * scale:,.1f} {unit} | {theirs * scale:,.1f} {unit} | {ours / theirs:.2f} | {limit} |")
 
@@ -125,6 +153,10 @@ def main():
         report("The map of ten times as much: peak memory", peak, memory, "linear", "MB", 2**-20)
     runs = [subprocess.check_output([sys.executable, "-c", LOADING]).split() for _ in range(5)]
     report("`%load_ext`, against `import torch`", *(median(map(float, side)) for side in zip(*runs, strict=True)), 0.1)
+    seconds = command_line()
+    report("The command on an empty file, against `import torch`", seconds["start"], seconds["torch"], 0.1)
+    for name in ("check", "port"):
+        report(f"`{name}` of a usual notebook, against `import torch`", seconds[name], seconds["torch"], 0.25)
 
 
 if __name__ == "__main__":

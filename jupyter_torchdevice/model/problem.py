@@ -1,17 +1,20 @@
 """What `check` reports of a program that has not run."""
 
+from collections import Counter
+from collections.abc import Iterable
 from dataclasses import dataclass, field
 from typing import Literal
 
 from ..source.site import Site
 from .finding import Remedy, listing
+from .kinds import Kind
 
 Severity = Literal["error", "warning"]  # it will raise; or else it may, or it fails silently
 
 
 @dataclass(frozen=True)
 class Problem:
-    kind: str
+    kind: Kind
     severity: Severity
     site: Site
     summary: str
@@ -34,3 +37,10 @@ class Report:
 
 def quoted(code: str) -> str:
     return f"`{listing([code])}`"
+
+
+def tally(problems: Iterable[Problem]) -> str:
+    """`Found 1 error and 2 warnings.`"""
+    counts = sorted(Counter(one.severity for one in problems).items())
+    parts = (f"{number:,} {noun}{'s' * (number > 1)}" for noun, number in counts)
+    return f"Found {listing(parts)}."

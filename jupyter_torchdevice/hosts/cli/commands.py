@@ -96,8 +96,8 @@ def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, on
         print(line)
     if batch.changed:
         say(f"{'Would fix' if only_shows else 'Fixed'} {count(len(batch.changed), 'file')}.")
-    if style == "text" and not only_shows:
-        print(output.tally(problems) if problems else f"Found no problem in {count(batch.read, 'file')}.")
+    if style == "text" and not only_shows and not problems:
+        print(f"Found no problem in {count(batch.read, 'file')}.")
     has_failed = any(one.problem.severity == "error" for one in problems) or (only_shows and batch.changed)
     return _BAD_INPUT if batch.has_bad_input else _FOUND if has_failed else _CLEAN
 

@@ -8,8 +8,7 @@ from difflib import unified_diff
 from pathlib import Path
 from unicodedata import east_asian_width
 
-from ...model.problem import Problem
-from ...show.text import count
+from ...model.problem import Problem, tally
 from ...source.document import Document
 from ...source.masking import split_lines
 
@@ -65,6 +64,10 @@ def as_text(found: Sequence[Located]) -> Iterator[str]:
         notes = {"note": one.reached_from and f"reached from {one.reached_from}", "help": problem.advice}
         lines += [f"{gutter} = {label}: {text}" for label, text in notes.items() if text]
         yield from map(printable, [*lines, ""])
+    if found:
+        yield tally(one.problem for one in found)
+    if fixable := sum(bool(one.problem.fix) for one in found):
+        yield f"[*] {fixable} fixable with the `--fix` option."
 
 
 def _excerpt(one: Located, width: int) -> Iterator[str]:
@@ -81,13 +84,6 @@ def _excerpt(one: Located, width: int) -> Iterator[str]:
 
 def _width(text: str) -> int:
     return sum(1 + (east_asian_width(character) in "WF") for character in text.expandtabs(4))
-
-
-def tally(found: Sequence[Located]) -> str:
-    errors = sum(one.problem.severity == "error" for one in found)
-    parts = [count(number, noun) for number, noun in ((errors, "error"), (len(found) - errors, "warning")) if number]
-    fixable = sum(bool(one.problem.fix) for one in found)
-    return f"Found {' and '.join(parts)}." + f"\n[*] {fixable} fixable with the `--fix` option." * bool(fixable)
 
 
 def as_json(found: Sequence[Located]) -> Iterator[str]:

@@ -3,28 +3,27 @@
 from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
-from ...model.machine import kind_of
+from ...flow.graph import Call, Flow, Transfer
+from ...knowledge.demands import NEED_THEIR_BACKEND
+from ...model.machine import is_accelerator, kind_of
 from ...model.problem import Problem, quoted
-from ...source.site import Site
 from .context import caller_of, is_guarded
 
 
 def absent_device(analysis: Analysis) -> Iterator[Problem]:
-    machine = analysis.machine
-    # A machine that is only assumed may have a second GPU.
-    demands = [
-        one
-        for one in analysis.flow.transfers
-        if one.device and not one.has_run and not machine.has(one.device) and not machine.count(kind_of(one.device))
-    ]
-    first = next(iter(demands), None)
-    # What follows a guarded move is on that device only if the move was made.
-    if first and first.device and not is_guarded(first.site, first.frame):
-        more = len({_line(one.site) for one in demands}) - 1
-        summary = f"{quoted(first.site.text)} needs {kind_of(first.device)}, and fails on a machine without it"
-        advice = f"Pick the device in one line, and use it here{f' and in {more} more' if more else ''}"
-        yield Problem("unavailable", "error", first.site, summary, advice, caller_of(first.site, first.frame))
+    flow = analysis.flow
+    # Only the kind counts: a machine that is assumed, and not seen, may have a second GPU.
+    missed = [(one, kind) for one, kind in _demands(flow) if not one.has_run and not analysis.machine.count(kind)]
+    for demand, kind in sorted(missed, key=lambda pair: pair[0].time):
+        if not is_guarded(flow, demand.site, demand.frame):
+            summary = f"{quoted(demand.site.text)} needs {kind}, and fails on a machine without it"
+            advice = "Pick the best device in one line, and use it throughout"
+            yield Problem("unavailable", "error", demand.site, summary, advice, caller_of(demand.site, demand.frame))
+            return
+        if isinstance(demand, Transfer):  # later tensors are on that device only if this move was made
+            return
 
 
-def _line(site: Site) -> object:
-    return site.document, site.node.lineno
+def _demands(flow: Flow) -> Iterator[tuple[Call | Transfer, str]]:
+    yield from ((one, kind_of(one.device)) for one in flow.transfers if one.device and is_accelerator(one.device))
+    yield from ((one, NEED_THEIR_BACKEND[one.name]) for one in flow.calls_of(*NEED_THEIR_BACKEND) if not one.is_dormant)

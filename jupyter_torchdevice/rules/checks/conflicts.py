@@ -4,7 +4,8 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Operand, Operation
-from ...flow.values import Object, is_module, options_of, tensors_in, weight_slots
+from ...flow.values import is_module
+from ...model.kinds import Kind
 from ...model.machine import is_accelerator
 from ...model.problem import Problem, Severity, quoted
 from .context import caller_of
@@ -12,7 +13,7 @@ from .context import caller_of
 
 def conflicts(analysis: Analysis) -> Iterator[Problem]:
     known: set[object] = set()
-    for operation in sorted(analysis.flow.conflicts(), key=lambda one: not _is_certain(one)):
+    for operation in sorted(analysis.flow.conflicts(), key=lambda one: not one.is_certain):
         if all(analysis.machine.has(one.tensor.device or "cpu") for one in operation.operands):
             causes = {operation.site, *_causes(operation)}
             if known.isdisjoint(causes):
@@ -37,16 +38,10 @@ def _causes(operation: Operation) -> Iterator[object]:
             yield from list(filter(is_module, models))[-1:]
 
 
-def _is_certain(operation: Operation) -> bool:
-    """A model that a branch may have moved has its weights on two devices, for all that is known."""
-    given = (option for one in operation.operands for option in options_of(one.argument.value))
-    slots = (table[key] for one in given if type(one) is Object and is_module(one) for table, key in weight_slots(one))
-    return operation.is_certain and all(len({one.device for one in tensors_in(slot.value)}) == 1 for slot in slots)
-
-
 def _problem(operation: Operation) -> Problem:
-    stray, is_certain = _strays(operation)[0], _is_certain(operation)
+    stray, is_certain = _strays(operation)[0], operation.is_certain
     situated = f"{_name(stray)} {'is' if is_certain else 'may be'} on {stray.tensor.device}"
+    kind: Kind
     if operation.conflict == "host":
         kind, summary = "host-conversion", f"{situated}, and is needed on the CPU here"
         advice = "Copy it with `.cpu()`"

@@ -3,6 +3,7 @@
 import ast
 from collections.abc import Iterator
 
+from ...flow.graph import Flow
 from ...flow.values import Frame
 from ...source.site import Site
 
@@ -26,10 +27,6 @@ def is_in_a_loop(site: Site, frame: Frame | None = None) -> bool:
     return any(isinstance(part, ast.For | ast.While) for part in around(site, frame))
 
 
-def is_guarded(site: Site, frame: Frame) -> bool:
+def is_guarded(flow: Flow, site: Site, frame: Frame) -> bool:
     """Whether a test may keep the program from coming here, or a `try` catch its error."""
-    return any(
-        isinstance(part, ast.IfExp | ast.BoolOp | ast.Match | ast.Try)
-        or (isinstance(part, ast.If) and "__name__" not in ast.unparse(part.test))
-        for part in around(site, frame)
-    )
+    return not flow.undecided.isdisjoint(around(site, frame))

@@ -1,20 +1,33 @@
 """`on-cpu`: a model trains on the CPU beside an accelerator, and its author has not said that it should."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from ...fixes.names import visible
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
 from ...flow.library.training import owners
-from ...flow.values import UNKNOWN, Argument, Object, Value, constant, device_of, is_module, submodules, tensors_in
+from ...flow.values import (
+    UNKNOWN,
+    Argument,
+    Device,
+    Object,
+    Value,
+    constant,
+    device_of,
+    is_module,
+    submodules,
+    tensors_in,
+)
 from ...knowledge.names import behaviour_of
 from ...model.finding import listing
-from ...model.machine import ACCELERATORS, Machine, kind_of
+from ...model.machine import ACCELERATORS, Machine, is_accelerator, kind_of
 from ...model.problem import Problem, quoted
 from ...source import syntax
 from ...source.site import Site
 from .context import caller_of, is_in_a_loop
+
+NEVER_MOVED = "no line moves the weights"
 
 
 class Training(NamedTuple):
@@ -23,53 +36,67 @@ class Training(NamedTuple):
     cause: str  # empty if the author has chosen the CPU
     site: Site  # of the cause, or else of the training
 
-    @property
-    def subject(self) -> str:
-        return listing(map(quoted, self.models)) or "A model"
+
+def subject(models: Iterable[str]) -> str:
+    return listing(map(quoted, models)) or "A model"
 
 
 def cpu_training(analysis: Analysis) -> Iterator[Problem]:
-    unwanted = [one for one in on_cpu(analysis) if one.cause] if analysis.machine.accelerators else []
+    loops = [call for call, devices in backwards(analysis.flow) if devices == {"cpu"}]
+    unwanted = [one for one in explain(analysis, loops) if one.cause] if analysis.machine.accelerators else []
     for first in unwanted[:1]:  # one port mends them all
         models = {name: None for one in unwanted if one.cause == first.cause for name in one.models}
-        subject = f"{first._replace(models=[*models]).subject} {'train' if len(models) > 1 else 'trains'}"
-        summary = f"{subject} on the CPU while {kind_of(analysis.machine.best)} is free: {first.cause}"
+        trains = f"{subject(models)} {'train' if len(models) > 1 else 'trains'}"
+        summary = f"{trains} on the CPU while {kind_of(analysis.machine.best)} is free: {first.cause}"
         caller = caller_of(first.site, first.backward.frame) if first.site == first.backward.site else None
         yield Problem("on-cpu", "warning", first.site, summary, caller=caller)
-
-
-def on_cpu(analysis: Analysis) -> Iterator[Training]:
-    """Each training loop that runs on the CPU, with the reason."""
-    flow = analysis.flow
-    loops = [call for call, devices in backwards(flow) if devices == {"cpu"}]
-    elsewhere = _on_other_machines(analysis) if loops else {}
-    is_default = any(device_of(call.value(0)) == "cpu" for call in flow.calls_of("torch.set_default_device"))
-    for call in loops:
-        models = _trained_after(flow, call)
-        names = [name for model in models for name in _names_of(model, call)[:1]]
-        move = _last_move(flow, models, call.time)
-        if questions := elsewhere.get(call.site):
-            yield Training(call, names, *_asks_only_for(questions, move.argument(1, "device") if move else None))
-        else:
-            yield Training(call, names, "" if move or is_default else "no line moves the weights", call.site)
 
 
 def backwards(flow: Flow) -> Iterator[tuple[Call, set[str | None]]]:
     """Each backward pass in a loop, with the devices that its loss may be on."""
     for call in flow.calls:
-        if behaviour_of(call.name) == "backward" and not call.is_dormant and is_in_a_loop(call.site, call.frame):
+        if call.last_name == "backward" and not call.is_dormant and is_in_a_loop(call.site, call.frame):
             yield call, {one.device for one in tensors_in(call.value(0) or UNKNOWN)}
 
 
+def explain(analysis: Analysis, loops: list[Call]) -> Iterator[Training]:
+    """Why each of these backward passes runs on the CPU."""
+    flow = analysis.flow
+    elsewhere = _on_other_machines(analysis) if loops else {}
+    for call in loops:
+        models = _trained_after(flow, call)
+        names = [name for model in models for name in _names_of(model, call)[:1]]
+        move = _last_move(flow, models, call.time)
+        if questions := elsewhere.get(call.site) or (elsewhere.get(move.site) if move else None):
+            yield Training(call, names, *_asks_only_for(questions, move.argument(1, "device") if move else None))
+        else:
+            yield Training(call, names, "" if move or has_chosen_cpu(flow, call.time) else NEVER_MOVED, call.site)
+
+
+def has_chosen_cpu(flow: Flow, time: int) -> bool:
+    """For the program as a whole: by its default device, or by the only device variable, which asks no question."""
+    if any(device_of(call.value(0)) == "cpu" for call in flow.calls_of("torch.set_default_device")):
+        return True
+    values = (slot.value for _, slot, _ in visible(flow.globals, time))
+    named = {device_of(one) for one in values if type(one) is Device or isinstance(constant(one), str)}
+    return named - {None} == {"cpu"} and not _refused(flow)
+
+
+def _refused(flow: Flow) -> list[Call]:
+    """The questions about accelerators that this machine has answered with no."""
+    questions = (one for one in flow.calls if behaviour_of(one.name) in ("is-available", "device-count"))
+    return [one for one in questions if not constant(one.result)]
+
+
 def _on_other_machines(analysis: Analysis) -> dict[Site, list[Call]]:
-    """The training that another accelerator would get, with the questions about it that this machine said no to."""
+    """The training and the moves that would use another accelerator, each with the questions about that one."""
     found: dict[Site, list[Call]] = {}
-    questions = (one for one in analysis.flow.calls if behaviour_of(one.name) in ("is-available", "device-count"))
-    refused = [one for one in questions if not constant(one.result)]
+    refused = _refused(analysis.flow)
     for kind in reversed(ACCELERATORS):
         if asked := [one for one in refused if _kind_asked(one) == kind]:
             flow = Analysis.of(analysis.program, Machine((f"{kind}:0",))).flow
-            found |= {call.site: asked for call, devices in backwards(flow) if devices - {"cpu"}}
+            found |= {call.site: asked for call, devices in backwards(flow) if any(map(is_accelerator, devices))}
+            found |= {one.site: asked for one in flow.transfers if is_accelerator(one.device)}
     return found
 
 

@@ -18,7 +18,7 @@ def float64(analysis: Analysis) -> Iterator[Problem]:
         wide = [one for one in tensors_in(source.value) if one.dtype == dtype] if source else []
         causes = {site, *(one.origin for one in wide if one.origin)}
         if known.isdisjoint(causes) and not any(lacks_float64(one.device) for one in wide):
-            severity: Severity = "warning" if is_guarded(site, frame) else "error"
+            severity: Severity = "warning" if is_guarded(analysis.flow, site, frame) else "error"
             summary = f"{quoted(site.text)} puts {dtype} on mps, which has no such type"
             yield Problem("dtype", severity, site, summary, f"Use {NARROWER[dtype]}", caller_of(site, frame))
         known |= causes

@@ -5,17 +5,13 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.values import constant, truth
+from ...knowledge.backends import AUTOCASTS
 from ...model.machine import kind_of
 from ...model.problem import Problem
 from .context import around, caller_of
 
 # Each with the kind of device that it serves, unless it is told.
-_AUTOCASTS = {
-    "torch.autocast": None,
-    "torch.amp.autocast": None,
-    "torch.cuda.amp.autocast": "cuda",
-    "torch.cpu.amp.autocast": "cpu",
-}
+_AUTOCASTS = dict.fromkeys(AUTOCASTS) | {f"torch.{kind}.amp.autocast": kind for kind in ("cuda", "cpu")}
 
 
 def idle_autocast(analysis: Analysis) -> Iterator[Problem]:

@@ -1,0 +1,50 @@
+"""The cards that the user asks for, with no error: `%torchdevice gpu` and `%torchdevice check`."""
+
+from dataclasses import replace
+from typing import Any, cast
+
+from .. import engine
+from ..boundary import boundary
+from ..model.diagnosis import Culprit, Diagnosis
+from ..model.finding import Finding
+from ..model.kinds import Kind
+from ..model.problem import Problem, Report, tally
+from .diagnose import analysis_of, diagnosis_of, fix_of
+from .notebook import Notebook
+
+_MOST_ROWS = 20
+
+
+def use_gpu(notebook: Notebook, shell: Any) -> Diagnosis:
+    faults: list[str] = []
+    finding, fixes = Finding("Could not read this notebook."), []
+    with boundary("putting the notebook on the GPU", faults):
+        finding = engine.use_gpu(analysis_of(notebook, shell))
+        fixes = [fix_of(remedy, shell) for remedy in finding.remedies]
+    return diagnosis_of("on-cpu", finding, fixes, None, faults)
+
+
+def check(notebook: Notebook, shell: Any) -> Diagnosis:
+    """It has the kind of its first problem, and errors come first."""
+    faults: list[str] = []
+    finding, fixes, report = Finding("Could not read this notebook."), [], Report()
+    with boundary("checking the notebook", faults):
+        report = engine.check(analysis_of(notebook, shell))
+        report.problems.sort(key=lambda one: one.severity)
+        finding = _finding(report)
+        fixes = [fix_of(report.remedy, shell)] if report.remedy else []
+    kind = cast(Kind, report.problems[0].kind if report.problems else "clean")
+    rows = tuple(map(_row, report.problems[:_MOST_ROWS]))
+    return replace(diagnosis_of(kind, finding, fixes, None, faults), culprits=rows)
+
+
+def _finding(report: Report) -> Finding:
+    if not report.problems:
+        return Finding("Found no device problem.", remarks=report.remarks)
+    explanation = "An error will raise when its line runs." if report.problems[0].severity == "error" else ""
+    return Finding(tally(report.problems), explanation, remarks=report.remarks)
+
+
+def _row(problem: Problem) -> Culprit:
+    advice = "Run `%torchdevice gpu`" if problem.kind == "on-cpu" else "" if problem.fix else problem.advice
+    return Culprit(problem.site.where, "", problem.severity, f"{problem.summary}." + f" {advice}." * bool(advice))
