@@ -86,3 +86,8 @@ MOVERS = {
     "trainer": "Lightning's Trainer moves the model to the accelerator for a run, and back to the CPU after it.",
     "placing-wrapper": "transformers moves the model to the accelerator when a Trainer or a pipeline is made.",
 }
+
+# The calls after which accelerate may keep a model's weights on the meta device, as does any with a `device_map`.
+OFFLOADERS = ("dispatch_model", "load_checkpoint_and_dispatch", "cpu_offload", "disk_offload")
+# What a Learner wraps a plain function in, and the wrapper that gives the function copies on the CPU.
+BATCH_METRIC, HOST_METRIC = "fastai.learner.AvgMetric", "fastai.AccumMetric"

@@ -7,7 +7,22 @@ from ..flow.analysis import Analysis
 from ..model.actions import Action
 from ..model.finding import Finding, Remedy
 from ..model.kinds import Kind
-from . import host_conversion, mismatch
+from . import (
+    cpu_required,
+    fatal,
+    generator,
+    host_conversion,
+    load,
+    loader,
+    meta,
+    mismatch,
+    missing_operator,
+    moved_leaf,
+    save,
+    unmovable,
+)
+from .to_cpu import CPU_FIXES
+from .weights import instead_of_saving, rescue
 
 
 class Rule(NamedTuple):
@@ -17,6 +32,16 @@ class Rule(NamedTuple):
 
 
 RULES: dict[Kind, Rule] = {
-    "mismatch": Rule(mismatch.examine),
-    "host-conversion": Rule(host_conversion.examine),
+    "mismatch": Rule(mismatch.examine, (*CPU_FIXES, rescue)),
+    "host-conversion": Rule(host_conversion.examine, (*CPU_FIXES, rescue)),
+    "cpu-required": Rule(cpu_required.examine, (*CPU_FIXES, rescue)),
+    "generator": Rule(generator.examine, (*CPU_FIXES, rescue)),
+    "moved-leaf": Rule(moved_leaf.examine),
+    "operator": Rule(missing_operator.examine, (*CPU_FIXES, missing_operator.fallback_variable, rescue)),
+    "loader": Rule(loader.examine, (loader.dataset_on_cpu, *CPU_FIXES, rescue)),
+    "save": Rule(save.examine, (instead_of_saving, *map(save.if_it_helps, CPU_FIXES))),
+    "load": Rule(load.examine),
+    "meta": Rule(meta.examine),
+    "unmovable": Rule(unmovable.examine),
+    "fatal": Rule(fatal.examine),
 }

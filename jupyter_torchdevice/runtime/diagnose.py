@@ -22,9 +22,11 @@ from ..rules.table import RULES
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
+from . import adjustments as adjustments  # it registers its steps
 from . import choices as choices  # it registers its steps
 from . import evidence, namespace, private
 from .actions import steps_for
+from .export import salvaged
 from .failure import failure_of, frames_of
 from .live import devices
 from .live.absence import why_missing
@@ -82,7 +84,8 @@ def _analysis_of_failure(
         return program.find_module.at(document.path) if is_file else document  # type: ignore[attr-defined, union-attr]
 
     observer = evidence.Observer()
-    return _analysis(program, shell, observer, failure_of(error, found, cell, document_of, observer, seconds))
+    failure = failure_of(error, found, cell, document_of, observer, seconds)
+    return _analysis(program, shell, observer, salvaged(failure, frames_of(error, found)))
 
 
 def _program(notebook: Notebook, cells: list[Document], files: list[Document]) -> Program:

@@ -3,16 +3,36 @@
 Each answer is an array or a table of the right dtype, and of any size. Only the libraries' own code runs.
 """
 
+from itertools import islice
 from typing import Any
 
+from ...model.evidence import Observed
 from ..live import read, tensors
 
+_MOST_COLUMNS = 200
 _JOINERS = ("array", "asarray", "stack", "vstack", "hstack", "concatenate")
 _INDEXERS = ("loc", "iloc", "at", "iat")
 
 
 def _is_table(value: object) -> bool:
     return any(type(value) is read.library(f"pandas.{name}") for name in ("DataFrame", "Series"))
+
+
+def observed(table: Any, types: tuple[str, ...]) -> Observed | None:
+    """A NumPy number, a Series, or a DataFrame with its columns. A table's own dtype is that of its `.values`."""
+    if "numpy.number" in types:
+        return Observed("array", types, dtype=read.type_name(table))
+    if not _is_table(table):
+        return None
+    if type(table) is read.library("pandas.Series"):
+        return Observed("array", types, dtype=str(table.dtype), shape=(0,))
+    dtypes = {name: str(dtype) for name, dtype in islice(table.dtypes.items(), _MOST_COLUMNS)}
+    distinct = set(dtypes.values())
+    whole = "float64" if "float64" in distinct else distinct.pop() if len(distinct) == 1 else None
+    columns: dict[str | int, Observed] = {
+        name: Observed("array", dtype=dtype, shape=(0,)) for name, dtype in dtypes.items() if type(name) is str
+    }
+    return Observed("array", types, dtype=whole, shape=(0, 0), items=columns)
 
 
 def item(data: Any, key: object) -> Any:

@@ -1,0 +1,34 @@
+"""What PyTorch's operators give, and which arguments they are particular about."""
+
+# These give a `torch.return_types` of the same name, with `linalg_` for `linalg.`.
+NAMED_RESULTS = frozenset(
+    """aminmax cummax cummin frexp geqrf histogram histogramdd kthvalue lu_unpack mode qr slogdet sort svd topk
+    triangular_solve linalg_cholesky_ex linalg_eig linalg_eigh linalg_inv_ex linalg_ldl_factor linalg_ldl_factor_ex
+    linalg_lstsq linalg_lu linalg_lu_factor linalg_lu_factor_ex linalg_qr linalg_slogdet linalg_solve_ex
+    linalg_svd""".split()
+)
+# So do these, if they are given a dimension.
+NAMED_WITH_DIM = frozenset("max min median nanmedian".split())
+PLAIN_TUPLES = frozenset("split chunk unbind meshgrid std_mean var_mean svd_lowrank pca_lowrank".split())
+
+# By the word in an error's message: the type that the device lacks, and the nearest that it has.
+MISSING_TYPES = {
+    "complexdouble": ("complex128", "complex64"),
+    "complex128": ("complex128", "complex64"),
+    "float64": ("float64", "float32"),
+    "double": ("float64", "float32"),
+    "fp64": ("float64", "float32"),
+    "bfloat16": ("bfloat16", "float16"),
+    "float8": ("float8", "float16"),
+    "int64": ("int64", "int32"),
+}
+
+# What a device-side assert most often objects to.
+TAKE_LABELS = ("cross_entropy", "nll_loss", "CrossEntropyLoss", "NLLLoss")
+TAKE_PROBABILITIES = ("binary_cross_entropy", "BCELoss")
+
+# A loader refuses these unless it has workers.
+WITHOUT_WORKERS = {"num_workers": 0, "persistent_workers": False, "prefetch_factor": None, "timeout": 0}
+
+# What pickle calls to rebuild a storage, and what `torch.save` asks for a storage's device. Neither is public.
+STORAGE_LOADER, STORAGE_LABELLER = "torch.storage._load_from_bytes", "torch.serialization.location_tag"

@@ -1,0 +1,42 @@
+"""`cpu-required`: one argument has to be on the CPU, whatever the others are on."""
+
+import ast
+import re
+
+from ..fixes.settle import Cure
+from ..flow.analysis import Analysis
+from ..flow.graph import Call
+from ..flow.values import Argument
+from ..knowledge.names import behaviour_of
+from ..model.finding import Finding, situated
+from ..source import changes
+from . import loader
+from .culprits import culprit
+from .curing import with_cure
+from .failing import failed_call, failure_of
+
+_NOTHING_TO_PIN = "Pinning speeds up a copy from the CPU. This data is on the accelerator, so there is nothing to pin."
+
+
+def examine(analysis: Analysis) -> Finding:
+    message, call = failure_of(analysis).message, failed_call(analysis)
+    value, site = (call and _fussy_argument(call, message)) or (None, None)
+    if value and site and isinstance(site.node, ast.expr):
+        rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best)]
+        cure = Cure("pass-on-cpu", f"Pass {site.text} on the CPU", changes.append(site.document, site.node, ".cpu()"))
+        finding = Finding(f"{situated(rows)}, but must be on cpu.", "Only that argument has to change.", rows)
+        return with_cure(finding, analysis, cure)
+    if "pin" in message:
+        rows, cure = loader.without(analysis, {"pin_memory": False}, "no-pinning", "Turn off pin_memory for {}")
+        finding = Finding("The loader tries to pin data that is not on cpu.", _NOTHING_TO_PIN, rows)
+        return with_cure(finding, analysis, cure)
+    return Finding("An argument that must be on cpu is on the accelerator.", "Pass it as `argument.cpu()`.")
+
+
+def _fussy_argument(call: Call, message: str) -> Argument | None:
+    words = re.findall(r"\w+", message)
+    if call.last_name == "pin_memory":
+        return call.argument(0)
+    if behaviour_of(call.name) == "second-on-host":
+        return call.argument(1, "lengths", "tensor_indices_or_sections")
+    return call.argument(None, *words)

@@ -1,0 +1,46 @@
+"""A `host-conversion` in a library's function that a fastai Learner has as a metric."""
+
+from ..fixes import names
+from ..fixes.settle import Cure
+from ..flow.analysis import Analysis
+from ..flow.values import Symbol, contents
+from ..knowledge.frameworks import BATCH_METRIC, HOST_METRIC
+from ..model.adjustments import AccumulateMetric
+from ..model.diagnosis import Culprit
+from ..model.finding import Finding
+from ..source import changes, syntax
+from .curing import with_cure
+from .failing import failure_of, path_to
+
+_WHY = "fastai gives a plain function each batch as it is, and NumPy reads only the CPU's memory."
+_NOTE = "It is then computed once over the whole validation set, instead of being averaged over batches."
+
+
+def examine(analysis: Analysis) -> Finding | None:
+    """Unlike a lambda, fastai's own wrapper keeps the function's name, and can be exported."""
+    frames = (one.variables for one in failure_of(analysis).beneath if "self" in one.variables)
+    variables = next((one for one in frames if BATCH_METRIC in one["self"].types), None)
+    if not variables or not (function := variables["self"].members.get("func")):
+        return None
+    name, edit, sites = str(function.value).rpartition(".")[2], [], []
+    for call in analysis.flow.calls:
+        value, given = call.keywords.get("metrics") or (None, None)
+        if not value or not given:
+            continue
+        listed = zip(contents(value).values(), map(given.at, syntax.items_of(given.node)), strict=False)
+        for one, site in [(value, given), *listed]:
+            if type(one) is Symbol and one.name.endswith(f".{name}"):
+                if not (wrapper := names.library_name(call.frame, call.time, HOST_METRIC)) or "." in wrapper:
+                    wrapper = "AccumMetric"
+                    edit += changes.insert_before(
+                        site.document, site.statement, f"from fastai.metrics import {wrapper}"
+                    )
+                edit += changes.surround(*site, f"{wrapper}(", ", flatten=False)")
+                sites.append(site)
+    if not sites:
+        return None
+    path, device = "learn" in variables and path_to(analysis.evidence, variables["learn"]), analysis.machine.best
+    actions = (AccumulateMetric(path, name),) if path else ()
+    rows = [Culprit(sites[0].text, device, "metric")]
+    cure = Cure("copy-to-host", f"Give {rows[0].name} copies on the CPU", edit, actions, _NOTE)
+    return with_cure(Finding(f"The metric {rows[0].name} is given tensors on {device}.", _WHY, rows), analysis, cure)

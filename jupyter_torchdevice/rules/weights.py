@@ -1,0 +1,70 @@
+"""`export-state-dict`: get the trained weights onto disk, whatever else is wrong."""
+
+import re
+from itertools import count
+from pathlib import Path
+
+from ..fixes import names
+from ..flow.analysis import Analysis
+from ..flow.library.training import owners
+from ..knowledge.names import behaviour_of
+from ..model.adjustments import KeepVacant, WriteWeights
+from ..model.export import FailedExport
+from ..model.finding import Remedy
+from ..source import changes
+from .failing import Held, failed_call, failure_of, in_hand
+
+_ID, _BUTTON = "export-state-dict", "Export state_dict"
+
+
+def rescue(analysis: Analysis) -> Remedy | None:
+    if not (model := _model_at_stake(analysis)):
+        return None
+    file = _free_name(model)
+    label, action = f"Save a CPU copy of {model.name}'s weights", WriteWeights(model.path, file, model.function)
+    return Remedy(_ID, label, analysis.program, [action], _BUTTON, _loading(model, file), reruns=False)
+
+
+def instead_of_saving(analysis: Analysis) -> Remedy | None:
+    """On a `save` card, saving the state dict takes the place of the failing call."""
+    call, model = failed_call(analysis), _model_at_stake(analysis)
+    if not call or not call.site.call or not model:
+        return None
+    own = (name for name, seen in failure_of(analysis).frames[-1].variables.items() if seen is model.observed)
+    if local := next(own, None):
+        model = model._replace(path=(local,))
+    elif model.function or call.site.document.path:  # it has no name there
+        return None
+    file = _free_name(model)
+    save, edit = names.qualified(call.site, call.frame, call.time, "torch.save")
+    state = f"{{k: v.cpu() for k, v in {model.name}.state_dict().items()}}"
+    edit += changes.replace(*call.site, f'{save}({state}, "{file}")')
+    caveat = " load_learner will not read this file." if isinstance(failure_of(analysis), FailedExport) else ""
+    label, note = f"Save only {model.name}'s weights instead", _loading(model, file) + caveat
+    return Remedy(_ID, label, analysis.program.revised(edit), [KeepVacant(file)], _BUTTON, note)
+
+
+def _model_at_stake(analysis: Analysis) -> Held | None:
+    """Of the models that the failing code uses, the first that an optimizer trains, or else the first."""
+    models = []
+    for held in in_hand(analysis):
+        parts = held.observed.parts() if held.observed.sort == "object" else ()  # as a Learner's, or a Trainer's
+        models += [held, *(held._replace(path=(*held.path, step), observed=part) for step, part in parts)]
+    given = (slot.value for one in analysis.flow.optimizers if (slot := one.attributes.get("parameters")))
+    trained = {module.observed for parameters in given for module in owners(parameters)}
+    return min(filter(_has_weights, models), key=lambda one: one.observed not in trained, default=None)
+
+
+def _has_weights(held: Held) -> bool:
+    devices, is_loss = held.observed.devices(), "loss-layer" in map(behaviour_of, held.observed.types)
+    return held.observed.sort == "module" and bool(devices) and "meta" not in devices and not is_loss
+
+
+def _free_name(model: Held) -> str:
+    stem = re.sub(r"\W+", "-", model.name, flags=re.ASCII).strip("-") or "model"
+    candidates = (f"{stem}-weights{f'-{number}' * (number > 1)}.pt" for number in count(1))
+    return next(name for name in candidates if not Path(name).exists())
+
+
+def _loading(model: Held, file: str) -> str:
+    return f'Writes `./{file}`. Load it with `{model.name}.load_state_dict(torch.load("{file}"))`.'
