@@ -27,6 +27,7 @@ _WAYS = {
 }
 _IN_EVERY_LAP = 8.0  # for a value that the loop does not change
 _IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
+_BESIDE_ITS_LIKE = 0.3  # as for the x of `x, y.to(device)`
 _IN_A_METHOD = 2.0
 _IN_A_FILE = 3.0  # the notebook is the better place
 _OF_A_LEAF = 12.0  # a copy of what is trained, at each use
@@ -40,6 +41,7 @@ LEAVES_THE_ACCELERATOR = 11.0  # an operation would run on the CPU
 TRAINS_ON_THE_CPU = 20.0  # and a gradient flows through it
 COMPARES_WITH_THE_CPU = 12.0  # one side of a comparison is there to be a reference
 MEETS_THE_UNKNOWN = 3.0  # an operand that cannot be seen may be a tensor, which would stay behind
+UNDOES_A_TRANSFER = 0.8  # one that is in the source would have nothing left to do
 CHANGES_A_RESULT = 0.3  # an operation that has run on the CPU would run elsewhere
 FILLS_A_CPU_TENSOR = 3.0  # what is being trained is copied to the CPU, with no error
 USES_THE_EDIT = 0.02  # an edit that is made anyway should serve wherever its line runs
@@ -55,10 +57,10 @@ def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
     cost += 0.2 * bool(crossing.frame.function) * (crossing.way == "before")
     cost += 0.03 * crossing.loops + min(0.01 * source.work, 5) + _common(crossing)
     if crossing.loops > source.storage.loops and crossing.way not in ("discarded", "cast", "retarget", "default"):
-        is_a_batch = crossing.way == "rebind" and not isinstance(node, ast.arg) and source.rank > 0
+        is_a_batch = crossing.way == "rebind" and isinstance(crossing.site.parent, ast.Tuple) and source.rank > 0
         cost += -0.15 if is_a_batch and not is_weights else 0.6 if is_weights or _is_a_row(crossing) else _IN_EVERY_LAP
     if is_module(frame.owner) and crossing.way not in ("buffer", "layers", "discarded", "retarget", "cast"):
-        is_given = frame.name != "__init__" and source.storage.born < frame.started
+        is_given = frame.name != "__init__" and not is_weights and source.storage.born < frame.started
         cost += 0.2 if not is_given else _IN_FORWARD if frame.name in ("forward", "__call__") else _IN_A_METHOD
     if source.is_sent_to_cpu:
         cost += _AGAINST_A_DECISION
@@ -76,16 +78,13 @@ def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
     return cost if is_weights else cost + _of_the_value(crossing, flow)
 
 
-def to_cpu(crossing: Crossing, flow: Flow) -> float:
+def to_cpu(crossing: Crossing, flow: Flow, is_read_by_host: bool) -> float:
     """Best right where the host reads it, or as it is added to a list of results."""
     if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing):
         return NEVER
     source, parent = crossing.source, crossing.site.parent
     cost = _BACK_TO_THE_CPU if source.device == "cpu" else _OFF_THE_ACCELERATOR
-    if isinstance(parent, ast.Attribute):
-        cost += 0 if parent.attr == "numpy" else 0.45
-    elif not isinstance(parent, ast.Call | ast.keyword):
-        cost += 0.4
+    cost += 0 if is_read_by_host else 0.2 if isinstance(parent, ast.Call | ast.keyword) else 0.45
     cost += 2.0 * (source.is_leaf and source.device == "cpu")
     if crossing.way == "each":
         cost += 1.5
@@ -94,8 +93,7 @@ def to_cpu(crossing: Crossing, flow: Flow) -> float:
             source.device != "cpu" and source.work == 0 and not crossing.is_shared and crossing.way != "rebind"
         )
         cost += NEVER if is_just_sent else _OF_A_VARIABLE * (1 + crossing.has_run)
-    is_in_forward = is_module(crossing.frame.owner) and crossing.frame.name == "forward"
-    return cost + 0.01 * crossing.loops + _common(crossing) + 0.5 * is_in_forward + _of_the_value(crossing, flow)
+    return cost + 0.01 * crossing.loops + _common(crossing) + _of_the_value(crossing, flow)
 
 
 def _is_weights(crossing: Crossing) -> bool:
@@ -131,6 +129,10 @@ def _of_the_value(crossing: Crossing, flow: Flow) -> float:
 def _of_position(crossing: Crossing) -> float:
     """Best at the end of the line that makes a value, and worst in the middle of an expression."""
     node, parent = crossing.site.node, crossing.site.parent
+    if isinstance(parent, ast.Tuple | ast.Dict) and any(
+        syntax.called_name(one) in ("to", "cuda") for one in syntax.items_of(parent)
+    ):
+        return _BESIDE_ITS_LIKE
     if isinstance(parent, ast.Tuple | ast.List) and syntax.items_of(parent):
         parent = crossing.site.document.parent(parent)
     if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):

@@ -1,5 +1,6 @@
 """How to write a device, so that it is right each time that the edited line runs."""
 
+import ast
 from collections.abc import Callable, Iterator, Sequence
 from typing import NamedTuple
 
@@ -21,7 +22,9 @@ from ..flow.values import (
     tensors_in,
     weight_slots,
 )
+from ..model.machine import kind_of
 from ..source import syntax
+from ..source.site import Site
 from . import names
 
 Locate = Callable[[Node, str | None], str | None]  # where a node will be, given where it is
@@ -60,8 +63,9 @@ def device_text(
     borrowed = next(
         (one.text for one in lenders if all(_gives(one, each, locate) == device for each in occasions)), None
     )
-    is_habit = not _has_device_variable(flow) and not first.frame.document.path
-    return literal(device) if is_habit and _names_outright(flow, device) else borrowed
+    outright = [] if _has_device_variable(flow) or first.frame.document.path else _naming_outright(flow, device)
+    is_habit = not all(map(_is_guarded, outright))
+    return literal(device) if is_habit or (outright and not borrowed) else borrowed
 
 
 def literal(device: str) -> str:
@@ -165,7 +169,11 @@ def _has_device_variable(flow: Flow) -> bool:
     return any(_is_device(slot.value) and device_of(slot.value) != "cpu" for slot in flow.globals.variables.values())
 
 
-def _names_outright(flow: Flow, device: str) -> bool:
-    """Whether the program hard-codes this device already, so that once more does no harm."""
-    texts = (transfer.site.text for transfer in flow.transfers if transfer.device == device)
-    return any(device.partition(":")[0] in text for text in texts)
+def _naming_outright(flow: Flow, device: str) -> list[Site]:
+    """Where the program hard-codes this device already, so that once more does no harm."""
+    sites = {transfer.site for transfer in flow.transfers if transfer.device == device}
+    return [site for site in sites if kind_of(device) in site.text]
+
+
+def _is_guarded(site: Site) -> bool:
+    return any(isinstance(part, ast.If | ast.IfExp) for part in site.document.lineage(site.node))

@@ -7,6 +7,7 @@ from dataclasses import dataclass, field
 from ..flow.graph import Crossing, Flow, Operation
 from ..flow.values import Node, Tensor
 from ..knowledge.names import behaviour_of
+from ..source import syntax
 from ..source.site import Site
 from . import costs
 from .cut import SINK, SOURCE, Network
@@ -43,6 +44,19 @@ class Placer:
         self.banned: set[Spot] = set()
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
+        self._read_by_host = {
+            one.tensor.node for each in flow.operations for one in each.operands if one.need == "host"
+        }
+        moved = (
+            (one.source.value, one.device)
+            for one in flow.transfers
+            if one.source and one.site.call and syntax.moved_by(one.site.node)
+        )
+        self._moved_later = {
+            value.node: value.device
+            for value, to in moved
+            if type(value) is Tensor and to and value.device not in (to, None)
+        }
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
         self._shares: dict[Spot, int] = {}
@@ -116,6 +130,8 @@ class Placer:
         for node in nodes:
             for other in (link for link in self._links[node] if type(link) is int):
                 network.connect(node, other, _BROKEN)
+            if node in self._moved_later:
+                self._pin(network, node, self._moved_later[node], costs.UNDOES_A_TRANSFER)
             if node in self.flow.fixed or node in self._pinned:
                 self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
         placement = Placement(self.device, network.source_side(), nodes)
@@ -143,8 +159,11 @@ class Placer:
 
     def _add_crossing(self, network: Network, crossing: Crossing, shares: int, goes_to_cpu: bool | None) -> None:
         if crossing not in self._costs:
-            there = costs.to_accelerator(crossing, self.flow, self.device) if crossing.source.device else costs.NEVER
-            self._costs[crossing] = there, costs.to_cpu(crossing, self.flow) if crossing.source.device else costs.NEVER
+            is_placed, is_read = crossing.source.device is not None, crossing.target in self._read_by_host
+            self._costs[crossing] = (
+                costs.to_accelerator(crossing, self.flow, self.device) if is_placed else costs.NEVER,
+                costs.to_cpu(crossing, self.flow, is_read) if is_placed else costs.NEVER,
+            )
         there, back = (costs.NEVER,) * 2 if spot_of(crossing) in self.banned else self._costs[crossing]
         there, back = (min(cost / shares, _BROKEN**2) for cost in (there, back))
         if goes_to_cpu is not None:
@@ -161,8 +180,8 @@ class Placer:
         if stays and operation.result:
             self._pin(network, operation.result.node, operation.result.device)
         for tensor, _, need, _ in operation.operands:
-            if need == "free" and is_mending and centre and tensor.has_grad:
-                network.connect(tensor.node, centre, costs.FILLS_A_CPU_TENSOR)
+            if need == "free" and centre and tensor.has_grad:
+                network.connect(tensor.node, centre, costs.FILLS_A_CPU_TENSOR if is_mending else costs.CHANGES_A_RESULT)
             elif need == "free" or not tensor.device:
                 continue
             elif stays or need == "kept":
@@ -185,7 +204,9 @@ class Placer:
             self._pin(network, result.node, "cpu", costs.CHANGES_A_RESULT * operation.has_run / share)
         elif behaviour_of(operation.name) == "comparison":
             self._pin(network, result.node, "cpu", costs.COMPARES_WITH_THE_CPU * bool(operation.conflict))
-        elif result.has_grad and result.node in self._trained:
+        elif (result.has_grad and result.node in self._trained) or any(
+            one.tensor.is_parameter and not one.tensor.is_sent_to_cpu for one in operation.operands
+        ):
             self._pin(network, result.node, result.device, costs.TRAINS_ON_THE_CPU)
         else:
             self._pin(

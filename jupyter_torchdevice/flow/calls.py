@@ -39,6 +39,7 @@ _ROLES = {
 }
 Keywords = dict[str, Argument]
 SPREAD = "*"  # the keyword for what a `*` or a `**` gives, when its items are not known
+NAMED_SPREAD = "**"  # it is there as well if that is a `**`
 
 
 class Calls(Objects, ABC):
@@ -75,9 +76,10 @@ class Calls(Objects, ABC):
     def _library(self, name: str, site: Site, arguments: list[Argument], keywords: Keywords) -> Value:
         if name == "<base>.__init__":
             return self._initialise_base(site, arguments, keywords)
+        may_name_more = NAMED_SPREAD in keywords
         if spread := keywords.get(SPREAD):
-            arguments, keywords = [*arguments, spread], {key: one for key, one in keywords.items() if key != SPREAD}
-        call = Call(name, site, self.frame, self.memory.tick(), arguments, keywords, spread is not None)
+            arguments, keywords = [*arguments, spread], {key: one for key, one in keywords.items() if key[0] != "*"}
+        call = Call(name, site, self.frame, self.memory.tick(), arguments, keywords, spread is not None, may_name_more)
         call.has_run, call.is_dormant, call.is_failed = self.has_run, self.is_dormant, self.is_failing(site)
         self.flow.calls.append(call)
         result = call.result = BEHAVIOURS[behaviour_of(name)](self, call)
@@ -179,7 +181,7 @@ class Calls(Objects, ABC):
             if spread:
                 self.put(rest, ANY, spread.value, by=frame)
         if spec.kwarg:
-            entries = ((ANY if name == SPREAD else name, one.value) for name, one in given.items())
+            entries = ((ANY if name[0] == "*" else name, one.value) for name, one in given.items())
             self.memory.store(frame.variables, spec.kwarg.arg, self.container("dict", entries), by=frame)
 
 

@@ -9,7 +9,7 @@ from typing import Any
 
 from ..source import syntax
 from ..source.site import Site
-from .calls import SPREAD, Calls, Keywords
+from .calls import NAMED_SPREAD, SPREAD, Calls, Keywords
 from .library import arrays, containers, tensors
 from .values import (
     ANY,
@@ -206,7 +206,7 @@ class Expressions(Calls, ABC):
             return tensors.indexed(self, site, base, indices, _rank_after(whole.rank, node))
         if type(whole) is Array:
             self.operate(site, "index", [one for index in indices for one in self.operands(index, "host")], gives=False)
-            dtype = None if isinstance(constant(indices[0].value), str) else whole.dtype
+            dtype = arrays.dtype_at(whole, indices[0].value)
             is_masked = any(getattr(one.value, "rank", 0) or type(one.value) is Container for one in indices)
             return Array(
                 whole.storage, dtype, max(_rank_after(whole.rank, node), is_masked), whole.origin, whole.crossing
@@ -292,7 +292,10 @@ class Expressions(Calls, ABC):
         if (verdict := truth(self.evaluate(node.test))) is not None:
             return self.evaluate(node.body if verdict else node.orelse)
         self.flow.undecided.add(node)
-        return self.memory.join([self.evaluate(node.body), self.evaluate(node.orelse)])
+        first, second = self.evaluate(node.body), self.evaluate(node.orelse)
+        # In `x.to(device) if torch.is_tensor(x) else x`, what is left as it is holds no tensor.
+        is_the_rest = type(second) is Tensor and not second.storage.is_tensor and syntax.moved_by(node.body)
+        return first if is_the_rest else self.memory.join([first, second])
 
     # ---- Comprehensions
 
@@ -377,7 +380,9 @@ class Expressions(Calls, ABC):
             for mapping in options_of(self.evaluate(named.value))[-1:]:
                 mapping = mapping if type(mapping) is Container else self.container("dict", self._entries(mapping))
                 for key, value in self._entries(self.cross_all(mapping, "expression", self.site(named.value))):
-                    keywords[key if isinstance(key, str) else SPREAD] = Argument(value)
+                    keywords |= dict.fromkeys(
+                        [key] if isinstance(key, str) else [SPREAD, NAMED_SPREAD], Argument(value)
+                    )
         return arguments, keywords
 
 

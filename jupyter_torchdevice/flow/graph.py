@@ -112,6 +112,7 @@ class Call:
     arguments: list[Argument]
     keywords: dict[str, Argument]
     is_open: bool = False  # it has a `*` or `**` whose items are not known
+    may_name_more: bool = False  # it has such a `**`
     result: Value | None = None
     has_run: bool = False
     is_failed: bool = False

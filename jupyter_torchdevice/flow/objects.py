@@ -48,6 +48,8 @@ class Objects(Tracer, ABC):
                 return self.each(owner, lambda one: self.attribute(one, name, site))
             case Class():
                 return self._inherited(owner.lineage(), owner, name, site) or UNKNOWN
+            case Array(columns=dict() as columns) if name in columns:
+                return Array(owner.storage, columns[name], 1, owner.origin)
             case Array() if name not in _ARRAY_FACTS:
                 rank = max(owner.rank, 1) if name == "values" else owner.rank if name == "T" else 0
                 return Array(owner.storage, owner.dtype if rank else None, rank, owner.origin, owner.crossing)
@@ -96,7 +98,9 @@ class Objects(Tracer, ABC):
         if name in pytorch.TENSOR_FACTS or name.startswith("is_"):
             tensor.storage.is_tensor = True
             return Plain("int64")
-        return UNKNOWN if tensor.storage.is_tensor else self.part_of(tensor)
+        if tensor.storage.is_tensor:
+            return UNKNOWN
+        return tensors.with_facts(self.part_of(tensor), has_grad=tensor.has_grad and name != "indices")
 
     def _of_object(self, owner: Object, name: str, site: Site) -> Value:
         if (found := self.memory.load(owner.attributes, name)) is not None:

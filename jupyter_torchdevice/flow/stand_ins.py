@@ -49,7 +49,8 @@ class StandIns:
                 self.refine(tensor, seen)
                 return tensor
             case "array":
-                return Array(tracer.storage(), seen.dtype, len(seen.shape))
+                self.refine(array := Array(tracer.storage()), seen)
+                return array
             case "list" | "tuple" | "dict":
                 made = tracer.container(
                     seen.sort, ((key, self.of(item, is_remade)) for key, item in seen.items.items())
@@ -127,6 +128,7 @@ class StandIns:
             self._known.setdefault(seen, value)
         elif type(value) is Array and seen.sort == "array" and is_sure:
             value.dtype, value.rank = seen.dtype, len(seen.shape)
+            value.columns = {name: column.dtype for name, column in seen.items.items()} or None
         elif type(value) is Tensor and seen.sort == "tensor" and is_sure:
             value.storage.is_tensor, value.storage.size = True, max(value.storage.size, seen.size)
             value.rank, value.is_scalar = len(seen.shape), not seen.shape
@@ -143,9 +145,12 @@ class StandIns:
                 part = part.crossing.source
         elif type(value) is Container and seen.sort in ("list", "tuple", "dict"):
             self._known.setdefault(seen, value)
-            if value.is_exact and is_sure:
-                for key in [key for key, item in seen.items.items() if key not in value.items and item.devices()]:
-                    self._tracer.put(value, key, self.of(seen.items[key]))  # the trace has missed its being added
+
+    def complete(self, value: Value, seen: Observed) -> None:
+        """Add the tensors that a container really has, and whose being added the trace has missed."""
+        if type(value) is Container and value.is_exact:
+            for key in [key for key, item in seen.items.items() if key not in value.items and item.devices()]:
+                self._tracer.put(value, key, self.of(seen.items[key]))
 
     def corrected(self, value: Value, seen: Observed) -> Value:
         """The value, as it really is. A module keeps its identity, since others may hold it."""

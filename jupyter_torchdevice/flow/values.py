@@ -125,6 +125,7 @@ class Array(Value):
     origin: Site | None = None
     crossing: "Crossing | None" = None  # that of the tensor which it is a view of
     is_scalar: bool = False
+    columns: dict[str | int, str | None] | None = None  # a table's, with the dtype of each
 
 
 @dataclass(eq=False, slots=True)
@@ -236,6 +237,7 @@ class Object(Value):
     is_cast: bool = False  # `.half()` and its like have been called on it
     has_to: bool = False  # it is a batch of the user's own class, with a `.to()`
     was_away: bool = False  # it has been on an accelerator
+    skipped: list[tuple[Table, object, Slot, Slot]] = field(default_factory=list)  # by its last move: before and after
     moved_by: str = ""  # the framework that last moved it
     moved_with: "Object | None" = None  # the whole model whose `.to()` has skipped a plain attribute of this one
     observed: Observed | None = None
@@ -369,7 +371,7 @@ def truth(value: Value) -> bool | None:
         case Function() | Class() | Device() | Bound():
             return True
         case Object():
-            return None if value.items or value.role in ("dataset", "loader", "other", "record", "iterator") else True
+            return True if not value.items and value.role in ("module", "optimizer", "transform", "scaler") else None
         case OneOf(options):
             verdicts = set(map(truth, options))
             return verdicts.pop() if len(verdicts) == 1 else None

@@ -228,6 +228,8 @@ class Witness:
         visited.add((id(value), id(seen)))
         for option in options_of(value):
             self._stand_ins.refine(option, seen, is_sure=option is value)
+            if is_recorded and option is value:
+                self._stand_ins.complete(option, seen)
             for inner, inner_key, part, step in _pairs(option, seen):
                 stops = (
                     is_whole

@@ -5,7 +5,7 @@ from ..flow.graph import Operation
 from ..flow.values import Array, leaves
 from ..model.finding import Finding, Remedy, situated
 from ..source import changes, syntax
-from . import transfers
+from . import metric, transfers
 from .culprits import operand_rows
 from .mending import coverage, failed_operations, mend
 
@@ -18,7 +18,9 @@ _WRITTEN = "The array is written to, and from the accelerator it could only be a
 
 def examine(analysis: Analysis) -> Finding:
     if not (failed := failed_operations(analysis)):
-        return Finding("A tensor on the accelerator was handed to NumPy, inside a library.", _WHY)
+        return metric.examine(analysis) or Finding(
+            "A tensor on the accelerator was handed to NumPy, inside a library.", _WHY
+        )
     plan = mend(analysis)
     if not (plan.is_sound and plan.edits) and (remedy := _stay_a_tensor(analysis, failed[0])):
         rows = operand_rows(analysis.flow, failed[0].site)

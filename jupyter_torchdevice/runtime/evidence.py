@@ -16,6 +16,7 @@ from ..model.machine import ACCELERATORS, Machine
 from ..source.document import Document
 from ..source.files import is_installed
 from . import private
+from .libraries import arrays
 from .live import devices, read, tensors
 from .live.walk import Sort, Walk
 
@@ -87,6 +88,8 @@ class Observer:
             return Observed(
                 "array", types, dtype=tensors.array_dtype(obj), shape=read.library("numpy.ndarray").shape.__get__(obj)
             )
+        if (typed := arrays.observed(obj, types)) is not None:
+            return typed
         if read.package_of(kind) in ("pandas", "numpy"):
             return Observed("array", types, shape=(0,) if read.package_of(kind) == "pandas" else ())
         own = "own" if _is_the_users(kind) else None

@@ -84,7 +84,8 @@ def append(document: Document, node: ast.expr, suffix: str) -> list[Change]:
         return surround(document, node, "", suffix)
     start, end = _span(document, node)
     owns_brackets = document.text[start - 1 : start] + document.text[end : end + 1] == "()"
-    if owns_brackets and not isinstance(document.parent(node), ast.Call | ast.Tuple):
+    parent = document.parent(node)
+    if owns_brackets and not (isinstance(parent, ast.Call | ast.Tuple) and document.span(parent)[1] == end + 1):
         return [Change(document, end + 1, end + 1, suffix, (_CLOSING, -start))]
     return surround(document, node, "(", f"){suffix}")
 

@@ -3,7 +3,20 @@
 from ...knowledge import arrays
 from ..graph import Call
 from ..tracer import Tracer
-from ..values import PLAIN, UNKNOWN, Array, Container, Plain, Tensor, Value, is_plain, tensors_in
+from ..values import (
+    PLAIN,
+    UNKNOWN,
+    Array,
+    Container,
+    Plain,
+    Tensor,
+    Value,
+    constant,
+    is_plain,
+    leaves,
+    sole,
+    tensors_in,
+)
 from .factories import dtype_of, is_number, rank_of
 from .registry import behaviour
 from .tensors import dtype_named, prove
@@ -118,6 +131,15 @@ def _split_each(tracer: Tracer, call: Call) -> Value:
                 is_array = type(value) is Array and not tensors_in(value)
                 halves.append(_array(tracer, call, dtype_of(value, None), 1) if is_array else value)
     return UNKNOWN if call.is_open else tracer.sequence(halves, "list")
+
+
+def dtype_at(whole: Array, index: Value) -> str | None:
+    """Of `whole[index]`. A name, or a list of names, picks a table's columns."""
+    names = [constant(one) for one in leaves(index)]
+    if not any(isinstance(name, str) for name in names):
+        return whole.dtype
+    dtypes = {(whole.columns or {}).get(str(name)) for name in names}
+    return "float64" if "float64" in dtypes else sole(dtypes)
 
 
 def array_arithmetic(tracer: Tracer, values: list[Value]) -> Array:

@@ -32,7 +32,7 @@ def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: objec
     elif like:
         made = Tensor(like.node, like.device, tracer.storage(), call.site, is_sent_to_cpu=like.is_sent_to_cpu)
     else:
-        made = tracer.origin(None if call.is_open else tracer.setting("device", "cpu"), call.site)
+        made = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
     for name, fact in facts.items():
         setattr(made, name, fact)
     if "dtype" in call.keywords and not (

@@ -50,7 +50,7 @@ def _layer(tracer: Tracer, call: Call) -> Value:
     elif given := next((one for argument in call.all for one in tensors_in(argument.value)), None):
         weight = given.copy()
     else:
-        weight = tracer.origin(None if call.is_open else tracer.setting("device", "cpu"), call.site)
+        weight = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
     weight.is_leaf = weight.is_parameter = weight.has_grad = True
     weight.dtype = dtype_named(call.value(None, "dtype", "torch_dtype")) or tracer.setting("dtype", "float32")
     weight.storage.holder, weight.rank = tracer.flow.globals, 2

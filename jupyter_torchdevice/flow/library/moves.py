@@ -134,9 +134,14 @@ def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by
     arrival.is_sent_to_cpu = is_decision
     tracer.rehome(module, arrival)
     module.moved_by = by
-    if is_accelerator(arrival.device):
-        for part in submodules(module):
+    # Registered or not, what was skipped on the way to the accelerator is on the CPU after the way back.
+    for table, key, before, after in module.skipped if arrival.device == "cpu" else ():
+        if table.get(key) is after:
+            tracer.memory.store(table, key, before.value, before.site)
+    with tracer.memory.watching() as journal:
+        for part in submodules(module) if is_accelerator(arrival.device) else ():
             _left_behind(tracer, part, module)
+    module.skipped = [(table, key, old, table[key]) for (_, key), (table, old) in journal.items() if old]
 
 
 def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:
