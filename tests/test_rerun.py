@@ -152,3 +152,12 @@ def test_what_a_fix_puts_before_the_failed_statement_runs_too(write):
     cell = program.cells[-1]
     program = program.revised(changes.insert_before(cell, cell.statements[0], "import os"))
     assert Replay.of(analysis).after(Remedy("fix", "", program)).start == (3, 0)
+
+
+def test_the_fix_is_also_offered_without_a_rerun_that_repeats_work(nb):
+    nb.ok("model, done = nn.Linear(3, 1).to(device), []\nx = torch.ones(3)")
+    first, second, *_ = nb.fail("while not done:\n    done.append(1)\n    model(x)")["fixes"]
+    assert "`done.append(1)`" in first["notes"][0]
+    assert (second["id"], second["rerun"], second["edits"], second["notes"]) == ("fix-only", False, first["edits"], [])
+    nb.ok("%torchdevice fix fix-only")
+    assert nb.value("[done, len(model(x))]") == [[1], 1]
