@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
 from ..source.site import Site
+from .devicemap import DeviceMap
 from .kinds import Kind
 
 Sort = Literal["tensor", "array", "module", "list", "tuple", "dict", "device", "constant", "library", "object", "other"]
@@ -113,3 +114,4 @@ class Evidence:
     default_device: str = "cpu"
     torch_version: str = ""
     absences: dict[str, str] = field(default_factory=dict)  # for a kind of device, why the machine cannot give it
+    memory: DeviceMap | None = None  # only when that is what has run out

@@ -7,6 +7,7 @@ from ..flow.analysis import Analysis
 from ..model.actions import Action
 from ..model.finding import Finding, Remedy
 from ..model.kinds import Kind
+from ..model.savings import ReleaseHistory
 from . import (
     cpu_required,
     fatal,
@@ -18,6 +19,7 @@ from . import (
     mismatch,
     missing_operator,
     moved_leaf,
+    out_of_memory,
     save,
     unmovable,
 )
@@ -38,6 +40,7 @@ RULES: dict[Kind, Rule] = {
     "generator": Rule(generator.examine, (*CPU_FIXES, rescue)),
     "moved-leaf": Rule(moved_leaf.examine),
     "operator": Rule(missing_operator.examine, (*CPU_FIXES, missing_operator.fallback_variable, rescue)),
+    "out-of-memory": Rule(out_of_memory.examine, (*CPU_FIXES, rescue), (ReleaseHistory(),)),
     "loader": Rule(loader.examine, (loader.dataset_on_cpu, *CPU_FIXES, rescue)),
     "save": Rule(save.examine, (instead_of_saving, *map(save.if_it_helps, CPU_FIXES))),
     "load": Rule(load.examine),

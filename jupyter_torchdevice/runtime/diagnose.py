@@ -11,6 +11,7 @@ import torch
 from .. import engine
 from ..boundary import boundary, fault_remarks
 from ..flow.analysis import Analysis
+from ..model.devicemap import DeviceMap
 from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from ..model.evidence import Evidence, Failure
 from ..model.finding import Finding, Remedy, listing
@@ -33,6 +34,7 @@ from .live.absence import why_missing
 from .notebook import Notebook
 from .recognise import Recognised
 from .resume import Resumption, with_fix_only
+from .savings import map_at_failure
 
 _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
@@ -51,7 +53,8 @@ def diagnose(
     faults: list[str] = []
     finding, fixes = Finding(found.message.strip().partition("\n")[0][:200]), []
     with boundary("reading the notebook", faults):
-        analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds)
+        memory = map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
+        analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds, memory)
         finding = engine.explain(analysis, faults)
         _, general = old.general(error, found, cell, notebook, shell, seconds)
         resumption = Resumption(analysis, faults)
@@ -68,7 +71,13 @@ def analysis_of(notebook: Notebook, shell: Any) -> Analysis:
 
 
 def _analysis_of_failure(
-    error: BaseException, found: Recognised, cell: Document | None, notebook: Notebook, shell: Any, seconds: float
+    error: BaseException,
+    found: Recognised,
+    cell: Document | None,
+    notebook: Notebook,
+    shell: Any,
+    seconds: float,
+    memory: DeviceMap | None,
 ) -> Analysis:
     documents: dict[CodeType, Document | None] = {}
     for code in (frame.f_code for frame in frames_of(error, found)):
@@ -85,7 +94,7 @@ def _analysis_of_failure(
 
     observer = evidence.Observer()
     failure = failure_of(error, found, cell, document_of, observer, seconds)
-    return _analysis(program, shell, observer, salvaged(failure, frames_of(error, found)))
+    return _analysis(program, shell, observer, salvaged(failure, frames_of(error, found)), memory)
 
 
 def _program(notebook: Notebook, cells: list[Document], files: list[Document]) -> Program:
@@ -93,7 +102,9 @@ def _program(notebook: Notebook, cells: list[Document], files: list[Document]) -
     return Program(cells, Modules(dict.fromkeys(folders), notebook.file_cells(), files))
 
 
-def _analysis(program: Program, shell: Any, observer: evidence.Observer, failure: Failure | None) -> Analysis:
+def _analysis(
+    program: Program, shell: Any, observer: evidence.Observer, failure: Failure | None, memory: DeviceMap | None = None
+) -> Analysis:
     first = [frame.site.document for frame in failure.frames[:1]] if failure else []
     variables = namespace.variables(shell)
     wanted = evidence.names_in([*first, *reversed(program.cells)])
@@ -102,7 +113,7 @@ def _analysis(program: Program, shell: Any, observer: evidence.Observer, failure
     default = devices.device_named(private.default_device()) or "cpu"
     is_missed = failure and failure.kind == "unavailable"
     absences = {kind: why_missing(kind, failure.message) for kind in ACCELERATORS} if failure and is_missed else {}
-    facts = Evidence(seen, failure, default, str(torch.__version__), absences=absences)
+    facts = Evidence(seen, failure, default, str(torch.__version__), absences=absences, memory=memory)
     return Analysis.of(program, evidence.machine(), facts)
 
 

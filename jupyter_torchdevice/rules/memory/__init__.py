@@ -1,0 +1,1 @@
+"""The ways to need less of a device's memory."""
