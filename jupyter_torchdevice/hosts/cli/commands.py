@@ -32,8 +32,9 @@ class _Batch:
         self._shown: set[str] = set()  # two notebooks may want the same edit in a module
 
     def each(self, paths: Iterable[Path], action: Callable[[SourceFile], None]) -> None:
-        for path in files_in(paths, lambda error: self._refuse(error.filename, error.strerror)):
-            gc.disable()  # a trace makes many objects, and frees none until it is over
+        for position, path in enumerate(files_in(paths, lambda error: self._refuse(error.filename, error.strerror))):
+            if position:
+                gc.collect(0)  # the traces of the file before
             try:
                 file = SourceFile(path)
                 for cell in (cell for cell in file.program.cells if cell.parsed is None):
@@ -51,8 +52,6 @@ class _Batch:
             except Exception:
                 self._refuse(path, "jupyter-torchdevice hit a fault of its own; please send us this traceback")
                 print(*map(output.printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
-            finally:
-                gc.enable()
 
     def _refuse(self, path: object, reason: str | None) -> None:
         self.has_bad_input = True

@@ -1,6 +1,7 @@
 """The command's arguments. The engine is imported only once there is work for it."""
 
 import argparse
+import gc
 import io
 import os
 import sys
@@ -35,6 +36,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack characters that the code has
+    gc.disable()  # a trace makes many objects, and frees none until it is over
     try:
         status = _run(options)
         sys.stdout.flush()
@@ -43,6 +45,8 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except BrokenPipeError:  # as under `| head`
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
         return _PIPE_CLOSED
+    finally:
+        gc.enable()
     return status
 
 
