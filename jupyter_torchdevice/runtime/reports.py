@@ -1,7 +1,7 @@
 """The cards that the user asks for, with no error: `%torchdevice gpu` and `%torchdevice check`."""
 
 from dataclasses import replace
-from typing import Any, cast
+from typing import Any
 
 from .. import engine
 from ..boundary import boundary
@@ -33,7 +33,7 @@ def check(notebook: Notebook, shell: Any) -> Diagnosis:
         report.problems.sort(key=lambda one: one.severity)
         finding = _finding(report)
         fixes = [fix_of(report.remedy, shell)] if report.remedy else []
-    kind = cast(Kind, report.problems[0].kind if report.problems else "clean")
+    kind: Kind = report.problems[0].kind if report.problems else "clean"
     rows = tuple(map(_row, report.problems[:_MOST_ROWS]))
     return replace(diagnosis_of(kind, finding, fixes, None, faults), culprits=rows)
 

@@ -10,7 +10,7 @@ from .markup import MONO, QUIET, Html, cell, line, tag
 _MOST_ROWS, _MOST_PARTS, _BAR_CHARACTERS = 20, 3, 20
 _EMPTY = "No tensors or models yet."
 _PARTIAL = "This map is partial: the walk stopped at its budget. `%config TorchDevice.walk_budget` raises it."
-_RELEASE = "from jupyter_torchdevice.runtime.apply.release import release_history; release_history()"
+_RELEASE = "%torchdevice release"
 _WORTH_RELEASING = 2**20
 
 

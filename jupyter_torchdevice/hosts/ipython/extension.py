@@ -95,6 +95,16 @@ class TorchDevice(Configurable):
         if fastai := sys.modules.get("jupyter_torchdevice.runtime.libraries.fastai"):
             fastai.forget_salvage()
 
+    def report(self, subject: str) -> None:
+        """Show the card of `%torchdevice gpu` or of `%torchdevice check`."""
+        from ...runtime import reports
+
+        self.catch_up()  # or `%torchdevice fix` would, and take an old error's card for the latest
+        with _collector_paused():
+            diagnosis = (reports.use_gpu if subject == "gpu" else reports.check)(self.notebook, self.shell)
+        self.repairs.offer(diagnosis)
+        self.frontend.show_card(diagnosis)
+
     def device_map(self, budget: int | None = None) -> DeviceMap:
         cell = self.repairs.diagnosis and self.repairs.diagnosis.cell
         first = syntax.names_in(cell.parsed) if cell and cell.parsed else ()
@@ -117,6 +127,8 @@ class TorchDevice(Configurable):
                 run = _Run(self.notebook.record(text, getattr(info, "cell_id", None), number))
             self._runs.append(run)
             self.frontend.cell_started()
+            if getattr(self.shell.InteractiveTB, "tb", None) is None:  # a release has freed the last error's frames
+                self._traceback_bytes = {}
 
     def _counted_already(self, info: Any) -> bool:
         """IPython 9 raises the count before it runs the cell, and earlier versions after."""

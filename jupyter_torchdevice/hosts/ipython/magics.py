@@ -38,11 +38,14 @@ class TorchDeviceMagics:
         self.shell.input_transformers_cleanup.remove(self._await_fix)
 
     def torchdevice(self, line: str) -> None:
-        """See what lives on which device, and fix the last device error.
+        """See what lives on which device, use the GPU, and fix device errors.
 
         %torchdevice                  the device map
-        %torchdevice fix [N or id]    apply a fix from the last card (by default the first), and re-run the cell
+        %torchdevice gpu              show the edits that put this notebook on the best device
+        %torchdevice check            find what will fail, or fail silently, before it runs
+        %torchdevice fix [N or id]    apply a fix from the last card (by default the first), and re-run a failed cell
         %torchdevice undo             take back the last fix
+        %torchdevice release          free the memory that only IPython's history holds
         %torchdevice help             this text
 
         For the settings, run `%config TorchDevice`.
@@ -51,6 +54,10 @@ class TorchDeviceMagics:
             case []:
                 self.extension.catch_up()
                 display(self.extension.device_map())
+            case ["gpu" | "check" as subject]:
+                self.extension.report(subject)
+            case ["release"]:
+                self._release()
             case ["fix", *choice] if len(choice) < 2:
                 if repair := self._apply(*choice):
                     self._conclude(self.extension.reruns.run(repair))
@@ -59,9 +66,16 @@ class TorchDeviceMagics:
             case ["help" | "--help" | "-h"]:
                 print(re.sub(r"(?m)^ {8}", "", self.torchdevice.__doc__ or "").strip())
             case _:
-                raise self._error(
-                    f"There is no `%torchdevice {line.strip()}`. The subcommands are: fix [N or id], undo, help."
-                )
+                known = "gpu, check, release, fix [N or id], undo, help"
+                raise self._error(f"There is no `%torchdevice {line.strip()}`. The subcommands are: {known}.")
+
+    def _release(self) -> None:
+        if "torch" not in sys.modules:
+            print("There is nothing to release.")
+            return
+        from ...runtime.apply.release import release_history
+
+        display(release_history())
 
     def _apply(self, choice: str = "1") -> Repair | None:
         """Apply a fix, and return the repair if a re-run is due."""
