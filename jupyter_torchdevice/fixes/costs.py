@@ -84,7 +84,7 @@ def to_cpu(crossing: Crossing, flow: Flow, is_read_by_host: bool) -> float:
         return NEVER
     source, parent = crossing.source, crossing.site.parent
     cost = _BACK_TO_THE_CPU if source.device == "cpu" else _OFF_THE_ACCELERATOR
-    cost += 0 if is_read_by_host else 0.2 if isinstance(parent, ast.Call | ast.keyword) else 0.45
+    cost += 0 if is_read_by_host else 0.45 if isinstance(parent, ast.Attribute | ast.Subscript) else 0.2
     cost += 2.0 * (source.is_leaf and source.device == "cpu")
     if crossing.way == "each":
         cost += 1.5
@@ -92,7 +92,7 @@ def to_cpu(crossing: Crossing, flow: Flow, is_read_by_host: bool) -> float:
         is_just_sent = (
             source.device != "cpu" and source.work == 0 and not crossing.is_shared and crossing.way != "rebind"
         )
-        cost += NEVER if is_just_sent else _OF_A_VARIABLE * (1 + crossing.has_run)
+        cost += NEVER if is_just_sent else _OF_A_VARIABLE * (1 + crossing.has_run + 3 * is_module(crossing.frame.owner))
     return cost + 0.01 * crossing.loops + _common(crossing) + _of_the_value(crossing, flow)
 
 
@@ -123,7 +123,7 @@ def _of_the_value(crossing: Crossing, flow: Flow) -> float:
         return 0
     if not crossing.source.storage.is_tensor and not crossing.source.storage.has_to:
         return NEVER
-    return 4.0 if crossing.site.node in flow.plain else 0
+    return 7.0 if crossing.site.node in flow.plain else 0
 
 
 def _of_position(crossing: Crossing) -> float:
@@ -132,7 +132,7 @@ def _of_position(crossing: Crossing) -> float:
     if isinstance(parent, ast.Tuple | ast.Dict) and any(
         syntax.called_name(one) in ("to", "cuda") for one in syntax.items_of(parent)
     ):
-        return _BESIDE_ITS_LIKE
+        return _BESIDE_ITS_LIKE if not (crossing.source.crossing and crossing.source.crossing.way == "factory") else 1.0
     if isinstance(parent, ast.Tuple | ast.List) and syntax.items_of(parent):
         parent = crossing.site.document.parent(parent)
     if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):

@@ -2,7 +2,9 @@
 
 import ast
 from collections.abc import Callable, Iterator, Sequence
+from itertools import takewhile
 from typing import NamedTuple
+from weakref import WeakKeyDictionary
 
 from ..flow.graph import Flow
 from ..flow.values import (
@@ -13,6 +15,8 @@ from ..flow.values import (
     Frame,
     Node,
     Object,
+    Slot,
+    Table,
     Tensor,
     Value,
     device_of,
@@ -45,12 +49,15 @@ class _Candidate(NamedTuple):
     lends: bool = False  # it is a tensor or a module, and not a device
 
 
+_GLOBAL_DEVICES: WeakKeyDictionary[Flow, dict[int, list[_Candidate]]] = WeakKeyDictionary()
+
+
 def device_text(
     flow: Flow, occasions: Sequence[Occasion], locate: Locate = lambda node, now: now, is_new: bool = False
 ) -> str | None:
     """The best expression that gives the right device on every occasion. `is_new` is for a tensor being made."""
     first = next((one for one in occasions if one.device != "cpu"), occasions[0])
-    for candidate in _candidates(first.frame, first.time, is_new):
+    for candidate in _candidates(flow, first.frame, first.time, is_new):
         if all(_gives(candidate, one, locate) == one.device for one in occasions):
             return candidate.text
     if not (device := sole(one.device for one in occasions)):
@@ -59,7 +66,8 @@ def device_text(
         flow, device
     ):
         return f"{default}()"
-    lenders = (one for one in _lenders(first.frame, first.time, is_global=True))
+    outer = [(name, slot) for name, slot, scope in names.visible(first.frame, first.time) if not scope.function]
+    lenders = reversed(_lenders(sorted(outer, key=lambda pair: pair[1].time)))  # a model is surest, and the latest
     borrowed = next(
         (one.text for one in lenders if all(_gives(one, each, locate) == device for each in occasions)), None
     )
@@ -72,42 +80,46 @@ def literal(device: str) -> str:
     return f'"{device.removesuffix(":0")}"'
 
 
-def _candidates(frame: Frame, time: int, is_new: bool) -> Iterator[_Candidate]:
+def _candidates(flow: Flow, frame: Frame, time: int, is_new: bool) -> Iterator[_Candidate]:
     """A module follows its input, so that it works wherever that is; and so does a tensor that a function makes."""
-    variables = list(names.visible(frame, time))
-    own = [(name, slot.value) for name, slot, scope in variables if scope.function]
-    outer = [
-        (name, slot.value)
-        for name, slot, scope in sorted(variables, key=lambda one: -one[1].read_at)
-        if not scope.function
-    ]
-    lenders = list(_lenders(frame, time, is_global=False))
-    parameters = syntax.parameters(frame.function) if frame.function else []
-    inputs = [one for one in lenders if one.name in parameters and one.text.endswith(f"{one.name}.device")]
+    own = [(name, slot) for name, slot, _ in takewhile(lambda one: one[2].function, names.visible(frame, time))]
+    lenders = _lenders(own)
+    tensors = [one for one in lenders if not one.text.startswith("next(")]
     if is_module(frame.owner):
-        yield from (one for one in lenders if one.text == f"{one.name}.device")
+        yield from tensors
     yield from _devices_among(own)
     if is_new and frame.function and not syntax.places_anything(frame.function):
-        yield from inputs
+        yield from (one for one in tensors if one.name in syntax.parameters(frame.function))
     if not _is_scripted(frame):
-        yield from _devices_among(outer)
+        hidden = {name for scope in frame.scopes() if scope.function for name in syntax.local_names(scope.function)}
+        yield from (one for one in _global_devices(flow, frame) if one.name not in hidden)
     yield from lenders
 
 
-def _devices_among(variables: list[tuple[str, Value]]) -> Iterator[_Candidate]:
+def _global_devices(flow: Flow, frame: Frame) -> list[_Candidate]:
+    """All that have ever held one, those in use first. There are few, and a notebook has many variables."""
+    *_, top = frame.scopes()
+    known = _GLOBAL_DEVICES.setdefault(flow, {})
+    if id(top.variables) not in known:
+        slots = ((str(name), slot) for name, latest in top.variables.items() for slot in latest.history())
+        known[id(top.variables)] = list(dict.fromkeys(_devices_among(sorted(slots, key=lambda one: -one[1].read_at))))
+    return known[id(top.variables)]
+
+
+def _devices_among(variables: list[tuple[str, Slot]]) -> Iterator[_Candidate]:
     """Such as `device`, and then `args.device` or `config["device"]`."""
-    yield from (_Candidate(name, name) for name, value in variables if _is_device(value))
-    for name, value in sorted(variables, key=lambda pair: type(pair[1]) is Class):
-        is_dict = type(value) is Container and value.sort == "dict"
-        tables = [value.items] if type(value) is Container and is_dict else [getattr(value, "attributes", {})]
-        tables += [value.of_class.attributes] if type(value) is Object and value.of_class else []
-        for key, slot in (entry for table in tables for entry in table.items()):
-            if (
-                isinstance(key, str)
-                and _is_device(slot.value)
-                and (is_dict or getattr(value, "role", "other") in ("other", "module", "record", "dataset"))
-            ):
-                yield _Candidate(f'{name}["{key}"]' if is_dict else f"{name}.{key}", name, key)
+    yield from (_Candidate(name, name) for name, slot in variables if _is_device(slot.value) and name.isidentifier())
+    for name, slot in sorted(variables, key=lambda pair: type(pair[1].value) is Class):
+        for key, member in (entry for table in _own_tables(slot.value) for entry in table.items()):
+            if isinstance(key, str) and _is_device(member.value):
+                yield _Candidate(f'{name}["{key}"]' if type(slot.value) is Container else f"{name}.{key}", name, key)
+
+
+def _own_tables(value: Value) -> list[Table]:
+    """Those that the user's code has filled. What the trace notes of a library's object need not be there really."""
+    if type(value) is Object and value.role in ("other", "module", "record", "dataset"):
+        return [value.attributes, *([value.of_class.attributes] if value.of_class else [])]
+    return [value.attributes] if type(value) is Class else [value.items] if type(value) is Container else []
 
 
 def _is_device(value: Value) -> bool:
@@ -117,22 +129,11 @@ def _is_device(value: Value) -> bool:
     )
 
 
-def _lenders(frame: Frame, time: int, is_global: bool) -> Iterator[_Candidate]:
+def _lenders(variables: list[tuple[str, Slot]]) -> list[_Candidate]:
     """The tensors, and then the modules, whose device could be borrowed."""
-    is_top = frame.function is None
-    variables = [
-        (name, slot) for name, slot, scope in names.visible(frame, time) if (scope.function is None) == is_global
-    ]
-    variables = (
-        sorted(variables, key=lambda pair: -min(pair[1].read_at, time + 200)) if is_top or is_global else variables
-    )
     tensors = [_Candidate(f"{name}.device", name, lends=True) for name, slot in variables if _is_tensor(slot.value)]
-    modules = [
-        _Candidate(f"next({name}.parameters()).device", name, lends=True)
-        for name, slot in variables
-        if is_module(slot.value)
-    ]
-    yield from [*modules, *tensors] if is_global else [*tensors, *modules]
+    modules = (name for name, slot in variables if is_module(slot.value))
+    return tensors + [_Candidate(f"next({name}.parameters()).device", name, lends=True) for name in modules]
 
 
 def _is_tensor(value: Value) -> bool:

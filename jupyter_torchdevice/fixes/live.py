@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from ..flow.graph import Flow, Sighting
+from ..flow.sightings import devices_seen
 from ..flow.values import Container, Frame, Object, Tensor, constant, is_plain, options_of, tensors_in
-from ..flow.witness import devices_seen
 from ..model.actions import Action, DropGraphs, MoveTo, Unscale
 from ..model.evidence import Observed, Path
 from ..source import syntax

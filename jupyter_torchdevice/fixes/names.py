@@ -12,7 +12,7 @@ def visible(frame: Frame, time: int) -> Iterator[tuple[str, Slot, Frame]]:
     """Each variable that has a value there, the innermost first, with the frame that it is in."""
     hidden: set[object] = set()
     for scope in frame.scopes():
-        for name, latest in list(scope.variables.items()):
+        for name, latest in scope.variables.items():
             if name not in hidden and (slot := latest.at(time)) and isinstance(name, str) and name.isidentifier():
                 hidden.add(name)
                 yield name, slot, scope

@@ -1,12 +1,12 @@
 """Place, write, and trace the edited text again, until nothing is left to mend."""
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Flow, Operation
-from ..flow.values import Object, Tensor, is_module
+from ..flow.graph import Flow, Operation, Transfer
+from ..flow.values import is_module
 from ..model.actions import Action
 from ..model.machine import is_accelerator
 from ..source.changes import CannotEdit, Change
@@ -61,18 +61,11 @@ def settle(
 ) -> Plan:
     """Mend every conflict that can be. `since` is an earlier version, if the live objects belong to that."""
     plan = Plan(since or analysis, analysis)
-    fills = not any(
-        is_accelerator(one.device) and not is_module(one.source and one.source.value)
-        for one in analysis.flow.transfers
-        if one.source is None or one.device != getattr(one.source.value, "device", None)
-    )
+    is_first_try = not any(map(_sends_a_tensor, analysis.flow.transfers))
     for _ in range(_MOST_ROUNDS):
         cures = [cure for curer in curers for cure in curer(plan.after)]
-        edits = [] if cures else _transfers(plan.after, fills, keeps_training)
-        edit = [change for cure in cures for change in cure.changes] + [
-            change for one in edits for change in one.changes
-        ]
-        if not edit:
+        edits = [] if cures else _transfers(plan.after.flow, is_first_try, keeps_training)
+        if not (edit := [change for one in cures for change in one.changes] or _changes_of(edits)):
             break
         try:
             plan.after = plan.after.revised(edit)
@@ -83,59 +76,58 @@ def settle(
     return plan
 
 
-def _transfers(analysis: Analysis, fills: bool, keeps_training: bool) -> list[Edit]:
-    """One round: for one accelerator, and for the modules alone if any has to move, since others follow them."""
-    flow = analysis.flow
-    conflicts = sorted(flow.conflicts(), key=lambda one: not one.is_failed)
-    conflicts += _filled_on_cpu(flow) if fills else []
-    for device in dict.fromkeys(map(_destination, conflicts)):
-        placer, wanted = (
-            Placer(flow, device, live.out_of_reach(flow)),
-            [one for one in conflicts if _destination(one) == device],
-        )
-        placer.banned.update(spot_of(one) for one in flow.crossings if keeps_training and one.way == "layers")
-        for _ in range(_MOST_ATTEMPTS):
-            writer = Writer(flow, placer.place(wanted))
-            edits = writer.edits()
-            if not writer.refused:
-                break
-            placer.banned.update(writer.refused)
-        else:
-            continue
-        models = [one for one in edits if is_module(one.crossing.subject) and _has_more_to_move(one)]
-        if edits:
-            return [one for one in edits if is_module(one.crossing.subject)] if models else edits
-    return []
+def _changes_of(edits: list[Edit]) -> list[Change]:
+    return [change for edit in edits for change in edit.changes]
 
 
-def _has_more_to_move(edit: Edit) -> bool:
-    """Once it is moved, a plain attribute of it can become a buffer."""
-    module = edit.crossing.subject
-    assert type(module) is Object
+def _sends_a_tensor(transfer: Transfer) -> bool:
+    source = transfer.source.value if transfer.source else None
     return (
-        edit.crossing.way in ("construction", "before")
-        and bool(module.of_class)
-        and edit.crossing.way == "construction"
+        is_accelerator(transfer.device) and not is_module(source) and getattr(source, "device", None) != transfer.device
     )
 
 
-def _filled_on_cpu(flow: Flow) -> Iterator[Operation]:
-    """`scores[i] = ...` raises nothing, and takes what follows off the accelerator."""
-    for operation in flow.operations:
-        if operation.name == "store" and not operation.has_run and not operation.is_dormant and not operation.conflict:
-            base, *given = operation.operands
-            if base.tensor.device == "cpu" and any(
-                one.tensor.has_grad and is_accelerator(one.tensor.device) for one in given
-            ):
-                yield operation
+def _transfers(flow: Flow, is_first_try: bool, keeps_training: bool) -> list[Edit]:
+    """One round, for one accelerator."""
+    conflicts = sorted(flow.conflicts(), key=lambda one: not one.is_failed)
+    conflicts += filter(_fills_a_cpu_tensor, flow.operations) if is_first_try else []
+    for device in dict.fromkeys(map(_destination, conflicts)):
+        placer = Placer(flow, device, live.out_of_reach(flow))
+        placer.banned.update(spot_of(one) for one in flow.crossings if keeps_training and one.way == "layers")
+        if edits := _written(placer, [one for one in conflicts if _destination(one) == device]):
+            # A model goes first. Once it has moved, a plain attribute of it can become a buffer.
+            models = [one for one in edits if is_module(one.crossing.subject)]
+            return models if any(map(_makes_the_users_model, models)) else edits
+    return []
+
+
+def _written(placer: Placer, wanted: list[Operation]) -> list[Edit]:
+    """Only writing a transfer shows whether it can be: there may be no name for the device there, say."""
+    for _ in range(_MOST_ATTEMPTS):
+        writer = Writer(placer.flow, placer.place(wanted))
+        edits = writer.edits()
+        if not writer.refused:
+            return edits
+        placer.banned.update(writer.refused)
+    return []
+
+
+def _makes_the_users_model(edit: Edit) -> bool:
+    return edit.crossing.way == "construction" and getattr(edit.crossing.subject, "of_class", None) is not None
+
+
+def _fills_a_cpu_tensor(operation: Operation) -> bool:
+    """`scores[i] = ...` raises nothing, and takes what follows off the accelerator.
+
+    Where the notebook moves tensors already, that may be meant.
+    """
+    if operation.name != "store" or operation.has_run or operation.is_dormant or operation.conflict:
+        return False
+    base, *given = (one.tensor for one in operation.operands)
+    return base.device == "cpu" and any(one.has_grad and is_accelerator(one.device) for one in given)
 
 
 def _destination(operation: Operation) -> str:
     """A model is not moved between GPUs for the sake of its input, nor is what is written to."""
-
-    def rank(operand: tuple[Tensor, object, object, bool]) -> tuple[bool, bool]:
-        return not operand[0].is_parameter, not operand[3]
-
-    return next(
-        str(one.tensor.device) for one in sorted(operation.operands, key=rank) if is_accelerator(one.tensor.device)
-    )
+    ranked = sorted(operation.operands, key=lambda one: (not one.tensor.is_parameter, not one.is_written))
+    return next(str(one.tensor.device) for one in ranked if is_accelerator(one.tensor.device))

@@ -209,7 +209,7 @@ class Writer:
         crossing, lines = edit.crossing, []
         assert type(crossing.subject) is Object
         parts = submodules(crossing.subject)
-        for name, slot, _ in names.visible(crossing.frame, crossing.time):
+        for name, slot, _ in names.visible(crossing.frame, crossing.time) if self.flow.optimizers else ():
             if type(optimizer := slot.value) is Object and optimizer in self.flow.optimizers:
                 state, given = (names.member(optimizer, key, crossing.time) for key in (OPTIMIZER_STATE, "parameters"))
                 is_left = type(state) is Tensor and self.placement.device_of(state.node, state.device) == "cpu"
@@ -236,15 +236,10 @@ def reloading(optimizer: str) -> str:
 
 def _start_of(crossing: Crossing) -> int:
     """The variables that one line binds together cannot lend each other a device."""
-    if crossing.way != "rebind":
+    if crossing.way != "rebind" or not isinstance(pattern := crossing.site.parent, ast.Tuple | ast.List):
         return crossing.time
-    others = filter(None, (slot.at(crossing.time) for slot in crossing.frame.variables.values()))
-    statement = None if isinstance(crossing.site.node, ast.arg) else crossing.site.statement
-    together = (
-        slot.time
-        for slot in others
-        if statement and slot.site and slot.site.document is crossing.site.document and slot.site.statement is statement
-    )
+    slots = (crossing.frame.find(name, crossing.time) for name in syntax.names_in(pattern))
+    together = (slot.time for slot in slots if slot and slot.site and crossing.site.at(pattern).covers(slot.site))
     return min(together, default=crossing.time + 1) - 1
 
 

@@ -13,8 +13,9 @@ from ..source.changes import Change
 from ..source.site import Site
 from .graph import Flow, Sighting
 from .interpreter import Interpreter
-from .values import UNKNOWN, Object, Tensor, placed
-from .witness import Clues, devices_of, devices_seen, is_vague
+from .sightings import devices_of, devices_seen, is_vague
+from .values import UNKNOWN, Array, Object, Tensor, placed
+from .witness import Clues
 
 _MOST_TRACES = 3
 
@@ -99,6 +100,8 @@ def _is_news(sighting: Sighting, flow: Flow) -> bool:
     value, seen = sighting.slot.value, sighting.observed
     if type(value) is Tensor:  # for one that may be a tensor or a record, to be the first is no news
         return is_vague(value) and (seen.sort != "tensor" or value.device is None)
+    if type(value) is Array:
+        return seen.sort == "tensor"
     is_read = sighting.slot.read_at >= 0
     return (
         value is UNKNOWN

@@ -169,7 +169,7 @@ class Stretch(NamedTuple):
     end: int
 
 
-@dataclass
+@dataclass(eq=False)
 class Flow:
     globals: Frame
     fixed: dict[Node, str | None] = field(default_factory=dict)  # where the origins are

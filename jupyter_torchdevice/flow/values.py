@@ -30,6 +30,12 @@ class Slot:
     previous: "Slot | None" = None
     read_at: int = -1
 
+    def history(self) -> Iterator["Slot"]:
+        slot: Slot | None = self
+        while slot:
+            yield slot
+            slot = slot.previous
+
     def at(self, time: int) -> "Slot | None":
         """The assignment that was in force then."""
         slot: Slot | None = self

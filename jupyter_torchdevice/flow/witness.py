@@ -1,41 +1,31 @@
-"""Hold a trace against a live kernel: follow the failure's traceback, and see what is really in each variable."""
+"""Hold a trace against a live kernel: follow the failure's traceback, and look at the variables on the way."""
 
 import ast
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
-from ..model.evidence import Attribute, Evidence, Observed, Path
+from ..model.evidence import Evidence, Observed
 from ..model.program import Program
 from ..source import syntax
 from ..source.document import Document
 from ..source.site import Site
-from .graph import Sighting
+from .sightings import Sighter, is_less_than
 from .stand_ins import StandIns
 from .tracer import Tracer
 from .values import (
-    ANY,
-    OPTIMIZER_STATE,
     UNKNOWN,
     Argument,
-    Bound,
     Class,
-    Container,
     Frame,
     Function,
-    Object,
     Slot,
-    Table,
     Tensor,
     Value,
-    is_module,
-    options_of,
-    placed,
-    tensors_in,
 )
 
 T = TypeVar("T")
-_MOST_ARRIVALS, _DEEPEST = 4, 8
+_MOST_ARRIVALS = 4
 
 
 @dataclass(frozen=True)
@@ -63,8 +53,7 @@ class Witness:
         self._operands = {node for site in clues.path for node in syntax.operands(site.node)}
         self._definitions = [site.document.function_of(site.node) for site in clues.path]
         self._arrivals = [0] * len(clues.path)
-        self._looked_at: set[Observed] = set()
-        self._settled: set[Observed] = set()  # corrected before the failed statement; from there on the trace is right
+        self._sighter = Sighter(tracer, self._stand_ins, clues.doubted)
         self._is_active = False
         self._is_sighted = False
         self.watched: set[ast.AST] = {*(site.node for site in clues.path), *self._hints, *self._operands}
@@ -88,11 +77,11 @@ class Witness:
         if self.is_in(cell) and statement is (clues.preceding and clues.preceding.node):
             bound = syntax.stored_names(syntax.own_nodes([cell.top_statement_of(clues.path[0].node)]))
             self._sight_globals(lambda name: name not in bound, is_recorded=False)
-            self._settled = set(self._looked_at)
+            self._sighter.trust_from_now_on()
 
     def end(self) -> None:
         if not self._is_sighted:
-            self._sight_globals(lambda name: True)
+            self._sight_globals()
         self._is_active, self._tracer.frame.level = False, None
 
     def enter(self, frame: Frame) -> None:
@@ -141,20 +130,17 @@ class Witness:
         frame, flow = self._tracer.frame, self._tracer.flow
         if self._arrivals[level] == 1:
             flow.failing_frames.append(frame)
-        for name, seen in self._frames[level].variables.items():
-            table = next((one.variables for one in frame.scopes() if name in one.variables), None)
-            if table is not None and table is not flow.globals.variables:
-                self._sight(table, name, seen, (name,), frame, set(), True, False)
+        self._sighter.look(frame, self._frames[level].variables, lambda name: True, is_recorded=True)
         if level == len(self._arrivals) - 1:
             flow.arrival = flow.arrival or self._tracer.memory.time
-            self._sight_globals(lambda name: True)
+            self._sight_globals()
 
     def _force(self, level: int, call: Site) -> None:
         """A library has called the user's code, in a way that the tables do not know."""
         definition, variables = self._definitions[level], self._frames[level].variables
         if not definition:
             return
-        self._sight_globals(lambda name: True, is_recorded=False)
+        self._sight_globals(is_recorded=False)
         document, top = self._clues.path[level].document, self._tracer.flow.globals
         known = (one for one in reversed(self._functions) if one.node is definition)
         function = next(known, None) or Function(definition, document, top, {})
@@ -178,7 +164,7 @@ class Witness:
     def stand_in(self, node: ast.AST, value: Value) -> Value:
         """What is really there, if the trace knows less."""
         seen = self._hints.get(node)
-        if not seen or not is_vague(value):
+        if not seen or not is_less_than(value, seen):
             return value
         made = self._stand_ins.of(seen, is_remade=True)
         return self._stand_ins.beside(made, value) if type(value) is Tensor and value.device else made
@@ -195,98 +181,6 @@ class Witness:
         sighted = {one.path[0] for one in self._tracer.flow.sightings if one.frame is self._tracer.flow.globals}
         self._sight_globals(lambda name: name not in sighted)
 
-    def _sight_globals(self, is_wanted: Callable[[str], bool], is_recorded: bool = True) -> None:
-        top, visited = self._tracer.flow.globals, set[tuple[int, int]]()
+    def _sight_globals(self, is_wanted: Callable[[str], bool] = lambda name: True, is_recorded: bool = True) -> None:
         self._is_sighted |= is_recorded
-        for name, seen in self._clues.evidence.variables.items():
-            if name in top.variables and is_wanted(name):
-                self._sight(top.variables, name, seen, (name,), top, visited, is_recorded, False)
-
-    def _sight(
-        self,
-        table: Table,
-        key: object,
-        seen: Observed,
-        path: Path,
-        frame: Frame,
-        visited: set[tuple[int, int]],
-        is_recorded: bool,
-        is_whole: bool,
-    ) -> None:
-        """Within a tuple or a long list, `path` stays that of the container, which can only move as a whole."""
-        slot, tracer = table[key], self._tracer
-        is_doubted = seen in self._clues.doubted and seen not in self._settled
-        self._looked_at.add(seen)
-        if is_doubted and (devices_of(slot.value) != devices_seen(seen) or is_vague(slot.value)):
-            tracer.memory.store(table, key, self._stand_ins.corrected(slot.value, seen), slot.site)
-            slot = table[key]
-        value = slot.value
-        if is_recorded and (seen.sort not in ("constant", "library", "other") or value is UNKNOWN):
-            tracer.flow.sightings.append(Sighting(path, frame, slot, seen, devices_of(value)))
-        if (id(value), id(seen)) in visited or len(path) > _DEEPEST:
-            return
-        visited.add((id(value), id(seen)))
-        for option in options_of(value):
-            self._stand_ins.refine(option, seen, is_sure=option is value)
-            if is_recorded and option is value:
-                self._stand_ins.complete(option, seen)
-            for inner, inner_key, part, step in _pairs(option, seen):
-                stops = (
-                    is_whole
-                    or seen.sort == "tuple"
-                    or (inner_key is ANY and seen.sort != "module")
-                    or (seen.sort != "module" and seen.size > len(seen.items))
-                )
-                self._sight(
-                    inner, inner_key, part, path if stops else (*path, step), frame, visited, is_recorded, stops
-                )
-
-
-def _pairs(value: Value, seen: Observed) -> list[tuple[Table, object, Observed, Any]]:
-    """The parts of a value, each beside the live object that is in its place."""
-    items = value if type(value) is Container else getattr(value, "items", None)
-    found: list[tuple[Table, object, Observed, Any]] = []
-    if type(items) is Container:
-        listed = (
-            {int(name) if name.isdigit() else name: one for name, one in seen.members.items()}
-            if seen.sort == "module"
-            else {}
-        )
-        for key, part in (seen.items | listed).items():
-            if key in items.items or ANY in items.items:
-                step = Attribute(str(key)) if key in listed else key
-                found.append((items.items, key if key in items.items else ANY, part, step))
-    if type(value) is Bound and (keywords := seen.members.get("keywords")):
-        given: Table = {name: Slot(one.value, 0) for name, one in value.keywords.items()}
-        found.append(({"": Slot(Container("dict", 0, given), 0)}, "", keywords, Attribute("keywords")))
-    if type(value) is Object or type(value) is Class:
-        found += [
-            (value.attributes, name, part, Attribute(name))
-            for name, part in seen.members.items()
-            if name in value.attributes
-        ]
-    return found
-
-
-def is_vague(value: Value) -> bool:
-    return value is UNKNOWN or (type(value) is Tensor and not (value.storage.is_tensor and value.device))
-
-
-def devices_of(value: Value) -> frozenset[str | None]:
-    """Of a tensor, a module, a distribution or an optimizer's state."""
-    if type(value) is Object and value.role in ("optimizer", "distribution"):
-        names = (OPTIMIZER_STATE, "state") if value.role == "optimizer" else ("parameters",)
-        slots = filter(None, map(value.attributes.get, names))
-        return frozenset(one.device for slot in slots for one in tensors_in(slot.value))
-    own = (one for one in options_of(value) if type(one) is Tensor or is_module(one))
-    return frozenset(tensor.device for one in own for tensor in placed(one))
-
-
-def devices_seen(seen: Observed) -> frozenset[str | None]:
-    return frozenset(
-        seen.devices()
-        if seen.sort == "module"
-        else [seen.device]
-        if seen.sort in ("tensor", "object") and seen.device
-        else ()
-    )
+        self._sighter.look(self._tracer.flow.globals, self._clues.evidence.variables, is_wanted, is_recorded)

@@ -8,12 +8,14 @@ from ..model.evidence import spelled
 from ..model.finding import Finding, situated
 from ..model.machine import is_accelerator
 from . import default_device, habit, installed, transfers
-from .culprits import culprit
+from .culprits import culprit, operand_rows
 from .mending import coverage, failed_operations, mend
 
 
 def examine(analysis: Analysis) -> Finding:
     if finding := default_device.examine(analysis):
+        return finding
+    if finding := _old_definition(analysis):
         return finding
     if not (failed := failed_operations(analysis)):
         return installed.examine(analysis)
@@ -30,6 +32,19 @@ def examine(analysis: Analysis) -> Finding:
     if own_way:
         remedy, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
     return Finding(_summary(culprits[: len(lead)], others), why, culprits, [remedy], others, remarks=coverage(plan))
+
+
+def _old_definition(analysis: Analysis) -> Finding | None:
+    """The failure is in code that a cell once had. No edit can reach that."""
+    failure = analysis.evidence.failure
+    if not (old := [frame.function for frame in failure.beneath if frame.module == "__main__"] if failure else []):
+        return None
+    return Finding(
+        f"Tensors on two devices met in an old version of `{old[-1]}`.",
+        "Its cell has changed since, and an object that was made before then keeps the old code. "
+        "Make the object again, and give it its weights back with load_state_dict().",
+        bystanders=operand_rows(analysis.flow, failure.site if failure else None),
+    )
 
 
 def _summary(strays: list[Culprit], others: list[Culprit]) -> str:

@@ -70,6 +70,8 @@ def _array_of(tracer: Tracer, call: Call) -> Value:
     if type(data) is Tensor and call.last_name in ("squeeze", "reshape"):  # NumPy calls the tensor's own method
         return tracer.invoke(tracer.method(data, call.last_name, call.site), call.site, call.arguments[1:])
     _read(tracer, call)
+    if type(data) is Tensor and call.last_name in ("clip", "transpose"):  # it wraps its result as a tensor again
+        return tracer.origin("cpu", call.site, dtype=data.dtype, rank=data.rank)
     dtype = dtype_named(call.value(1)) if call.last_name in ("array", "asarray") else None
     dtype = dtype or (call.last_name if call.last_name.startswith("float") else dtype_of(data, "float64"))
     rank = 1 if call.last_name == "arange" else 0 if call.last_name == "squeeze" else min(rank_of(data), 1)
