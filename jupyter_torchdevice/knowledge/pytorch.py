@@ -29,6 +29,7 @@ TORCH = Library(
         "variable": "torch.autograd.Variable",
         # ---- Moving them
         "move": "<tensor>.{to,cpu,cuda,mps,xpu} <module>.{to,cpu,cuda,mps,xpu}",
+        "get-device": "<tensor>.get_device",
         "retype": "<tensor>.type",
         "move-like": "<tensor>.type_as",
         "to-array": "<tensor>.numpy",
@@ -51,7 +52,7 @@ TORCH = Library(
         "second-on-host": "torch.nn.utils.rnn.pack_padded_sequence torch.tensor_split <tensor>.tensor_split",
         "fill": "<tensor>.copy_ torch.nn.init.*",
         "extract": "<tensor>.{item,tolist}",
-        "describe": """<tensor>.{size,dim,numel,nelement,ndimension,element_size,stride,data_ptr,is_*,get_device,
+        "describe": """<tensor>.{size,dim,numel,nelement,ndimension,element_size,stride,data_ptr,is_*,
             register_hook,retain_grad,share_memory_,storage,untyped_storage} torch.{numel,Size,finfo,iinfo,is_*,
             get_*,nn.init.calculate_gain,nn.init._*}""",
         "make-trainable": "<tensor>.requires_grad_",

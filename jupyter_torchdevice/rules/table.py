@@ -10,6 +10,7 @@ from ..model.kinds import Kind
 from ..model.savings import ReleaseHistory
 from . import (
     cpu_required,
+    dtype,
     fatal,
     generator,
     host_conversion,
@@ -38,6 +39,7 @@ RULES: dict[Kind, Rule] = {
     "host-conversion": Rule(host_conversion.examine, (*CPU_FIXES, rescue)),
     "cpu-required": Rule(cpu_required.examine, (*CPU_FIXES, rescue)),
     "generator": Rule(generator.examine, (*CPU_FIXES, rescue)),
+    "dtype": Rule(dtype.examine, (*CPU_FIXES, rescue)),
     "moved-leaf": Rule(moved_leaf.examine),
     "operator": Rule(missing_operator.examine, (*CPU_FIXES, missing_operator.fallback_variable, rescue)),
     "out-of-memory": Rule(out_of_memory.examine, (*CPU_FIXES, rescue), (ReleaseHistory(),)),

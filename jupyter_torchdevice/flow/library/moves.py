@@ -2,7 +2,7 @@
 
 import ast
 
-from ...model.machine import device_named, is_accelerator
+from ...model.machine import device_named, is_accelerator, kind_of
 from ...source import syntax
 from ...source.site import Site
 from ..graph import Call
@@ -201,6 +201,14 @@ def _retype(tracer: Tracer, call: Call) -> Value:
         return result
 
     return tracer.each(given, retyped)
+
+
+@behaviour("get-device")
+def _get_device(tracer: Tracer, call: Call) -> Value:
+    """It is a GPU's number, and -1 on the CPU, so it names a device only on CUDA."""
+    tensor = call.arguments[0].value
+    is_cuda = type(tensor) is Tensor and kind_of(tensor.device or "") == "cuda"
+    return tracer.attribute(tensor, "device", call.site) if is_cuda else PLAIN
 
 
 @behaviour("move-like")
