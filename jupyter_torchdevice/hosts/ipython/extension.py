@@ -14,11 +14,12 @@ from traitlets.config import Configurable
 
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
+from ...model.diagnosis import Diagnosis
 from ...runtime import namespace, private
 from ...runtime.apply.repairs import Repair, Repairs
 from ...runtime.apply.rerun import Reruns
 from ...runtime.notebook import Notebook
-from ...runtime.recognise import chain, recognise
+from ...runtime.recognise import Recognised, chain, recognise
 from ...source import syntax
 from ...source.document import Document
 from ..choose import frontend_for
@@ -74,6 +75,7 @@ class TorchDevice(Configurable):
         self._runs: list[_Run] = []
         self._seen_error = 0  # the id of the last one that was looked at
         self._traceback_bytes: dict[str, int] = {}
+        self._failure: tuple[Document | None, float, dict[str, int]] = None, 0, {}
 
     def start(self) -> None:
         TorchDevice.active = self
@@ -115,6 +117,8 @@ class TorchDevice(Configurable):
 
     def _before_cell(self, info: Any) -> None:
         with boundary("noting a cell"):
+            if not (self._runs or self.frontend.is_cell(info)):
+                return
             text = info.raw_cell
             repair = self.reruns.begin(text)
             number = self.shell.execution_count - self._counted_already(info)
@@ -124,7 +128,7 @@ class TorchDevice(Configurable):
             elif self._runs or (text.lstrip().startswith("%torchdevice") and "\n" not in text.strip()):
                 run = _Run(None)
             else:
-                run = _Run(self.notebook.record(text, getattr(info, "cell_id", None), number))
+                run = _Run(self.notebook.record(text, self.frontend.cell_id(info), number))
             self._runs.append(run)
             self.frontend.cell_started()
             if getattr(self.shell.InteractiveTB, "tb", None) is None:  # a release has freed the last error's frames
@@ -163,22 +167,37 @@ class TorchDevice(Configurable):
         self.repairs.offer(None)
         if "torch" not in sys.modules:
             return
-        from ...runtime.diagnose import diagnose
         from ...runtime.live import census, devices
 
         held, self._traceback_bytes = self._traceback_bytes, {}
         if found := recognise(error):
-            with _collector_paused():
-                diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
-                self.repairs.offer(diagnosis)
-                self.frontend.show_card(diagnosis)
+            self.frontend.read_cells()
+            self._failure = cell, seconds, held
+            self.frontend.show_card(self._diagnose(error, found))
         if devices.in_use():
             self._traceback_bytes = census.held_by_frames(error, namespace.variables(self.shell))
         private.drop_copies_of_locals(chain(error))
 
+    def _diagnose(self, error: BaseException, found: Recognised) -> Diagnosis:
+        from ...runtime.diagnose import diagnose
+
+        cell, seconds, held = self._failure
+        with _collector_paused():
+            diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
+        self.repairs.offer(diagnosis)
+        private.drop_copies_of_locals(chain(error))
+        return diagnosis
+
+    def diagnose_again(self) -> Diagnosis | None:
+        """The front end has told of more cells, and none has run since the error."""
+        error = getattr(sys, "last_value", None)
+        found = error and id(error) == self._seen_error and recognise(error)
+        return self._diagnose(error, found) if error and found else None
+
     def catch_up(self) -> None:
         """Look at the last error if no event told of it: it came before the extension, or in a widget's callback."""
         with boundary("looking at an earlier error"):
+            self.frontend.read_cells()
             error = getattr(sys, "last_value", None)
             if error is not None and id(error) != self._seen_error and recognise(error):
                 self._failed(error, self.notebook.cell_that_raised(error))

@@ -1,5 +1,7 @@
 """A front end that has only text."""
 
+from typing import Any
+
 from ...model.diagnosis import Diagnosis, Edit
 from ...runtime.apply.repairs import Repair
 from ...show import card, receipt
@@ -11,6 +13,16 @@ class Terminal:
 
     def stop(self) -> None:
         """The extension is being unloaded."""
+
+    def is_cell(self, info: Any) -> bool:
+        """False for a request of the editor's own that it does not mark as silent."""
+        return True
+
+    def cell_id(self, info: Any) -> str | None:
+        return getattr(info, "cell_id", None)
+
+    def read_cells(self) -> None:
+        """The kernel is about to rely on the text of the cells. A front end that can be asked for it does so now."""
 
     def cell_started(self) -> None:
         """Called for every cell, so it must cost next to nothing."""
