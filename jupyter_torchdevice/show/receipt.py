@@ -13,6 +13,7 @@ def applied(fix: Fix, unmade: Sequence[Edit]) -> dict[str, str]:
     notes = [fix.note, fix.irreversible and f"Undo cannot bring back {fix.irreversible}."]
     plain = [text.lines(f"Applied: {fix.label}", indent(diff.as_text(made), "  "), *notes)]
     plain += [text.lines(_copy_this(edit), edit.after.text) for edit in unmade]
+    names = ", ".join(dict.fromkeys(edit.before.name for edit in unmade))
     html = markup.box(
         "receipt",
         "Applied fix",
@@ -20,7 +21,7 @@ def applied(fix: Fix, unmade: Sequence[Edit]) -> dict[str, str]:
         tag("div", tag("b", "Applied: "), prose(fix.label)),
         diff.as_html(made),
         *(line(prose(note)) for note in notes),
-        *(markup.join([line(_copy_this(edit)), _source(edit.after.text)]) for edit in unmade),
+        line(f"The kernel has the edit, but cannot make it in the text of {names}." if names else ""),
     )
     return {"text/html": html, "text/plain": "\n\n".join(plain)}
 
@@ -48,8 +49,3 @@ def waiting() -> Html:
 
 def _copy_this(edit: Edit) -> str:
     return f"The text of {edit.before.name} is still the old one. To keep the fix, replace it with this:"
-
-
-def _source(source: str) -> Html:
-    frame = f"{markup.tint(markup.GREY, 0.12)};margin:4px 0 0 0;padding:8px;max-height:320px;overflow:auto"
-    return tag("pre", source, style=f"{markup.MONO};{frame};color:inherit;white-space:pre;user-select:all")
