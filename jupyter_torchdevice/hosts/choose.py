@@ -1,6 +1,7 @@
-"""Choose how to reach the user: through a terminal, through ipywidgets, or through an editor's extension."""
+"""Choose how to reach the user: through a terminal, through ipywidgets, or by an editor's own means."""
 
-from typing import TYPE_CHECKING
+import re
+from typing import TYPE_CHECKING, Any
 
 from .ipython.terminal import Terminal
 
@@ -9,8 +10,28 @@ if TYPE_CHECKING:
 
 
 def frontend_for(extension: "TorchDevice") -> Terminal:
-    if getattr(extension.shell, "kernel", None) is None:
+    shell = extension.shell
+    if getattr(shell, "kernel", None) is None:
         return Terminal()
-    from .widgets.jupyter import Jupyter
+    if _is_vscode(shell):  # first, since VS Code can connect to a Colab kernel
+        from .vscode.frontend import VSCode
 
-    return Jupyter(extension)
+        return VSCode(extension)
+    if _is_colab(shell):
+        from .colab.frontend import Colab
+
+        return Colab(extension)
+    from .widgets.frontend import Widgets
+
+    return Widgets(extension)
+
+
+def _is_vscode(shell: Any) -> bool:
+    """The environment's variables would also match a JupyterLab that was started in VS Code's terminal."""
+    cell_id = getattr(shell, "parent_header", {}).get("metadata", {}).get("cellId")
+    return bool(re.match(r"vscode-notebook-cell:.*\.ipynb", str(cell_id)))  # and not the Interactive window
+
+
+def _is_colab(shell: Any) -> bool:
+    """Kaggle has `google.colab` installed too."""
+    return type(shell).__module__.startswith("google.colab.")

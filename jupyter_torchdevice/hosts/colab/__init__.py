@@ -1,0 +1,1 @@
+"""Google Colab, by its own means."""

@@ -1,0 +1,1 @@
+"""The kernel's end of our VS Code extension, and its installer."""
