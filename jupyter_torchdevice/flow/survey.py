@@ -12,7 +12,7 @@ from ..source.document import Document
 from ..source.site import Site
 from .graph import Call, Flow
 from .interpreter import Interpreter
-from .values import Frame, Symbol, Value, options_of, truth
+from .values import Frame, Symbol, Table, Value, options_of, truth
 from .witness import Clues
 
 
@@ -40,6 +40,9 @@ class _Surveyor(Interpreter):
         self.readings[site.node].append(Reading(value, self.frame, self.memory.time))
         return value
 
+    def globals_of(self, document: Document) -> Table:
+        return self._modules[document].attributes if document in self._modules else self.flow.globals.variables
+
     def trace(self) -> Flow:
         """It also reads the methods that nothing is seen to call, since a framework may."""
         super().trace()
@@ -56,6 +59,8 @@ class _Surveyor(Interpreter):
 class Survey:
     """Each machine goes by the kind of its best device."""
 
+    END = 2**62  # a time after every other
+
     def __init__(self, program: Program, also: str = "cpu") -> None:
         self.program = program
         self.machines = tuple(dict.fromkeys(("cuda", "mps", "cpu", also)))
@@ -65,11 +70,20 @@ class Survey:
             kind: _Surveyor(program, kind) if may_differ and kind != "cuda" else first for kind in self.machines
         }
         self.flows = {kind: one.flow for kind, one in surveyors.items()}
+        self._surveyors = surveyors
         self._readings = {kind: one.readings for kind, one in surveyors.items()}
 
     @property
     def documents(self) -> list[Document]:
         return list(dict.fromkeys(one for flow in self.flows.values() for one in flow.documents))
+
+    def neighbours_of(self, document: Document) -> list[Document]:
+        """Those that share their globals with it, in order."""
+        cells = [one for one in self.program.cells if not one.writes]
+        return cells if document in cells else [document]
+
+    def globals_of(self, document: Document, machine: str) -> Table:
+        return self._surveyors[machine].globals_of(document)
 
     def calls(self) -> Iterator[Call]:
         return (call for flow in self.flows.values() for call in flow.calls)

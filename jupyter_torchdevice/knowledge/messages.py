@@ -66,7 +66,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("unavailable", r"CUDA-capable device.{0,8} busy or unavailable|Invalid device (?:string|id)"),
     ("unavailable", r"MPS backend is supported on macOS|device type at start of device string|Cannot initialize CUDA"),
     ("unavailable", r"'torch\._C' has no attribute '_(?:cuda|mps|xpu)_|Cannot access accelerator device when none"),
-    ("unavailable", r"No supported gpu backend"),
+    ("unavailable", r"No supported gpu backend|--tf32 requires Ampere|setup doesn't support bf16/gpu"),
     ("unavailable", r"(?s:You requested gpus?:.*your machine only has)|Accelerator`? can ?not run"),
     ("unavailable", r"type torch\.cuda\.\w+ not available"),
     ("unavailable", rf"Cannot execute \S+ without MPS backend|PyTorch was compiled without {_GPU} support"),

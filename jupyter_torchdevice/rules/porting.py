@@ -5,10 +5,11 @@ from dataclasses import dataclass, field
 
 from ..fixes.porting import live, models
 from ..fixes.porting.backends import BackendPort, for_any_accelerator
-from ..fixes.porting.devices import DevicePort
+from ..fixes.porting.devices import use_variable
+from ..fixes.porting.choices import Choices
 from ..fixes.porting.mentions import Mention, mentions_in, unportable
 from ..fixes.porting.models import Idler
-from ..fixes.porting.variable import Speller
+from ..fixes.porting.speller import Speller
 from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
@@ -26,7 +27,6 @@ class Port:
     plan: Plan
     survey: Survey  # of the program as it was
     mentions: list[Mention] = field(default_factory=list)  # the devices that it named
-    translated: list[Site] = field(default_factory=list)  # its calls of one backend
     moved: list[Idler] = field(default_factory=list)
     obstacles: dict[Site, str] = field(default_factory=dict)
 
@@ -45,7 +45,7 @@ class Port:
         numbered = {
             name
             for one in self.mentions
-            if not one.site.parent or one.form == "method" or one.is_argument
+            if one.form == "method" or one.is_argument
             for name in one.named.values()
         }
         if len(indices := {name.partition(":")[2] or "0" for name in numbered if kind_of(name) == "cuda"}) > 1:
@@ -53,46 +53,50 @@ class Port:
         return [*remarks, *coverage(self.plan)]
 
 
-def ported(analysis: Analysis, moves_models: bool = False, since: Analysis | None = None) -> Port:
-    """`since` is an earlier version, if the live objects belong to that. It may raise `CannotEdit`."""
-    porter = _Porter(analysis)
-    survey = porter.speller.survey
-    mentions = porter.choose_the_device()
+def ported(analysis: Analysis, is_for_any_machine: bool, since: Analysis | None = None) -> Port:
+    """For any machine, idle models move too. Otherwise a device that is the best of this machine is left as it is.
+
+    `since` is an earlier version, if the live objects belong to that. It may raise `CannotEdit`.
+    """
+    porter = _Porter(analysis, is_for_any_machine)
+    survey, mentions = porter.speller.survey, porter.mentions()
+    porter.choose_the_device(mentions)
     backend = porter.translate()
-    moved = porter.move_models() if moves_models else []
-    plan = mend(porter.analysis, since=since or analysis)
+    moved = porter.move_models() if is_for_any_machine else []
+    plan = mend(porter.analysis, since or analysis, keeps_training=True)
     obstacles = {plan.after.program.counterpart(site): what for site, what in backend.obstacles.items()}
-    return Port(plan, survey, mentions, backend.translated, moved, obstacles)
+    return Port(plan, survey, mentions, moved, obstacles)
 
 
 class _Porter:
     """Each round reads the program as the one before has left it."""
 
-    def __init__(self, analysis: Analysis) -> None:
-        self.analysis = analysis
+    def __init__(self, analysis: Analysis, is_for_any_machine: bool) -> None:
+        self.analysis, self._is_for_any_machine = analysis, is_for_any_machine
         self._speller: Speller | None = None
 
     @property
     def speller(self) -> Speller:
         if not self._speller:
+            here = kind_of(self.analysis.machine.best)
+            survey = Survey(self.analysis.program, here)
             version = tuple(map(int, re.findall(r"\d+", self.analysis.evidence.torch_version)[:2]))
-            survey = Survey(self.analysis.program, kind_of(self.analysis.machine.best))
-            self._speller = Speller(survey, is_recent=not version or version >= DEVICE_NEUTRAL_SINCE)
+            machines = survey.machines if self._is_for_any_machine else (here,)
+            self._speller = Speller(survey, machines, is_recent=not version or version >= DEVICE_NEUTRAL_SINCE)
         return self._speller
 
     def _revise(self) -> None:
         if edit := self.speller.changes:
             self.analysis, self._speller = self.analysis.revised(edit), None
 
-    def choose_the_device(self) -> list[Mention]:
-        speller = self.speller
-        mentions = unportable(speller.survey, mentions_in(speller.survey))
-        others = list(for_any_accelerator(speller.survey))
-        for scope in dict.fromkeys(map(speller.scope_of, [*(one.site for one in mentions), *others])):
-            own = [one for one in mentions if speller.scope_of(one.site) is scope]
-            DevicePort(speller, own, [one for one in others if speller.scope_of(one) is scope]).carry_out()
+    def mentions(self) -> list[Mention]:
+        return unportable(self.speller.survey, self.speller.machines)
+
+    def choose_the_device(self, mentions: list[Mention]) -> None:
+        Choices(self.speller, mentions).complete()
         self._revise()
-        return mentions
+        use_variable(self.speller, self.mentions(), list(for_any_accelerator(self.speller.survey)))
+        self._revise()
 
     def translate(self) -> BackendPort:
         (backend := BackendPort(self.speller)).carry_out()

@@ -22,6 +22,7 @@ from . import (
     moved_leaf,
     out_of_memory,
     save,
+    unavailable,
     unmovable,
 )
 from .to_cpu import CPU_FIXES
@@ -45,6 +46,7 @@ RULES: dict[Kind, Rule] = {
     "out-of-memory": Rule(out_of_memory.examine, (*CPU_FIXES, rescue), (ReleaseHistory(),)),
     "loader": Rule(loader.examine, (loader.dataset_on_cpu, *CPU_FIXES, rescue)),
     "save": Rule(save.examine, (instead_of_saving, *map(save.if_it_helps, CPU_FIXES))),
+    "unavailable": Rule(unavailable.examine, (rescue,)),
     "load": Rule(load.examine),
     "meta": Rule(meta.examine),
     "unmovable": Rule(unmovable.examine),

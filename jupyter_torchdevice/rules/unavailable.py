@@ -1,17 +1,20 @@
 """`unavailable`: the notebook names a device that this machine does not have."""
 
+import ast
 import re
+from collections.abc import Iterator
 from contextlib import suppress
 
 from ..fixes.porting import live
-from ..fixes.porting.mentions import Mention, destination_of, is_missed, mentions_in
+from ..fixes.porting.mentions import Mention, destination_of, device_arguments, is_missed, mentions_in
 from ..fixes.porting.numbering import too_high
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
-from ..model.actions import MoveTo
+from ..model.actions import Action, MoveTo
+from ..model.choices import SetValue
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, Remedy, listing
-from ..model.machine import ACCELERATORS, kind_of
+from ..model.machine import ACCELERATORS, device_named, kind_of
 from ..source import changes
 from ..source.changes import CannotEdit
 from ..source.site import Site
@@ -26,7 +29,8 @@ def examine(analysis: Analysis) -> Finding:
     failure = analysis.evidence.failure
     assert failure
     finding = Finding("")
-    if not _UNUSABLE.search(failure.message):
+    is_demanded = failure.site and isinstance(failure.site.node, ast.Assert | ast.Raise)
+    if not _UNUSABLE.search(failure.message) and (analysis.machine.accelerators or not is_demanded):
         with suppress(CannotEdit):
             finding = portable_device(analysis)
     wanted = finding.culprits[0].device if finding.culprits else _backend_in(failure.message)
@@ -42,17 +46,26 @@ def portable_device(analysis: Analysis) -> Finding:
     here = kind_of(analysis.machine.best)
     if here == "cuda" and (finding := _renumbered(analysis)):
         return finding
-    port = ported(analysis)
+    port = ported(analysis, is_for_any_machine=False)
     missed = [one for one in port.mentions if is_missed(port.survey, one, here)]
-    culprits = [_row(one.site, _wanted(one, here)) for one in missed] or _failed_call(analysis)
+    culprits = [_row(one, _wanted(one, here)) for one in missed] or _failed_call(analysis)
     finding = Finding("", culprits=culprits, remarks=port.remarks)
     if port.plan.is_sound and port.plan.after.program.edited():
-        holders = tuple((name,) for name, seen in analysis.evidence.variables.items() if seen.sort == "object")
-        absent = {kind_of(one.device) for one in culprits} - {here}
-        forgetting = [MoveTo(holders, analysis.machine.best, deep=True, only_from=kind) for kind in absent]
+        forgetting = _forgetting(analysis, {kind_of(one.device) for one in culprits} - {here})
         label = "Pick the best device on any machine, and use it throughout"
-        finding.remedies.append(Remedy("portable-device", label, port.plan.after.program, [*port.actions, *forgetting]))
+        finding.remedies.append(Remedy("portable-device", label, port.plan.after.program, [*forgetting, *port.actions]))
     return finding
+
+
+def _forgetting(analysis: Analysis, absent: set[str]) -> Iterator[Action]:
+    """A missing device may have reached a variable, or an object, in a way that the trace has not followed."""
+    variables, best = analysis.evidence.variables, analysis.machine.best
+    given = {one.site.text for call in analysis.flow.calls for one in device_arguments(call) if one.site}
+    for name in sorted(given & variables.keys()):
+        if kind_of(device_named(variables[name].value) or "") in absent:
+            yield SetValue((name,), "constant", kind_of(best))
+    holders = tuple((name,) for name, seen in variables.items() if seen.sort == "object")
+    yield from (MoveTo(holders, best, deep=True, only_from=kind) for kind in sorted(absent))
 
 
 def _renumbered(analysis: Analysis) -> Finding | None:
@@ -66,7 +79,7 @@ def _renumbered(analysis: Analysis) -> Finding | None:
     plan = mend(analysis.revised(edit), since=analysis)
     actions = [*live.settings(analysis, plan.after), *plan.actions]
     remedy = Remedy("portable-device", "Use a GPU that exists", plan.after.program, actions)
-    rows = [_row(one.site, one.device) for one in mentions if any(map(one.site.covers, places))]
+    rows = [_row(one, one.device) for one in mentions if any(map(one.site.covers, places))]
     return Finding("", culprits=rows or _failed_call(analysis), remedies=[remedy], remarks=coverage(plan))
 
 
@@ -74,8 +87,9 @@ def _wanted(mention: Mention, here: str) -> str:
     return next(name for name in mention.named.values() if kind_of(name) != here).replace("gpu", "cuda")
 
 
-def _row(site: Site, device: str) -> Culprit:
-    name = destination_of(site)
+def _row(mention: Mention, device: str) -> Culprit:
+    site = mention.site
+    name = destination_of(site) if mention.form == "value" else ""
     return Culprit(name if name not in ("", "return") else site.text, device, "device", site.where)
 
 

@@ -27,7 +27,7 @@ def port(program: Program) -> Finding:
 
 def _finding(analysis: Analysis, target: str) -> Finding:
     try:
-        port = ported(analysis, moves_models=True)
+        port = ported(analysis, is_for_any_machine=True)
     except CannotEdit as reason:
         return Finding(f"Found no safe way to put this on {target}: {reason}.")
     program = port.plan.after.program
@@ -43,7 +43,7 @@ def _finding(analysis: Analysis, target: str) -> Finding:
             remarks=port.remarks,
         )
     models = _models_that_move(port)
-    summary = f"{situated(models)}, and could be on {target}." if models else f"This can be made to run on {target}."
+    summary = f"{situated(models)}, and could be on {target}." if models else "This can be made to pick the best device of any machine."
     remedy = Remedy("use-gpu", _LABEL, program, port.actions, "Use the GPU", _note(analysis, models), reruns=False)
     return Finding(summary, _cause(port), models, [remedy], remarks=port.remarks)
 

@@ -10,6 +10,7 @@ from types import TracebackType
 from ..boundary import boundary
 from ..knowledge.messages import CUDA_LIBRARY, NNPACK, NO_HANDLE, kind_of
 from ..model.kinds import Kind
+from .demands import demands_missing_cuda
 
 # Wrappers quote the real error last; nothing that matters is in the middle of a huge message.
 _ENDS = 4000
@@ -60,6 +61,8 @@ def _judge(error: Exception, message: str) -> Recognised | None:
                 kind, message = _by_state_of_gpu(kind, message)
             elif kind == "moved-leaf" or (kind is None and "'NoneType'" in message):
                 kind = _by_origin(kind, entries[-1])
+            elif kind is None and _rewraps(error) and demands_missing_cuda(entries[-1]):
+                kind = "unavailable"
             elif isinstance(error, RuntimeError | ValueError):
                 kind = _by_operands(kind, message, entries)
     return kind and Recognised(kind, error, message)

@@ -16,7 +16,8 @@ from ...source.changes import CannotEdit, Change
 from ...source.site import Site
 from . import timers
 from .mentions import branches_around
-from .variable import Speller, Variable
+from .speller import Speller, is_loose
+from .variable import Variable
 
 Translation = Callable[[Variable], list[Change]]  # one that needs the device
 
@@ -56,7 +57,6 @@ def for_any_accelerator(survey: Survey) -> Iterator[Site]:
 class BackendPort:
     def __init__(self, speller: Speller) -> None:
         self.speller, self.survey = speller, speller.survey
-        self.translated: list[Site] = []
         self.obstacles: dict[Site, str] = {}  # what cannot be ported
         self._calls = calls_in(self.survey)
         self._waiting: dict[Site, Translation] = {}
@@ -64,15 +64,12 @@ class BackendPort:
     def carry_out(self) -> None:
         for call in self._calls:
             try:
-                before = len(self.speller.changes), len(self._waiting)
                 self._translate(call)
-                self.translated += [call.site] if before != (len(self.speller.changes), len(self._waiting)) else []
             except CannotEdit:
                 self.obstacles[call.site] = f"`{call.name}`"
         for site, translation in self._waiting.items():
-            together = [one for one in self._waiting if self.speller.scope_of(one) is self.speller.scope_of(site)]
             with suppress(CannotEdit):
-                self.speller.changes += translation(self.speller.variable(together))
+                self.speller.changes += translation(self.speller.variable(site, list(self._waiting)))
 
     def _translate(self, call: Call) -> None:
         site, kind, reached = call.site, backend_of(call), self.survey.reached_on(call.site.node)
@@ -131,8 +128,7 @@ class BackendPort:
         if isinstance(site.parent, ast.FormattedValue):  # before Python 3.12 it cannot use the string's own quotes
             quote = site.document.text_of(_string_around(site))[-1]
             before, after = (one.replace('"', "'" if quote == '"' else '"') for one in (before, after))
-        is_loose = isinstance(site.parent, ast.stmt | ast.keyword | ast.FormattedValue | ast.Call)
-        before, after = (before, after) if is_loose else (f"({before}", f"{after})")
+        before, after = (before, after) if is_loose(site) else (f"({before}", f"{after})")
         assert isinstance(site.node, ast.expr)
         return changes.surround(site.document, site.node, before.format(torch=torch), after.format(torch=torch))
 

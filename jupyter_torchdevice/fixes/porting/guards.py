@@ -12,11 +12,14 @@ from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
 from .mentions import branches_around
-from .variable import Speller, Variable
+from .speller import Speller, is_loose
+from .variable import Variable
 
 
 def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
     """What keeps this code from running with some accelerator. For a flag, that is where it gets its value."""
+    if isinstance(site.parent, ast.Assert):
+        yield from questions_in(survey, site)
     for branch in branches_around(site):
         yield from questions_in(survey, site.at(branch.test))
 
@@ -76,17 +79,14 @@ def widened(speller: Speller, question: Site, variable: Variable | None) -> list
         return changes.replace(document, parent, variable.is_accelerator(False))
     else:
         text = variable.is_accelerator() if variable else " or ".join(speller.tests(speller.torch(question)).values())
-    is_loose = isinstance(question.parent, ast.stmt | ast.keyword | ast.IfExp | ast.Call)
-    is_loose |= " or " not in text and isinstance(question.parent, ast.BoolOp)
-    return changes.replace(document, node, text if is_loose else f"({text})")
+    binds_less = isinstance(question.parent, ast.IfExp) or (isinstance(question.parent, ast.BoolOp) and " or " not in text)
+    return changes.replace(document, node, text if binds_less or is_loose(question) else f"({text})")
 
 
-def unwrapped(survey: Survey, branch: Site, inside: set[ast.AST]) -> list[Change]:
+def unwrapped(branch: Site, inside: set[syntax.Node]) -> list[Change]:
     """Drop an `if` that only asks for a backend, around lines that now suit any device. Each has one of `inside`."""
     document, node = branch
     if not isinstance(node, ast.If) or node.orelse or not isinstance(node.test, ast.Call) or is_elif(branch):
-        return []
-    if not any(constant(one) is True for one in survey.values(node.test)):
         return []
     if not all(isinstance(line, ast.Assign | ast.Expr) and not inside.isdisjoint(ast.walk(line)) for line in node.body):
         return []

@@ -10,11 +10,13 @@ from ...flow.library.tensors import tensor_type
 from ...flow.survey import Survey
 from ...flow.values import Argument, Constant, constant, options_of
 from ...knowledge import backends
+from ...knowledge.names import behaviour_of
 from ...model.machine import ACCELERATORS, kind_of
 from ...source import syntax
 from ...source.document import Document
 from ...source.site import Site
 
+TAKE_A_TYPE = ("type", "set_default_tensor_type")
 _LITERAL = re.compile(r"(cuda|mps|xpu|gpu|cpu)(:\d*)?")
 _TEMPLATE = re.compile(r"cuda:(%[dis]|\{\w*\})?")
 
@@ -72,22 +74,36 @@ class _Finder:
         self._indices: set[ast.AST] = set()  # those of the former for which a number would be a GPU's
         for call in survey.calls():
             for value, site in device_arguments(call):
-                self._origins.update(one.site.node for one in options_of(value) if type(one) is Constant and one.site)
+                made = (one.site for one in options_of(value) if type(one) is Constant or type(one) is Device)
+                self._origins.update(one.node for one in made if one)
+                self._origins.update(self._defaults(call, site.node) if site else ())
                 self._arguments.update([site.node] if site else [])
                 self._indices.update([site.node] if site and call.name.startswith(backends.TAKE_AN_INDEX) else [])
+
+    def _defaults(self, call: Call, given: ast.AST) -> list[ast.expr]:
+        """Those of `os.getenv("DEVICE", "cuda")`, which the flow takes for any text."""
+        if isinstance(given, ast.Name) and (slot := call.frame.find(given.id, call.time)) and slot.site:
+            given = slot.site.parent or given
+        lookups = (one for one in ast.walk(given) if isinstance(one, ast.Call))
+        return [
+            default
+            for one in lookups
+            if "environment" in map(behaviour_of, self._survey.names(one.func))
+            for default in syntax.arguments(one)[1:]
+        ]
 
     def mention(self, site: Site) -> Mention | None:
         node = site.node
         assert isinstance(node, ast.expr)
         if not self._survey.reached_on(node):
             return None
+        if isinstance(node, ast.Lambda) and node in self._arguments and (device := self._moves_to(node.body)):
+            return Mention(site, "value", {node: device}, True)  # it is given a storage, whose `.to()` differs
         if device := self._moves_to(node):
-            if isinstance(site.parent, ast.Lambda) and site.parent in self._arguments:  # a storage has no such `.to()`
-                return Mention(site.at(site.parent), "value", {node: device}, True)
             return Mention(site, "method", {node: device})
         if device := self._type_of(site):
             return Mention(site, "type", {node: device})
-        if (device := self._named_by(site)) in (None, "cpu") or not device:
+        if not (device := self._named_by(site)) or device == "cpu":
             return None
         whole = self._whole(site)
         parts = set(ast.walk(whole.node))
@@ -112,7 +128,7 @@ class _Finder:
         match site.node:
             case ast.Attribute():
                 names = self._survey.names(site.node)
-            case ast.Constant(str() as text) if syntax.called_name(site.parent) in ("type", "set_default_tensor_type"):
+            case ast.Constant(str() as text) if syntax.called_name(site.parent) in TAKE_A_TYPE:
                 names = {text}
             case _:
                 return None
@@ -188,8 +204,9 @@ def destination_of(site: Site) -> str:
     return ""
 
 
-def unportable(survey: Survey, mentions: list[Mention]) -> list[Mention]:
-    """Those that fail on some machine, or that leave some machine's accelerator idle."""
+def unportable(survey: Survey, machines: tuple[str, ...]) -> list[Mention]:
+    """The mentions that fail on one of these machines, or that leave its accelerator idle."""
+    mentions = mentions_in(survey)
 
     def group(mention: Mention) -> object:
         """The mentions that make one decision together, as the branches of an `if` do."""
@@ -203,10 +220,10 @@ def unportable(survey: Survey, mentions: list[Mention]) -> list[Mention]:
     for mention in mentions:
         kinds = {kind_of(name) for part, name in mention.named.items() if kind_of(name) in survey.reached_on(part)}
         served.setdefault(group(mention), {"cpu"}).update(kinds)
-    return [one for one in mentions if is_missed(survey, one) or not served[group(one)].issuperset(survey.machines)]
+    return [one for one in mentions if is_missed(survey, one, *machines) or not served[group(one)].issuperset(machines)]
 
 
 def is_missed(survey: Survey, mention: Mention, *machines: str) -> bool:
-    """Whether one of these machines, or else any, would be asked for a device that it lacks."""
+    """Whether one of these machines would be asked for a device that it lacks."""
     asked = ((survey.reached_on(part), kind_of(name)) for part, name in mention.named.items())
-    return any(reached.intersection(machines or reached) - {kind} for reached, kind in asked)
+    return any(reached.intersection(machines) - {kind} for reached, kind in asked)

@@ -13,7 +13,7 @@ from ...source.changes import Change
 from ...source.site import Site
 from ..destination import Occasion, device_text
 from .mentions import device_arguments
-from .variable import Speller
+from .speller import Speller
 
 
 class Idler(NamedTuple):
@@ -78,7 +78,7 @@ def move(speller: Speller, flow: Flow, idle: list[Idler], device: str) -> None:
     for site, crossings in by_site.items():
         text = device_text(flow, [Occasion(one.frame, one.time, device) for one in crossings])
         if not text or not syntax.is_path(ast.parse(text, mode="eval").body):
-            text = speller.variable([one for one in by_site if speller.scope_of(one) is speller.scope_of(site)]).name
+            text = speller.variable(site, list(by_site)).name
         speller.changes += _moved(site, crossings[0], text)
 
 

@@ -8,7 +8,8 @@ from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
 from .. import names
-from .variable import Speller, Variable
+from .speller import Speller, is_loose
+from .variable import Variable
 
 
 def translation(
@@ -32,7 +33,7 @@ def translation(
     calls = [_timing_call(use) for use in uses]
     _, frame, time = speller.survey.readings(event.node)[0]
     clock = names.library_name(frame, time, "time.perf_counter")
-    is_free = not (slot := frame.find("time", 2**62)) or (type(slot.value) is Symbol and slot.value.name == "time")
+    is_free = not (slot := frame.find("time", speller.survey.END)) or (type(slot.value) is Symbol and slot.value.name == "time")
     importing = [] if clock else ["import time" if is_free else "from time import perf_counter"]
     clock = clock or ("time.perf_counter" if is_free else "perf_counter")
 
