@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 from ..fixes.porting import live, models
 from ..fixes.porting.backends import BackendPort, for_any_accelerator
-from ..fixes.porting.devices import use_variable
 from ..fixes.porting.choices import Choices
-from ..fixes.porting.mentions import Mention, mentions_in, unportable
+from ..fixes.porting.devices import use_variable
+from ..fixes.porting.mentions import Mention, unportable
 from ..fixes.porting.models import Idler
 from ..fixes.porting.speller import Speller
 from ..fixes.settle import Plan
@@ -43,17 +43,15 @@ class Port:
             f"Cannot port {what} ({listing(where, 3)}), which needs its own hardware." for what, where in places.items()
         ]
         numbered = {
-            name
-            for one in self.mentions
-            if one.form == "method" or one.is_argument
-            for name in one.named.values()
+            name for one in self.mentions if one.form == "method" or one.is_argument for name in one.named.values()
         }
         if len(indices := {name.partition(":")[2] or "0" for name in numbered if kind_of(name) == "cuda"}) > 1:
             remarks.append(f"It used {len(indices)} GPUs, and now uses one.")
+        remarks += dict.fromkeys(cure.note for cure in self.plan.cures if cure.note)
         return [*remarks, *coverage(self.plan)]
 
 
-def ported(analysis: Analysis, is_for_any_machine: bool, since: Analysis | None = None) -> Port:
+def ported(analysis: Analysis, is_for_any_machine: bool = False, since: Analysis | None = None) -> Port:
     """For any machine, idle models move too. Otherwise a device that is the best of this machine is left as it is.
 
     `since` is an earlier version, if the live objects belong to that. It may raise `CannotEdit`.

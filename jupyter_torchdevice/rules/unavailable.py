@@ -17,7 +17,6 @@ from ..model.finding import Finding, Remedy, listing
 from ..model.machine import ACCELERATORS, device_named, kind_of
 from ..source import changes
 from ..source.changes import CannotEdit
-from ..source.site import Site
 from .mending import coverage, mend
 from .porting import ported
 
@@ -46,7 +45,7 @@ def portable_device(analysis: Analysis) -> Finding:
     here = kind_of(analysis.machine.best)
     if here == "cuda" and (finding := _renumbered(analysis)):
         return finding
-    port = ported(analysis, is_for_any_machine=False)
+    port = ported(analysis)
     missed = [one for one in port.mentions if is_missed(port.survey, one, here)]
     culprits = [_row(one, _wanted(one, here)) for one in missed] or _failed_call(analysis)
     finding = Finding("", culprits=culprits, remarks=port.remarks)

@@ -43,7 +43,11 @@ def _finding(analysis: Analysis, target: str) -> Finding:
             remarks=port.remarks,
         )
     models = _models_that_move(port)
-    summary = f"{situated(models)}, and could be on {target}." if models else "This can be made to pick the best device of any machine."
+    summary = (
+        f"{situated(models)}, and could be on {target}."
+        if models
+        else "This can be made to pick the best device of any machine."
+    )
     remedy = Remedy("use-gpu", _LABEL, program, port.actions, "Use the GPU", _note(analysis, models), reruns=False)
     return Finding(summary, _cause(port), models, [remedy], remarks=port.remarks)
 

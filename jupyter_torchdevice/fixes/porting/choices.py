@@ -34,9 +34,11 @@ class Choices:
         site = mention.site
         if not (destination := destination_of(site)):
             return []
-        if isinstance(branch := site.document.parent(site.statement), ast.If):
-            if edit := self._collapsed(mention, site.at(branch)) or self._with_more_branches(mention, branch):
-                return edit
+        branch = site.document.parent(site.statement)
+        if isinstance(branch, ast.If) and (
+            edit := self._collapsed(mention, site.at(branch)) or self._with_more_branches(mention, branch)
+        ):
+            return edit
         is_global = not any(isinstance(one, syntax.Function | ast.ClassDef) for one in site.document.lineage(site.node))
         is_guarded = any(guards.narrow_tests(self._survey, site))
         return self.in_place(mention) if is_global and destination.isidentifier() and not is_guarded else []
@@ -45,7 +47,12 @@ class Choices:
 
     def in_place(self, mention: Mention) -> list[Change]:
         text = self._spelled(mention)
-        return changes.replace(*mention.site, text if is_loose(mention.site) or text[-1] == ")" else f"({text})")
+        edit = changes.replace(*mention.site, text if is_loose(mention.site) or text[-1] == ")" else f"({text})")
+        if self.switch(mention) and (choice := _conditional(mention)):
+            asked = guards.questions_in(self._survey, mention.site.at(choice.test))
+            elsewhere = (one for one in asked if not mention.site.covers(one))
+            edit += [change for one in elsewhere for change in guards.widened(self._speller, one, None)]
+        return edit
 
     def is_text(self, mention: Mention) -> bool:
         is_number = any(isinstance(one, ast.Call) and not one.args for one in mention.named)
@@ -76,7 +83,12 @@ class Choices:
         return ast.unparse(wish)
 
     def _is_about_hardware(self, test: ast.expr) -> bool:
-        """It may lack its brackets, and so be true everywhere."""
+        """And about nothing else, as a flag may be. It may lack its brackets, and so be true everywhere."""
+        slots = (frame.find(ast.unparse(test), time) for _, frame, time in self._survey.readings(test))
+        if any(
+            slot and slot.site and isinstance(getattr(slot.site.parent, "value", None), ast.BoolOp) for slot in slots
+        ):
+            return False
         is_named = any(getattr(one, "attr", "") in _QUESTIONS for one in ast.walk(test))
         return is_named or self._survey.is_about_hardware(test)
 

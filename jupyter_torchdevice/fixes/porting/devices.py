@@ -9,7 +9,7 @@ from . import guards, tensor_types
 from .choices import Choices
 from .mentions import Mention, branches_around
 from .speller import Speller
-from .variable import Variable
+from .variable import Variable, local_variable
 
 
 def use_variable(speller: Speller, mentions: list[Mention], others: list[Site]) -> None:
@@ -19,6 +19,11 @@ def use_variable(speller: Speller, mentions: list[Mention], others: list[Site]) 
     casts = tensor_types.typed_calls(speller.survey) if types else {}
     sites = [*(one.site for one in uses), *casts]
     questions = _open_guards(speller, [*sites, *others])
+    for mention in [one for one in uses if one.form == "method" or one.is_argument]:
+        if (local := local_variable(speller.survey, mention.site)) and not speller.own_variable([mention.site]):
+            speller.changes += _using(local, mention, choices)
+            uses.remove(mention)
+            sites.remove(mention.site)
     if len(sites) == 1 and not questions and uses and _is_a_setting(uses[0]) and not speller.own_variable(sites):
         speller.changes += choices.in_place(uses[0])
         return

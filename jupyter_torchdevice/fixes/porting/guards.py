@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 
 from ...flow.survey import Survey
-from ...flow.values import Constant, constant
+from ...flow.values import Constant
 from ...knowledge.names import behaviour_of
 from ...model.machine import ACCELERATORS
 from ...source import changes, syntax
@@ -33,9 +33,10 @@ def questions_in(survey: Survey, test: Site) -> Iterator[Site]:
         if _compared_with_a_kind(node) or asks_a_tensor(node) or _is_a_count(survey, node):
             yield test.at(node)
         else:
-            yield from (
-                one.site for one in survey.values(node) if type(one) is Constant and one.site in asked and one.site
-            )
+            flags = (one.site for one in survey.values(node) if type(one) is Constant and type(one.value) is bool)
+            for origin in dict.fromkeys(filter(None, flags)):  # a question, or a `True` that stands under one
+                is_under_this = any(one.test is test.node for one in branches_around(origin))
+                yield from [origin] if origin in asked else [] if is_under_this else narrow_tests(survey, origin)
 
 
 def asks_a_tensor(node: ast.expr) -> bool:
@@ -79,7 +80,9 @@ def widened(speller: Speller, question: Site, variable: Variable | None) -> list
         return changes.replace(document, parent, variable.is_accelerator(False))
     else:
         text = variable.is_accelerator() if variable else " or ".join(speller.tests(speller.torch(question)).values())
-    binds_less = isinstance(question.parent, ast.IfExp) or (isinstance(question.parent, ast.BoolOp) and " or " not in text)
+    binds_less = isinstance(question.parent, ast.IfExp) or (
+        isinstance(question.parent, ast.BoolOp) and " or " not in text
+    )
     return changes.replace(document, node, text if binds_less or is_loose(question) else f"({text})")
 
 

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
-from ...flow.values import Class, Constant, Container, Device, Object,  Symbol, Table, Value
+from ...flow.values import Class, Constant, Container, Device, Object, Symbol, Table, Value
 from ...model.actions import Action
 from ...model.choices import SetDefaultDevice, SetValue
 from ...model.evidence import Attribute, Observed, Path

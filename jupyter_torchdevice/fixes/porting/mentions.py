@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ...flow.graph import Call
 from ...flow.library.tensors import tensor_type
 from ...flow.survey import Survey
-from ...flow.values import Argument, Constant, constant, options_of
+from ...flow.values import Argument, Constant, Device, constant, options_of
 from ...knowledge import backends
 from ...knowledge.names import behaviour_of
 from ...model.machine import ACCELERATORS, kind_of

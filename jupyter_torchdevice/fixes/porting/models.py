@@ -2,18 +2,31 @@
 
 import ast
 from collections.abc import Iterator
+from itertools import takewhile
 from typing import NamedTuple
 
-from ...flow.graph import Crossing, Flow
+from ...flow.graph import Call, Crossing, Flow
 from ...flow.library.training import owners
-from ...flow.values import Constant, Device, Object, Tensor, is_module, options_of, submodules, tensors_in, weights
+from ...flow.values import (
+    Constant,
+    Device,
+    Object,
+    Symbol,
+    Tensor,
+    is_module,
+    options_of,
+    submodules,
+    tensors_in,
+    weights,
+)
 from ...knowledge.names import behaviour_of
+from ...model.machine import is_accelerator
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
 from ..destination import Occasion, device_text
 from .mentions import device_arguments
-from .speller import Speller
+from .speller import Speller, is_loose
 
 
 class Idler(NamedTuple):
@@ -53,8 +66,24 @@ def _models(flow: Flow) -> dict[Object, Crossing]:
 
 
 def _stays_on_cpu(module: Object) -> bool:
-    is_left = not any(one.was_away or one.moved_by for one in submodules(module)[:1])
-    return is_left and all(one.device in ("cpu", None) and not one.is_sent_to_cpu for one in weights(module))
+    return (
+        not module.was_away and not module.moved_by and not any(is_accelerator(one.device) for one in weights(module))
+    )
+
+
+def _placings(flow: Flow, subject: Object | Tensor) -> list[Call]:
+    """The moves with which the program itself puts a model somewhere, before it first runs it."""
+    own = (call for call in flow.calls if call.is_method and call.value(0) is subject)
+    before_use = takewhile(lambda call: behaviour_of(call.name) != "forward", own)
+    return [
+        call
+        for call in before_use
+        if behaviour_of(call.name) == "move" and (call.last_name != "to" or _names_a_device(call))
+    ]
+
+
+def _names_a_device(move: Call) -> bool:
+    return any(type(one.value) is not Symbol for one in device_arguments(move))
 
 
 def _leaves(flow: Flow, tensors: list[Tensor]) -> Iterator[Idler]:
@@ -63,17 +92,16 @@ def _leaves(flow: Flow, tensors: list[Tensor]) -> Iterator[Idler]:
 
 
 def cpu_variables(flow: Flow, idle: list[Idler]) -> list[Site]:
-    """The values of variables such as `device = "cpu"`, through which these are kept there."""
-    subjects = {one.subject for one in idle}
-    moves = (call for call in flow.calls if call.last_name == "to" and call.value(0) in subjects)
+    """The settings, such as `device = "cpu"`, through which these are kept there."""
+    moves = (call for one in idle for call in _placings(flow, one.subject))
     given = (option for call in moves for one in device_arguments(call) for option in options_of(one.value))
     sites = (one.site for one in given if (type(one) is Constant or type(one) is Device) and one.site)
-    return list(dict.fromkeys(one for one in sites if isinstance(one.parent, ast.Assign | ast.AnnAssign)))
+    return list(dict.fromkeys(one for one in sites if is_loose(one) and syntax.called_name(one.parent) != "to"))
 
 
 def move(speller: Speller, flow: Flow, idle: list[Idler], device: str) -> None:
     by_site: dict[Site, list[Crossing]] = {}
-    for one in idle:
+    for one in (one for one in idle if not _placings(flow, one.subject)):
         by_site.setdefault(one.making.site, []).append(one.making)
     for site, crossings in by_site.items():
         text = device_text(flow, [Occasion(one.frame, one.time, device) for one in crossings])

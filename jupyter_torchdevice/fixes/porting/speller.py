@@ -28,7 +28,9 @@ class Speller:
             if name := names.library_name(frame, time, "torch"):
                 return name
         if self.scope_of(site) not in self._variables:  # which has brought its own import
-            self.changes += changes.insert_before(site.document, site.document.top_statement_of(site.node), "import torch")
+            self.changes += changes.insert_before(
+                site.document, site.document.top_statement_of(site.node), "import torch"
+            )
         return "torch"
 
     def tests(self, torch: str) -> dict[str, str]:

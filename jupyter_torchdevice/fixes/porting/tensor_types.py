@@ -41,6 +41,9 @@ def without_device(mention: Mention) -> list[Change]:
     if syntax.called_name(site.parent) in TAKE_A_TYPE:
         return []  # the whole call is replaced
     plain = site.text.replace(f".{mention.device}.", ".")
-    if isinstance(choice := site.parent, ast.IfExp) and plain in (site.at(choice.body).text, site.at(choice.orelse).text):
+    if isinstance(choice := site.parent, ast.IfExp) and plain in (
+        site.at(choice.body).text,
+        site.at(choice.orelse).text,
+    ):
         site = site.at(choice)
     return changes.replace(*site, plain)

@@ -8,7 +8,7 @@ from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
 from .. import names
-from .speller import Speller, is_loose
+from .speller import Speller
 from .variable import Variable
 
 
@@ -30,10 +30,14 @@ def translation(
         if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
         if any(getattr(one, "name", "") == "torch.cuda.Event" for one in _made_by(speller, node))
     ]
+    if any(use.document.function_of(use.node) is not function for use in uses):
+        raise CannotEdit("a function could not assign to it")
     calls = [_timing_call(use) for use in uses]
     _, frame, time = speller.survey.readings(event.node)[0]
     clock = names.library_name(frame, time, "time.perf_counter")
-    is_free = not (slot := frame.find("time", speller.survey.END)) or (type(slot.value) is Symbol and slot.value.name == "time")
+    is_free = not (slot := frame.find("time", speller.survey.END)) or (
+        type(slot.value) is Symbol and slot.value.name == "time"
+    )
     importing = [] if clock else ["import time" if is_free else "from time import perf_counter"]
     clock = clock or ("time.perf_counter" if is_free else "perf_counter")
 

@@ -10,6 +10,7 @@ from ...flow.values import Constant, Device, Slot, Table, Value, device_of, opti
 from ...model.machine import kind_of
 from ...source import syntax
 from ...source.site import Site
+from .. import names
 
 _NAMES = ("device", "DEVICE", "best_device")
 
@@ -54,8 +55,8 @@ class Globals:
 
     def own(self, sites: list[Site]) -> Variable | None:
         """One that has the best device at all of these."""
-        names = (name for name in self._tables["cuda"] if isinstance(name, str) and self._is_portable(name))
-        name = next((name for name in names if all(self._is_seen_from(site, name) for site in sites)), None)
+        portable = (name for name in self._tables["cuda"] if isinstance(name, str) and self._is_portable(name))
+        name = next((name for name in portable if all(self._is_seen_from(site, name) for site in sites)), None)
         return self._described(name) if name else None
 
     def new(self, sites: list[Site]) -> Variable:
@@ -81,7 +82,7 @@ class Globals:
         is_local = function and name in syntax.local_names(function)
         for _, frame, time in self._survey.readings(site.node, "cuda") or self._survey.readings(site.node):
             slot = frame.find(name, time)
-            is_unbound = is_local and slot in assignments(self._tables["cuda"].get(name))
+            is_unbound = is_local and slot in list(assignments(self._tables["cuda"].get(name)))
             if not slot or is_unbound or not (_kinds(slot.value) - {"cpu"} or self._machines == ("cpu",)):
                 return False
         return True
@@ -110,10 +111,21 @@ class Globals:
         return [first, *(one for one in rest if syntax.is_import(one.node))][-1]
 
 
+def local_variable(survey: Survey, site: Site) -> Variable | None:
+    """The one of a function's own that has the accelerator, each time that this runs."""
+    found: list[set[Variable]] = []
+    for _, frame, time in survey.readings(site.node, "cuda"):
+        own = ((name, slot.value) for name, slot, scope in names.visible(frame, time) if scope.function)
+        found.append({Variable(name, type(one) is not Device, True) for name, one in own if _kinds(one) == {"cuda"}})
+    return min(set.intersection(*found), key=lambda one: one.name, default=None) if found else None
+
+
 def _kinds(value: Value) -> set[str]:
     """Of the devices that a variable may name. One that follows a tensor was not picked."""
     options = options_of(value)
-    is_device = (one.follows is None if type(one) is Device else type(getattr(one, "value", 0)) is str for one in options)
+    is_device = (
+        one.follows is None if type(one) is Device else type(getattr(one, "value", 0)) is str for one in options
+    )
     return {kind_of(name) for name in map(device_of, options) if name} if all(is_device) else set()
 
 
