@@ -62,6 +62,10 @@ def rerun(*given, **more):
         ("half = good / 2\ngood = half", 2),
         ("unseen = unseen * 2", 2),
         ("%cd data", 2),
+        ("np.save('runs', np.load('runs.npy') + 1)", 2),
+        ("rng = np.random.default_rng()\nx = rng.normal(size=3)", 3),
+        ("kept = model.weight.grad.clone()\nopt.zero_grad()", 2),
+        ("import matplotlib.pyplot as plt\nplt.plot(train(1).cpu())\nplt.savefig('curve')", 4),
         ("old = open('log').read()\nopen('log', 'w').write(old * 2)", 2),
     ],
 )

@@ -1,7 +1,9 @@
 """How far the failed statement had got, in the trace's time. A loop has gone round unless it is proven not to have."""
 
 import ast
+from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import accumulate
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
@@ -63,14 +65,13 @@ class Progress:
     def _is_during(self, time: int) -> bool:
         return self._stretch.start < time < self._stretch.end
 
-    def start_of(self, statement: ast.stmt) -> int:
-        """For one that is nested in the failed top-level statement."""
-        roots = ((mark.time, mark.trail[-1]) for mark in self._marks)
-        above = (time for time, root in roots if self._is_above(root, statement))
-        return max(above, default=self._stretch.start)
-
-    def _is_above(self, site: Site, statement: ast.stmt) -> bool:
-        return self._stretch.site.covers(site) and syntax.start(site.node) < syntax.start(statement)
+    def starts_of(self, statements: list[ast.stmt]) -> list[int]:
+        """For some that are nested in the failed top-level statement, in their order."""
+        positions, ends = [syntax.start(one) for one in statements], [self._stretch.start] * (len(statements) + 1)
+        for time, (*_, root) in self._marks:
+            if self._stretch.site.covers(root):
+                ends[bisect_right(positions, syntax.start(root.node))] = time
+        return list(accumulate(ends, max))[:-1]
 
     def end_of(self, code: Site) -> int:
         times = (mark.time for mark in self._marks if any(map(code.covers, mark.trail)))

@@ -45,7 +45,6 @@ class Replay:
         assert analysis.evidence.failure
         self._analysis, self._past, self._last = analysis, past, len(past.steps) - 1
         self._cell, self._is_slow = past.steps[0].site.document, analysis.evidence.failure.seconds > SLOW_SECONDS
-        self._above = [one for one in past.calls if past.step_at(one.time) < self._last and past.has_happened(one)]
         self._starts = list(self._harmless_starts())
 
     @classmethod
@@ -79,9 +78,10 @@ class Replay:
             one.last_name in ("backward", "grad") and self._past.has_happened(one) and not one.is_failed
             for one in self._past.calls
         )
-        weights = [self._past.step_at(one.time) for one in self._above if _makes_weights(one) and may_have_trained]
+        weights = [self._past.step_at(one.time) for one in self._past.above if _makes_weights(one) and may_have_trained]
         first = max(max(weights, default=-1) + 1, self._last - _FURTHEST)
-        figure, draws, seeds = self._figure(), self._draws(), self._seeds()
+        figure = min((self._past.step_at(one.time) for one in self._past.figures[-1]), default=self._last)
+        draws, seeds = self._draws(), self._seeds()
         for index in range(first, self._last + 1):
             if unavoidable.issuperset(repeated := self._repeated_from(index)):
                 start = self._past.steps[index].start
@@ -98,27 +98,18 @@ class Replay:
         past = self._past
         noted = (one for one in past.effects if one.sort == "random" and past.step_at(one.time) < self._last)
         calls = [(one.time, past.call_at(one.site)) for one in noted if past.has_happened(one)]
-        calls += [(one.time, one) for one in self._above if behaviour_of(one.name) in effects.DRAWS]
+        calls += [(one.time, one) for one in self._past.above if _may_draw(one)]
         return [(time, _package_of(call)) for time, call in calls if not (call and call.name in effects.SEEDS)]
 
     def _seeds(self) -> dict[tuple[int, str], int]:
         """For each draw, when its generator was last seeded."""
-        seeds = [(one.time, effects.SEEDS[one.name]) for one in self._above if one.name in effects.SEEDS]
+        seeds = [(one.time, effects.SEEDS[one.name]) for one in self._past.above if one.name in effects.SEEDS]
         return {
             (time, package): seeded
             for time, package in self._draws()
             for seeded, packages in seeds
             if seeded < time and package in packages
         }
-
-    def _figure(self) -> int:
-        """The step that began the plot which is being drawn. A notebook closes a figure when its cell fails."""
-        first = self._last
-        for call in reversed([one for one in self._above if behaviour_of(one.name) == "plot"]):
-            if call.last_name in ("show", "close"):
-                break
-            first = self._past.step_at(call.time)
-        return first
 
     def _reentered(self, index: int) -> Iterator[Site]:
         """A file that was being written is appended to, and a switch such as `no_grad` has no state to lose."""
@@ -174,13 +165,17 @@ def writing_mode(call: ast.Call) -> ast.expr | None:
     return next(texts, None)
 
 
+def _may_draw(call: Call) -> bool:
+    return behaviour_of(call.name) in effects.DRAWS or call.name in effects.GENERATOR_METHODS
+
+
 def _makes_weights(call: Call) -> bool:
     return behaviour_of(call.name) in effects.MAKES_WEIGHTS or getattr(call.result, "is_leaf", False)
 
 
 def _package_of(call: Call | None) -> str:
     package = call.name.partition(".")[0] if call else ""
-    return "numpy" if package == "sklearn" else package if package in ("numpy", "random") else "torch"
+    return "numpy" if package == "sklearn" else package if package in ("numpy", "random", "<array>") else "torch"
 
 
 def _quoted(texts: list[str]) -> str:

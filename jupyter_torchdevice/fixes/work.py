@@ -11,6 +11,7 @@ from ..flow.analysis import Analysis
 from ..flow.graph import Call, Effect, Stretch
 from ..flow.values import Array, Object, Slot, constant
 from ..knowledge import effects
+from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
 from .progress import Progress, history, is_assigned, trail_of
@@ -44,16 +45,20 @@ class Past:
         self._analysis, self._flow, self._cell = analysis, analysis.flow, top.document
         self.progress = Progress(analysis, stretch)
         starts = {one.site.node: one.start for one in self._flow.stretches if one.site.document is self._cell}
-        self.steps = [
-            Step(top.at(one), starts[one] if one in starts else self.progress.start_of(one)) for one in _way_to(top)
-        ]
+        way = _way_to(top)
+        nested = [one for one in way if one not in starts]
+        starts.update(zip(nested, self.progress.starts_of(nested), strict=True))
+        self.steps = [Step(top.at(one), starts[one]) for one in way]
         self._starts, self._horizon = [step.start for step in self.steps], self.progress.horizon
         around = (one for one in self._cell.lineage(top.node) if isinstance(one, ast.Try))
         self._cleanup = set(syntax.own_nodes(line for one in around for line in one.finalbody))  # the error ran it
         self.calls = [one for one in self._flow.calls if self._starts[0] < one.time < stretch.end]
         self._calls_at = {one.site: one for one in self.calls}
         self.effects = [one for one in self._flow.effects if self._starts[0] < one.time < stretch.end]
-        self.work = [*self._effects(), *self._rebindings(), *self._iterators(), *self._commands(), *self._unread()]
+        self.above = [one for one in self.calls if one.time <= self._starts[-1] and self.has_happened(one)]
+        self.figures = self._figures()
+        self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._switches(), *self._plots()]
+        self.work += [*self._iterators(), *self._commands(), *self._unread()]
 
     def step_at(self, time: int) -> int:
         return bisect_left(self._starts, time) - 1
@@ -77,9 +82,6 @@ class Past:
             is_done = self._had_begun(effect, call) if is_midway else self.has_happened(effect)
             if is_done and effect.sort != "random" and not (call and call.name in effects.SEEDS):
                 yield from self._work_of(effect, call, step)
-        for call in filter(self.has_happened, self.calls):
-            if constant(call.value(None, "inplace")) is True and type(table := call.value(0)) is Array:
-                yield Work("change", call.site.text, self.step_at(call.time), table.storage.born)
 
     def _work_of(self, effect: Effect, call: Call | None, step: int) -> Iterator[Work]:
         site = effect.site
@@ -136,6 +138,40 @@ class Past:
                     is_read = isinstance(node.ctx, ast.Load) or isinstance(self._cell.parent(node), ast.AugAssign)
                     return self._starts[bound_in] if is_read else -1
         return -1
+
+    # ---- What a call does besides
+
+    def _tables(self) -> Iterator[Work]:
+        for call in filter(self.has_happened, self.calls):
+            if call.is_failed or behaviour_of(call.name) != "host":
+                continue
+            if call.last_name in effects.SAVES:
+                yield Work("change", call.site.text, self.step_at(call.time))
+            elif constant(call.value(None, "inplace")) is True and type(table := call.value(0)) is Array:
+                yield Work("change", call.site.text, self.step_at(call.time), table.storage.born)
+
+    def _switches(self) -> Iterator[Work]:
+        """`model.eval()` may run twice, but what was computed above it would then come out differently."""
+        times = [one.time for one in self._flow.operations]
+        for call in self.above:
+            is_switch = call.last_name == "zero_grad" or behaviour_of(call.name) in ("set-mode", "cast-module")
+            if is_switch and (before := bisect_left(times, call.time)):
+                born = getattr(call.value(0), "born", 0)
+                last = min(times[before - 1], self._starts[self.step_at(call.time)] - 1)
+                yield Work("change", call.site.text, self.step_at(call.time), born, last)
+
+    def _figures(self) -> list[list[Call]]:
+        """The calls that drew each, above the failed statement. The last was still open, and may have none."""
+        figures: list[list[Call]] = [[]]
+        for call in (one for one in self.above if behaviour_of(one.name) == "plot"):
+            figures[-1].append(call)
+            figures += [[]] if call.last_name in ("show", "close") else []
+        return figures
+
+    def _plots(self) -> Iterator[Work]:
+        """A notebook closes its figures when a cell ends, so one is drawn again from its start or not at all."""
+        for first, *rest in filter(None, self.figures):
+            yield from (Work("change", one.site.text, self.step_at(one.time), first.time) for one in rest)
 
     # ---- What it cannot see
 

@@ -14,6 +14,13 @@ SEEDS = {
 # weights, a split, dropout.
 MAKES_WEIGHTS = frozenset("layer recurrent-layer model learner optimizer parameter".split())
 DRAWS = frozenset("layer recurrent-layer model learner split split-each forward one-batch".split())
+GENERATOR_METHODS = frozenset(
+    f"<array>.{name}"
+    for name in "random rand randn randint integers normal standard_normal uniform choice permutation sample".split()
+)
+
+# What writes a file, in NumPy and the libraries around it.
+SAVES = frozenset("save savez savez_compressed savetxt tofile to_csv to_parquet to_pickle imwrite imsave".split())
 
 # The types whose instances are used up as they are read.
 ITERATOR = re.compile(r"builtins\.(generator|map|filter|zip|enumerate|reversed|\w+iterator)|itertools\.\w+|.*Iter")
