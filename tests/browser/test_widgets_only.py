@@ -54,6 +54,7 @@ def test_the_rerun_appears_under_the_card(bare):
 
 def test_an_edit_stays_on_show_until_its_cell_has_run_with_it(lab):
     lab.server.disable("jupyter-torchdevice")
+    lab.server.configure({"@jupyterlab/apputils-extension:themes": {"theme": "JupyterLab Dark"}})
     lab.open(f"%xmode Minimal\n{SETUP}", MODEL, CALL)
     lab.run(0, 1, 2)
     warning = lab.output(2).get_by_role("group", name="What will run")
