@@ -9,7 +9,19 @@ from typing import NamedTuple
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow, Transfer
 from ..flow.library.tensors import dtype_named, tensor_type
-from ..flow.values import Argument, Array, Container, Symbol, Tensor, Value, constant, is_module, leaves, placed
+from ..flow.values import (
+    UNKNOWN,
+    Argument,
+    Array,
+    Container,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    is_module,
+    leaves,
+    placed,
+)
 from ..knowledge import pytorch
 from ..knowledge.names import behaviour_of
 from ..model.actions import Action
@@ -75,7 +87,7 @@ class Narrowing:
         """With `trusts_the_error`, the transfer that has failed is taken to be of the wide type, known or not."""
         found: dict[Site, list[Cast]] = {}
         for call in filter(_is_pending, self.flow.calls):
-            if call.site not in found and self._lands_there(call):
+            if call.site not in found and self._asks_for_it(call) and self._lands_there(call):
                 with suppress(CannotEdit):
                     found |= {call.site: [cast]} if (cast := self._as_asked(call)) else {}
         arrivals: defaultdict[Site, list[Transfer]] = defaultdict(list)
@@ -91,9 +103,11 @@ class Narrowing:
 
     # ---- A call that asks for the wide type
 
+    def _asks_for_it(self, call: Call) -> bool:
+        return (self._is_widening(call) or any(self._is_named(one.value) for one in call.all)) and not _borrows(call)
+
     def _lands_there(self, call: Call) -> bool:
-        result = call.result
-        return bool(result) and any(self.lacks(one.device) for one in placed(result))  # type: ignore[arg-type]
+        return any(self.lacks(one.device) for one in placed(call.result or UNKNOWN))
 
     def _is_named(self, value: Value) -> bool:
         return type(value) is Symbol and (dtype_named(value) == self.wide or f"torch.{self.wide}_" in value.name)
@@ -102,13 +116,11 @@ class Narrowing:
         return behaviour_of(call.name) in _CASTS and pytorch.DTYPES.get(call.last_name) == self.wide
 
     def _as_asked(self, call: Call) -> Cast | None:
-        subject = call.arguments[0] if call.is_method else Argument(call.result or Symbol(call.name))
+        subject = call.arguments[0] if call.is_method else Argument(call.result or UNKNOWN)
         cast = Cast(subject.site or call.site, subject.value, [], is_failed=call.is_failed)
         if self._is_widening(call) and call.site.call:
             return cast._replace(changes=self._recast(call.site))
-        given = next((one.site for one in call.all if self._is_named(one.value)), None)
-        # `x.dtype` follows x, which has a cast of its own if it needs one.
-        if not given or (getattr(given.node, "attr", "") == "dtype" and not call.is_failed):
+        if not (given := next((one.site for one in call.all if self._is_named(one.value)), None)):
             return None
         dtype, importing = _written(call, f"torch.{self.narrow}")
         if (setting := self._setting(call, given)) and not importing:
@@ -143,6 +155,8 @@ class Narrowing:
         first = wide[0]
         call = next((one for one in self.flow.calls if one.site == first.site and one.frame is first.frame), None)
         way = behaviour_of(call.name) if call else ""
+        if call and _borrows(call):
+            return []
         if not call or not call.site.call or way not in (*_FACTORIES, *_MOVES) or _moves_a_batch(call, way):
             return [cast for transfer in wide for cast in self._at_origins(transfer)]
         subject = call.argument(0) if way != "factory" else None
@@ -154,7 +168,7 @@ class Narrowing:
             edit = importing + changes.set_keyword(site.document, call.site.call, "dtype", dtype)
         else:
             edit = self._before_the_move(call, site)
-        return [Cast(site, (subject or Argument(Symbol(call.name))).value, edit, (), any(t.is_failed for t in wide))]
+        return [Cast(site, subject.value if subject else UNKNOWN, edit, (), any(t.is_failed for t in wide))]
 
     def _before_the_move(self, move: Call, subject: Site) -> list[Change]:
         if subject is move.site or (is_module(move.value(0)) and self.wide.startswith("complex")):
@@ -233,6 +247,13 @@ class Narrowing:
 
 def _is_pending(call: Call) -> bool:
     return not call.has_run and not call.is_dormant
+
+
+def _borrows(call: Call) -> bool:
+    """Whether it takes another tensor's type, which has a cast of its own if it needs one."""
+    is_like = behaviour_of(call.name) in _MOVES and type(call.value(1)) is Tensor
+    by_attribute = any(getattr(one.site and one.site.node, "attr", "") == "dtype" for one in call.all)
+    return (is_like or by_attribute) and not call.is_failed
 
 
 def _moves_a_batch(call: Call, way: str) -> bool:

@@ -10,6 +10,7 @@ from ..flow.graph import Flow
 from ..flow.values import is_module
 from ..knowledge.operators import MISSING_TYPES
 from ..model.diagnosis import Culprit
+from ..model.evidence import spelled
 from ..model.finding import Finding, listing, named
 from ..model.machine import is_accelerator
 from ..source import syntax
@@ -53,8 +54,7 @@ def _carriers(flow: Flow, casts: list[Cast], wide: str) -> list[Culprit]:
     """The variables that the failing statement has the wide numbers from."""
     mentioned = {name for one in casts for name in syntax.names_in(one.site.statement)}
     holders = (one for one in flow.sightings if one.observed.dtype == wide and one.path[0] in mentioned)
-    return [culprit(flow, str(one.path[0]), one.frame.variables[one.path[0]].value, wide) for one in holders
-            if one.path[0] in one.frame.variables]  # fmt: skip
+    return [Culprit(spelled(one.path), one.observed.device or "cpu", one.observed.description, wide) for one in holders]
 
 
 def _only_this_operator(analysis: Analysis) -> Finding:
