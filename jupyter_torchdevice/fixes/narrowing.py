@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Call, Flow, Transfer
+from ..flow.graph import Call, Flow, Sighting, Transfer
 from ..flow.library.tensors import dtype_named, tensor_type
 from ..flow.values import (
     UNKNOWN,
@@ -67,7 +67,12 @@ def single_by_default(flow: Flow) -> Cure | None:
         if given and given.site and (kind[1] if kind else dtype_named(given.value)) == "float64":
             dtype, importing = _written(call, "torch.FloatTensor" if kind else "torch.float32")
             edit += importing + changes.replace(*given.site, dtype)
-    return Cure("default-float32", "Make float32 the default", edit, (UseDtype("float32"),)) if edit else None
+    untyped = {one.site for one in flow.calls if behaviour_of(one.name) == "factory" and "dtype" not in one.keywords}
+    wide = (one for one in flow.sightings if one.frame is flow.globals and one.observed.dtype == "float64")
+    by_default = (one for one in wide if is_module(one.slot.value) or getattr(one.slot.value, "origin", 0) in untyped)
+    casts = (Narrow(one.path, "float64", "float32") for one in by_default)
+    actions = (UseDtype("float32"), *dict.fromkeys(casts))
+    return Cure("default-float32", "Make float32 the default", edit, actions) if edit else None
 
 
 class Narrowing:
@@ -222,22 +227,28 @@ class Narrowing:
         for origin in dict.fromkeys(one.origin for one in wide if one.origin):
             calls = [one for one in self.flow.calls if getattr(one.result, "origin", None) == origin]
             makers = [one for one in calls if behaviour_of(one.name) in ("copying-factory", "from-array")]
-            makers = makers or [one for one in calls if one.site == origin and not one.is_method]
-            for call in {one.site: one for one in makers}.values():
-                is_array = type(call.result) is Array
-                suffix = f'.astype("{self.narrow}")' if is_array else f".{self._method}()"
-                if call.result and not suffix.startswith(f".{getattr(call.site.parent, 'attr', '')}("):
-                    actions = self._live(origin, (Tensor, Array) if is_array else (Tensor,))
-                    edit = self._appended(call.site, suffix)
-                    yield Cast(_target_of(call.site), call.result, edit, actions, transfer.is_failed)
+            arrays = [one for one in calls if one.site == origin and self._gives_a_wide_array(one)]
+            live = self._live(origin, (Tensor,) if makers else (Tensor, Array))
+            actions = tuple(Narrow(one.path, self.wide, self.narrow) for one in live)
+            made = {one.site: one.result or UNKNOWN for one in makers or arrays} or dict(_columns_among(live))
+            for site, value in made.items():
+                suffix = f".{self._method}()" if makers else f'.astype("{self.narrow}")'
+                # The live object, which the trace believes, is still wide after this very edit.
+                if not site.text.endswith(suffix) and not suffix.startswith(f".{getattr(site.parent, 'attr', '')}("):
+                    yield Cast(_target_of(site), value, self._appended(site, suffix), actions, transfer.is_failed)
 
-    def _live(self, origin: Site, sorts: tuple[type, ...]) -> tuple[Action, ...]:
-        return tuple(
-            Narrow(one.path, self.wide, self.narrow)
+    def _gives_a_wide_array(self, call: Call) -> bool:
+        """A whole table is never cast, since it has labels too."""
+        return type(call.result) is Array and call.result.dtype == self.wide and not call.name.startswith("pandas.")
+
+    def _live(self, origin: Site, sorts: tuple[type, ...]) -> list[Sighting]:
+        return [
+            one
             for one in self.flow.sightings
             if one.frame is self.flow.globals and one.observed.dtype == self.wide
+            if not any(name.startswith("pandas.") for name in one.observed.types)
             if any(type(part) in sorts and getattr(part, "origin", None) == origin for part in leaves(one.slot.value))
-        )
+        ]
 
     @staticmethod
     def _appended(site: Site, suffix: str) -> list[Change]:
@@ -270,6 +281,13 @@ def _tests_the_type(site: Site) -> bool:
     around = (*ast.walk(site.node), *site.document.lineage(site.node))
     tests = (node for one in around if isinstance(one, ast.IfExp | ast.If) for node in ast.walk(one.test))
     return any(getattr(node, "attr", "") in ("dtype", "is_floating_point") for node in tests)
+
+
+def _columns_among(live: list[Sighting]) -> Iterator[tuple[Site, Value]]:
+    """The expressions with which these arrays were taken from a table."""
+    for slot in (one.slot for one in live if one.observed.sort == "array"):
+        if slot.site and isinstance(binding := slot.site.parent, ast.Assign):
+            yield slot.site.at(binding.value), slot.value
 
 
 def _target_of(site: Site) -> Site:

@@ -63,8 +63,13 @@ LIGHTNING = Library(
     },
     aliases={"pytorch_lightning": "lightning", "lightning.pytorch": "lightning"},
 )
-# The methods that a Trainer calls with a batch that it has moved.
-LIGHTNING_STEPS = ("training_step", "validation_step", "test_step", "predict_step")
+# The methods that a Trainer calls with a batch that it has moved, and the one that gives each its loader.
+LIGHTNING_STEPS = {
+    "training_step": "train_dataloader",
+    "validation_step": "val_dataloader",
+    "test_step": "test_dataloader",
+    "predict_step": "predict_dataloader",
+}
 
 TRANSFORMERS = Library(
     behaviours={

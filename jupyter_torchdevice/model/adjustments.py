@@ -8,7 +8,7 @@ from .evidence import Path
 
 @dataclass(frozen=True)
 class Narrow(Action):
-    """Give the `wide` tensors at a path, or the array there, the type `narrow`."""
+    """Give the `wide` tensors or weights at a path, or the array there, the type `narrow`."""
 
     path: Path
     wide: str

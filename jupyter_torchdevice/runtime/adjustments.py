@@ -11,6 +11,7 @@ from typing import Any
 import torch
 
 from ..model import adjustments
+from ..model.evidence import Attribute
 from . import private
 from .actions import place_at, steps_for
 from .apply.files import SaveWeights, Vacant
@@ -24,7 +25,10 @@ Namespace = dict[str, Any]
 
 
 def _tensors_at(place: Place) -> list[torch.Tensor]:
-    return [part for _, part in tensors.contents(place.get()) if read.is_a(part, torch.Tensor)]
+    if read.is_a(value := place.get(), torch.nn.Module):
+        weights = [weight for _, weight in tensors.weights(value)]
+        return weights + [gradient for gradient in map(tensors.gradient_of, weights) if gradient is not None]
+    return [part for _, part in tensors.contents(value) if read.is_a(part, torch.Tensor)]
 
 
 @dataclass(frozen=True)
@@ -80,6 +84,7 @@ class _Detach(Step):
 
     place: Place
     takes_gradient: bool
+    owner: Place | None  # whose attribute it is; a module registers the Parameter that the edited line gives it
     is_final = True
 
     def check(self) -> None:
@@ -93,12 +98,19 @@ class _Detach(Step):
                 copy.detach_().requires_grad_()
                 if self.takes_gradient and original.grad is not None:
                     copy.grad = original.grad.to(copy.device, copy.dtype)
+                module, step = self.owner and self.owner.get(), self.place.step
+                is_weight = read.is_a(original, torch.nn.Parameter) and read.is_a(module, torch.nn.Module)
+                if is_weight and isinstance(step, read.Field) and self.place.get() is copy:
+                    copy.__class__ = torch.nn.Parameter
+                    setattr(module, step.name, copy)
         return ()
 
 
 @steps_for.register
 def _make_leaf(action: adjustments.MakeLeaf, namespace: Namespace) -> list[Step]:
-    return [_Detach(place_at(action.path, namespace), action.takes_gradient)]
+    *way, last = action.path
+    owner = place_at(tuple(way), namespace) if way and isinstance(last, Attribute) else None
+    return [_Detach(place_at(action.path, namespace), action.takes_gradient, owner)]
 
 
 def _loaders_at(value: object) -> Iterator[object]:

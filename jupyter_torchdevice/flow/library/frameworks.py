@@ -138,16 +138,27 @@ def _trainer_run(tracer: Tracer, call: Call) -> Value:
     if not (model := _module(call.value(1, "model"))):
         return UNKNOWN
     move_module(tracer, model, call.site, target, by="trainer")
-    loader = call.value(2, "train_dataloaders", "dataloaders") or UNKNOWN
-    for name in frameworks.LIGHTNING_STEPS:
+    given = call.value(2, "train_dataloaders", "dataloaders", "datamodule")
+    if prepare := given and _hook(tracer, given, "setup", call):
+        tracer.invoke(prepare, call.site, [Argument(UNKNOWN)])
+    for name, source in frameworks.LIGHTNING_STEPS.items():
         step = tracer.attribute(model, name, call.site)
         if type(step) is Bound and type(step.function) is not Symbol:
-            batch = tracer.element(loader, call.site)
+            own = call.value(3, "val_dataloaders") if name == "validation_step" and call.last_name == "fit" else None
+            maker = _hook(tracer, given or model, source, call)
+            loader = own or (tracer.invoke(maker, call.site, []) if maker else given)
+            batch = tracer.element(loader or UNKNOWN, call.site)
             batch = tracer.origin("cpu", call.site, is_tensor=False) if batch is UNKNOWN else batch
             batch = tracer.mapped(batch, lambda one: moved(tracer, call.site, Argument(one), target))
             tracer.invoke(step, call.site, [Argument(batch)])
     move_module(tracer, model, call.site, Argument(Device("cpu")), by="trainer")
     return UNKNOWN
+
+
+def _hook(tracer: Tracer, owner: Value, name: str, call: Call) -> Bound | None:
+    """The user's own method, in a LightningModule or a LightningDataModule."""
+    method = tracer.attribute(owner, name, call.site) if type(owner) is Object and owner.of_class else None
+    return method if type(method) is Bound and type(method.function) is Function else None
 
 
 @behaviour("placing-wrapper")
