@@ -65,8 +65,8 @@ def test_the_largest_batch_that_is_likely_to_fit_is_tried_first(nb, free, sizes)
     nb.check(f"host_device.leave_free({free} * 2**20)")
     nb.fail(LOOP)
     for size in sizes:
-        assert f"Halve the batch size, from {size * 2} to {size}" in str(nb.kernel.diagnosis()["fixes"])
-        nb.try_fix("halve-batch-size")
+        assert nb.kernel.diagnosis()["fixes"][0]["label"] == f"Halve the batch size, from {size * 2} to {size}"
+        nb.try_fix()
     assert nb.value("seen") == [sizes[-1]] * (512 // sizes[-1])
 
 
