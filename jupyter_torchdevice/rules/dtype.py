@@ -10,7 +10,6 @@ from ..flow.graph import Flow
 from ..flow.values import is_module
 from ..knowledge.operators import MISSING_TYPES
 from ..model.diagnosis import Culprit
-from ..model.evidence import spelled
 from ..model.finding import Finding, listing, named
 from ..model.machine import is_accelerator
 from ..source import syntax
@@ -54,7 +53,10 @@ def _carriers(flow: Flow, casts: list[Cast], wide: str) -> list[Culprit]:
     """The variables that the failing statement has the wide numbers from."""
     mentioned = {name for one in casts for name in syntax.names_in(one.site.statement)}
     holders = (one for one in flow.sightings if one.observed.dtype == wide and one.path[0] in mentioned)
-    return [Culprit(spelled(one.path), one.observed.device or "cpu", one.observed.description, wide) for one in holders]
+    rows = ((one.path, one.observed) for one in holders)
+    return [
+        Culprit(str(name), seen.device or "cpu", "" if way else seen.description, wide) for (name, *way), seen in rows
+    ]
 
 
 def _only_this_operator(analysis: Analysis) -> Finding:
