@@ -1,5 +1,6 @@
 """What belongs to one kind of accelerator, and what takes its place on the others."""
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 # In the order in which a portable program asks.
@@ -103,6 +104,14 @@ CUDA_ONLY_ARGUMENTS: dict[tuple[str | None, object], str] = {
 
 # With fewer bytes of weights, starting each operation on a GPU takes longer than doing it on the CPU.
 SMALL_MODEL = 200_000
+# About how many weights a layer has, from its first two arguments.
+WEIGHT_COUNTS: dict[str, Callable[..., int]] = {
+    "torch.nn.Linear": lambda inputs, outputs: inputs * outputs,
+    "torch.nn.Embedding": lambda rows, width: rows * width,
+    "torch.nn.RNN": lambda inputs, width: (inputs + width) * width,
+    "torch.nn.GRU": lambda inputs, width: 3 * (inputs + width) * width,
+    "torch.nn.LSTM": lambda inputs, width: 4 * (inputs + width) * width,
+}
 
 # The calls that pick a device by themselves, each with the keyword and the value that keep it on the CPU.
 ON_THE_CPU = {

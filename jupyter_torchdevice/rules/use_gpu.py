@@ -1,8 +1,9 @@
 """`on-cpu`: the program leaves the accelerator idle, or suits only one kind of machine."""
 
+from ..fixes.porting.size import is_small
 from ..flow.analysis import Analysis
+from ..flow.graph import Flow
 from ..flow.values import Object, weights
-from ..knowledge.backends import SMALL_MODEL
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, Remedy, listing, situated
 from ..model.machine import Machine, kind_of
@@ -48,7 +49,7 @@ def _finding(analysis: Analysis, target: str) -> Finding:
         if models
         else "This can be made to pick the best device of any machine."
     )
-    remedy = Remedy("use-gpu", _LABEL, program, port.actions, "Use the GPU", _note(analysis, models), reruns=False)
+    remedy = Remedy("use-gpu", _LABEL, program, port.actions, "Use the GPU", _note(analysis.flow, models), reruns=False)
     return Finding(summary, _cause(port), models, [remedy], remarks=port.remarks)
 
 
@@ -70,9 +71,9 @@ def _cause(port: Port) -> str:
     return "PyTorch leaves a model on the CPU until it is moved." if port.moved else ""
 
 
-def _note(analysis: Analysis, models: list[Culprit]) -> str:
-    seen = [analysis.evidence.variables.get(one.name) for one in models]
-    if not seen or not all(one and 0 < one.size < SMALL_MODEL for one in seen):
+def _note(flow: Flow, models: list[Culprit]) -> str:
+    values = [flow.globals.variables[one.name].value for one in models]
+    if not values or not all(type(one) is Object and is_small(flow, one) for one in values):
         return ""
     return (
         f"{listing(one.name for one in models)} {'is' if len(models) == 1 else 'are'} so small that the transfers "

@@ -40,8 +40,8 @@ class Choices:
         ):
             return edit
         is_global = not any(isinstance(one, syntax.Function | ast.ClassDef) for one in site.document.lineage(site.node))
-        is_guarded = any(guards.narrow_tests(self._survey, site))
-        return self.in_place(mention) if is_global and destination.isidentifier() and not is_guarded else []
+        is_a_choice = (is_global and destination.isidentifier()) or _conditional(mention)
+        return self.in_place(mention) if is_a_choice and not any(guards.narrow_tests(self._survey, site)) else []
 
     # ---- An expression
 

@@ -98,7 +98,8 @@ class Globals:
     def home(self, use: Site) -> Site | None:
         """The statement after which a new one goes: the last of the imports around torch's, if those come first."""
         top = use.at(use.document.top_statement_of(use.node))
-        documents = self._survey.neighbours_of(use.document)
+        # A front end cannot edit what was run with no cell, as at start-up.
+        documents = [one for one in self._survey.neighbours_of(use.document) if one.cell_id or not use.document.cell_id]
         earlier = list(takewhile(top.__ne__, (Site(one, line) for one in documents for line in one.statements)))
         slots = (slot for latest in self._tables["cuda"].values() for slot in assignments(latest))
         imports = {slot.site for slot in slots if getattr(slot.value, "name", "").partition(".")[0] == "torch"}

@@ -1,0 +1,218 @@
+"""Porting, with no kernel: source in, source out."""
+
+import textwrap
+
+import pytest
+
+from jupyter_torchdevice.flow.analysis import Analysis
+from jupyter_torchdevice.model.machine import Machine
+from jupyter_torchdevice.model.program import Program
+from jupyter_torchdevice.rules.use_gpu import port, use_gpu
+from jupyter_torchdevice.source.document import Document
+
+BEST = (
+    '"cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() '
+    'else "xpu" if torch.xpu.is_available() else "cpu"'
+)
+IMPORTS = "import torch\nfrom torch import nn\n"
+CHOSEN = f"{IMPORTS}device = torch.device({BEST})\n"
+
+
+def program(*cells):
+    return Program([Document(textwrap.dedent(text).strip(), number=n) for n, text in enumerate(cells, 1)])
+
+
+def ported(*cells):
+    """The cells after a port, with `BEST` for the choice. A second port must change nothing."""
+    remedies = port(program(*cells)).remedies
+    texts = [cell.text for cell in (remedies[0].program if remedies else program(*cells)).cells]
+    assert not port(program(*texts)).remedies
+    return [text.replace(BEST, "BEST") for text in texts]
+
+
+def body(text, first=CHOSEN):
+    """What becomes of one cell, under a first cell that stays as it is."""
+    head, cell = ported(first, text)
+    assert head == first.strip().replace(BEST, "BEST")
+    return cell
+
+
+def lines(text):
+    return textwrap.dedent(text).strip()
+
+
+# ---- The choice
+
+
+def test_a_notebook_with_no_device_gets_one_line_and_moves_its_model_and_batches():
+    head, cell = ported(
+        IMPORTS,
+        """
+        net = nn.Linear(2, 1)
+        optimizer = torch.optim.SGD(net.parameters())
+        data = torch.utils.data.TensorDataset(torch.ones(4, 2), torch.ones(4, 1))
+        for x, y in torch.utils.data.DataLoader(data, num_workers=2):
+            (net(x) - y).sum().backward()
+        """,
+    )
+    assert head == f"{IMPORTS}\ndevice = torch.device(BEST)"
+    assert "net = nn.Linear(2, 1).to(device)" in cell and "x, y = x.to(device), y.to(device)" in cell
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ('dev = "cuda" if torch.cuda.is_available() else "cpu"', "dev = BEST"),
+        ('dev = torch.device("mps")', "dev = torch.device(BEST)"),
+        ('dev = "cpu"', "dev = BEST"),
+        ('if torch.cuda.is_available():\n    dev = "cuda"\nelse:\n    dev = "cpu"', "dev = BEST"),
+        ('fast = True\ndev = "cuda" if fast else "cpu"', 'fast = True\ndev = "cpu" if not fast else BEST'),
+    ],
+)
+def test_the_notebooks_own_variable_is_kept(before, after):
+    rest = "\nnet = nn.Linear(2, 1).to(dev)\noptimizer = torch.optim.SGD(net.parameters())"
+    assert body(before + rest, IMPORTS) == after + rest
+
+
+def test_a_branch_that_does_more_than_choose_gets_others_beside_it():
+    cell = body(
+        """
+        dev = "cpu"
+        if torch.cuda.is_available():
+            dev = "cuda"  # on Colab
+        x = torch.ones(2).cuda()
+        """,
+        IMPORTS,
+    )
+    assert '# on Colab\nelif torch.backends.mps.is_available():\n    dev = "mps"\n' in cell
+    assert cell.endswith("torch.ones(2).to(dev)")
+
+
+def test_a_new_variable_comes_after_what_hides_gpus():
+    _, cell = ported(IMPORTS, 'import os\nos.environ["CUDA_VISIBLE_DEVICES"] = "1"\nx = torch.ones(2).cuda()')
+    assert cell.index("VISIBLE") < cell.index("device = torch.device(BEST)")
+
+
+def test_a_new_variable_goes_only_in_a_cell_that_a_front_end_can_edit():
+    cells = [Document(IMPORTS), Document("x = torch.ones(2).cuda()", cell_id="a")]
+    assert list(port(Program(cells)).remedies[0].program.edited()) == cells[1:]
+
+
+def test_a_name_that_is_taken_is_left_alone():
+    head, cell = ported(IMPORTS, 'device = "router"\nx = torch.ones(2).cuda()')
+    assert head.endswith("DEVICE = torch.device(BEST)") and cell.endswith('"router"\nx = torch.ones(2).to(DEVICE)')
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        'from pathlib import Path\nfolder = Path("cuda")',
+        'title = "cuda"\nprint(title, "cuda" if torch.cuda.is_available() else "cpu")',
+        'd = "mps" if torch.backends.mps.is_available() else "cuda" if torch.cuda.is_available() else "cpu"',
+        "if torch.cuda.is_available():\n    print(torch.cuda.get_device_name(0))",
+    ],
+)
+def test_what_is_no_device_or_is_right_already_stays(text):
+    assert body(text) == text
+
+
+def test_a_caption_is_not_taken_for_the_device_variable():
+    assert ported(IMPORTS, 'title = "cuda"\nx = torch.ones(2).cuda()')[1].endswith(".to(device)")
+
+
+def test_layers_in_a_plain_list_are_moved_and_stay_untrained():
+    cell = body("""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.fixed, self.head = [nn.Linear(2, 2)], nn.Linear(2, 1)
+            def forward(self, x):
+                return self.head(self.fixed[0](x))
+        net = Net()
+        optimizer = torch.optim.SGD(net.parameters())
+        net(torch.ones(2))
+    """)
+    assert "[nn.Linear(2, 2).to(device)]" in cell and "ModuleList" not in cell
+
+
+# ---- From Colab
+
+WAIT = "torch.get_device_module(device).synchronize()"
+ANY = 'device.type != "cpu"'
+
+
+@pytest.mark.parametrize(
+    ("before", "after"),
+    [
+        ("x = torch.ones(2).cuda(non_blocking=True)", "x = torch.ones(2).to(device, non_blocking=True)"),
+        ("if torch.cuda.is_available():\n    x = torch.ones(2).cuda()", "x = torch.ones(2).to(device)"),
+        ("gpu = torch.cuda.is_available()\nif gpu: x.cuda()", f"gpu = {ANY}\nif gpu: x.to(device)"),
+        ("T = torch.cuda.LongTensor\nx = T(3)", "T = torch.LongTensor\nx = T(3).to(device)"),
+        ("x = torch.ones(2).type(torch.cuda.LongTensor)", "x = torch.ones(2).to(device, torch.int64)"),
+        ("class Hook:\n    def on(self, x): return x.cuda()", "class Hook:\n    def on(self, x): return x.to(device)"),
+        ('config = {"on": "cuda"}\nx.to(config["on"])', 'config = {"on": str(device)}\nx.to(config["on"])'),
+        ("assert torch.cuda.is_available()", f"assert {ANY}"),
+        ("if torch.cuda.is_available():\n    torch.cuda.synchronize()", WAIT),
+        ("with torch.cuda.amp.autocast(): pass", f"with torch.autocast(device.type, enabled={ANY}): pass"),
+        ("s = torch.cuda.amp.GradScaler(enabled=a)", f"s = torch.amp.GradScaler(device.type, enabled=a and {ANY})"),
+        ("torch.cuda.manual_seed(1)", "torch.cuda.manual_seed(1)\ntorch.mps.manual_seed(1)"),
+        ("torch.cuda.set_device(0)", "if torch.cuda.is_available():\n    torch.cuda.set_device(0)"),
+        ('w = torch.load(p, map_location="cuda:0")', "w = torch.load(p, map_location=device)"),
+        (
+            "d = torch.utils.data.DataLoader(a, pin_memory=True)",
+            "d = torch.utils.data.DataLoader(a, pin_memory=torch.cuda.is_available())",
+        ),
+        (
+            "from transformers import pipeline\np = pipeline(task, device=0)",
+            "from transformers import pipeline\np = pipeline(task, device=device)",
+        ),
+        (
+            'import lightning as L\nt = L.Trainer(accelerator="gpu", devices=2)',
+            'import lightning as L\nt = L.Trainer(accelerator="auto", devices="auto")',
+        ),
+    ],
+)
+def test_cuda_is_translated(before, after):
+    assert body(before) == after
+
+
+def test_a_timer_of_events_still_waits():
+    cell = body("""
+        import time
+        start, end = torch.cuda.Event(enable_timing=True), torch.cuda.Event(enable_timing=True)
+        start.record()
+        work()
+        end.record()
+        ms = start.elapsed_time(end)
+    """)
+    assert cell.endswith(
+        lines(f"""
+            {WAIT}
+            start = time.perf_counter()
+            work()
+            {WAIT}
+            end = time.perf_counter()
+            ms = 1000 * (end - start)
+        """)
+    )
+
+
+def test_what_cannot_be_ported_is_named_with_its_line():
+    text = 'import bitsandbytes as bnb\no = bnb.optim.Adam8bit([])\ntorch.distributed.init_process_group("nccl")'
+    remarks = " ".join(port(program(IMPORTS, text)).remarks)
+    assert "bitsandbytes (cell 2, line 2)" in remarks and "NCCL (cell 2, line 3)" in remarks
+
+
+# ---- Where the GPU will not help
+
+TRAINED = "net = nn.Linear({0}, {0})\noptimizer = torch.optim.SGD(net.parameters())"
+
+
+def test_a_tiny_model_is_said_to_gain_nothing():
+    small, large = (port(program(IMPORTS, TRAINED.format(width))).remedies[0].note for width in (4, 1024))
+    assert "so small" in small and not large
+
+
+def test_with_no_accelerator_there_is_no_remedy():
+    finding = use_gpu(Analysis.of(program(IMPORTS, TRAINED.format(4)), Machine()))
+    assert not finding.remedies and "no GPU" in finding.summary
