@@ -216,3 +216,29 @@ def test_a_tiny_model_is_said_to_gain_nothing():
 def test_with_no_accelerator_there_is_no_remedy():
     finding = use_gpu(Analysis.of(program(IMPORTS, TRAINED.format(4)), Machine()))
     assert not finding.remedies and "no GPU" in finding.summary
+
+
+# ---- Code that cannot be read
+
+
+def test_what_an_optimizer_trains_is_a_model_and_what_a_layer_takes_is_a_tensor():
+    cell = body("""
+        import zoo
+        body, head = zoo.Body(), nn.Linear(2, 2)
+        net = zoo.Net()
+        optimizers = torch.optim.SGD(net.parameters()), torch.optim.SGD(head.parameters())
+        for x, y in zoo.batches():
+            nn.functional.cross_entropy(head(x.flatten(1)), y).backward()
+        net(torch.ones(2))
+    """)
+    assert "zoo.Net().to(device)" in cell and "x, y = x.to(device), y.to(device)" in cell and "zoo.Body()," in cell
+
+
+def test_a_model_that_only_unreadable_code_trains_stays():
+    text = "import zoo\nnet = nn.Linear(2, 2)\nzoo.fit(net, torch.optim.SGD(net.parameters()))"
+    assert body(text) == text
+
+
+def test_unreadable_code_that_took_cuda_tensors_gets_no_cpu_copies():
+    rest = "\nimport zoo\nzoo.score(torch.ones(2).to(device))"
+    assert body('device = "cuda" if torch.cuda.is_available() else "cpu"' + rest, IMPORTS) == "device = BEST" + rest

@@ -13,6 +13,7 @@ class SetValue(Action):
     path: Path
     sort: str  # `constant`; or `device` or `library`, for which the value is a name
     value: object
+    file: str = ""  # the user's module whose global it is, if it is none of the notebook's
 
 
 @dataclass(frozen=True)

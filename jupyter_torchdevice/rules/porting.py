@@ -1,9 +1,9 @@
 """Port a whole program: pick the device in one line, translate what names a backend, and mend what follows."""
 
 import re
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
-from ..fixes.porting import live, models
+from ..fixes.porting import inferring, live, models
 from ..fixes.porting.backends import BackendPort, for_any_accelerator
 from ..fixes.porting.choices import Choices
 from ..fixes.porting.devices import use_variable
@@ -15,8 +15,9 @@ from ..flow.analysis import Analysis
 from ..flow.survey import Survey
 from ..knowledge.backends import DEVICE_NEUTRAL_SINCE
 from ..model.actions import Action
+from ..model.evidence import Observed
 from ..model.finding import listing
-from ..model.machine import kind_of
+from ..model.machine import is_accelerator, kind_of
 from ..source import changes
 from ..source.site import Site
 from .mending import coverage, mend
@@ -72,6 +73,10 @@ class _Porter:
     def __init__(self, analysis: Analysis, is_for_any_machine: bool) -> None:
         self.analysis, self._is_for_any_machine = analysis, is_for_any_machine
         self._speller: Speller | None = None
+        # A call that cannot be read has no need of the CPU, if on another machine it is given a GPU's tensors.
+        operations = (one for flow in self.speller.survey.flows.values() for one in flow.operations)
+        served = {one.site for one in operations if any(is_accelerator(each.tensor.device) for each in one.operands)}
+        self.analysis = replace(analysis, hosted=analysis.hosted - served)
 
     @property
     def speller(self) -> Speller:
@@ -86,6 +91,9 @@ class _Porter:
     def _revise(self) -> None:
         if edit := self.speller.changes:
             self.analysis, self._speller = self.analysis.revised(edit), None
+
+    def _suppose(self, hints: dict[Site, Observed]) -> None:
+        self.analysis = self.analysis.revised([], hints) if hints else self.analysis
 
     def mentions(self) -> list[Mention]:
         return unportable(self.speller.survey, self.speller.machines)
@@ -102,7 +110,11 @@ class _Porter:
         return backend
 
     def move_models(self) -> list[Idler]:
+        self._suppose(inferring.models(self.analysis.flow))
         moved = models.idlers(self.analysis.flow)
+        if moved:
+            self._suppose(inferring.batches(self.analysis.flow))
+            moved = models.idlers(self.analysis.flow)
         for site in models.cpu_variables(self.analysis.flow, moved):
             choice = self.speller.choice(self.speller.torch(site), as_text=not site.call)
             self.speller.changes += changes.replace(*site, choice)

@@ -34,7 +34,9 @@ def _finding(analysis: Analysis, target: str) -> Finding:
     program = port.plan.after.program
     if not program.edited():
         is_used = any(one.device not in (None, "cpu") for one in analysis.flow.transfers)
-        summary = f"This runs on {target} already." if is_used else f"Found no model to put on {target}."
+        summary = (
+            f"This runs on {target} already." if is_used else f"Found no model that can safely be put on {target}."
+        )
         return Finding(summary, remarks=port.remarks)
     if not port.plan.is_sound:
         places = listing((one.site.where for one in port.plan.unmended), 3)

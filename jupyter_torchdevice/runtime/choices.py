@@ -1,8 +1,10 @@
 """The steps for a change of the whole program's device."""
 
 import pkgutil
+import sys
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
+from pathlib import Path
 from typing import Any
 
 import torch
@@ -13,6 +15,7 @@ from .apply import steps
 from .apply.places import Place
 from .apply.transaction import Journal, Step
 from .libraries import fastai
+from .live import read
 
 _MAKERS: dict[str, Callable[[str], object]] = {"device": torch.device, "library": pkgutil.resolve_name}
 
@@ -20,7 +23,15 @@ _MAKERS: dict[str, Callable[[str], object]] = {"device": torch.device, "library"
 @steps_for.register
 def _set_value(action: SetValue, namespace: dict[str, Any]) -> list[Step]:
     made = _MAKERS.get(action.sort)
-    return [steps.Assign(place_at(action.path, namespace), made(str(action.value)) if made else action.value)]
+    value = made(str(action.value)) if made else action.value
+    tables = _globals_of(action.file) if action.file else [namespace]
+    return [steps.Assign(place_at(action.path, table), value) for table in tables]
+
+
+def _globals_of(file: str) -> list[dict[str, Any]]:
+    tables, path = map(read.fields, list(sys.modules.values())), Path(file).resolve()
+    named = (one for one in tables if type(one.get("__file__")) is str and one["__file__"].endswith(path.name))
+    return [one for one in named if Path(one["__file__"]).resolve() == path]
 
 
 @steps_for.register

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
+from ...flow.survey import Survey
 from ...flow.values import Class, Constant, Container, Device, Object, Symbol, Table, Value
 from ...model.actions import Action
 from ...model.choices import SetDefaultDevice, SetValue
 from ...model.evidence import Attribute, Observed, Path
-from ...model.machine import device_named
+from ...model.machine import device_named, kind_of
 
 _DEEPEST = 4
 
@@ -25,7 +26,21 @@ def settings(before: Analysis, after: Analysis) -> list[Action]:
         device = given.name if type(given) is Device else device_named(getattr(given, "value", None))
         if call.time <= now(after.flow) and device and device != before.evidence.default_device:
             actions.append(SetDefaultDevice(device))
-    return actions
+    return [*actions, *_in_files(before, after)]
+
+
+def _in_files(before: Analysis, after: Analysis) -> Iterator[SetValue]:
+    """The functions of an edited module are patched, and need its new globals."""
+    files = {old: after.program.latest(old) for old in before.flow.documents if old.path or old.writes}
+    if not (files := {old: new for old, new in files.items() if old.text != new.text and before.evidence.variables}):
+        return
+    here = kind_of(after.machine.best)
+    earlier, later = (Survey(one.program, here) for one in (before, after))
+    for old, new in files.items():
+        known = dict(_plain_values(earlier.globals_of(old, here), (), Survey.END))
+        for path, value in _plain_values(later.globals_of(new, here), (), Survey.END):
+            if len(path) == 1 and known.get(path) != value:
+                yield SetValue(path, *value, file=str(old.path or old.writes))
 
 
 def now(flow: Flow) -> int:

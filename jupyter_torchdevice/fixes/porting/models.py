@@ -42,10 +42,13 @@ def idlers(flow: Flow) -> list[Idler]:
     trained = {module for one in given for module in owners(one)}
     made = _models(flow)
     is_at_work = any(one.was_away or one.moved_by for one in made)
+    run = {call.value(0) for call in flow.calls if behaviour_of(call.name) == "forward" and not call.is_dormant}
     if trained:
-        wanted = [one for one in made if not trained.isdisjoint(submodules(one))]
+        # Code that cannot be read would go on giving it CPU tensors.
+        lent = {one.value for call in flow.calls if behaviour_of(call.name) == "unknown" for one in call.all}
+        in_sight = (one for one in made if one not in lent or not run.isdisjoint(submodules(one)))
+        wanted = [one for one in in_sight if not trained.isdisjoint(submodules(one))]
     else:
-        run = {call.value(0) for call in flow.calls if behaviour_of(call.name) == "forward" and not call.is_dormant}
         wanted = [one for one in made if one in run and (one.of_class or one.behaviour in ("model", "sequential"))]
         wanted = [] if is_at_work else wanted
     found = [Idler(one, made[one]) for one in wanted if _stays_on_cpu(one)]
