@@ -60,6 +60,7 @@ def test_a_click_waits_spares_what_was_typed_and_its_rerun_can_be_interrupted(co
     code.button().click()
     expect(code.outputs).to_contain_text("Waiting for the kernel")
     code.type_at_end(1, " # mine")
+    code.expect_sources({1: f"{endless} # mine"})
     (code.root / "go").touch()
     expect(code.outputs).to_contain_text("Nothing was changed")
     code.expect_sources({1: f"{endless} # mine"})
