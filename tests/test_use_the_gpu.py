@@ -1,5 +1,7 @@
 """`%torchdevice gpu`, `check` and `release`, and the CPU warning where there is no status bar."""
 
+import re
+
 import pytest
 
 from tests.conftest import Notebook
@@ -82,8 +84,20 @@ def test_check_mends_a_cell_that_has_not_run(nb):
 
 
 def test_release_frees_what_only_the_history_holds(nb):
-    nb.ok(f"torch.ones(2**20, device={DEVICE!r})")
-    assert "To release it, run `%torchdevice release`" in str(nb.ok("%torchdevice").messages)
-    assert "To release" not in str(nb.ok("%torchdevice release").messages)
+    nb.ok(f"torch.ones(2**20, device={DEVICE!r})", "output")
+    assert "To release it, run `%torchdevice release`" in str(nb.ok("%torchdevice", "ask").messages)
+    assert "To release" not in str(nb.ok("%torchdevice release", "ask").messages)
     assert not nb.value(f"__import__('jupyter_torchdevice').device_map().totals.get('{DEVICE}:0')")
     assert nb.value("list(x.shape)") == [64, 3]
+
+
+@pytest.mark.skipif(DEVICE == "cuda", reason="it has to ask for a device that is missing")
+def test_with_no_status_bar_the_warning_comes_once_under_the_cell(nb):
+    nb.ok("%config TorchDevice.cpu_warning_seconds = 0.01\nimport time\nlabels = torch.ones(2, device='cpu')", "other")
+    nb.ok("device = 'cuda' if torch.cuda.is_available() else 'cpu'\nnet = nn.Linear(500, 500).to(device)", "net")
+    work = "started = time.time()\nwhile time.time() - started < 2:\n    net(torch.ones(300, 500)).sum().backward()"
+    first = next(text for text in (nb.ok(work, "work").text for _ in range(5)) if text)  # the samples may all miss
+    assert f"`net` has been training on the CPU while {DEVICE}:0 is free" in first
+    assert re.search(r"`device` is cpu because line 1 of cell \[\d\] asks only for CUDA", first)
+    assert "%torchdevice gpu" in first
+    assert not nb.ok(work, "work").text

@@ -58,7 +58,7 @@ export class Indicator extends Widget {
     this.button.popoverTargetElement = isLoaded ? this.popup.node : null;
     if (isLoaded) {
       this.button.textContent = warning ? '⚠ Training on the CPU' : (link.state.status?.label ?? 'torchdevice');
-      this.button.title = warning ?? 'Show the device map';
+      this.button.title = warning?.replace(/`/g, '') ?? 'Show the device map';
       this.popup.show(link.state);
     } else {
       this.button.textContent = 'Load torchdevice';

@@ -19,7 +19,8 @@ export class Popup {
 
   show({ status, warning, actions }: State): void {
     this.warning.hidden = !warning;
-    this.warning.textContent = `⚠ ${warning} Move the model and its batches there to train faster.`;
+    const parts = (warning ?? '').split('`').map((part, index) => (index % 2 ? element('code', {}, part) : part));
+    this.warning.replaceChildren('⚠ ', ...parts);
     this.map.innerHTML = status?.map ?? 'The map will be here when the kernel is free.';
     this.actions.hidden = !actions.length;
     redraw(

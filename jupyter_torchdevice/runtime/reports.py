@@ -47,4 +47,5 @@ def _finding(report: Report) -> Finding:
 
 def _row(problem: Problem) -> Culprit:
     advice = "Run `%torchdevice gpu`" if problem.kind == "on-cpu" else "" if problem.fix else problem.advice
-    return Culprit(problem.site.where, "", problem.severity, f"{problem.summary}." + f" {advice}." * bool(advice))
+    detail = f"{problem.severity.capitalize()}: {problem.summary}." + f" {advice}." * bool(advice)
+    return Culprit(problem.site.where, device="", detail=detail)

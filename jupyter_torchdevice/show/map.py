@@ -43,8 +43,14 @@ def _entries(found: DeviceMap, device: str) -> Iterator[_Entry]:
         yield _Entry("other processes", "", memory.others, "with the driver's own share", is_variable=False)
 
 
+def worth_releasing(found: DeviceMap) -> int:
+    """The bytes that only IPython's history holds, or 0 if they are too few to mention."""
+    size = sum(map(found.releasable, found.totals))
+    return size if size >= _WORTH_RELEASING else 0
+
+
 def _notes(found: DeviceMap) -> Iterator[str]:
-    if (size := sum(map(found.releasable, found.totals))) >= _WORTH_RELEASING:
+    if size := worth_releasing(found):
         yield f"Only IPython's history holds {format_bytes(size)}. To release it, run `{_RELEASE}`"
     if not found.complete:
         yield _PARTIAL

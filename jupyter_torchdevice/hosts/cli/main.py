@@ -52,9 +52,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 def _run(options: argparse.Namespace) -> int:
     if options.command == "install-vscode":
-        from ..vscode.install import install  # type: ignore[import-not-found, import-untyped, unused-ignore]
+        from ..vscode.install import install
 
-        return install()  # type: ignore[no-any-return, unused-ignore]
+        return install()
     from . import commands
 
     if options.command == "port":

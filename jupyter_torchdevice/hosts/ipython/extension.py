@@ -24,6 +24,7 @@ from ...source import syntax
 from ...source.document import Document
 from ..choose import frontend_for
 from .magics import TorchDeviceMagics
+from .training import TrainingWatch
 
 
 @dataclass
@@ -71,8 +72,10 @@ class TorchDevice(Configurable):
         self.repairs = Repairs(self.notebook, shell.user_ns)
         self.reruns = Reruns(shell)
         self.magics = TorchDeviceMagics(self)
+        self.training = TrainingWatch(self)
         self.frontend = frontend_for(self)
         self._runs: list[_Run] = []
+        self._has_engine = False
         self._seen_error = 0  # the id of the last one that was looked at
         self._traceback_bytes: dict[str, int] = {}
         self._failure: tuple[Document | None, float, dict[str, int]] = None, 0, {}
@@ -93,6 +96,7 @@ class TorchDevice(Configurable):
         self.shell.events.unregister("post_run_cell", self._after_cell)
         self.magics.stop()
         self.reruns.end()
+        self.training.stop()
         self.frontend.stop()
         if fastai := sys.modules.get("jupyter_torchdevice.runtime.libraries.fastai"):
             fastai.forget_salvage()
@@ -131,6 +135,8 @@ class TorchDevice(Configurable):
                 run = _Run(self.notebook.record(text, self.frontend.cell_id(info), number))
             self._runs.append(run)
             self.frontend.cell_started()
+            if run.cell:
+                self.training.cell_started(run.cell)
             if getattr(self.shell.InteractiveTB, "tb", None) is None:  # a release has freed the last error's frames
                 self._traceback_bytes = {}
 
@@ -159,8 +165,15 @@ class TorchDevice(Configurable):
             if run.cell and error is not None and not self.magics.is_own(error):
                 run.cell.passed = False
                 self._failed(error, run.cell, time.monotonic() - run.started)
+            if run.cell:
+                with boundary("warning of training on the CPU"):
+                    self.training.cell_finished(run.cell)
             self.magics.cell_finished()
             self.frontend.cell_finished()
+            if "torch" in sys.modules and not self._has_engine:
+                self._has_engine = True
+                # After the seconds that torch has taken, this goes unnoticed; before the first card it would not.
+                from ...runtime import diagnose  # noqa: F401
 
     def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
         self._seen_error = id(error)

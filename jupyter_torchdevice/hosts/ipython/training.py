@@ -3,13 +3,18 @@
 A hook on each operation would slow training down. This looks at the main thread's stack a few times a second.
 """
 
+import re
 import threading
 import time
 from collections.abc import Callable
 from typing import TYPE_CHECKING
 
 from ...boundary import boundary
+from ...model.devicemap import DeviceMap
+from ...model.machine import Machine
 from ...runtime import private
+from ...show import text
+from ...source.document import Document
 
 if TYPE_CHECKING:
     from .extension import TorchDevice
@@ -17,30 +22,46 @@ if TYPE_CHECKING:
 _SAMPLE_SECONDS = 0.2
 _LONGEST_STEP = 3.0  # of a longer gap between two sightings, no more than this counts as training
 _FREE_SHARE = 0.1
+_MAY_CHOOSE = re.compile("cpu|device", re.IGNORECASE)  # any other cell is spared a new analysis
 
 
 class TrainingWatch:
-    def __init__(self, extension: "TorchDevice", on_change: Callable[[], None]) -> None:
+    """A status bar shows the warning at once. Where none is listening, it comes once, under the cell."""
+
+    def __init__(self, extension: "TorchDevice") -> None:
         self.warning: str | None = None
-        self._extension, self._on_change = extension, on_change
+        self.has_status_bar: Callable[[], bool] = lambda: False
+        self.on_change: Callable[[], None] = lambda: None
+        self._extension = extension
         self._running = threading.Event()
         self._thread: threading.Thread | None = None
         self._is_over = False
         self._trained = 0.0
         self._last_seen: float | None = None
+        self._cell: Document | None = None  # the one that is running
+        self._training: Document | None = None  # the one that has trained on the CPU for too long
+        self._models: list[str] = []
 
-    def cell_started(self) -> None:
+    def cell_started(self, cell: Document) -> None:
         if self._is_over or not self._extension.cpu_warning_seconds:
             return
-        self._trained, self._last_seen = 0.0, None
+        self._cell, self._trained, self._last_seen = cell, 0.0, None
         self._running.set()
         if not self._thread:
             self._thread = threading.Thread(target=self._watch, name="torchdevice-training", daemon=True)
             self._thread.start()
 
-    def cell_finished(self) -> None:
-        if not self._is_over:
-            self._running.clear()
+    def cell_finished(self, cell: Document) -> None:
+        if self._is_over:
+            return
+        self._running.clear()
+        if self._training and not self.warning:
+            self._explain()
+            if self.warning and not self.has_status_bar():
+                print(text.lines(f"{self.warning} Run `%torchdevice gpu` to see the edits that would move it."))
+                self.stop()
+        elif self.warning and _MAY_CHOOSE.search(cell.text):
+            self._explain()
 
     def stop(self) -> None:
         self._is_over, self.warning = True, None
@@ -48,12 +69,13 @@ class TrainingWatch:
 
     def dismiss(self) -> None:
         self.stop()
-        self._on_change()
+        self.on_change()
 
-    def reconsider(self, homes: list[str]) -> None:
-        """Drop the warning once the models have left the CPU, or the user has chosen it."""
-        if self.warning and ("cpu" not in homes or not self._unused_accelerator()):
-            self.warning = None
+    def reconsider(self, found: DeviceMap, homes: list[str]) -> None:
+        """Drop the warning once its models have left the CPU, or the accelerator has filled up."""
+        own = [device for row in found.rows if row.name in self._models for device in row.homes]
+        if self.warning and ("cpu" not in (own or homes) or not _free_accelerator()):
+            self.warning = self._training = None
 
     def _watch(self) -> None:
         while self._running.wait() and not self._is_over:
@@ -66,20 +88,32 @@ class TrainingWatch:
         now = time.monotonic()
         step, self._last_seen = min(now - (self._last_seen or now), _LONGEST_STEP), now
         before, self._trained = self._trained, self._trained + step if device == "cpu" else 0.0
-        is_due = before < self._extension.cpu_warning_seconds <= self._trained and not self._is_over
-        if is_due and (accelerator := self._unused_accelerator()):
-            self.warning = f"A model has been training on the CPU while {accelerator} is free."
-            self._on_change()
+        if before < self._extension.cpu_warning_seconds <= self._trained and not self._is_over:
+            self._training = self._cell
+            if self.has_status_bar():  # it cannot wait for the main thread, which may train for hours
+                self._explain()
+                if self.warning:
+                    self.on_change()
 
-    def _unused_accelerator(self) -> str | None:
-        from ...runtime.live import devices
-        from .intent import has_chosen_cpu
+    def _explain(self) -> None:
+        from ...rules.checks.cpu_training import subject
+        from .intent import oversight
 
-        best = devices.best()
-        memory = devices.memory(best)
-        if best == "cpu" or (memory and memory.free < _FREE_SHARE * memory.total):
-            return None
-        return None if has_chosen_cpu(self._extension.notebook.cells(), self._extension.shell.user_ns) else best
+        cell, free = self._training, _free_accelerator()
+        if cell and free and (found := oversight(self._extension.notebook, cell, Machine((free,)))):
+            verb, cause = "have" if len(found.models) > 1 else "has", found.cause and f": {found.cause}"
+            warning = f"{subject(found.models)} {verb} been training on the CPU while {free} is free{cause}."
+            self.warning, self._models = None if self._is_over else warning, found.models
+        else:
+            self.warning = self._training = None
+
+
+def _free_accelerator() -> str | None:
+    from ...runtime.live import devices
+
+    best = devices.best()
+    memory = devices.memory(best)
+    return None if best == "cpu" or (memory and memory.free < _FREE_SHARE * memory.total) else best
 
 
 def _device_of_backward() -> str | None:

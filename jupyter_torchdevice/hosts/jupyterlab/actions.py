@@ -6,7 +6,8 @@ from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
 
-from ...model.devicemap import DeviceMap
+from ...model.devicemap import DeviceMap, format_bytes
+from ...show.map import worth_releasing
 
 if TYPE_CHECKING:
     from ..ipython.extension import TorchDevice
@@ -33,6 +34,26 @@ class Situation:
     is_warned: bool  # whether the CPU warning is up
 
 
+def _use_gpu(situation: Situation) -> Iterator[Action]:
+    if situation.is_warned or any("cpu" in row.homes and row.role == "model" for row in situation.found.rows):
+        from ...runtime.live import devices
+
+        if devices.best() != "cpu":
+            tooltip = "Adds a cell that shows the edits. Nothing changes until you take them."
+            yield Action("use-gpu", "Use the GPU", tooltip, lambda: "%torchdevice gpu")
+
+
+def _release(situation: Situation) -> Iterator[Action]:
+    def release() -> None:
+        from ...runtime.apply.release import release_history
+
+        release_history()
+
+    if size := worth_releasing(situation.found):
+        tooltip = "Frees what only Out and the last traceback hold. No variable changes, and there is no undo."
+        yield Action("release", f"Release {format_bytes(size)}", tooltip, release)
+
+
 def _fastai_switch(situation: Situation) -> Iterator[Action]:
     if "fastai.torch_core" not in sys.modules:
         return
@@ -52,7 +73,7 @@ def _fastai_switch(situation: Situation) -> Iterator[Action]:
 
 
 # Each only reads, since the CPU warning asks from its own thread while a cell runs.
-OFFERS: list[Callable[[Situation], Iterator[Action]]] = [_fastai_switch]
+OFFERS: list[Callable[[Situation], Iterator[Action]]] = [_use_gpu, _release, _fastai_switch]
 
 
 def offered(situation: Situation) -> list[Action]:

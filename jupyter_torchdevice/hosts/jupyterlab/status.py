@@ -9,7 +9,6 @@ from ...model.devicemap import DeviceMap
 from ...runtime.apply.transaction import Refusal
 from ...show import indicator
 from .. import tickets
-from ..ipython.training import TrainingWatch
 from . import actions
 from .actions import Action, Situation
 from .channel import Channel
@@ -25,7 +24,8 @@ _WALK_BUDGET = 20_000
 class StatusBar:
     def __init__(self, extension: "TorchDevice", channel: Channel) -> None:
         self._extension, self._channel = extension, channel
-        self._watch = TrainingWatch(extension, self._warn)
+        self._watch = extension.training
+        self._watch.has_status_bar, self._watch.on_change = lambda: bool(channel.listeners), self._warn
         self._is_cell_running = False
         self._last_change = 0.0
         self._due_since: float | None = None
@@ -38,16 +38,12 @@ class StatusBar:
 
     def stop(self) -> None:
         self._is_stopped = True
-        self._watch.stop()
 
     def cell_started(self) -> None:
         self._is_cell_running = True
-        if self._channel.listeners:
-            self._watch.cell_started()
 
     def cell_finished(self) -> None:
         self._is_cell_running = False
-        self._watch.cell_finished()
         self._last_change = time.monotonic()
         if self._due_since is None and self._channel.listeners:
             self._due_since = self._last_change
@@ -73,7 +69,7 @@ class StatusBar:
         found = self._extension.device_map(None if whole else min(_WALK_BUDGET, self._extension.walk_budget))
         self._found = found
         bound = _bound_for_accelerator(found, self._extension.shell.user_ns)
-        self._watch.reconsider(indicator.homes(found, bound))
+        self._watch.reconsider(found, indicator.homes(found, bound))
         status = {"label": indicator.label(found, bound), "map": indicator.popup(found, bound)}
         self._channel.send("status", status=status, warning=self._watch.warning, actions=self._listed())
 

@@ -1,5 +1,6 @@
 """`on-cpu`: a model trains on the CPU beside an accelerator, and its author has not said that it should."""
 
+import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -18,16 +19,18 @@ from ...flow.values import (
     is_module,
     submodules,
     tensors_in,
+    weights,
 )
+from ...knowledge.demands import CPU_SWITCHES
 from ...knowledge.names import behaviour_of
 from ...model.finding import listing
 from ...model.machine import ACCELERATORS, Machine, is_accelerator, kind_of
 from ...model.problem import Problem, quoted
 from ...source import syntax
 from ...source.site import Site
-from .context import caller_of, is_in_a_loop
+from .context import around, caller_of, is_in_a_loop
 
-NEVER_MOVED = "no line moves the weights"
+_NEVER_MOVED = "no line moves the weights"
 
 
 class Training(NamedTuple):
@@ -64,13 +67,13 @@ def explain(analysis: Analysis, loops: list[Call]) -> Iterator[Training]:
     flow = analysis.flow
     elsewhere = _on_other_machines(analysis) if loops else {}
     for call in loops:
-        models = _trained_after(flow, call)
+        models = _trained_after(flow, call) or _called_before(flow, call)
         names = [name for model in models for name in _names_of(model, call)[:1]]
         move = _last_move(flow, models, call.time)
         if questions := elsewhere.get(call.site) or (elsewhere.get(move.site) if move else None):
             yield Training(call, names, *_asks_only_for(questions, move.argument(1, "device") if move else None))
         else:
-            yield Training(call, names, "" if move or has_chosen_cpu(flow, call.time) else NEVER_MOVED, call.site)
+            yield Training(call, names, "" if move or has_chosen_cpu(flow, call.time) else _NEVER_MOVED, call.site)
 
 
 def has_chosen_cpu(flow: Flow, time: int) -> bool:
@@ -80,6 +83,14 @@ def has_chosen_cpu(flow: Flow, time: int) -> bool:
     values = (slot.value for _, slot, _ in visible(flow.globals, time))
     named = {device_of(one) for one in values if type(one) is Device or isinstance(constant(one), str)}
     return named - {None} == {"cpu"} and not _refused(flow)
+
+
+def has_told_a_framework(flow: Flow) -> bool:
+    """One takes the best device unless it is told otherwise."""
+    told = (one for call in flow.calls for one in call.keywords.items() if not call.is_dormant)
+    steps = {one.site for one in flow.effects if one.sort == "step"}
+    moves = {one.site: one.device for one in reversed(flow.transfers) if one.site in steps}  # the first of each run
+    return "cpu" in moves.values() or any((name, constant(given.value)) in CPU_SWITCHES for name, given in told)
 
 
 def _refused(flow: Flow) -> list[Call]:
@@ -119,6 +130,14 @@ def _trained_after(flow: Flow, backward: Call) -> list[Object]:
     steps = (one for one in flow.calls if one.time > backward.time and behaviour_of(one.name) == "optimizer-step")
     step = next(steps, None)
     return [model for one in step.arguments[:2] for model in models_of(one.value)] if step else []
+
+
+def _called_before(flow: Flow, backward: Call) -> list[Object]:
+    """For a loop that updates the weights by hand: the models that it calls."""
+    loop = next((part for part in around(backward.site, backward.frame) if isinstance(part, ast.For | ast.While)), None)
+    calls = (one for one in flow.calls_of("<module>.__call__") if one.frame is backward.frame)
+    called = (one.value(0) for one in calls if loop and loop in around(one.site, one.frame))
+    return list(dict.fromkeys(one for one in called if type(one) is Object and weights(one)))
 
 
 def models_of(optimizer: Value) -> list[Object]:
