@@ -18,7 +18,7 @@ from ..model.evidence import Observed
 from ..model.machine import ACCELERATORS, device_named, is_accelerator
 from ..model.program import Program
 from ..source import changes, syntax
-from ..source.changes import Change
+from ..source.changes import CannotEdit, Change
 from ..source.site import Site
 from . import names
 from .porting.mentions import device_arguments
@@ -136,27 +136,31 @@ class Evacuation:
         ]
 
     def _of_arguments(self, call: Call) -> Iterator[Change]:
-        """Each device is changed where it is written, unless that is in a file and its use is not."""
-        if call.name == "torch.device":
-            return
-        for given, argument in device_arguments(call):
-            if argument and syntax.root_name(argument.node) in self._devices and self._is_assigned(argument):
+        for given, argument in device_arguments(call) if call.name != "torch.device" else ():
+            if argument and self._is_a_device_variable(argument, call):
                 continue
             for value in options_of(given):
-                if (type(value) is Constant or (type(value) is Device and not value.follows)) and is_accelerator(
-                    device_of(value)
-                ):
-                    is_usable = value.site and not (
-                        value.site.document.path and argument and not argument.document.path
-                    )
-                    is_usable = is_usable and type(constant(value)) is not int and not self._is_asked_for(value)
-                    if site := _whole_choice(value.site) if value.site and is_usable else argument:
-                        yield from _cpu(site, call.frame, call.time, site == argument or type(value) is Constant)
+                is_picked = type(value) is Constant or (type(value) is Device and not value.follows)
+                if is_picked and is_accelerator(device_of(value)) and (site := self._where_to_edit(value, argument)):
+                    yield from _cpu(site, call.frame, call.time, site == argument or type(value) is Constant)
 
-    def _is_assigned(self, use: Site) -> bool:
-        """As opposed to imported."""
-        slot = self._flow.globals.variables.get(syntax.root_name(use.node))
-        return bool(slot and slot.site and isinstance(slot.site.parent, ast.Assign | ast.AnnAssign))
+    def _is_a_device_variable(self, use: Site, call: Call) -> bool:
+        """One whose assignment is edited, as opposed to one that is imported, or hidden by a parameter."""
+        name = syntax.root_name(use.node)
+        slot = call.frame.find(name, call.time) if name in self._devices else None
+        is_global = slot and slot in assignments(self._flow.globals.variables.get(name))
+        return bool(is_global and slot and slot.site and isinstance(slot.site.parent, ast.Assign | ast.AnnAssign))
+
+    def _where_to_edit(self, device: Value, argument: Site | None) -> Site | None:
+        """Where it is written; or where it is used, if that spares a file or a value that has other uses."""
+        origin: Site | None = getattr(device, "site", None)
+        if not origin or type(constant(device)) is int or self._is_asked_for(device):
+            return argument
+        if origin.document.path and argument and not argument.document.path:
+            return argument
+        if origin.document.path and not origin.document.function_of(origin.node):
+            raise CannotEdit("a module picked its device when it was imported")
+        return _whole_choice(origin)
 
     def _is_asked_for(self, value: Value) -> bool:
         """It is what a library gives as the current device, which others may ask for too."""

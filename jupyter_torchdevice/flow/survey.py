@@ -88,6 +88,9 @@ class Survey:
     def calls(self) -> Iterator[Call]:
         return (call for flow in self.flows.values() for call in flow.calls)
 
+    def has_call(self, *names: str) -> bool:
+        return any(call.name in names for call in self.calls())
+
     def readings(self, node: ast.AST, *machines: str) -> list[Reading]:
         """On these machines, or else on all."""
         return [one for kind in machines or self.machines for one in self._readings[kind].get(node, ())]

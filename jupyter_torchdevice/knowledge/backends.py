@@ -24,6 +24,9 @@ DEVICE_POSITIONS = {
 # The calls for which a whole number as `device=` is the index of a CUDA device.
 TAKE_AN_INDEX = ("torch.", "transformers.", "<tensor>.", "<module>.")
 
+# Those that take one as their first argument.
+SELECT_A_GPU = tuple(f"torch.cuda.{name}" for name in "set_device device get_device_name get_device_properties".split())
+
 AUTOCASTS = ("torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast")
 SCALERS = ("torch.amp.GradScaler", "torch.GradScaler")
 # The older names, for CUDA alone, with the parameters that they take by position.

@@ -4,12 +4,12 @@ import re
 from dataclasses import dataclass, field, replace
 
 from ..fixes.porting import inferring, live, models
-from ..fixes.porting.backends import BackendPort, for_any_accelerator
 from ..fixes.porting.choices import Choices
 from ..fixes.porting.devices import use_variable
 from ..fixes.porting.mentions import Mention, unportable
 from ..fixes.porting.models import Idler
 from ..fixes.porting.speller import Speller
+from ..fixes.porting.translating import for_any_accelerator, translate
 from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
@@ -60,10 +60,10 @@ def ported(analysis: Analysis, is_for_any_machine: bool = False, since: Analysis
     porter = _Porter(analysis, is_for_any_machine)
     survey, mentions = porter.speller.survey, porter.mentions()
     porter.choose_the_device(mentions)
-    backend = porter.translate()
+    obstacles = porter.translate()
     moved = porter.move_models() if is_for_any_machine else []
     plan = mend(porter.analysis, since or analysis, keeps_training=True)
-    obstacles = {plan.after.program.counterpart(site): what for site, what in backend.obstacles.items()}
+    obstacles = {plan.after.program.counterpart(site): what for site, what in obstacles.items()}
     return Port(plan, survey, mentions, moved, obstacles)
 
 
@@ -104,10 +104,10 @@ class _Porter:
         use_variable(self.speller, self.mentions(), list(for_any_accelerator(self.speller.survey)))
         self._revise()
 
-    def translate(self) -> BackendPort:
-        (backend := BackendPort(self.speller)).carry_out()
+    def translate(self) -> dict[Site, str]:
+        obstacles = translate(self.speller)
         self._revise()
-        return backend
+        return obstacles
 
     def move_models(self) -> list[Idler]:
         self._suppose(inferring.models(self.analysis.flow))

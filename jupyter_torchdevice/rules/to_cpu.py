@@ -36,7 +36,7 @@ def _completed(remedy: Remedy, analysis: Analysis, evacuation: Evacuation) -> Re
     remedy.program = analysis.program.revised(edit)
     remedy.actions += evacuation.actions(remedy.program)
     remade = listing(f"`{one.name}`" for one in evacuation.remakings(remedy.program))
-    remedy.note = default_device.SLOWER + (f" This makes {remade} anew, around the same weights." if remade else "")
+    remedy.note = default_device.SLOWER + (f" This makes {remade} anew." if remade else "")
     return remedy if remedy.program.edited() else None
 
 

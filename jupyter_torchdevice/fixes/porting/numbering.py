@@ -6,6 +6,7 @@ from collections.abc import Iterator
 
 from ...flow.survey import Survey
 from ...flow.values import constant, device_of
+from ...knowledge.backends import SELECT_A_GPU
 from ...model.machine import Machine, kind_of
 from ...source import syntax
 from ...source.site import Site
@@ -15,7 +16,7 @@ from .mentions import Mention, is_device_call
 def too_high(survey: Survey, mentions: list[Mention], machine: Machine) -> dict[Site, str]:
     """Each place that names a GPU beyond the last, with what should be there."""
     found: dict[Site, str] = {}
-    numbers = [call.arguments[0].site for call in survey.calls() if call.name in _SELECTING and call.arguments]
+    numbers = [call.arguments[0].site for call in survey.calls() if call.name in SELECT_A_GPU and call.arguments]
     for mention in mentions:
         numbers += _separate_numbers(survey, mention)
         for part, name in mention.named.items():
@@ -31,14 +32,6 @@ def too_high(survey: Survey, mentions: list[Mention], machine: Machine) -> dict[
         if any(type(constant(one)) is int and not machine.has(str(device_of(one))) for one in survey.values(site.node)):
             found[site] = "0"
     return found
-
-
-_SELECTING = (
-    "torch.cuda.set_device",
-    "torch.cuda.device",
-    "torch.cuda.get_device_name",
-    "torch.cuda.get_device_properties",
-)
 
 
 def _separate_numbers(survey: Survey, mention: Mention) -> Iterator[Site]:

@@ -1,13 +1,15 @@
 """Gather the changes of one round of porting, with the import and the device variable that they need."""
 
 import ast
+from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from ...flow.survey import Survey
 from ...flow.values import Frame
 from ...knowledge import backends
 from ...source import changes, syntax
-from ...source.changes import Change
+from ...source.changes import CannotEdit, Change
 from ...source.document import Document
 from ...source.site import Site
 from .. import names
@@ -21,6 +23,7 @@ class Speller:
     is_recent: bool = True  # PyTorch has the device-neutral functions
     changes: list[Change] = field(default_factory=list)
     _variables: dict[Document, Variable] = field(default_factory=dict)
+    _deferred: dict[Site, Callable[[Variable], list[Change]]] = field(default_factory=dict)
 
     def torch(self, site: Site) -> str:
         """The name of torch there. It is imported if it has none."""
@@ -32,6 +35,9 @@ class Speller:
                 site.document, site.document.top_statement_of(site.node), "import torch"
             )
         return "torch"
+
+    def test(self, site: Site, kind: str) -> str:
+        return backends.IS_AVAILABLE[kind].format(torch=self.torch(site))
 
     def tests(self, torch: str) -> dict[str, str]:
         kinds = [kind for kind in backends.IS_AVAILABLE if kind != "xpu" or self.is_recent]
@@ -62,6 +68,15 @@ class Speller:
             sites = self.in_order([one for one in everywhere if self.scope_of(one) is scope])
             self._variables[scope] = self.own_variable(sites) or self._new_variable(sites)
         return self._variables[scope]
+
+    def defer(self, site: Site, edit: Callable[[Variable], list[Change]]) -> None:
+        """For an edit that needs the variable, which is chosen once all its places are known."""
+        self._deferred[site] = edit
+
+    def write_deferred(self) -> None:
+        for site, edit in self._deferred.items():
+            with suppress(CannotEdit):
+                self.changes += edit(self.variable(site, list(self._deferred)))
 
     def _new_variable(self, sites: list[Site]) -> Variable:
         known, (document, use) = Globals(self.survey, sites[0], self.machines), sites[0]

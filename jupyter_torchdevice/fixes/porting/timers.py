@@ -1,74 +1,65 @@
 """CUDA's events, used as a stopwatch. The clock works on any device, once that has finished its work."""
 
 import ast
-from collections.abc import Callable
+from collections.abc import Iterator
 
-from ...flow.values import Symbol
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
 from .. import names
-from .speller import Speller
+from .speller import Speller, is_loose
 from .variable import Variable
 
 
-def translation(
-    speller: Speller, event: Site, wait: Callable[[str, Variable], str]
-) -> Callable[[Variable], list[Change]]:
-    """It raises `CannotEdit` unless the event has a variable of its own, and only times things."""
-    name = _variable_of(event)
-    function = event.document.function_of(event.node)
-    roots = (
-        [(event.document, function)]
-        if function
-        else [(cell, one) for cell in speller.survey.documents for one in cell.mentioning(name)]
-    )
-    uses = [
-        Site(document, node)
-        for document, root in roots
-        for node in ast.walk(root)
-        if isinstance(node, ast.Name) and node.id == name and isinstance(node.ctx, ast.Load)
-        if any(getattr(one, "name", "") == "torch.cuda.Event" for one in _made_by(speller, node))
-    ]
-    if any(use.document.function_of(use.node) is not function for use in uses):
-        raise CannotEdit("a function could not assign to it")
-    calls = [_timing_call(use) for use in uses]
-    _, frame, time = speller.survey.readings(event.node)[0]
-    clock = names.library_name(frame, time, "time.perf_counter")
-    is_free = not (slot := frame.find("time", speller.survey.END)) or (
-        type(slot.value) is Symbol and slot.value.name == "time"
-    )
-    importing = [] if clock else ["import time" if is_free else "from time import perf_counter"]
-    clock = clock or ("time.perf_counter" if is_free else "perf_counter")
+def wait(torch: str, device: Variable) -> str:
+    return f"{torch}.get_device_module({device.name}).synchronize()"
 
-    def translate(variable: Variable) -> list[Change]:
-        edit = changes.replace(*event, "0.0")
-        if importing and not any(importing[0] in one.text for one in speller.changes):
-            edit += changes.insert_before(event.document, event.document.top_statement_of(event.node), *importing)
-        for site in calls:
-            assert site.call
-            waiting = wait(speller.torch(site), variable)
-            if syntax.called_name(site.call) == "elapsed_time":
-                first, last = (site.at(one).text for one in syntax.operands(site.call))
+
+class Stopwatch:
+    def __init__(self, speller: Speller, event: Site) -> None:
+        """It raises `CannotEdit` unless the event has a variable of its own, and only times things."""
+        self._speller, self._event, self._name = speller, event, _variable_of(event)
+        self._calls = list(map(_timing_call, self._uses()))
+
+    def _uses(self) -> Iterator[Site]:
+        survey, home = self._speller.survey, self._event.document.function_of(self._event.node)
+        for document in survey.documents:
+            for node in document.nodes_mentioning(self._name):
+                if not isinstance(node, ast.Name) or node.id != self._name:
+                    continue
+                slots = (frame.find(self._name, time) for _, frame, time in survey.readings(node))
+                if any(one and one.site and one.site.statement is self._event.statement for one in slots):
+                    if document.function_of(node) is not home:
+                        raise CannotEdit("a function could not assign to it")
+                    yield Site(document, node)
+
+    def changes(self, device: Variable) -> list[Change]:
+        clock, edit = self._clock()
+        edit += changes.replace(*self._event, "0.0")
+        for site in self._calls:
+            method = syntax.called_name(site.node)
+            if method == "elapsed_time":
+                first, last = (site.at(one).text for one in syntax.operands(site.node))
                 text = f"1000 * ({last} - {first})"
-                edit += changes.replace(
-                    *site, text if isinstance(site.parent, ast.stmt | ast.Call | ast.FormattedValue) else f"({text})"
-                )
-                continue
-            edit += changes.replace(*site, waiting)
-            if syntax.called_name(site.call) == "record":
-                edit += changes.insert_after(site.document, site.statement, f"{name} = {clock}()")
+                edit += changes.replace(*site, text if is_loose(site) else f"({text})")
+            else:
+                edit += changes.replace(*site, wait(self._speller.torch(site), device))
+            if method == "record":
+                edit += changes.insert_after(site.document, site.statement, f"{self._name} = {clock}()")
         return edit
 
-    return translate
-
-
-def _made_by(speller: Speller, node: ast.Name) -> list[object]:
-    """The calls whose results the variable holds there."""
-    slots = (frame.find(node.id, time) for _, frame, time in speller.survey.readings(node))
-    statements = {slot.site.statement for slot in slots if slot and slot.site}
-    calls = (one for statement in statements for one in ast.walk(statement) if isinstance(one, ast.Call))
-    return [value for one in calls for value in speller.survey.values(one.func)]
+    def _clock(self) -> tuple[str, list[Change]]:
+        """Its name there, and the import that this needs."""
+        (document, node), survey = self._event, self._speller.survey
+        _, frame, time = survey.readings(node)[0]
+        if name := names.library_name(frame, time, "time.perf_counter"):
+            return name, []
+        is_free = not (slot := frame.find("time", survey.END)) or getattr(slot.value, "name", "") == "time"
+        name, line = (
+            ("time.perf_counter", "import time") if is_free else ("perf_counter", "from time import perf_counter")
+        )
+        is_there = any(line in one.text for one in self._speller.changes)
+        return name, [] if is_there else changes.insert_before(document, document.top_statement_of(node), line)
 
 
 def _variable_of(event: Site) -> str:

@@ -1,0 +1,73 @@
+"""Translate each call that suits only one backend, and name those that nothing can take the place of."""
+
+import ast
+from collections.abc import Iterator
+
+from ...flow.graph import Call
+from ...flow.survey import Survey
+from ...flow.values import constant
+from ...knowledge import backends
+from ...source import syntax
+from ...source.changes import CannotEdit
+from ...source.site import Site
+from . import options, precision
+from .backend_calls import backend_of, translate_backend_call
+from .mentions import branches_around
+from .speller import Speller
+
+_MIXED_PRECISION = (*backends.AUTOCASTS, *backends.SCALERS, *backends.CUDA_PRECISION)
+
+
+def translate(speller: Speller) -> dict[Site, str]:
+    """It returns what cannot be ported. A call that is made only where its backend is needs nothing."""
+    obstacles = {}
+    for call in _calls_in(speller.survey):
+        if speller.survey.reached_on(call.site.node) == {backend_of(call) or "cuda"}:
+            continue
+        try:
+            if obstacle := _obstacle(call):
+                obstacles[call.site] = obstacle
+            elif call.name in _MIXED_PRECISION:
+                precision.translate(speller, call)
+            elif backend_of(call):
+                translate_backend_call(speller, call)
+            else:
+                options.translate(speller, call)
+        except CannotEdit:
+            obstacles[call.site] = f"`{call.name}`"
+    speller.write_deferred()
+    return obstacles
+
+
+def for_any_accelerator(survey: Survey) -> Iterator[Site]:
+    """Besides transfers, what should run with any accelerator if it runs with one: waits, demands and fetches."""
+    calls = _calls_in(survey)
+    for_others = [one.site for one in calls if backend_of(one) not in ("", "cuda")]
+    for call in calls:
+        is_wait = call.last_name == "synchronize" and backend_of(call)
+        if is_wait or call.name == "<tensor>.cpu" or call.name in backends.CUDA_PRECISION:
+            around = map(call.site.at, branches_around(call.site))
+            if not any(branch.covers(rival) for branch in around for rival in for_others):
+                yield call.site
+    for document in survey.documents:
+        for node in document.nodes_mentioning("assert", "raise"):
+            if isinstance(node, ast.Assert):
+                yield Site(document, node.test)
+            elif isinstance(node, ast.Raise) and node.exc and survey.reached_on(node.exc) >= {"mps", "cpu"}:
+                yield Site(document, node.exc)
+
+
+def _calls_in(survey: Survey) -> list[Call]:
+    """One for each place, in the order of the program."""
+    order = {document: position for position, document in enumerate(survey.documents)}
+    found = {call.site: call for call in survey.calls() if call.site.call}
+    return sorted(found.values(), key=lambda one: (order[one.site.document], syntax.start(one.site.node)))
+
+
+def _obstacle(call: Call) -> str:
+    for start, what in backends.CUDA_ONLY.items():
+        if f"{call.name}.".startswith(f"{start}."):
+            return what
+    given = [*((None, one) for one in call.arguments), *call.keywords.items()]
+    found = (backends.CUDA_ONLY_ARGUMENTS.get((name, constant(one.value))) for name, one in given)
+    return "" if call.name.startswith("builtins.") else next(filter(None, found), "")
