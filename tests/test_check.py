@@ -92,6 +92,18 @@ def test_float64_is_an_error_only_on_mps():
     cell = "x = torch.from_numpy(np.zeros(3)).to(device)\nx.to(device) + 1"
     assert found(cell) == [("error", "dtype", "torch.from_numpy(np.zeros(3)).to(device)")]
     assert not found(cell, machine=COLAB)
+    assert not engine.check_on(engine.mended(program(cell), [MAC]), [MAC]).problems
+
+
+def test_a_moved_leaf_is_made_on_its_device():
+    cells = "w = torch.ones(3, requires_grad=True).to(device)", "torch.optim.SGD([w], lr=0.1)"
+    assert [(one.kind, one.fix) for one in problems(*cells)] == [("moved-leaf", "keep-leaf")]
+    assert engine.mended(program(*cells), [MAC]).cells[1].text == "w = torch.ones(3, requires_grad=True, device=device)"
+
+
+def test_a_program_that_cannot_leave_cuda_gets_no_fix():
+    [problem] = problems("torch.distributed.init_process_group(backend='nccl')\ntorch.cuda.set_device(0)")
+    assert (problem.kind, problem.fix) == ("unavailable", None)
 
 
 @pytest.mark.parametrize("machine", [MAC, LAPTOP])

@@ -15,13 +15,14 @@ from .checks.conflicts import conflicts
 from .checks.cpu_training import cpu_training
 from .checks.float64 import float64
 from .checks.idle_autocast import idle_autocast
+from .checks.moved_leaf import moved_leaf
 from .checks.repeated_copy import repeated_copy
 from .checks.unowned_parameter import unowned_parameter
 from .mending import coverage, mend
 from .porting import ported
 
 Check = Callable[[Analysis], Iterator[Problem]]
-_RAISING: tuple[Check, ...] = (absent_device, float64, conflicts)
+_RAISING: tuple[Check, ...] = (absent_device, float64, moved_leaf, conflicts)
 _SILENT: tuple[Check, ...] = (cpu_training, unowned_parameter, repeated_copy, idle_autocast)
 
 
@@ -47,8 +48,10 @@ def _found(analysis: Analysis, checks: tuple[Check, ...], known: Container[objec
 def _remedy(analysis: Analysis, problems: list[Problem]) -> tuple[Plan, Remedy | None]:
     for problem in (one for one in problems if one.kind == "unavailable"):
         with suppress(CannotEdit):
-            if (port := ported(analysis)).plan.is_sound:
-                program = port.plan.after.program
+            port = ported(analysis)
+            program = port.plan.after.program
+            # What needs its own hardware, as NCCL does, would be left half ported.
+            if port.plan.is_sound and not any(site.document in program.cells for site in port.obstacles):
                 return port.plan, Remedy("portable-device", problem.advice, program, port.actions, reruns=False)
         return Plan(analysis, analysis), None  # a transfer to a missing device would mend nothing
     plan = mend(analysis) if problems else Plan(analysis, analysis)
@@ -62,5 +65,9 @@ def _with_fix(problem: Problem, plan: Plan, remedy: Remedy) -> Problem:
     if edits := transfers.causes(plan, operations[:1])[0] if operations and problem.kind != "unavailable" else []:
         part = transfers.remedy_of(replace(plan, edits=edits, cures=[]))
         return replace(problem, fix=part.id, advice=f"{part.label} ({edits[0].crossing.site.where})")
-    cures = (one for one in plan.cures if problem.kind == "dtype")
-    return replace(problem, fix=next(cures, remedy).id)
+    document = problem.site.document
+    start, end = document.span(problem.site.statement)
+    cures = (
+        cure for cure in plan.cures for one in cure.changes if one.document is document and start <= one.end <= end
+    )
+    return replace(problem, fix=remedy.id if problem.kind == "unavailable" else next(cures, remedy).id)
