@@ -3,10 +3,10 @@
 from ..fixes.porting.size import is_small
 from ..flow.analysis import Analysis
 from ..flow.graph import Flow
-from ..flow.values import Object, weights
+from ..flow.values import Object, device_of, weights
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, Remedy, listing, situated
-from ..model.machine import Machine, kind_of
+from ..model.machine import Machine, is_accelerator, kind_of
 from ..model.program import Program
 from ..source.changes import CannotEdit
 from .culprits import culprit
@@ -18,7 +18,7 @@ _LABEL = "Pick the best device on any machine, and train there"
 def use_gpu(analysis: Analysis) -> Finding:
     if not analysis.machine.accelerators:
         return Finding("This machine has no GPU that PyTorch can use.")
-    return _finding(analysis, f"{kind_of(analysis.machine.best)}")
+    return _finding(analysis, kind_of(analysis.machine.best))
 
 
 def port(program: Program) -> Finding:
@@ -33,7 +33,8 @@ def _finding(analysis: Analysis, target: str) -> Finding:
         return Finding(f"Found no safe way to put this on {target}: {reason}.")
     program = port.plan.after.program
     if not program.edited():
-        is_used = any(one.device not in (None, "cpu") for one in analysis.flow.transfers)
+        is_used = any(is_accelerator(one.device) for one in analysis.flow.transfers)
+        is_used |= any(is_accelerator(device_of(one.result)) for one in analysis.flow.calls_of("torch.device"))
         summary = (
             f"This runs on {target} already." if is_used else f"Found no model that can safely be put on {target}."
         )
