@@ -18,8 +18,6 @@ from ..model.finding import Finding, Remedy, listing
 from ..model.kinds import Kind
 from ..model.machine import ACCELERATORS
 from ..model.program import Program
-from ..propose import diagnose as old
-from ..rules.table import RULES
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
@@ -48,20 +46,16 @@ def diagnose(
     seconds: float,
     held_before: dict[str, int],
 ) -> Diagnosis:
-    if found.kind not in RULES:
-        return old.diagnose(error, found, cell, notebook, shell, seconds, held_before)
     faults: list[str] = []
     finding, fixes = Finding(found.message.strip().partition("\n")[0][:200]), []
     with boundary("reading the notebook", faults):
         memory = map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
         analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds, memory)
         finding = engine.explain(analysis, faults)
-        _, general = old.general(error, found, cell, notebook, shell, seconds)
         resumption = Resumption(analysis, faults)
         for remedy in finding.remedies:
             with boundary(f"preparing {remedy.id}", faults):
                 fixes.append(fix_of(remedy, shell, resumption.after(remedy)))
-        fixes += [fix for fix in general if fix.id not in {one.id for one in fixes}]
     return diagnosis_of(found.kind, finding, with_fix_only(fixes), cell, faults)
 
 
