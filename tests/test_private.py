@@ -1,10 +1,12 @@
 """The private names that we depend on: they exist in the libraries as installed, and we live without any one."""
 
 import inspect
+import pkgutil
 
 import pytest
 import torch
 
+from jupyter_torchdevice.knowledge import operators
 from jupyter_torchdevice.runtime import private
 
 NAMES = [name for name in vars(private) if name.isupper()]
@@ -19,8 +21,8 @@ def test_pytorch_still_has_them():
     assert hasattr(torch.compile(torch.nn.ReLU()), private.COMPILED_ORIGINAL)
     assert getattr(torch.jit.script(double), private.SCRIPTED_ORIGINAL) is double
     assert hasattr(torch._C, "_get_default_device")
-    assert hasattr(torch.storage, private.STORAGE_FROM_BYTES)
-    assert hasattr(torch.serialization, private.LOCATION_TAG)
+    assert callable(pkgutil.resolve_name(operators.STORAGE_LOADER))
+    assert callable(pkgutil.resolve_name(operators.STORAGE_LABELLER))
     assert all(hasattr(torch.Tensor, name) for name in private.SPARSE_PARTS)
     assert (torch.Tensor.backward.__module__, torch.Tensor.backward.__name__) == private.BACKWARD
     assert list(inspect.signature(torch.nn.Module.__call__).parameters)[1:] == [
@@ -33,8 +35,7 @@ def test_fastai_still_has_them():
     basics = pytest.importorskip("fastai.basics")
     dls = basics.DataLoaders.from_dsets([(0, 0)], [(0, 0)], bs=1, device="cpu")
     learn = basics.Learner(dls, torch.nn.Linear(1, 1), loss_func=torch.nn.MSELoss())
-    learn.train_eval.before_fit()
-    assert {private.FASTAI_METRICS, private.FASTAI_BATCHES} <= set(vars(learn))
+    assert private.FASTAI_METRICS in vars(learn)
     assert {private.FASTAI_WORKERS, private.DEVICE_FIELD} <= set(vars(dls.train))
     assert getattr(basics.Learner, private.FASTAI_DELEGATE) == "model"
     assert {private.EXPORT_DLS, private.EXPORT_OPTIMIZER_STATE} <= set(basics.Learner.export.__code__.co_varnames)

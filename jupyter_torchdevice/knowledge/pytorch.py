@@ -156,8 +156,6 @@ CAST_METHODS = {"float32": "float", "float16": "half", "int32": "int", "int64": 
 # Attributes of a tensor that are the same data, and those that are no tensor at all.
 TENSOR_VIEWS = frozenset("data T mT H real imag".split())
 TENSOR_FACTS = frozenset("shape ndim requires_grad is_leaf grad_fn layout is_sparse names nbytes".split())
-# The methods that are written with an underscore and change no value.
-KEEPS_VALUES = frozenset("requires_grad_ detach_ share_memory_".split())
 RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
 # What a library's module has under these names is one of its weights.
 WEIGHT_PREFIXES = ("weight", "bias", "running_", "in_proj_", "pos_weight")

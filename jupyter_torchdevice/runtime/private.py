@@ -28,18 +28,10 @@ FASTAI_DELEGATE = "_default"
 FASTAI_WORKERS = "fake_l"
 # Behind `Learner.metrics`. Without it a metric that reads host memory gets advice and no fix.
 FASTAI_METRICS = "_metrics"
-# A Learner's count of training batches. Without it the card does not warn that a re-run repeats them.
-FASTAI_BATCHES = "train_iter"
 # Locals of fastai's Learner.export. Without them a failed export's data and optimizer cannot be given back.
 EXPORT_DLS, EXPORT_OPTIMIZER_STATE = "old_dbunch", "state"
 # Locals of Module.__call__ that hold its arguments. Without them a temporary's device must be inferred.
 CALL_ARGS, CALL_KWARGS = ("args", "input"), "kwargs"
-# Set by accelerate on a module that it offloads. Without it such a module is known only by its meta weights.
-OFFLOAD_HOOK = "_hf_hook"
-# What pickle calls to rebuild a storage. Without it a plain pickle gets advice and no fix.
-STORAGE_FROM_BYTES = "_load_from_bytes"
-# What torch.save asks for a storage's device. Without it `save-as-cpu` is not offered.
-LOCATION_TAG = "location_tag"
 # Marks a tensor subclass that wraps others, as a quantized weight does. Without it the inner ones do not count.
 WRAPPER_MARK = "__tensor_flatten__"
 # The module and name of `Tensor.backward`. Without them there is no warning about training on the CPU.
@@ -79,13 +71,6 @@ def forget_last_error(shell: Any) -> None:
     for printer in (shell.InteractiveTB, shell.SyntaxTB):
         printer.tb = None
     shell.last_execution_result = None
-
-
-def scripted_attributes(module: Any) -> dict[str, Any]:
-    """The plain attributes of a TorchScript module, which are kept in C++. Without them the card names none."""
-    concrete, compiled = (vars(module).get(name) for name in ("_concrete_type", "_c"))
-    names = concrete.get_attributes() if hasattr(concrete, "get_attributes") else ()
-    return {name: compiled.getattr(name) for name in names if compiled is not None}
 
 
 def default_device() -> str:

@@ -82,11 +82,6 @@ def defaults(function: Function) -> dict[str, ast.expr]:
     return dict(positional) | {parameter.arg: default for parameter, default in named if default}
 
 
-def results(function: ast.FunctionDef) -> list[ast.expr]:
-    """The expressions that it returns or yields."""
-    return [node.value for node in own_nodes(function.body) if isinstance(node, ast.Return | ast.Yield) and node.value]
-
-
 def is_stored(node: ast.AST) -> bool:
     """Whether it is the target of an assignment: a name, an attribute or an item."""
     return isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)

@@ -82,8 +82,3 @@ class SaveWeights(Vacant):
             os.fsync(file.fileno())
         unfinished.replace(self.path)
         return ()
-
-
-def free_path(folder: Path, stem: str) -> Path:
-    names = (f"{stem}.pt" if number == 1 else f"{stem}-{number}.pt" for number in range(1, 2**31))
-    return next(path for name in names if not (path := folder / name).exists())

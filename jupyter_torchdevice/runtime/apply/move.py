@@ -1,6 +1,5 @@
 """Move live objects between devices, keeping values, identities, ties, gradients and optimizer state."""
 
-import weakref
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
@@ -39,21 +38,6 @@ class Move(Step):
 
     def _destination(self, route: Route, here: str) -> str | None:
         return self.device if here.startswith(self.only_from) else None
-
-
-@dataclass(frozen=True)
-class MoveInEach(Step):
-    """Move an attribute off the CPU in every instance of a class, as an edit to its `__init__` does for new ones."""
-
-    owner: "weakref.ref[type]"
-    name: str
-    device: str
-
-    def apply(self, journal: Journal) -> Iterable[Step]:
-        kind = self.owner()
-        instances = everything(lambda obj: read.is_a(obj, kind)) if kind else []
-        places = tuple(Place(one, read.Field(self.name)) for one in instances)
-        return Move(places, self.device, only_from="cpu").apply(journal)
 
 
 @dataclass(frozen=True)

@@ -9,19 +9,12 @@ from pathlib import Path
 from types import FrameType
 from typing import Any
 
-import torch
-
 from .. import private
 from ..apply.followers import DefaultDevice
 from ..apply.places import Place
 from ..apply.transaction import Journal, Step
-from ..live import devices, read, tensors
+from ..live import read, tensors
 from ..live.tensors import is_learner
-
-
-def follows_default_device(value: object) -> bool:
-    is_own_loader = tensors.is_loader(value) and not read.is_a(value, torch.utils.data.DataLoader)
-    return is_learner(value) or tensors.is_loader_group(value) or is_own_loader
 
 
 def loaders_of(value: object) -> list[object]:
@@ -34,13 +27,6 @@ def worker_settings(loader: object) -> object:
     return read.fields(loader).get(private.FASTAI_WORKERS, loader)
 
 
-def is_at_work(frames: Iterable[FrameType], values: Iterable[object]) -> bool:
-    if read.library("fastai.torch_core.defaults") is read.UNKNOWN:
-        return False
-    is_on_stack = any(str(frame.f_globals.get("__name__")).startswith("fastai.") for frame in frames)
-    return is_on_stack or any(map(follows_default_device, values))
-
-
 def default_device_setting() -> Place:
     """None for the best device, False for the CPU. Every Learner follows an assignment to it."""
     return DefaultDevice()
@@ -49,28 +35,6 @@ def default_device_setting() -> Place:
 def uses_the_cpu() -> bool:
     """Whether `default_device(False)` is in force."""
     return read.attribute(read.library("fastai.torch_core.defaults"), "use_cuda") is False
-
-
-def is_on_accelerator(value: object) -> bool:
-    """Whether this is a Learner whose loaders were made for an accelerator."""
-    if not is_learner(value):
-        return False
-    return devices.is_accelerator(devices.device_named(read.attribute(read.attribute(value, "dls"), "device")) or "cpu")
-
-
-def has_stepped(frames: Iterable[FrameType]) -> bool:
-    """Whether these frames are of a fit that has got past its first batch."""
-    learners = (frame.f_locals.get("self") for frame in frames if frame.f_code.co_name == "fit")
-    return any(type(count := read.attribute(one, private.FASTAI_BATCHES)) is int and count > 0 for one in learners)
-
-
-def failing_metric(frames: Iterable[FrameType]) -> Place | None:
-    """Where a Learner keeps the plain function metric that these frames are in."""
-    for variables in (frame.f_locals for frame in frames if frame.f_code.co_name == "accumulate"):
-        if read.is_from(metric := variables.get("self"), "fastai.learner.AvgMetric"):
-            metrics = read.attribute(variables.get("learn"), private.FASTAI_METRICS)
-            return next((Place(metrics, at, "the metric") for at, one in read.entries(metrics) if one is metric), None)
-    return None
 
 
 def accumulating(metric: Any) -> object:

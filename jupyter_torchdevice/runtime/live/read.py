@@ -186,13 +186,6 @@ def spell(root: str, path: Iterable[object]) -> str:
     return root
 
 
-def can_be_written(step: object) -> bool:
-    """Whether `spell` gives code that takes this step. It cuts a long key short."""
-    if type(step) is Field:
-        return step.name.isidentifier() or step.name.isdigit()
-    return type(step) in (int, str) and len(repr(step)) < 40
-
-
 def members(obj: object) -> Iterator[tuple[Field, Any]]:
     """An object's attributes. A module's parameters, buffers and children come under their own names."""
     own = fields(obj)
