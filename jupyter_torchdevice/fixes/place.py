@@ -9,7 +9,7 @@ from ..flow.values import Node, Tensor
 from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
-from . import costs
+from . import costs, steps
 from .cut import SINK, SOURCE, Network
 
 _REWEIGHINGS = 4
@@ -41,9 +41,9 @@ class Placer:
     def __init__(self, flow: Flow, device: str, pinned: Iterable[Tensor] = ()) -> None:
         """`pinned` are tensors that have to stay where they are."""
         self.flow, self.device = flow, device
-        self.banned: set[Spot] = set()
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
+        self.banned = set(map(spot_of, steps.interruptions(flow, self._trained)))
         self._read_by_host = {
             one.tensor.node for each in flow.operations for one in each.operands if one.need == "host"
         }

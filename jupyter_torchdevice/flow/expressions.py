@@ -399,7 +399,10 @@ def _is_data(value: Value) -> bool:
 
 
 def _is_none(value: Value) -> bool | None:
-    return None if value is UNKNOWN or type(value) is Plain else type(value) is Constant and value.value is None
+    """What comes from outside, as from `os.getenv()`, may be."""
+    if value is UNKNOWN or type(value) is Plain or (type(value) is Object and value.role == "effect"):
+        return None
+    return type(value) is Constant and value.value is None
 
 
 def _contains(whole: Value, part: Value, sign: type) -> bool | None:

@@ -46,6 +46,7 @@ class Crossing:
     is_shared: bool = False  # something else had a name for the storage already
     is_unsafe: bool = False  # a copy made here would miss a write, or take one that is meant for the original
     keeper: Frame | None = None  # the longest-lived frame with a name for what has crossed
+    viewer: Frame | None = None  # the same, for an array that shares its memory
 
 
 class Operand(NamedTuple):
@@ -178,6 +179,7 @@ class Flow:
     operations: list[Operation] = field(default_factory=list)
     transfers: list[Transfer] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
+    array_stores: list[Call] = field(default_factory=list)  # each `tensor[...] = array`, which PyTorch refuses
     effects: list[Effect] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)

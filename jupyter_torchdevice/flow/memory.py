@@ -62,6 +62,9 @@ class Memory:
             crossing = tensor.crossing if type(tensor) is Tensor else None
             while crossing and _outlives(frame, crossing.keeper):
                 crossing.keeper, crossing = frame, crossing.source.crossing
+            crossing = tensor.crossing if type(tensor) is Array else None
+            while crossing and crossing.source.device == "cpu" and _outlives(frame, crossing.viewer):
+                crossing.viewer, crossing = frame, crossing.source.crossing
 
     @contextmanager
     def watching(self) -> Iterator[Journal]:

@@ -321,7 +321,7 @@ class Tracer(ABC):
                 while crossing and not crossing.is_unsafe and crossing.is_shared:
                     crossing.is_unsafe, crossing = True, crossing.source.crossing
                 for other in target.storage.crossings:
-                    other.is_unsafe |= other.keeper is not None and other.keeper.is_running
+                    other.is_unsafe |= any(frame and frame.is_running for frame in (other.keeper, other.viewer))
                 target.storage.crossings.clear()
                 target.storage.is_written = True
                 self.effect("change", site, target.storage.born)

@@ -1,13 +1,13 @@
 """The one plan behind every card that mends conflicts."""
 
-from ..fixes import leaves, narrowing
+from ..fixes import array_stores, leaves, narrowing
 from ..fixes.settle import Curer, Plan, settle
 from ..flow.analysis import Analysis
 from ..flow.graph import Operation
 from ..model.finding import listing
 
 # The causes that no transfer cures. Each looks at a flow, and changes the source before anything is placed.
-CURERS: tuple[Curer, ...] = (narrowing.cures, leaves.cures)
+CURERS: tuple[Curer, ...] = (narrowing.cures, leaves.cures, array_stores.cures)
 
 
 def mend(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:

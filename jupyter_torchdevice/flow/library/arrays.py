@@ -32,9 +32,13 @@ def _read(tracer: Tracer, call: Call) -> None:
         tracer.effect("random", call.site)
     if call.last_name in arrays.MUTATORS and call.arguments:
         tracer.write(call.arguments[0].value, call.site)
+    for target in leaves(call.value(None, "out") or UNKNOWN):
+        tracer.write(target, call.site)
 
 
 def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
+    if type(target := call.value(None, "out")) is Array:
+        return target
     given = call.value(None, "dtype")
     return Array(tracer.storage(), dtype_named(given) if given else dtype, rank, call.site)
 
@@ -79,6 +83,9 @@ def _array_of(tracer: Tracer, call: Call) -> Value:
     made.is_scalar = not rank and is_number(data)
     if type(data) is Array and data.dtype == made.dtype and data.origin:
         made.origin = data.origin
+    is_view = call.last_name in ("asarray", "asanyarray") and len(call.all) == 1
+    if is_view and (type(data) is Array or (type(data) is Tensor and data.device == "cpu")):
+        made.storage, made.crossing = data.storage, data.crossing
     return made
 
 

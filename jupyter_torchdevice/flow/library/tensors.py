@@ -400,6 +400,9 @@ def store_into(tracer: Tracer, site: Site, base: Argument, indices: list[Argumen
         operands.append(given._replace(need=need))
     tracer.operate(site, "store", operands + by_tensor)
     tracer.write(base.value, site)
+    if any(type(one) is Array and one.rank for one in options_of(source.value)) and not tracer.has_run:
+        store = Call("store", site, tracer.frame, tracer.memory.time, [base, source], {}, is_dormant=tracer.is_dormant)
+        tracer.flow.array_stores.append(store)
     if any(one.has_grad for one in tensors_in(source.value)):
         for target in tensors_in(base.value):
             part: Tensor | None = target

@@ -1,0 +1,37 @@
+"""A training step runs from a forward pass to the optimizer's step. No module is moved in the middle of one."""
+
+from bisect import bisect
+from collections import defaultdict
+from collections.abc import Iterator
+
+from ..flow.graph import Crossing, Flow
+from ..flow.values import Node, Storage, is_module, placed
+
+
+def interruptions(flow: Flow, trained: set[Node]) -> Iterator[Crossing]:
+    """`trained` is what the losses are made from. A line moves a module only the first time that it runs."""
+    spans, seen = _spans(flow, trained), set()
+    for crossing in flow.crossings if spans else ():
+        move = crossing.way, crossing.site, crossing.subject
+        if crossing.way in ("before", "expression", "rebind") and is_module(crossing.subject) and move not in seen:
+            seen.add(move)
+            own = (span for weight in placed(crossing.subject) for span in spans.get(weight.storage, ()))
+            if any(crossing.time in span for span in own):
+                yield crossing
+
+
+def _spans(flow: Flow, trained: set[Node]) -> dict[Storage, list[range]]:
+    """For each weight, the times at which it is in a step."""
+    marks = [one for one in flow.effects if one.sort in ("backward", "step")]
+    ends = {
+        mark.time: following.time if following.sort == "step" else mark.time
+        for mark, following in zip(marks, marks[1:] + marks[-1:], strict=True)
+        if mark.sort == "backward"
+    }
+    backwards, spans = list(ends), defaultdict(list)
+    for operation in flow.operations:
+        result, index = operation.result, bisect(backwards, operation.time)
+        if result and result.has_grad and result.node in trained and index < len(backwards):
+            for weight in (one.tensor for one in operation.operands if one.tensor.is_parameter):
+                spans[weight.storage].append(range(operation.time, ends[backwards[index]]))
+    return spans
