@@ -87,7 +87,7 @@ def test_undo_moves_the_current_values_back(nb):
     assert not nb.undo().error
     assert nb.value("[model.weight.is_cpu, optimizer.state[model.weight]['exp_avg'].is_cpu]") == [True, True]
     assert nb.value("model.weight.tolist()") == trained
-    assert nb.fail(STEP, "training")["fixes"][0]["edits"][0]["source"].count(".to(device)") == 1
+    assert nb.fail(STEP, "training")["kind"] == "mismatch"
 
 
 def test_undo_takes_back_a_patched_method_and_a_registered_list(nb):

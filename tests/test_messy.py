@@ -21,12 +21,14 @@ def test_cells_from_before_loading_are_found_in_the_history(kernel):
     assert nb.value("y.tolist()") == [2, 2]
 
 
-def test_the_binding_that_ran_last_is_the_one_edited(nb):
+def test_the_binding_that_run_all_will_use_is_the_one_edited(nb):
     nb.ok(MODEL)
     nb.ok("x = torch.zeros(3)", "above")
     nb.ok("x = torch.ones(3)", "below")
     nb.ok("x = torch.zeros(3)", "above")
-    assert [edit["cell_id"] for edit in nb.fail("model(x)")["fixes"][0]["edits"]] == ["above"]
+    assert [edit["cell_id"] for edit in nb.fail("model(x)")["fixes"][0]["edits"]] == ["below"]
+    nb.fix()
+    assert nb.value("x.tolist()") == [0, 0, 0]
 
 
 def test_a_device_variable_from_further_down_is_not_used_above(nb):

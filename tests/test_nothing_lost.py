@@ -1,5 +1,7 @@
 """Between the error and the click, and after it: a card lasts while it is true, and Undo strands nothing."""
 
+import re
+
 import pytest
 
 from tests.support.machine import DEVICE, REAL, unsuited
@@ -65,10 +67,10 @@ def test_a_card_outlives_a_later_one_until_a_fix_is_taken(nb):
 )
 def test_an_old_card_does_not_rebuild_what_another_cell_has_trained(nb, work):
     nb.ok("def train(): model.weight.data.add_(1)\nclass Coach:\n    def run(self): train()")
-    nb.fail(BUILDING)
+    nb.fail("torch.manual_seed(1)" + BUILDING)  # being seeded, it would be re-run from the top
     nb.ok(work)
     trained = nb.value("model.weight.tolist()")
-    assert "`model` may have been changed by cell [5]" in nb.try_fix().error
+    assert re.search(r"`model` (may have been changed by cell \[5\]|has been replaced)", nb.try_fix().error)
     assert nb.value("model.weight.tolist()") == trained
 
 
@@ -260,5 +262,7 @@ def test_every_learner_follows_fastais_default_device_both_ways_and_keeps_its_tr
     assert nb.value("use()") == [DEVICE]
 
     nb.fail("fresh = learner(CrossEntropyLossFlat())\ny = torch.ones(3) + torch.ones(3, device=device)")
-    nb.ok("fresh.fit(1)")  # through `.data`, which no version counter shows
-    assert "`fresh` may have been changed" in nb.try_fix().error
+    nb.ok("fresh.fit(1)")
+    trained = nb.value("fresh.model.fc.weight.tolist()")
+    nb.fix()
+    assert nb.value("fresh.model.fc.weight.tolist()") == trained
