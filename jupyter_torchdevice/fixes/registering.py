@@ -20,6 +20,15 @@ def _assignment(crossing: Crossing) -> ast.Assign:
     return statement
 
 
+def _assigned_value(crossing: Crossing) -> ast.expr:
+    """Also in `self.a, self.b = x, y`."""
+    match crossing.site.statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if crossing.site.node in targets:
+            if not any(isinstance(one, ast.Starred) for one in (*targets, *values)):
+                return next(value for one, value in zip(targets, values, strict=False) if one is crossing.site.node)
+    return _assignment(crossing).value
+
+
 def as_buffer(crossing: Crossing) -> list[Change]:
     """It is not persistent, so that checkpoints from before the edit still load."""
     module, (document, target), statement = crossing.subject, crossing.site, _assignment(crossing)
@@ -42,12 +51,12 @@ def would_train(flow: Flow, module: Object) -> bool | None:
 
 def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
     """The edit, the class that it uses, and the name of a new attribute if the old one has to stay plain."""
-    module, statement = crossing.subject, _assignment(crossing)
+    module, assigned = crossing.subject, _assigned_value(crossing)
     assert type(module) is Object
     if would_train(flow, module) is False or not flow.failed:  # only a card on an error may change what trains
         raise CannotEdit("the layers would now be trained, or saved")
     slot = module.attributes[crossing.name].at(crossing.time)
-    layers, site = slot.value if slot else None, crossing.site.at(statement.value)
+    layers, site = slot.value if slot else None, crossing.site.at(assigned)
     assert type(layers) is Container
     kind = None if _needs_plain(flow, layers, crossing.name) else _container_for(layers)
     wrapper, edit = names.qualified(site, crossing.frame, crossing.time, "torch.nn")
