@@ -79,7 +79,7 @@ def test_undo_does_not_keep_a_list_or_a_dict_of_models_alive(nb, holder):
     nb.ok(f"import gc, weakref\nmodels = {holder}")
     nb.fail("y = models[0](torch.ones(3, device=device)).item()")
     nb.fix()
-    nb.check("reference = weakref.ref(models[0].weight); del models, module  # the fix's loop variable")
+    nb.check("reference = weakref.ref(models[0].weight); del models")
     nb.fail("1 / 0")  # IPython lets go of the last error
     nb.check("gc.collect(); assert reference() is None")
 
