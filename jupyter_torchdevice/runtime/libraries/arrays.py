@@ -1,7 +1,4 @@
-"""The dtypes that NumPy and pandas would give, since they decide those of the tensors that are made from them.
-
-Each answer is an array or a table of the right dtype, and of any size. Only the libraries' own code runs.
-"""
+"""The dtypes of NumPy's numbers and pandas' tables, which decide those of the tensors that are made from them."""
 
 from itertools import islice
 from typing import Any
@@ -13,7 +10,8 @@ _MOST_COLUMNS = 200
 
 
 def _is_table(value: object) -> bool:
-    return any(type(value) is read.library(f"pandas.{name}") for name in ("DataFrame", "Series"))
+    """One whose constructor has failed has no attributes yet, and cannot be asked anything."""
+    return any(type(value) is read.library(f"pandas.{name}") for name in ("DataFrame", "Series")) and bool(vars(value))
 
 
 def observed(table: Any, types: tuple[str, ...]) -> Observed | None:
