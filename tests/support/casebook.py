@@ -126,8 +126,10 @@ def objection(case, before, after):
 def score(case, device):
     """Each mark that applies, with what went wrong or "" if it was earned; and the edited cells."""
     *earlier, last = case.sources(device)
-    cells, check = [*(f"next(cell_runs)\n{cell}" for cell in earlier), last], case.check.replace("DEVICE", device)
-    no_replay = f"assert next(cell_runs) == {len(earlier)}, 'an earlier cell was run again'"
+    counted = [cell for cell in earlier if not cell.startswith("%%")]  # a cell magic has to be on the first line
+    cells = [*(f"next(cell_runs)\n{cell}" if cell in counted else cell for cell in earlier), last]
+    check = case.check.replace("DEVICE", device)
+    no_replay = f"assert next(cell_runs) == {len(counted)}, 'an earlier cell was run again'"
     with case.kernel(device) as kernel:
         kernel.check("%load_ext jupyter_torchdevice")
         reach_failure(kernel, cells)
