@@ -29,7 +29,6 @@ _IN_EVERY_LAP = 8.0  # for a value that the loop does not change
 _IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
 _BESIDE_ITS_LIKE = 0.3  # as for the x of `x, y.to(device)`
 _IN_A_METHOD = 2.0
-_AT_EVERY_STEP = 4.0  # an optimizer's state is loaded again whenever a function is called
 _IN_A_FILE = 3.0  # the notebook is the better place
 _OF_A_LEAF = 12.0  # a copy of what is trained, at each use
 _WITH_A_CAST = 3.0
@@ -56,7 +55,6 @@ def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
         cost += 0.85 if is_weights else 0.45 * isinstance(node, ast.arg)
         cost += 1.2 * (type(crossing.subject) is Container)
     cost += 0.2 * bool(crossing.frame.function) * (crossing.way == "before")
-    cost += _AT_EVERY_STEP * bool(crossing.frame.function) * (crossing.way == "optimizer")
     cost += 0.03 * crossing.loops + min(0.01 * source.work, 5) + _common(crossing)
     if crossing.loops > source.storage.loops and crossing.way not in ("discarded", "cast", "retarget", "default"):
         is_a_batch = crossing.way == "rebind" and isinstance(crossing.site.parent, ast.Tuple) and source.rank > 0

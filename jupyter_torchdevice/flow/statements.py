@@ -11,7 +11,7 @@ from ..model.machine import is_accelerator
 from ..source import syntax
 from ..source.site import Site
 from .expressions import Expressions
-from .library import containers, tensors
+from .library import containers, tensors, training
 from .memory import Journal
 from .values import (
     ANY,
@@ -88,7 +88,9 @@ class Statements(Expressions, ABC):
             if type(value) is Object and value.role == "module":
                 self.cross_module(value, "before", site, name)
             elif type(value) is Object and value.role == "optimizer" and OPTIMIZER_STATE in value.attributes:
-                self.cross_weights([(value.attributes, OPTIMIZER_STATE)], value, "optimizer", site, name)
+                # A function would load the state again at each call, so a model that has yet to move does so outside.
+                if not self.frame.function or any(one.device != "cpu" for one in training.trained_by(self, value)):
+                    self.cross_weights([(value.attributes, OPTIMIZER_STATE)], value, "optimizer", site, name)
             elif (
                 is_loop
                 and type(value) is Tensor
