@@ -25,5 +25,8 @@ ARRAYS = Library(
 NUMBERS = ("pi", "e", "inf", "nan", "tau")
 # These take a tensor as it is, and ask it for a number or for text.
 FORMATS_ONLY = frozenset("title xlabel ylabel set_title set_xlabel set_ylabel suptitle figure subplot subplots".split())
-# These methods of an array, a table or an estimator change it.
-MUTATORS = frozenset("sort fill shuffle resize partial_fit insert pop update put save savetxt to_csv savefig".split())
+# These change the array, table or estimator that is their first argument.
+MUTATORS = frozenset(
+    """sort fill shuffle resize partial_fit insert pop update put save savetxt to_csv savefig
+    copyto putmask place put_along_axis fill_diagonal""".split()
+)

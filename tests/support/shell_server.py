@@ -66,6 +66,8 @@ class Server:
         sys.path.insert(0, "")
         logging.getLogger("jupyter_torchdevice").handlers = [logging.FileHandler("failures.log", delay=True)]
         gc.enable()
+        # A fork drops PyTorch's thread pool, and the autograd threads of two GPUs would race to make the next one.
+        sys.modules["torch"].set_num_threads(1)
 
     def run(self, code, cell_id, silent):
         """Return the content of a kernel's reply."""
