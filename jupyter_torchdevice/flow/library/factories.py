@@ -139,6 +139,8 @@ def _typed_constructor(tracer: Tracer, call: Call) -> Value:
     data = call.value(0) or UNKNOWN
     if type(data) is Tensor and call.name == "torch.Tensor":
         return data
+    if type(data) is Tensor and device == "cpu":  # it takes only a tensor of its own type
+        tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "host"), gives=False)
     tracer.transfer(call.site, None, device, dtype)
     is_shape = all(is_plain(one.value) for one in call.arguments)
     return tracer.origin(

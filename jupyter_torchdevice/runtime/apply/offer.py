@@ -49,7 +49,9 @@ class Offer:
     def _check_cell(self, cell: Document) -> None:
         shown = self.notebook.shown_text(cell)
         if shown is None or shown.rstrip("\n") != cell.text.rstrip("\n"):
-            raise self._outdated(f"{cell.name.capitalize()} has been {'deleted' if shown is None else 'edited'}")
+            what = f"{cell.name.capitalize()} has been {'deleted' if shown is None else 'edited'}"
+            is_above = shown is not None and cell.turn is not None and cell is not self.diagnosis.cell
+            raise self._outdated(what, "it and the failed cell" if is_above else "the failed cell")
         # The fix has no steps for the objects of a cell that had not run.
         if cell.turn is None and (now := self.notebook.current(cell)) and now.turn is not None:
             raise self._outdated(f"{now.name.capitalize()}, which this fix edits, has run")
@@ -60,9 +62,9 @@ class Offer:
         if changed := sorted(name for name in used & self._devices.keys() if now.get(name) != self._devices[name]):
             raise self._outdated(f"`{changed[0]}` has changed")
 
-    def _outdated(self, what: str) -> Refusal:
+    def _outdated(self, what: str, to_run: str = "the failed cell") -> Refusal:
         if self.diagnosis.cell:
-            return Refusal(f"{what} since the error. Run the failed cell again for a new card.")
+            return Refusal(f"{what} since the error. Run {to_run} again for a new card.")
         return Refusal(f"{what} since this card was made. Ask for a new one.")
 
     def _device_variables(self) -> dict[str, str]:
