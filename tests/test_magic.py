@@ -214,3 +214,12 @@ def test_an_edit_to_init_reaches_every_instance_and_so_does_its_undo(nb):
     assert nb.value("[one.by.is_cpu for one in shifts]") == [False, False]
     assert not nb.undo().error
     assert nb.value("[one.by.is_cpu for one in shifts]") == [True, True]
+
+
+def test_a_fault_that_ran_well_under_an_undone_fix_gets_that_fix_again(nb):
+    nb.ok("model = nn.Linear(3, 1).to(device)\ndef predict(x): return model(x + torch.zeros(3))")
+    first = nb.fail("predict(torch.ones(3, device=device))")["fixes"][0]
+    nb.fix()
+    nb.ok("y = predict(torch.ones(3, device=device))")
+    assert not nb.undo().error
+    assert nb.fail("z = predict(torch.ones(3, device=device))")["fixes"][0]["edits"] == first["edits"]
