@@ -14,7 +14,9 @@ CASES = [case for path in sorted(Path(__file__).parent.glob("casebook/*.toml")) 
 CASES = [case for case in CASES if case.device in ("any", "cpu", DEVICE)]
 if os.environ.get("CI") == "true":
     CHOSEN = {case.name for case in load_cases(Path(__file__).parent / "casebook/reused.toml")}
-    CHOSEN |= {case.name for case in CASES if re.search("founding|trains|comprehension", case.name) or case.device == "cuda"}
+    CHOSEN |= {
+        case.name for case in CASES if re.search("founding|trains|comprehension", case.name) or case.device == "cuda"
+    }
     CHOSEN |= {case.name for case in {case.kind: case for case in CASES}.values()}  # one of each kind
     CASES = [case for case in CASES if case.name in CHOSEN]
 

@@ -50,7 +50,12 @@ USES_THE_EDIT = 0.02  # an edit that is made anyway should serve wherever its li
 def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
     source, node, frame = crossing.source, crossing.site.node, crossing.frame
     is_weights = _is_weights(crossing)
-    cost = _WAYS.get(crossing.way) or (4.0 if is_weights else _of_position(crossing))
+    moves_as_one = crossing.way == "each" and type(crossing.subject) is Container and crossing.subject.has_to
+    cost = (
+        _of_position(crossing)
+        if moves_as_one
+        else _WAYS.get(crossing.way) or (4.0 if is_weights else _of_position(crossing))
+    )
     if crossing.way == "rebind":
         cost += 0.85 if is_weights else 0.45 * isinstance(node, ast.arg)
         cost += 1.2 * (type(crossing.subject) is Container)

@@ -11,7 +11,7 @@ from tests.support.machine import DEVICE, REAL
 from tests.support.shell import fresh_runner
 
 # Told from the message, and not by the extension, which could otherwise excuse itself from a fault.
-DEVICE_ERROR = re.compile(r"(?i)mps|cuda|cpu|device")
+DEVICE_ERROR = re.compile(r"(?i)mps|cuda|cpu|device|nnpack")
 # Lightning asks more about the machine than the host device answers.
 POSE = """
 import platform

@@ -136,7 +136,7 @@ def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by
     module.moved_by = by
     # Registered or not, what was skipped on the way to the accelerator is on the CPU after the way back.
     for table, key, before, after in module.skipped if arrival.device == "cpu" else ():
-        if table.get(key) is after:
+        if (now := table.get(key)) and getattr(now.value, "storage", now) is getattr(after.value, "storage", after):
             tracer.memory.store(table, key, before.value, before.site)
     with tracer.memory.watching() as journal:
         for part in submodules(module) if is_accelerator(arrival.device) else ():
