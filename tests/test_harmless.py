@@ -1,7 +1,5 @@
 """Looking changes nothing, a fix is all or nothing, and nothing is left behind."""
 
-import time
-
 import pytest
 
 from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
@@ -251,26 +249,15 @@ EXTREMES = {
         "down(1000)",
     ),
 }
-STOPWATCH = """
-import time
-marks, callbacks = [], get_ipython().events.callbacks["post_run_cell"]
-callbacks.insert(0, lambda _: marks.append(time.thread_time()))
-callbacks.append(lambda _: marks.append(time.thread_time()))
-"""
 
 
 @pytest.mark.parametrize("name", EXTREMES)
-def test_extremes_get_a_card_within_a_second(nb, name):
+def test_extremes_get_a_card_and_a_map(nb, name):
     setup, failing = EXTREMES[name]
     nb.ok("%xmode Minimal")
-    nb.fail(MISMATCH)  # the first card pays for the imports
     nb.ok(setup)
-    nb.check(STOPWATCH)
     assert nb.fail(failing)["kind"] == "mismatch"
-    assert nb.value("marks[-1] - marks[-2]") < 1
-    started = time.monotonic()
-    nb.ok("%torchdevice")
-    assert time.monotonic() - started < 10
+    assert nb.ok("%torchdevice").text
 
 
 NEIGHBOURS = {

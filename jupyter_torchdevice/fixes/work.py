@@ -5,6 +5,7 @@ import math
 import re
 from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
+from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..flow.analysis import Analysis
@@ -132,12 +133,19 @@ class Past:
                 yield Work("change", _statement_text(slot.site), step, old.time if old else 0, read_at)
 
     def _first_read(self, name: str, bound_in: int) -> int:
-        for step in self.steps[: bound_in + 1]:
-            for node in _in_running_order(step.site.node) if name in self._cell.text_of(step.site.node) else ():
-                if isinstance(node, ast.Name) and node.id == name:
-                    is_read = isinstance(node.ctx, ast.Load) or isinstance(self._cell.parent(node), ast.AugAssign)
-                    return self._starts[bound_in] if is_read else -1
-        return -1
+        step, node = self._first_mentions.get(name, (bound_in, None))
+        is_read = node and (isinstance(node.ctx, ast.Load) or isinstance(self._cell.parent(node), ast.AugAssign))
+        return self._starts[bound_in] if is_read and step <= bound_in else -1
+
+    @cached_property
+    def _first_mentions(self) -> dict[str, tuple[int, ast.Name]]:
+        """Of each name, with the index of its step."""
+        first: dict[str, tuple[int, ast.Name]] = {}
+        for index, step in enumerate(self.steps):
+            for node in _in_running_order(step.site.node):
+                if isinstance(node, ast.Name):
+                    first.setdefault(node.id, (index, node))
+        return first
 
     # ---- What a call does besides
 
