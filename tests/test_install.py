@@ -30,4 +30,4 @@ def test_it_installs_without_node(tmp_path, source):
     bundle = tmp_path / "prefix/share/jupyter/labextensions/jupyter-torchdevice"
     entry = json.loads((bundle / "package.json").read_text())["jupyterlab"]["_build"]["load"]
     assert (bundle / entry).is_file() and (bundle / "install.json").is_file()
-    assert list(tmp_path.glob("prefix/lib*/*/site-packages/jupyter_torchdevice/propose/rules/mismatch.py"))
+    assert list(tmp_path.glob("prefix/lib*/*/site-packages/jupyter_torchdevice/rules/mismatch.py"))

@@ -96,7 +96,7 @@ class TorchDevice(Configurable):
         self.shell.events.unregister("post_run_cell", self._after_cell)
         self.magics.stop()
         self.reruns.end()
-        self.training.stop()
+        self.training.close()
         self.frontend.stop()
         if fastai := sys.modules.get("jupyter_torchdevice.runtime.libraries.fastai"):
             fastai.forget_salvage()

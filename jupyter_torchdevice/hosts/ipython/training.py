@@ -67,6 +67,12 @@ class TrainingWatch:
         self._is_over, self.warning = True, None
         self._running.set()
 
+    def close(self) -> None:
+        """Stop, and see the thread out."""
+        self.stop()
+        if self._thread:
+            self._thread.join(_LONGEST_STEP)
+
     def dismiss(self) -> None:
         self.stop()
         self.on_change()
