@@ -38,7 +38,7 @@ def test_the_rerun_appears_under_the_card(bare):
     expect(rerun.locator(".widget-hprogress")).to_be_visible()
     expect(rerun).to_contain_text("'second'")
     expect(rerun.locator("img")).to_be_visible()
-    expect(rerun).to_contain_text("One cell still needs its edit")
+    expect(rerun).to_contain_text("2 cells still need their edits")  # the last one has not run yet
     assert bare.source(1) == MODEL
     bare.button("Undo").scroll_into_view_if_needed()
     bare.button("Undo").click()
