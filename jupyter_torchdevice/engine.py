@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from .boundary import boundary
 from .flow.analysis import Analysis
-from .model.finding import Finding, Remedy
+from .model.finding import Finding, Remedy, unexplained
 from .model.machine import Machine
 from .model.problem import Report
 from .model.program import Program
@@ -21,7 +21,7 @@ def explain(analysis: Analysis, faults: list[str]) -> Finding:
     """Why the cell in the evidence has failed. A fault in one rule is added to `faults`, and spares the others."""
     failure = analysis.evidence.failure
     assert failure
-    rule, finding = RULES[failure.kind], Finding(failure.message.strip().partition("\n")[0][:200])
+    rule, finding = RULES[failure.kind], unexplained(failure.message)
     with boundary(f"explaining a {failure.kind} error", faults):
         finding = rule.examine(analysis)
     for fallback in rule.fallbacks:

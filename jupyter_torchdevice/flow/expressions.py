@@ -34,6 +34,7 @@ from .values import (
     contents,
     device_of,
     is_module,
+    is_none,
     is_plain,
     options_of,
     tensors_in,
@@ -263,8 +264,8 @@ class Expressions(Calls, ABC):
         operands = [self.argument(part) for part in (node.left, *node.comparators)]
         sign, (left, right, *more) = type(node.ops[0]), (one.value for one in operands)
         if sign not in _COMPARISONS:
-            is_identity = sign in (ast.Is, ast.IsNot) and type(right) is Constant and right.value is None
-            verdicts = set(map(_is_none, options_of(left))) if is_identity else {_contains(right, left, sign)}
+            is_identity = sign in (ast.Is, ast.IsNot) and is_none(right)
+            verdicts = set(map(_equals_none, options_of(left))) if is_identity else {_contains(right, left, sign)}
             return Constant(verdicts.pop() == (sign in (ast.Is, ast.In))) if verdicts in ({True}, {False}) else PLAIN
         if any(type(one) is Tensor for value in (left, right) for one in options_of(value)):
             result = tensors.arithmetic(self, self.site(node), operands)
@@ -395,14 +396,14 @@ def _given_site(method: Value, owner: Argument) -> Value:
 
 
 def _is_data(value: Value) -> bool:
-    return type(value) is Array or (is_plain(value) and not _is_none(value))
+    return type(value) is Array or (is_plain(value) and not _equals_none(value))
 
 
-def _is_none(value: Value) -> bool | None:
+def _equals_none(value: Value) -> bool | None:
     """What comes from outside, as from `os.getenv()`, may be."""
     if value is UNKNOWN or type(value) is Plain or (type(value) is Object and value.role == "effect"):
         return None
-    return type(value) is Constant and value.value is None
+    return is_none(value)
 
 
 def _contains(whole: Value, part: Value, sign: type) -> bool | None:

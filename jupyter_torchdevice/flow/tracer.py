@@ -30,6 +30,7 @@ from .values import (
     constant,
     contents,
     is_module,
+    is_none,
     leaves,
     options_of,
     tensors_in,
@@ -138,7 +139,7 @@ class Tracer(ABC):
         """Act on each thing that a value may be. `None` is left out, since the code must have tested for it."""
         if type(value) is not OneOf:
             return action(value)
-        options = [one for one in value.options if not (type(one) is Constant and one.value is None)]
+        options = [one for one in value.options if not is_none(one)]
         differ = len({(type(one), getattr(one, "device", None)) for one in options}) > 1
         self.doubts += differ
         try:

@@ -281,6 +281,10 @@ def is_module(value: Value | None) -> bool:
     return type(value) is Object and value.role == "module"
 
 
+def is_none(value: Value | None) -> bool:
+    return type(value) is Constant and value.value is None
+
+
 def is_plain(value: Value) -> bool:
     return type(value) in (Plain, Constant)
 

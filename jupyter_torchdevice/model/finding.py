@@ -33,6 +33,11 @@ class Finding:
     remarks: list[str] = field(default_factory=list)
 
 
+def unexplained(message: str) -> Finding:
+    """For when nothing is known beyond the error's own words."""
+    return Finding(message.strip().partition("\n")[0][:200])
+
+
 def listing(names: Iterable[str], most: int = 4) -> str:
     """`a`, `a and b`, `a, b and c`."""
     unique = [name if len(name) <= 48 else f"{name[:47]}…" for name in dict.fromkeys(names)]

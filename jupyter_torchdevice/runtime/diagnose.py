@@ -14,7 +14,7 @@ from ..flow.analysis import Analysis
 from ..model.devicemap import DeviceMap
 from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from ..model.evidence import Evidence, Failure
-from ..model.finding import Finding, Remedy, listing
+from ..model.finding import Finding, Remedy, listing, unexplained
 from ..model.kinds import Kind
 from ..model.machine import ACCELERATORS
 from ..model.program import Program
@@ -47,7 +47,7 @@ def diagnose(
     held_before: dict[str, int],
 ) -> Diagnosis:
     faults: list[str] = []
-    finding, fixes = Finding(found.message.strip().partition("\n")[0][:200]), []
+    finding, fixes = unexplained(found.message), []
     with boundary("reading the notebook", faults):
         memory = map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
         analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds, memory)
@@ -61,7 +61,7 @@ def diagnose(
 
 def analysis_of(notebook: Notebook, shell: Any) -> Analysis:
     """The notebook and its live objects, with no failure."""
-    return _analysis(_program(notebook, notebook.cells(), []), shell, evidence.Observer(), None)
+    return _analysis(Program(notebook.cells(), _modules(notebook, [])), shell, evidence.Observer(), None)
 
 
 def _analysis_of_failure(
@@ -73,27 +73,25 @@ def _analysis_of_failure(
     seconds: float,
     memory: DeviceMap | None,
 ) -> Analysis:
-    documents: dict[CodeType, Document | None] = {}
-    for code in (frame.f_code for frame in frames_of(error, found)):
-        if code not in documents:
-            documents[code] = None if is_installed(code.co_filename) else notebook.document_of(code)
+    frames = frames_of(error, found)
+    codes = dict.fromkeys(frame.f_code for frame in frames)
+    documents = {code: None if is_installed(code.co_filename) else notebook.document_of(code) for code in codes}
     cells = [cell if cell and one.turn == cell.turn else one for one in notebook.cells()]
     cells += [cell] if cell and cell not in cells else []
-    program = _program(notebook, cells, [one for one in documents.values() if one and one.path])
+    modules = _modules(notebook, [one for one in documents.values() if one and one.path])
 
     def document_of(code: CodeType) -> Document | None:
         document = documents[code]
-        is_file = document and document.path and isinstance(program.find_module, Modules)
-        return program.find_module.at(document.path) if is_file else document  # type: ignore[attr-defined, union-attr]
+        return modules.at(document.path) if document and document.path else document
 
     observer = evidence.Observer()
     failure = failure_of(error, found, cell, document_of, observer, seconds)
-    return _analysis(program, shell, observer, salvaged(failure, frames_of(error, found)), memory)
+    return _analysis(Program(cells, modules), shell, observer, salvaged(failure, frames), memory)
 
 
-def _program(notebook: Notebook, cells: list[Document], files: list[Document]) -> Program:
+def _modules(notebook: Notebook, files: list[Document]) -> Modules:
     folders = [Path.cwd(), *(Path(entry) for entry in sys.path if type(entry) is str and entry)]
-    return Program(cells, Modules(dict.fromkeys(folders), notebook.file_cells(), files))
+    return Modules(dict.fromkeys(folders), notebook.file_cells(), files)
 
 
 def _analysis(

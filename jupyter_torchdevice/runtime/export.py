@@ -4,8 +4,9 @@ from types import FrameType
 
 from ..model.evidence import Failure
 from ..model.export import FailedExport
+from ..model.machine import is_accelerator
 from .libraries import fastai
-from .live import devices, read, tensors
+from .live import read, tensors
 from .live.walk import Walk
 
 _WALK_BUDGET = 50_000
@@ -16,6 +17,6 @@ def salvaged(failure: Failure, frames: list[FrameType]) -> Failure:
         return failure
     weights = [weight for _, weight in tensors.weights(read.attribute(learner, "model"))]
     movable = set(map(id, [*weights, *fastai.transform_tensors(learner), read.attribute(learner, "loss_grad")]))
-    away = (one for one in Walk(_WALK_BUDGET).tensors(learner) if devices.is_accelerator(tensors.device_of(one)))
+    away = (one for one in Walk(_WALK_BUDGET).tensors(learner) if is_accelerator(tensors.device_of(one)))
     can_leave = movable.issuperset(map(id, away)) and len(set(map(tensors.device_of, weights))) == 1
     return FailedExport(**vars(failure), can_leave=can_leave)

@@ -18,7 +18,7 @@ from . import private
 from .evidence import Observer
 from .live import read
 from .notebook import MAGIC_FILENAMES, is_compiled_from
-from .recognise import Recognised, chain
+from .recognise import Recognised, chain, traceback_of
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _ENDS = 40  # of a deep recursion, the two ends tell all there is
@@ -113,12 +113,10 @@ def _entries(error: BaseException, cause: BaseException) -> list[TracebackType]:
     """One stack, from the cell down to where the cause was raised, across any handlers that wrapped it."""
     entries: list[TracebackType] = []
     for link in chain(error):
-        entry = link.__traceback__
-        if entry and (caught := [i for i, outer in enumerate(entries) if outer.tb_frame is entry.tb_frame]):
+        own = traceback_of(link)
+        if own and (caught := [i for i, outer in enumerate(entries) if outer.tb_frame is own[0].tb_frame]):
             del entries[caught[0] :]
-        while entry:
-            entries.append(entry)
-            entry = entry.tb_next
+        entries += own
         if link is cause:
             break
     return entries if len(entries) <= 2 * _ENDS else entries[:_ENDS] + entries[-_ENDS:]

@@ -55,7 +55,7 @@ def recognise(error: BaseException) -> Recognised | None:
 
 def _judge(error: Exception, message: str) -> Recognised | None:
     kind = kind_of(message)
-    if "torch" in sys.modules and (entries := _entries(error)):
+    if "torch" in sys.modules and (entries := traceback_of(error)):
         with boundary("reading the failed operation"):
             if re.search(CUDA_LIBRARY, message):
                 kind, message = _by_state_of_gpu(kind, message)
@@ -104,7 +104,7 @@ def _by_state_of_gpu(kind: Kind | None, message: str) -> tuple[Kind | None, str]
     return "fatal", f"With memory to spare, this is the sign of an earlier device-side assert: {message}"
 
 
-def _entries(error: BaseException) -> list[TracebackType]:
+def traceback_of(error: BaseException) -> list[TracebackType]:
     entries, entry = [], error.__traceback__
     while entry:
         entries.append(entry)
@@ -115,5 +115,5 @@ def _entries(error: BaseException) -> list[TracebackType]:
 def _rewraps(error: BaseException) -> bool:
     """Whether the exception comes from a `raise` statement, as when a library restates an error in its own words."""
     return any(
-        dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS" for last in _entries(error)[-1:]
+        dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS" for last in traceback_of(error)[-1:]
     )

@@ -14,6 +14,7 @@ from ..values import (
     Value,
     constant,
     device_of,
+    is_none,
     is_plain,
     leaves,
     tensors_in,
@@ -26,7 +27,7 @@ from .tensors import compute, dtype_named, prove, tensor_type
 def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: object) -> Tensor:
     """A new tensor: on the device that the call names, or else where `like` is, or else on the default one."""
     given = call.keywords.get("device")
-    given = given if given and not (type(given.value) is Constant and given.value.value is None) else None
+    given = given if given and not is_none(given.value) else None
     if given:
         made = sent(tracer, call.site, given)
     elif like:
@@ -35,9 +36,7 @@ def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: objec
         made = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
     for name, fact in facts.items():
         setattr(made, name, fact)
-    if "dtype" in call.keywords and not (
-        type(dtype := call.keywords["dtype"].value) is Constant and dtype.value is None
-    ):
+    if "dtype" in call.keywords and not is_none(call.keywords["dtype"].value):
         made.dtype = dtype_named(call.value(None, "dtype"))
     if call.last_name in pytorch.RANDOM:
         tracer.effect("random", call.site)

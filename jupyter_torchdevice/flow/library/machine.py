@@ -3,7 +3,20 @@
 from ...model.machine import device_named
 from ..graph import Call
 from ..tracer import Tracer
-from ..values import NONE, PLAIN, UNKNOWN, Constant, Device, Symbol, Tensor, Value, constant, device_of, options_of
+from ..values import (
+    NONE,
+    PLAIN,
+    UNKNOWN,
+    Constant,
+    Device,
+    Symbol,
+    Tensor,
+    Value,
+    constant,
+    device_of,
+    is_none,
+    options_of,
+)
 from .registry import behaviour
 from .tensors import dtype_named, tensor_type
 
@@ -45,7 +58,7 @@ def _device(tracer: Tracer, call: Call) -> Value:
 def _set_default(tracer: Tracer, call: Call) -> Value:
     given = call.value(0) or UNKNOWN
     if call.last_name == "set_default_device":
-        tracer.change_setting("device", "cpu" if type(given) is Constant and given.value is None else device_of(given))
+        tracer.change_setting("device", "cpu" if is_none(given) else device_of(given))
     elif kind := tensor_type(given.name if type(given) is Symbol else constant(given)):
         tracer.change_setting("device", kind[0])
         tracer.change_setting("dtype", kind[1])

@@ -12,7 +12,6 @@ from ..values import (
     UNKNOWN,
     Argument,
     Bound,
-    Constant,
     Container,
     Device,
     Object,
@@ -22,6 +21,7 @@ from ..values import (
     constant,
     contents,
     is_module,
+    is_none,
     options_of,
     submodules,
     tensors_in,
@@ -45,7 +45,7 @@ behaviour("bare-layer")(_bare_layer)
 @behaviour("layer", "recurrent-layer", "model")
 def _layer(tracer: Tracer, call: Call) -> Value:
     layer, target = _bare_layer(tracer, call), call.argument(None, "device", "device_map")
-    if target and not (type(target.value) is Constant and target.value.value is None):
+    if target and not is_none(target.value):
         weight = sent(tracer, call.site, target)
     elif given := next((one for argument in call.all for one in tensors_in(argument.value)), None):
         weight = given.copy()

@@ -23,6 +23,7 @@ from ..values import (
     constant,
     device_of,
     is_module,
+    is_none,
     leaves,
     submodules,
     weight_slots,
@@ -66,15 +67,11 @@ def _destination(call: Call) -> tuple[Argument | None, str | None, bool]:
         value = argument.value
         if name == "dtype" or (name is None and type(value) is Symbol):
             dtype = dtype_named(value)
-        elif name in (None, "device") and type(constant(value)) is not bool and not _is_none(value):
+        elif name in (None, "device") and type(constant(value)) is not bool and not is_none(value):
             is_known = type(value) in (Device, Tensor, Constant) or device_of(value)
             if not target and (is_known or name or value is not PLAIN or len(call.all) == 2):
                 target, dtype = argument, value.dtype if type(value) is Tensor else dtype
     return target, dtype, is_unclear
-
-
-def _is_none(value: Value) -> bool:
-    return type(value) is Constant and value.value is None
 
 
 @behaviour("move")

@@ -6,6 +6,7 @@ from typing import TYPE_CHECKING, Any
 
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
+from ...model.machine import is_accelerator
 from ...runtime.apply.transaction import Refusal
 from ...show import indicator
 from .. import tickets
@@ -102,4 +103,4 @@ def _bound_for_accelerator(found: DeviceMap, variables: dict[str, object]) -> di
 
     loaders = {name: read.attribute(variables.get(name), "dls") for name in names}
     targets = {name: devices.device_named(read.attribute(dls, "device")) for name, dls in loaders.items()}
-    return {name: device for name, device in targets.items() if device and devices.is_accelerator(device)}
+    return {name: device for name, device in targets.items() if device and is_accelerator(device)}

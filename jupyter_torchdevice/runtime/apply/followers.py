@@ -9,6 +9,7 @@ from typing import Any
 
 import torch
 
+from ...model.machine import is_accelerator
 from ..live import devices, read, tensors
 from ..live.read import Field
 from .move import Move
@@ -69,7 +70,7 @@ def _come_back(device: str, journal: Journal) -> None:
         if not tensors.is_learner(loaders) and id(loaders) not in _departures.known and _device_of(loaders) == "cpu":
             _redirect(loaders, device, journal)
     for learner in filter(tensors.is_learner, followers):
-        if (home := _device_of(learner)) and devices.is_accelerator(home):
+        if (home := _device_of(learner)) and is_accelerator(home):
             # Even a model that was on the CPU goes: fastai would move it for the next fit, and leave its state behind.
             parts = (Place(learner, Field("model")), Place(learner, Field("loss_func")))
             if is_new := id(learner) not in _departures.known:

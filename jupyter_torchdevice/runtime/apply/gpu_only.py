@@ -6,7 +6,8 @@ from typing import Any
 
 import torch
 
-from ..live import devices, read, tensors
+from ...model.machine import is_accelerator, kind_of
+from ..live import read, tensors
 from .transaction import Journal
 
 # The CPU has had fused optimizers since PyTorch 2.4.
@@ -24,9 +25,9 @@ def adapt_wrapper(wrapper: "torch.nn.DataParallel[Any]", journal: Journal) -> No
     if home == "cpu" and (ids := own.get("device_ids")):
         _wrappers[wrapper] = ids
         journal.set_item(own, "device_ids", [])
-    elif home and devices.is_accelerator(home) and wrapper in _wrappers:
+    elif home and is_accelerator(home) and wrapper in _wrappers:
         journal.set_item(own, "device_ids", _wrappers.pop(wrapper))
-        journal.set_item(own, "src_device_obj", torch.device(devices.kind_of(home), own["device_ids"][0]))
+        journal.set_item(own, "src_device_obj", torch.device(kind_of(home), own["device_ids"][0]))
 
 
 def resume_options(optimizer: object, journal: Journal) -> None:

@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ...model.machine import is_accelerator
 from ...source import syntax
 from .. import private
 from ..live import devices, read, tensors
@@ -177,4 +178,4 @@ def _is_under(path: Path, root: Path) -> bool:
 
 def _joined(homes: Iterable[str | None]) -> str | None:
     """A result is on the accelerator if any operand is, as with a CPU scalar or index."""
-    return max(filter(None, homes), key=devices.is_accelerator, default=None)
+    return max(filter(None, homes), key=is_accelerator, default=None)

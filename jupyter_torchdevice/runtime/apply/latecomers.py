@@ -8,6 +8,7 @@ from typing import Any
 
 import torch
 
+from ...model.machine import lacks_float64
 from ..live import devices, read, tensors
 from .history import Run
 from .homes import Path, Replay, home_of, value_at
@@ -69,7 +70,7 @@ class Latecomers(Step):
 def _can_go(value: object, device: str) -> bool:
     """Where the restored source would have failed, the object stays. fastai's follow their own default."""
     held = [part for _, part in tensors.contents(value) if read.is_a(part, torch.Tensor)]
-    if devices.lacks_float64(device) and any(tensors.dtype_of(one) in ("float64", "complex128") for one in held):
+    if lacks_float64(device) and any(tensors.dtype_of(one) in ("float64", "complex128") for one in held):
         return False
     is_fastais = tensors.is_learner(value) or tensors.is_loader_group(value)
     return devices.exists(device) and "meta" not in (device, home_of(value)) and not is_fastais

@@ -7,9 +7,9 @@ import warnings
 import torch
 
 from ...model.devicemap import Memory
+from ...model.machine import ACCELERATORS, is_accelerator, kind_of
 from . import read
 
-ACCELERATORS = ("cuda", "mps", "xpu")
 _NAME = re.compile(r"(cpu|meta|cuda|mps|xpu)(:\d+)?")
 _MPS_DEFAULT_RATIO = 1.7
 _MPS_LIMIT = re.compile(r"max allowed: ([\d.]+) ([KMG])")
@@ -18,25 +18,13 @@ _MPS_LIMIT = re.compile(r"max allowed: ([\d.]+) ([KMG])")
 _seen_in_use: set[str] = set()
 
 
-def kind_of(device: str) -> str:
-    return device.partition(":")[0]
-
-
-def is_accelerator(device: str) -> bool:
-    return kind_of(device) not in ("cpu", "meta")
-
-
-def lacks_float64(device: str) -> bool:
-    return kind_of(device) == "mps"
-
-
 def device_named(value: object) -> str | None:
     """The full name, such as `cuda:0`, that a `torch.device` or a string stands for."""
     if type(value) is not torch.device and not (type(value) is str and _NAME.fullmatch(value)):
         return None
     name = str(value)
-    if not is_accelerator(name):
-        return kind_of(name)
+    if not is_accelerator(kind := kind_of(name)):
+        return kind
     if ":" in name:
         return name
     return f"{name}:{torch.cuda.current_device() if name == 'cuda' and _started('cuda') else 0}"

@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from executing import Source
 
-from . import devices, read, tensors
+from ...model.machine import is_accelerator
+from . import read, tensors
 
 Devices = set[str | None]
 
@@ -138,7 +139,7 @@ class _Reader:
 
 def _binds(tensor: torch.Tensor) -> bool:
     device = tensors.device_of(tensor)
-    return devices.is_accelerator(device) or (device == "cpu" and tensors.fact(tensor, "ndim") > 0)
+    return is_accelerator(device) or (device == "cpu" and tensors.fact(tensor, "ndim") > 0)
 
 
 def _accelerators(found: Devices) -> Devices:
