@@ -9,7 +9,7 @@ from fnmatch import fnmatchcase
 from ..flow.analysis import Analysis
 from ..flow.graph import Call
 from ..flow.library.tensors import tensor_type
-from ..flow.values import Constant, Device, Frame, Symbol, Value, constant, device_of, is_plain, options_of
+from ..flow.values import Constant, Device, Frame, Symbol, Value, assignments, constant, device_of, is_plain, options_of
 from ..knowledge import backends
 from ..knowledge.names import behaviour_of
 from ..model.actions import Action, MoveTo
@@ -21,13 +21,11 @@ from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
 from . import names
-from .porting.mentions import device_arguments
-from .porting.variable import assignments
 
 
 def accelerator_variables(analysis: Analysis) -> set[str]:
     """Such as `device`, while it names an accelerator."""
-    given = {one.value for call in analysis.flow.calls for one in device_arguments(call)}
+    given = {one.value for call in analysis.flow.calls for one in call.device_arguments}
     found = set()
     for name, seen in analysis.evidence.variables.items():
         slot = analysis.flow.globals.variables.get(name)
@@ -52,7 +50,7 @@ class Evacuation:
 
     def _connected(self, variables: set[str]) -> tuple[set[str], set[ast.AST]]:
         table, seen = self._flow.globals.variables, self._analysis.evidence.variables
-        carriers = {name for name, slot in table.items() if any(_may_carry(one.value) for one in assignments(slot))}
+        carriers = {name for name, slot in table.items() if any(_may_carry(one.value) for one in slot.history())}
         carriers |= {name for name, one in seen.items() if one.sort not in ("constant", "library")} | variables
         mentioned: dict[ast.AST, set[str]] = {}
         users = defaultdict(list)
@@ -100,7 +98,7 @@ class Evacuation:
     def _of_variables(self) -> Iterator[Change]:
         top = self._flow.globals
         for name in self.variables & top.variables.keys():
-            for slot in assignments(top.variables[name]):
+            for slot in top.variables[name].history():
                 site, value = slot.site, slot.value
                 if not site or not isinstance(line := site.parent, ast.Assign | ast.AnnAssign) or not line.value:
                     continue
@@ -136,7 +134,7 @@ class Evacuation:
         ]
 
     def _of_arguments(self, call: Call) -> Iterator[Change]:
-        for given, argument in device_arguments(call) if call.name != "torch.device" else ():
+        for given, argument in call.device_arguments if call.name != "torch.device" else ():
             if argument and self._is_a_device_variable(argument, call):
                 continue
             for value in options_of(given):
@@ -148,7 +146,7 @@ class Evacuation:
         """One whose assignment is edited, as opposed to one that is imported, or hidden by a parameter."""
         name = syntax.root_name(use.node)
         slot = call.frame.find(name, call.time) if name in self._devices else None
-        is_global = slot and slot in assignments(self._flow.globals.variables.get(name))
+        is_global = slot and slot in assignments(self._flow.globals.variables, name)
         return bool(is_global and slot and slot.site and isinstance(slot.site.parent, ast.Assign | ast.AnnAssign))
 
     def _where_to_edit(self, device: Value, argument: Site | None) -> Site | None:

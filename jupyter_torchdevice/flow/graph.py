@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from ..knowledge.backends import DEVICE_KEYWORDS, DEVICE_POSITIONS
 from ..model.evidence import Observed, Path
 from ..model.machine import is_accelerator
 from ..source.document import Document
@@ -139,6 +140,12 @@ class Call:
     def value(self, position: int | None, *names: str) -> Value | None:
         found = self.argument(position, *names)
         return found.value if found else None
+
+    @property
+    def device_arguments(self) -> list[Argument]:
+        position = 1 if self.is_method and self.last_name == "to" else DEVICE_POSITIONS.get(self.name)
+        given = [self.argument(position), *map(self.keywords.get, DEVICE_KEYWORDS)]
+        return [one for one in given if one]
 
 
 class Effect(NamedTuple):

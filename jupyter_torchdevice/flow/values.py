@@ -273,6 +273,11 @@ class Argument(NamedTuple):
 UNKNOWN, NONE, PLAIN = Unknown(), Constant(None), Plain()
 
 
+def assignments(table: Table, key: object) -> list[Slot]:
+    """The latest first."""
+    return list(table[key].history()) if key in table else []
+
+
 def options_of(value: Value) -> tuple[Value, ...]:
     return value.options if type(value) is OneOf else (value,)
 

@@ -4,10 +4,9 @@ import ast
 from itertools import takewhile
 
 from ..fixes import names
-from ..fixes.porting.variable import assignments
 from ..flow.analysis import Analysis
 from ..flow.graph import Call
-from ..flow.values import constant
+from ..flow.values import assignments, constant
 from ..knowledge.names import behaviour_of
 from ..model.actions import MoveTo
 from ..model.diagnosis import Culprit
@@ -94,8 +93,8 @@ def examine(analysis: Analysis) -> Finding | None:
 
 
 def _is_left(analysis: Analysis, name: str, setting: Call) -> bool:
-    seen, slot = analysis.evidence.variables[name], analysis.flow.globals.variables.get(name)
-    is_older = any(one.time < setting.time for one in assignments(slot))
+    seen = analysis.evidence.variables[name]
+    is_older = any(one.time < setting.time for one in assignments(analysis.flow.globals.variables, name))
     model = seen.members.get("model") if _is_a(seen, "Learner") and is_older else None
     return bool(model and any(map(is_accelerator, model.devices())))
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ..fixes.porting import live
-from ..fixes.porting.mentions import Mention, destination_of, device_arguments, is_missed, mentions_in
+from ..fixes.porting.mentions import Mention, destination_of, is_missed, mentions_in
 from ..fixes.porting.numbering import too_high
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
@@ -59,7 +59,7 @@ def portable_device(analysis: Analysis) -> Finding:
 def _forgetting(analysis: Analysis, absent: set[str]) -> Iterator[Action]:
     """A missing device may have reached a variable, or an object, in a way that the trace has not followed."""
     variables, best = analysis.evidence.variables, analysis.machine.best
-    given = {one.site.text for call in analysis.flow.calls for one in device_arguments(call) if one.site}
+    given = {one.site.text for call in analysis.flow.calls for one in call.device_arguments if one.site}
     for name in sorted(given & variables.keys()):
         if kind_of(device_named(variables[name].value) or "") in absent:
             yield SetValue((name,), "constant", kind_of(best))

@@ -8,7 +8,7 @@ from typing import Literal, NamedTuple
 from ...flow.graph import Call
 from ...flow.library.tensors import tensor_type
 from ...flow.survey import Survey
-from ...flow.values import Argument, Constant, Device, constant, options_of
+from ...flow.values import Constant, Device, constant, options_of
 from ...knowledge import backends
 from ...knowledge.names import behaviour_of
 from ...model.machine import ACCELERATORS, kind_of
@@ -31,12 +31,6 @@ class Mention(NamedTuple):
     @property
     def device(self) -> str:
         return next(iter(self.named.values()))
-
-
-def device_arguments(call: Call) -> list[Argument]:
-    position = 1 if call.is_method and call.last_name == "to" else backends.DEVICE_POSITIONS.get(call.name)
-    given = [call.argument(position), *map(call.keywords.get, backends.DEVICE_KEYWORDS)]
-    return [one for one in given if one]
 
 
 def mentions_in(survey: Survey) -> list[Mention]:
@@ -73,7 +67,7 @@ class _Finder:
         self._origins: set[ast.AST] = set()  # and the constants that they may have come from
         self._indices: set[ast.AST] = set()  # those of the former for which a number would be a GPU's
         for call in survey.calls():
-            for value, site in device_arguments(call):
+            for value, site in call.device_arguments:
                 made = (one.site for one in options_of(value) if type(one) is Constant or type(one) is Device)
                 self._origins.update(one.node for one in made if one)
                 self._origins.update(self._defaults(call, site.node) if site else ())

@@ -25,7 +25,6 @@ from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
 from ..destination import Occasion, device_text
-from .mentions import device_arguments
 from .speller import Speller, is_loose
 
 
@@ -86,7 +85,7 @@ def _placings(flow: Flow, subject: Object | Tensor) -> list[Call]:
 
 
 def _names_a_device(move: Call) -> bool:
-    return any(type(one.value) is not Symbol for one in device_arguments(move))
+    return any(type(one.value) is not Symbol for one in move.device_arguments)
 
 
 def _leaves(flow: Flow, tensors: list[Tensor]) -> Iterator[Idler]:
@@ -97,7 +96,7 @@ def _leaves(flow: Flow, tensors: list[Tensor]) -> Iterator[Idler]:
 def cpu_variables(flow: Flow, idle: list[Idler]) -> list[Site]:
     """The settings, such as `device = "cpu"`, through which these are kept there."""
     moves = (call for one in idle for call in _placings(flow, one.subject))
-    given = (option for call in moves for one in device_arguments(call) for option in options_of(one.value))
+    given = (option for call in moves for one in call.device_arguments for option in options_of(one.value))
     sites = (one.site for one in given if (type(one) is Constant or type(one) is Device) and one.site)
     return list(dict.fromkeys(one for one in sites if is_loose(one) and syntax.called_name(one.parent) != "to"))
 

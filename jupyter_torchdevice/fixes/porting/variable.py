@@ -1,12 +1,11 @@
 """The variable that holds the best device: the program's own if it has one, or else a new one beside the imports."""
 
 import ast
-from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, takewhile
 
 from ...flow.survey import Survey
-from ...flow.values import Constant, Device, Slot, Table, Value, device_of, options_of
+from ...flow.values import Constant, Device, Table, Value, assignments, device_of, options_of
 from ...model.machine import kind_of
 from ...source import syntax
 from ...source.site import Site
@@ -39,12 +38,6 @@ class Variable:
         return f'{self.name if self.is_text else self.kind} {"!=" if is_it else "=="} "cpu"'
 
 
-def assignments(latest: Slot | None) -> Iterator[Slot]:
-    while latest:
-        yield latest
-        latest = latest.previous
-
-
 class Globals:
     """Those of the cells, or of one file."""
 
@@ -64,7 +57,7 @@ class Globals:
         functions = filter(None, (site.document.function_of(site.node) for site in sites))
         hidden = {name for one in functions for name in (*syntax.local_names(one), *_parameters(one))}
         for name in chain(_NAMES, (f"device_{number}" for number in count(2))):
-            slots = list(assignments(self._tables["cuda"].get(name)))
+            slots = list(assignments(self._tables["cuda"], name))
             is_the_same = self._is_portable(name) and all(_kinds(one.value) - {"cpu"} for one in slots)
             if name not in hidden and (is_the_same or not slots):
                 return self._described(name) if slots else Variable(name)
@@ -72,8 +65,7 @@ class Globals:
 
     def _is_portable(self, name: str) -> bool:
         return all(
-            any(kind in _kinds(slot.value) for slot in assignments(self._tables[kind].get(name)))
-            for kind in self._machines
+            any(kind in _kinds(slot.value) for slot in assignments(self._tables[kind], name)) for kind in self._machines
         )
 
     def _is_seen_from(self, site: Site, name: str) -> bool:
@@ -82,13 +74,13 @@ class Globals:
         is_local = function and name in syntax.local_names(function)
         for _, frame, time in self._survey.readings(site.node, "cuda") or self._survey.readings(site.node):
             slot = frame.find(name, time)
-            is_unbound = is_local and slot in list(assignments(self._tables["cuda"].get(name)))
+            is_unbound = is_local and slot in list(assignments(self._tables["cuda"], name))
             if not slot or is_unbound or not (_kinds(slot.value) - {"cpu"} or self._machines == ("cpu",)):
                 return False
         return True
 
     def _described(self, name: str) -> Variable:
-        slots = list(assignments(self._tables["cuda"][name]))
+        slots = list(assignments(self._tables["cuda"], name))
         values = [one for slot in slots for one in options_of(slot.value)]
         forms = {type(one) is not Device for one in values}
         has_index = any(type(one) is Constant and ":" in str(one.value) for one in values)
@@ -101,7 +93,7 @@ class Globals:
         # A front end cannot edit what was run with no cell, as at start-up.
         documents = [one for one in self._survey.neighbours_of(use.document) if one.cell_id or not use.document.cell_id]
         earlier = list(takewhile(top.__ne__, (Site(one, line) for one in documents for line in one.statements)))
-        slots = (slot for latest in self._tables["cuda"].values() for slot in assignments(latest))
+        slots = (slot for latest in self._tables["cuda"].values() for slot in latest.history())
         imports = {slot.site for slot in slots if getattr(slot.value, "name", "").partition(".")[0] == "torch"}
         if (start := next((at for at, one in enumerate(earlier) if one in imports), None)) is None:
             return None
