@@ -82,7 +82,7 @@ class Calls(Objects, ABC):
         call = Call(name, site, self.frame, self.memory.tick(), arguments, keywords, spread is not None, may_name_more)
         call.has_run, call.is_dormant, call.is_failed = self.has_run, self.is_dormant, self.is_failing(site)
         self.flow.calls.append(call)
-        result = call.result = BEHAVIOURS[behaviour_of(name)](self, call)
+        result = call.result = BEHAVIOURS[call.behaviour](self, call)
         return result
 
     # ---- The user's classes

@@ -3,7 +3,6 @@
 from collections import defaultdict
 from collections.abc import Iterable
 
-from ..knowledge.names import behaviour_of
 from .graph import Flow
 from .values import Node, Storage, Tensor, tensors_in
 
@@ -29,7 +28,7 @@ class Gradients:
         if flow.losses or any(call.last_name == "backward" for call in flow.calls):
             pending.append(_UNSEEN)
         for call in flow.calls:
-            if call.result and behaviour_of(call.name) in ("move", "move-like", "retype"):
+            if call.result and call.behaviour in ("move", "move-like", "retype"):
                 for tensor in tensors_in(call.result):
                     sources[tensor.node] += [one.node for one in tensors_in(call.arguments[0].value)] or [_UNSEEN]
         self._reached = set(pending)

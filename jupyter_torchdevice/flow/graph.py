@@ -7,6 +7,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..knowledge.backends import DEVICE_KEYWORDS, DEVICE_POSITIONS
+from ..knowledge.names import behaviour_of
 from ..model.evidence import Observed, Path
 from ..model.machine import is_accelerator
 from ..source.document import Document
@@ -125,6 +126,10 @@ class Call:
         return self.name.rpartition(".")[2]
 
     @property
+    def behaviour(self) -> str:
+        return behaviour_of(self.name)
+
+    @property
     def is_method(self) -> bool:
         return self.name.startswith("<")
 
@@ -230,3 +235,11 @@ class Flow:
 
     def calls_of(self, *names: str) -> list[Call]:
         return [call for call in self.calls if call.name in names]
+
+    def calls_that(self, *behaviours: str) -> list[Call]:
+        return [call for call in self.calls if call.behaviour in behaviours]
+
+    @property
+    def seen_globals(self) -> list[Sighting]:
+        """The live objects that a fix can reach, since a global variable leads to them."""
+        return [one for one in self.sightings if one.frame is self.globals]
