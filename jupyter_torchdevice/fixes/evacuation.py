@@ -12,8 +12,7 @@ from ..flow.library.tensors import tensor_type
 from ..flow.values import Constant, Device, Frame, Symbol, Value, assignments, constant, device_of, is_plain, options_of
 from ..knowledge import backends
 from ..knowledge.names import behaviour_of
-from ..model.actions import Action, MoveTo
-from ..model.choices import MakeAgain, SetDefaultDevice, SetValue
+from ..model.actions import Action, MakeAgain, MoveTo, SetDefaultDevice, SetValue
 from ..model.evidence import Observed
 from ..model.machine import ACCELERATORS, device_named, is_accelerator
 from ..model.program import Program

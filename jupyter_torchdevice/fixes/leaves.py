@@ -9,8 +9,7 @@ from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow
 from ..flow.values import Storage, Tensor, tensors_in
 from ..knowledge.names import behaviour_of
-from ..model.actions import Action
-from ..model.adjustments import MakeLeaf
+from ..model.actions import Action, MakeLeaf
 from ..model.finding import listing
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change

@@ -24,9 +24,7 @@ from ..flow.values import (
 )
 from ..knowledge import pytorch
 from ..knowledge.names import behaviour_of
-from ..model.actions import Action
-from ..model.adjustments import Narrow, UseDtype
-from ..model.choices import SetValue
+from ..model.actions import Action, Narrow, SetValue, UseDtype
 from ..model.finding import listing
 from ..model.machine import lacks_float64
 from ..source import changes, syntax

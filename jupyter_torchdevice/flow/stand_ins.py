@@ -57,7 +57,7 @@ class StandIns:
                 )
                 if seen.size > len(seen.items) or len(seen.items) > 8:
                     made = tracer.many(tracer.memory.join(made.values()), seen.sort)
-                made.has_to = seen.value == "to"
+                made.has_to = seen.has_to
                 return made
             case "device":
                 return Device(seen.device)
@@ -65,7 +65,7 @@ class StandIns:
                 return Constant(seen.value)
             case "library":
                 return Symbol(str(seen.value))
-            case "object" if seen.value == "to" and seen.device:
+            case "object" if seen.has_to and seen.device:
                 batch = tracer.origin(seen.device, None, is_tensor=False)
                 batch.storage.has_to = True
                 return batch
@@ -83,7 +83,7 @@ class StandIns:
             role = _ROLES.get(behaviour, "other")
         made = self._known[seen] = self._tracer.instance(role, None, type_name, behaviour)
         made.of_class, made.buffers, made.observed = (
-            self._classes.get(seen.type_name) if seen.value == "own" else None,
+            self._classes.get(seen.type_name) if seen.is_users else None,
             set(seen.buffers),
             seen,
         )
@@ -179,7 +179,7 @@ class StandIns:
                 key = int(name) if module.items and name.isdigit() else name
                 old = table[key].value if key in table else None
                 is_replaced = (
-                    member.value == "own" and getattr(getattr(old, "of_class", None), "name", "") != member.type_name
+                    member.is_users and getattr(getattr(old, "of_class", None), "name", "") != member.type_name
                 )
                 if member.devices() and (old is None or is_replaced):
                     self._known.pop(member, None)

@@ -9,6 +9,9 @@ class Action:
     """`runtime.actions` turns each sort into steps."""
 
 
+# ---- Tensors and modules
+
+
 @dataclass(frozen=True)
 class MoveTo(Action):
     """What `x = x.to(device)` does. A `deep` move also takes plain attributes, and devices that objects remember."""
@@ -17,14 +20,6 @@ class MoveTo(Action):
     device: str
     deep: bool = False
     only_from: str = ""  # a kind of device, if what is elsewhere is to stay
-
-
-@dataclass(frozen=True)
-class DropGraphs(Action):
-    """Detach the tensors at a path, or with `as_numbers` take the `.item()` of each."""
-
-    path: Path
-    as_numbers: bool = False
 
 
 @dataclass(frozen=True)
@@ -38,8 +33,161 @@ class RegisterAttribute(Action):
 
 
 @dataclass(frozen=True)
+class Narrow(Action):
+    """Give the `wide` tensors or weights at a path, or the array there, the type `narrow`."""
+
+    path: Path
+    wide: str
+    narrow: str
+
+
+@dataclass(frozen=True)
+class MakeLeaf(Action):
+    """Cut the moved copies at a path loose from the trainable tensors that they were made from."""
+
+    path: Path
+    takes_gradient: bool  # what has gone to the original so far is not going to be computed again
+
+
+@dataclass(frozen=True)
+class DropGraphs(Action):
+    """Detach the tensors at a path, or with `as_numbers` take the `.item()` of each."""
+
+    path: Path
+    as_numbers: bool = False
+
+
+@dataclass(frozen=True)
 class Unscale(Action):
     """Divide the tensor at a path in place. The failed statement had multiplied it, and will do so again."""
 
     path: Path
     factor: float
+
+
+# ---- Variables
+
+
+@dataclass(frozen=True)
+class SetValue(Action):
+    """Give a variable, an attribute or an item what its edited line would."""
+
+    path: Path
+    sort: str  # `constant`; or `device` or `library`, for which the value is a name
+    value: object
+    file: str = ""  # the user's module whose global it is, if it is none of the notebook's
+
+
+@dataclass(frozen=True)
+class MakeAgain(Action):
+    """Assign an edited call to its variable once more, for an object whose device is fixed when it is made."""
+
+    name: str
+    expression: str
+
+
+@dataclass(frozen=True)
+class Renumber(Action):
+    """Give new values to the numbers at `paths`, and to those in `fields` of whatever is under `owners`."""
+
+    new: dict[int, int]  # by the old value. Any other number stays.
+    paths: tuple[Path, ...] = ()
+    owners: tuple[Path, ...] = ()
+    fields: tuple[str, ...] = ()
+
+
+@dataclass(frozen=True)
+class Forget(Action):
+    """Bind a variable to None."""
+
+    name: str
+
+
+# ---- Data loaders
+
+
+@dataclass(frozen=True)
+class SetLoaderOptions(Action):
+    """For the loaders at or just under a path, and for a dict of options there."""
+
+    path: Path
+    options: tuple[tuple[str, object], ...]
+
+
+@dataclass(frozen=True)
+class GiveGenerator(Action):
+    """Have the loaders at a path shuffle with a generator on a device."""
+
+    path: Path
+    device: str
+
+
+# ---- The kernel
+
+
+@dataclass(frozen=True)
+class SetDefaultDevice(Action):
+    device: str
+
+
+@dataclass(frozen=True)
+class UseDtype(Action):
+    """Make one of PyTorch's types the default."""
+
+    dtype: str
+
+
+@dataclass(frozen=True)
+class ReleaseHistory(Action):
+    """Free what the last error's frames hold, and what these entries of `Out` do."""
+
+    outputs: tuple[int, ...] = ()
+
+
+# ---- Files
+
+
+@dataclass(frozen=True)
+class WriteWeights(Action):
+    """Save a CPU copy of a model's state dict, under a name that is still free."""
+
+    path: Path
+    file: str
+    function: str = ""  # the one on the traceback whose variable the path starts at, if that is no global
+
+
+@dataclass(frozen=True)
+class KeepVacant(Action):
+    """Refuse the fix if the file that its edit writes to has appeared since."""
+
+    file: str
+
+
+# ---- A framework that runs the training loop
+
+
+@dataclass(frozen=True)
+class SwitchFrameworkToCpu(Action):
+    """What `default_device(False)` does, with each Learner following it."""
+
+
+@dataclass(frozen=True)
+class AddCallback(Action):
+    """Give the Learner at a path a callback that is made from one number."""
+
+    path: Path
+    callback: str  # its class's qualified name
+    argument: int
+
+
+@dataclass(frozen=True)
+class AccumulateMetric(Action):
+    """Wrap a function that the Learner at a path has as a metric."""
+
+    path: Path
+    function: str
+
+
+@dataclass(frozen=True)
+class RestoreLearners(Action):
+    """Give back what a failed export has set aside."""

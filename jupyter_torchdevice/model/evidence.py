@@ -44,6 +44,8 @@ class Observed:
     is_leaf: bool = True
     size: int = 0  # the bytes of a tensor or of a module's weights, or a container's length
     value: object = None  # a constant, or the qualified name of a library's module, class or function
+    is_users: bool = False  # whether the user wrote its class
+    has_to: bool = False  # it is neither a tensor nor a module, and its own `.to()` moves what it holds
     items: dict[str | int, "Observed"] = field(default_factory=dict)  # the first few
     members: dict[str, "Observed"] = field(default_factory=dict)
     buffers: frozenset[str] = frozenset()  # the members that are no parameters, and that a module's `.to()` moves

@@ -9,7 +9,7 @@ from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow
 from ..flow.values import Plain, Tensor, constant, device_of, truth
 from ..knowledge.names import behaviour_of
-from ..model.adjustments import GiveGenerator
+from ..model.actions import GiveGenerator
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, listing, situated
 from ..model.machine import is_accelerator

@@ -12,8 +12,7 @@ from ..flow.graph import Call, Flow
 from ..flow.values import Constant, Object, Value, leaves, sole, tensors_in
 from ..knowledge.names import behaviour_of
 from ..knowledge.operators import WITHOUT_WORKERS
-from ..model.actions import MoveTo
-from ..model.adjustments import SetLoaderOptions
+from ..model.actions import MoveTo, SetLoaderOptions
 from ..model.diagnosis import Culprit
 from ..model.evidence import Attribute, Observed, Path, spelled
 from ..model.finding import Finding, Remedy, listing

@@ -5,7 +5,7 @@ from ..fixes.settle import Cure
 from ..flow.analysis import Analysis
 from ..flow.values import Symbol, contents
 from ..knowledge.frameworks import BATCH_METRIC, HOST_METRIC
-from ..model.adjustments import AccumulateMetric
+from ..model.actions import AccumulateMetric
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding
 from ..source import changes, syntax

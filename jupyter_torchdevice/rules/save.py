@@ -11,7 +11,7 @@ from ..flow.analysis import Analysis
 from ..flow.graph import Call
 from ..flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
 from ..knowledge.operators import STORAGE_LABELLER
-from ..model.adjustments import RestoreLearners
+from ..model.actions import RestoreLearners
 from ..model.diagnosis import Culprit
 from ..model.export import FailedExport
 from ..model.finding import Finding, Remedy, listing, situated

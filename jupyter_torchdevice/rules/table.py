@@ -4,10 +4,9 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..model.actions import Action
+from ..model.actions import Action, ReleaseHistory
 from ..model.finding import Finding, Remedy
 from ..model.kinds import Kind
-from ..model.savings import ReleaseHistory
 from . import (
     cpu_required,
     dtype,

@@ -2,7 +2,7 @@
 
 from ..fixes.evacuation import Evacuation, accelerator_variables
 from ..flow.analysis import Analysis
-from ..model.choices import SwitchFrameworkToCpu
+from ..model.actions import SwitchFrameworkToCpu
 from ..model.finding import Remedy, listing
 from . import default_device
 

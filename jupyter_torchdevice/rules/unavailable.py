@@ -10,8 +10,7 @@ from ..fixes.porting.mentions import Mention, destination_of, is_missed, mention
 from ..fixes.porting.numbering import too_high
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
-from ..model.actions import Action, MoveTo
-from ..model.choices import SetValue
+from ..model.actions import Action, MoveTo, SetValue
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, Remedy, listing
 from ..model.machine import ACCELERATORS, device_named, kind_of

@@ -8,7 +8,7 @@ from ..fixes import names
 from ..flow.analysis import Analysis
 from ..flow.library.training import owners
 from ..knowledge.names import behaviour_of
-from ..model.adjustments import KeepVacant, WriteWeights
+from ..model.actions import KeepVacant, WriteWeights
 from ..model.export import FailedExport
 from ..model.finding import Remedy
 from ..source import changes

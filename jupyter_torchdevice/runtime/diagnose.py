@@ -11,18 +11,17 @@ import torch
 from .. import engine
 from ..boundary import boundary, fault_remarks
 from ..flow.analysis import Analysis
-from ..model.devicemap import DeviceMap
+from ..model.devicemap import DeviceMap, Row
 from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from ..model.evidence import Evidence, Failure
 from ..model.finding import Finding, Remedy, listing, unexplained
 from ..model.kinds import Kind
 from ..model.machine import ACCELERATORS
 from ..model.program import Program
+from ..source import syntax
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
-from . import adjustments as adjustments  # it registers its steps
-from . import choices as choices  # it registers its steps
 from . import evidence, namespace, private
 from .actions import steps_for
 from .export import salvaged
@@ -32,7 +31,6 @@ from .live.absence import why_missing
 from .notebook import Notebook
 from .recognise import Recognised
 from .resume import Resumption, with_fix_only
-from .savings import map_at_failure
 
 _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
@@ -49,7 +47,7 @@ def diagnose(
     faults: list[str] = []
     finding, fixes = unexplained(found.message), []
     with boundary("reading the notebook", faults):
-        memory = map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
+        memory = _map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
         analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds, memory)
         finding = engine.explain(analysis, faults)
         resumption = Resumption(analysis, faults)
@@ -57,6 +55,13 @@ def diagnose(
             with boundary(f"preparing {remedy.id}", faults):
                 fixes.append(fix_of(remedy, shell, resumption.after(remedy)))
     return diagnosis_of(found.kind, finding, with_fix_only(fixes), cell, faults)
+
+
+def _map_at_failure(shell: Any, cell: Document | None, held_before: dict[str, int]) -> DeviceMap:
+    """The error before this one held its frames while the cell ran, though IPython has let go of them by now."""
+    found = namespace.map_of(shell, first=sorted(syntax.names_in(cell.parsed)) if cell and cell.parsed else ())
+    previous = [Row("the previous traceback", "frames", "other", held_before, is_history=True)] if held_before else []
+    return replace(found, rows=(*found.rows, *previous))
 
 
 def analysis_of(notebook: Notebook, shell: Any) -> Analysis:

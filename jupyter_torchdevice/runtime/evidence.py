@@ -92,13 +92,13 @@ class Observer:
             return typed
         if read.package_of(kind) in ("pandas", "numpy"):
             return Observed("array", types, shape=(0,) if read.package_of(kind) == "pandas" else ())
-        own = "own" if _is_the_users(kind) else None
+        own = _is_the_users(kind)
         if read.is_a(obj, torch.nn.Module):
-            return Observed("module", types, value=own)
+            return Observed("module", types, is_users=own)
         if (store := read.backing(obj)) is not None:
             sort: Any = "dict" if read.is_a(store, dict) else "tuple" if read.is_a(store, tuple) else "list"
             has_to = read.class_attribute(kind, "to") is not read.UNKNOWN
-            return Observed(sort, types, size=read.length(obj), value="to" if has_to else None)
+            return Observed(sort, types, size=read.length(obj), has_to=has_to)
         if kind is torch.Generator:
             return Observed(
                 "object", types, members={"device": Observed("device", device=devices.device_named(obj.device))}
@@ -111,12 +111,12 @@ class Observer:
         ):
             homes = set(map(tensors.device_of, Walk(_MEMBERS).tensors(obj)))  # a batch, such as one of graphs
             if len(homes) == 1:
-                return Observed("object", types, homes.pop(), value="to")
+                return Observed("object", types, homes.pop(), has_to=True)
         if read.is_a(obj, torch.distributions.Distribution):
             homes = set(map(tensors.device_of, Walk(_MEMBERS).tensors(obj)))
             return Observed("object", types, homes.pop() if len(homes) == 1 else None)
         is_plot = read.package_of(kind) in ("matplotlib", "mpl_toolkits")
-        return Observed("object" if self._walk.sort(obj) is Sort.OBJECT or is_plot else "other", types, value=own)
+        return Observed("object" if self._walk.sort(obj) is Sort.OBJECT or is_plot else "other", types, is_users=own)
 
     def _open(self, obj: Any, seen: Observed, depth: int) -> None:
         if seen.sort in ("list", "tuple", "dict"):
@@ -150,10 +150,10 @@ class Observer:
         ):
             seen.device = next(iter(homes), None)
             return
-        members = {step.name: value for step, value in read.members(module) if value is not None or seen.value}
+        members = {step.name: value for step, value in read.members(module) if value is not None or seen.is_users}
         seen.buffers = frozenset(read.table(module, private.BUFFERS))
         own = [*read.table(module, private.PARAMETERS).values(), *read.table(module, private.BUFFERS).values()]
-        seen.device = None if seen.value else next((tensors.device_of(one) for one in own if one is not None), None)
+        seen.device = None if seen.is_users else next((tensors.device_of(one) for one in own if one is not None), None)
         seen.members = self.each(members, depth)
 
 

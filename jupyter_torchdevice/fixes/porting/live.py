@@ -6,8 +6,7 @@ from ...flow.analysis import Analysis
 from ...flow.graph import Flow
 from ...flow.survey import Survey
 from ...flow.values import Class, Constant, Container, Device, Object, Symbol, Table, Value
-from ...model.actions import Action
-from ...model.choices import SetDefaultDevice, SetValue
+from ...model.actions import Action, SetDefaultDevice, SetValue
 from ...model.evidence import Attribute, Observed, Path
 from ...model.machine import device_named, kind_of
 

@@ -7,9 +7,8 @@ from ...flow.graph import Call, Flow
 from ...flow.values import Constant, Container, Object, constant
 from ...knowledge.batches import ACCUMULATION, Accumulation
 from ...knowledge.names import behaviour_of
-from ...model.actions import Action
+from ...model.actions import Action, AddCallback, Renumber
 from ...model.finding import Remedy
-from ...model.savings import AddCallback, Renumber
 from ...source import changes, syntax
 from ...source.changes import Change
 from .batches import Batches

@@ -10,10 +10,9 @@ from ...flow.graph import Call
 from ...flow.values import UNKNOWN, Argument, Constant, Container, Frame, Object, Table, Value
 from ...knowledge import batches
 from ...knowledge.names import behaviour_of
-from ...model.actions import Action
+from ...model.actions import Action, Renumber
 from ...model.evidence import Attribute, Path
 from ...model.finding import Remedy
-from ...model.savings import Renumber
 from ...source import changes
 from ...source.changes import Change
 from ...source.site import Site

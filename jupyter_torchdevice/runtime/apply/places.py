@@ -7,10 +7,13 @@ from typing import Any
 
 import torch
 
+from ...model.evidence import Attribute, Path, spelled
 from .. import private
 from ..live import read
 from ..live.read import Field
 from .transaction import Journal, Refusal
+
+Namespace = dict[str, Any]
 
 
 class Place:
@@ -49,6 +52,13 @@ class Place:
         if self._identity() != self._seen or (self._model and self._model() is None):
             change = "is gone" if self.get() is read.UNKNOWN else "has been replaced"
             raise Refusal(f"`{self.name}` {change} since the error. Run the cell again.")
+
+
+def place_at(path: Path, namespace: Namespace) -> Place:
+    place = Place(namespace, str(path[0]))
+    for step in path[1:]:
+        place = Place(place, Field(step.name) if isinstance(step, Attribute) else step, spelled(path))
+    return place
 
 
 class Itself(Place):
