@@ -5,8 +5,9 @@ from ..flow.graph import Operation
 from ..flow.values import Array, leaves
 from ..model.finding import Finding, Remedy, situated
 from ..source import changes, syntax
-from . import metric, transfers
+from . import transfers
 from .culprits import operand_rows
+from .fastai import metric
 from .mending import coverage, failed_operations, mend
 
 _WHY = (

@@ -7,8 +7,10 @@ from ..model.diagnosis import Culprit
 from ..model.evidence import spelled
 from ..model.finding import Finding, situated
 from ..model.machine import is_accelerator
-from . import default_device, habit, installed, transfers
+from . import habit, transfers
 from .culprits import culprit, operand_rows
+from .errors import mismatch_in_library
+from .fastai import default_device
 from .mending import coverage, failed_operations, mend
 
 
@@ -18,7 +20,7 @@ def examine(analysis: Analysis) -> Finding:
     if finding := _old_definition(analysis):
         return finding
     if not (failed := failed_operations(analysis)):
-        return installed.examine(analysis)
+        return mismatch_in_library.examine(analysis)
     plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])
     own_way = habit.missing_mover(analysis) if analysis.flow.failed else None
     if not plan.is_sound or not plan.edits:

@@ -7,16 +7,15 @@ from ..flow.analysis import Analysis
 from ..model.actions import Action, ReleaseHistory
 from ..model.finding import Finding, Remedy
 from ..model.kinds import Kind
-from . import (
+from . import host_conversion, mismatch
+from .errors import (
     cpu_required,
     dtype,
     fatal,
     generator,
-    host_conversion,
     load,
     loader,
     meta,
-    mismatch,
     missing_operator,
     moved_leaf,
     out_of_memory,
@@ -24,8 +23,8 @@ from . import (
     unavailable,
     unmovable,
 )
-from .to_cpu import CPU_FIXES
-from .weights import instead_of_saving, rescue
+from .fallbacks.export_weights import instead_of_saving, rescue
+from .fallbacks.move_to_cpu import CPU_FIXES
 
 
 class Rule(NamedTuple):

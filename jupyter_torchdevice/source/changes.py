@@ -78,7 +78,7 @@ def surround(document: Document, node: syntax.Node, before: str, after: str) -> 
     return [change for change in both if change.text]
 
 
-def append(document: Document, node: ast.expr, suffix: str) -> list[Change]:
+def append(document: Document, node: syntax.Node, suffix: str) -> list[Change]:
     """Call a method on an expression: `x` becomes `x.cpu()`, and `a + b` becomes `(a + b).cpu()`."""
     if isinstance(node, _ATOMS):
         return surround(document, node, "", suffix)

@@ -3,19 +3,19 @@
 import ast
 from itertools import takewhile
 
-from ..fixes import names
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..flow.values import assignments, constant
-from ..knowledge.names import behaviour_of
-from ..model.actions import MoveTo
-from ..model.diagnosis import Culprit
-from ..model.evidence import Observed
-from ..model.finding import Finding, Remedy, situated
-from ..model.machine import is_accelerator
-from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
-from ..source.site import Site
+from ...fixes import names
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...flow.values import assignments, constant
+from ...knowledge.names import behaviour_of
+from ...model.actions import MoveTo
+from ...model.diagnosis import Culprit
+from ...model.evidence import Observed
+from ...model.finding import Finding, Remedy, situated
+from ...model.machine import is_accelerator
+from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
+from ...source.site import Site
 
 SLOWER = "The CPU is slower, often many times."
 _SWITCH = "default_device(False)"

@@ -5,19 +5,19 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ..fixes.porting import live
-from ..fixes.porting.mentions import Mention, destination_of, is_missed, mentions_in
-from ..fixes.porting.numbering import too_high
-from ..flow.analysis import Analysis
-from ..flow.survey import Survey
-from ..model.actions import Action, MoveTo, SetValue
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding, Remedy, listing
-from ..model.machine import ACCELERATORS, device_named, kind_of
-from ..source import changes
-from ..source.changes import CannotEdit
-from .mending import coverage, mend
-from .porting import ported
+from ...fixes.porting import live
+from ...fixes.porting.mentions import Mention, destination_of, is_missed, mentions_in
+from ...fixes.porting.numbering import too_high
+from ...flow.analysis import Analysis
+from ...flow.survey import Survey
+from ...model.actions import Action, MoveTo, SetValue
+from ...model.diagnosis import Culprit
+from ...model.finding import Finding, Remedy, listing
+from ...model.machine import ACCELERATORS, device_named, kind_of
+from ...source import changes
+from ...source.changes import CannotEdit
+from ..mending import coverage, mend
+from ..porting import ported
 
 # The GPU is there, and this build of PyTorch cannot use it: every test of availability says yes.
 _UNUSABLE = re.compile("kernel image|busy or unavailable")

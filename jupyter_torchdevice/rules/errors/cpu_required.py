@@ -3,17 +3,17 @@
 import ast
 import re
 
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..flow.values import Argument
-from ..knowledge.names import behaviour_of
-from ..model.finding import Finding, situated
-from ..source import changes
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...flow.values import Argument
+from ...knowledge.names import behaviour_of
+from ...model.finding import Finding, situated
+from ...source import changes
+from ..culprits import culprit
+from ..curing import with_cure
+from ..failure import failed_call, failure_of
 from . import loader
-from .culprits import culprit
-from .curing import with_cure
-from .failing import failed_call, failure_of
 
 _NOTHING_TO_PIN = "Pinning speeds up a copy from the CPU. This data is on the accelerator, so there is nothing to pin."
 

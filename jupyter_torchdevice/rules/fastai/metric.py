@@ -1,16 +1,16 @@
 """A `host-conversion` in a library's function that a fastai Learner has as a metric."""
 
-from ..fixes import names
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.values import Symbol, contents
-from ..knowledge.frameworks import BATCH_METRIC, HOST_METRIC
-from ..model.actions import AccumulateMetric
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding
-from ..source import changes, syntax
-from .curing import with_cure
-from .failing import failure_of, path_to
+from ...fixes import names
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.values import Symbol, contents
+from ...knowledge.frameworks import BATCH_METRIC, HOST_METRIC
+from ...model.actions import AccumulateMetric
+from ...model.diagnosis import Culprit
+from ...model.finding import Finding
+from ...source import changes, syntax
+from ..curing import with_cure
+from ..failure import failure_of, path_to
 
 _WHY = "fastai gives a plain function each batch as it is, and NumPy reads only the CPU's memory."
 _NOTE = "It is then computed once over the whole validation set, instead of being averaged over batches."

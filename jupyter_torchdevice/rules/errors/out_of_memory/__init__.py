@@ -5,16 +5,16 @@ from contextlib import suppress
 from functools import partial
 from itertools import islice
 
-from ..flow.analysis import Analysis
-from ..model.devicemap import Row, format_bytes
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding, Remedy
-from ..source.changes import CannotEdit
-from .memory import room
-from .memory.accumulation import accumulate
-from .memory.batches import Batches
-from .memory.graphs import Graphs
-from .memory.shortage import Shortage
+from ....flow.analysis import Analysis
+from ....model.devicemap import Row, format_bytes
+from ....model.diagnosis import Culprit
+from ....model.finding import Finding, Remedy
+from ....source.changes import CannotEdit
+from . import room
+from .accumulation import accumulate
+from .batches import Batches
+from .graphs import Graphs
+from .shortage import Shortage
 
 _MOST_FIXES = 3
 

@@ -5,20 +5,20 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ..fixes import names
-from ..fixes.destination import Occasion, device_text
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..flow.values import Symbol, constant, device_of
-from ..knowledge.names import behaviour_of
-from ..knowledge.operators import STORAGE_LOADER
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding
-from ..source import changes, syntax
-from ..source.changes import Change
-from .curing import with_cure
-from .failing import failed_call, failure_of, still_to_run
+from ...fixes import names
+from ...fixes.destination import Occasion, device_text
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...flow.values import Symbol, constant, device_of
+from ...knowledge.names import behaviour_of
+from ...knowledge.operators import STORAGE_LOADER
+from ...model.diagnosis import Culprit
+from ...model.finding import Finding
+from ...source import changes, syntax
+from ...source.changes import Change
+from ..curing import with_cure
+from ..failure import failed_call, failure_of, still_to_run
 from .unavailable import portable_device
 
 _WHY = "A file remembers the device of each tensor in it. Loading them onto the CPU works on any machine."

@@ -4,13 +4,13 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ...flow.values import Tensor
-from ...knowledge.names import behaviour_of
-from ...model.actions import Forget, MoveTo, ReleaseHistory
-from ...model.devicemap import Row, format_bytes
-from ...model.evidence import Observed, Path, spelled
-from ...model.finding import Remedy, listing
-from ...source import changes, syntax
+from ....flow.values import Tensor
+from ....knowledge.names import behaviour_of
+from ....model.actions import Forget, MoveTo, ReleaseHistory
+from ....model.devicemap import Row, format_bytes
+from ....model.evidence import Observed, Path, spelled
+from ....model.finding import Remedy, listing
+from ....source import changes, syntax
 from .shortage import Shortage
 
 _MOST_PARKED = 3

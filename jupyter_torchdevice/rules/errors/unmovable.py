@@ -1,10 +1,10 @@
 """`unmovable`: a quantized or offloaded model was placed when it was loaded, and must stay there."""
 
-from ..flow.analysis import Analysis
-from ..model.finding import Finding
-from ..source import syntax
-from .culprits import culprit
-from .failing import failure_of
+from ...flow.analysis import Analysis
+from ...model.finding import Finding
+from ...source import syntax
+from ..culprits import culprit
+from ..failure import failure_of
 
 
 def examine(analysis: Analysis) -> Finding:

@@ -4,24 +4,24 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
-from ..fixes import names
-from ..fixes.destination import Occasion, device_text, literal
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call, Flow
-from ..flow.values import Constant, Object, Value, leaves, sole, tensors_in
-from ..knowledge.names import behaviour_of
-from ..knowledge.operators import WITHOUT_WORKERS
-from ..model.actions import MoveTo, SetLoaderOptions
-from ..model.diagnosis import Culprit
-from ..model.evidence import Attribute, Observed, Path, spelled
-from ..model.finding import Finding, Remedy, listing
-from ..model.machine import is_accelerator
-from ..source import changes, syntax
-from ..source.changes import Change
-from ..source.site import Site
-from .curing import remedy_for, with_cure
-from .failing import Held, failure_of, in_hand
+from ...fixes import names
+from ...fixes.destination import Occasion, device_text, literal
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call, Flow
+from ...flow.values import Constant, Object, Value, leaves, sole, tensors_in
+from ...knowledge.names import behaviour_of
+from ...knowledge.operators import WITHOUT_WORKERS
+from ...model.actions import MoveTo, SetLoaderOptions
+from ...model.diagnosis import Culprit
+from ...model.evidence import Attribute, Observed, Path, spelled
+from ...model.finding import Finding, Remedy, listing
+from ...model.machine import is_accelerator
+from ...source import changes, syntax
+from ...source.changes import Change
+from ...source.site import Site
+from ..curing import remedy_for, with_cure
+from ..failure import Held, failure_of, in_hand
 
 _WHY = (
     "Data that is already there needs no workers. "

@@ -2,21 +2,21 @@
 
 from contextlib import suppress
 
-from ..fixes import detour
-from ..fixes.narrowing import Cast, Narrowing, single_by_default
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Flow
-from ..flow.values import is_module
-from ..knowledge.operators import MISSING_TYPES
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding, listing, named
-from ..model.machine import is_accelerator
-from ..source import syntax
-from ..source.changes import CannotEdit
-from .culprits import culprit, operand_rows
-from .curing import with_cure
-from .failing import failed_call, failure_of
+from ...fixes import detour
+from ...fixes.narrowing import Cast, Narrowing, single_by_default
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Flow
+from ...flow.values import is_module
+from ...knowledge.operators import MISSING_TYPES
+from ...model.diagnosis import Culprit
+from ...model.finding import Finding, listing, named
+from ...model.machine import is_accelerator
+from ...source import syntax
+from ...source.changes import CannotEdit
+from ..culprits import culprit, operand_rows
+from ..curing import with_cure
+from ..failure import failed_call, failure_of
 
 
 def examine(analysis: Analysis) -> Finding:

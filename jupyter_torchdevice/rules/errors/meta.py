@@ -1,10 +1,10 @@
 """`meta`: the weights have shapes and no values. No edit can know what they should be."""
 
-from ..flow.analysis import Analysis
-from ..knowledge.frameworks import OFFLOADERS
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding, named
-from .failing import in_hand
+from ...flow.analysis import Analysis
+from ...knowledge.frameworks import OFFLOADERS
+from ...model.diagnosis import Culprit
+from ...model.finding import Finding, named
+from ..failure import in_hand
 
 _OFFLOADED = (
     "accelerate has offloaded those weights, and fetches them when the model is called. "

@@ -5,22 +5,22 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 
-from ..fixes.destination import Occasion, device_text, literal
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
-from ..knowledge.operators import STORAGE_LABELLER
-from ..model.actions import RestoreLearners
-from ..model.diagnosis import Culprit
-from ..model.export import FailedExport
-from ..model.finding import Finding, Remedy, listing, situated
-from ..model.machine import is_accelerator
-from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
-from .culprits import culprit
-from .curing import with_cure
-from .failing import failed_call, failure_of
+from ...fixes.destination import Occasion, device_text, literal
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
+from ...knowledge.operators import STORAGE_LABELLER
+from ...model.actions import RestoreLearners
+from ...model.diagnosis import Culprit
+from ...model.export import FailedExport
+from ...model.finding import Finding, Remedy, listing, situated
+from ...model.machine import is_accelerator
+from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
+from ..culprits import culprit
+from ..curing import with_cure
+from ..failure import failed_call, failure_of
 
 _OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
 Fallback = Callable[[Analysis], Remedy | None]

@@ -3,14 +3,14 @@
 import ast
 from fnmatch import fnmatchcase
 
-from ...flow.graph import Call, Flow
-from ...flow.values import Constant, Container, Object, constant
-from ...knowledge.batches import ACCUMULATION, Accumulation
-from ...knowledge.names import behaviour_of
-from ...model.actions import Action, AddCallback, Renumber
-from ...model.finding import Remedy
-from ...source import changes, syntax
-from ...source.changes import Change
+from ....flow.graph import Call, Flow
+from ....flow.values import Constant, Container, Object, constant
+from ....knowledge.batches import ACCUMULATION, Accumulation
+from ....knowledge.names import behaviour_of
+from ....model.actions import Action, AddCallback, Renumber
+from ....model.finding import Remedy
+from ....source import changes, syntax
+from ....source.changes import Change
 from .batches import Batches
 from .shortage import Shortage
 

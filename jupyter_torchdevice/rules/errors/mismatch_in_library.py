@@ -5,22 +5,22 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ..fixes import detour, names
-from ..fixes.destination import Occasion, device_text, literal
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..knowledge.names import behaviour_of
-from ..model.actions import MoveTo
-from ..model.diagnosis import Culprit
-from ..model.evidence import Attribute, LibraryFrame, Observed, spelled
-from ..model.finding import Finding, listing, situated
-from ..model.machine import is_accelerator
-from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
-from .culprits import operand_rows
-from .curing import with_cure
-from .failing import failed_call, failure_of, path_to
+from ...fixes import detour, names
+from ...fixes.destination import Occasion, device_text, literal
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...knowledge.names import behaviour_of
+from ...model.actions import MoveTo
+from ...model.diagnosis import Culprit
+from ...model.evidence import Attribute, LibraryFrame, Observed, spelled
+from ...model.finding import Finding, listing, situated
+from ...model.machine import is_accelerator
+from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
+from ..culprits import operand_rows
+from ..curing import with_cure
+from ..failure import failed_call, failure_of, path_to
 
 
 def examine(analysis: Analysis) -> Finding:

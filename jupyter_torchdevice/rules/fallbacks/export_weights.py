@@ -4,15 +4,15 @@ import re
 from itertools import count
 from pathlib import Path
 
-from ..fixes import names
-from ..flow.analysis import Analysis
-from ..flow.library.training import owners
-from ..knowledge.names import behaviour_of
-from ..model.actions import KeepVacant, WriteWeights
-from ..model.export import FailedExport
-from ..model.finding import Remedy
-from ..source import changes
-from .failing import Held, failed_call, failure_of, in_hand
+from ...fixes import names
+from ...flow.analysis import Analysis
+from ...flow.library.training import owners
+from ...knowledge.names import behaviour_of
+from ...model.actions import KeepVacant, WriteWeights
+from ...model.export import FailedExport
+from ...model.finding import Remedy
+from ...source import changes
+from ..failure import Held, failed_call, failure_of, in_hand
 
 _ID, _BUTTON = "export-state-dict", "Export state_dict"
 

@@ -1,10 +1,10 @@
 """The fixes that give up the accelerator. Most cards end with them."""
 
-from ..fixes.evacuation import Evacuation, accelerator_variables
-from ..flow.analysis import Analysis
-from ..model.actions import SwitchFrameworkToCpu
-from ..model.finding import Remedy, listing
-from . import default_device
+from ...fixes.evacuation import Evacuation, accelerator_variables
+from ...flow.analysis import Analysis
+from ...model.actions import SwitchFrameworkToCpu
+from ...model.finding import Remedy, listing
+from ..fastai import default_device
 
 
 def default_device_cpu(analysis: Analysis) -> Remedy | None:

@@ -2,22 +2,20 @@
 
 from contextlib import suppress
 
-from ..fixes import detour, names
-from ..fixes.destination import Occasion, device_text
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call, Flow
-from ..flow.values import Plain, Tensor, constant, device_of, truth
-from ..knowledge.names import behaviour_of
-from ..model.actions import GiveGenerator
-from ..model.diagnosis import Culprit
-from ..model.finding import Finding, listing, situated
-from ..model.machine import is_accelerator
-from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
+from ...fixes import detour, names
+from ...fixes.destination import Occasion, device_text
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call, Flow
+from ...flow.values import Plain, Tensor, constant, device_of, truth
+from ...knowledge.names import behaviour_of
+from ...model.actions import GiveGenerator
+from ...model.diagnosis import Culprit
+from ...model.finding import Finding, listing, situated
+from ...model.machine import is_accelerator
+from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
 from . import loader
-from .curing import with_cure
-from .failing import failed_call, failure_of, still_to_run
 
 _WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
 

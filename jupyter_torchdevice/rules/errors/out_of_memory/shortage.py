@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from ...fixes.progress import trail_of
-from ...flow.analysis import Analysis
-from ...flow.graph import Call, Effect, Operation
-from ...flow.values import Value
-from ...model.devicemap import DeviceMap, Memory, Row
-from ...model.evidence import Observed, Path
-from ...model.finding import Remedy
-from ...model.machine import kind_of
-from ...source import syntax
-from ...source.changes import Change
-from ...source.site import Site
-from ..mending import mend
+from ....fixes.progress import trail_of
+from ....flow.analysis import Analysis
+from ....flow.graph import Call, Effect, Operation
+from ....flow.values import Value
+from ....model.devicemap import DeviceMap, Memory, Row
+from ....model.evidence import Observed, Path
+from ....model.finding import Remedy
+from ....model.machine import kind_of
+from ....source import syntax
+from ....source.changes import Change
+from ....source.site import Site
+from ...mending import mend
 
 _UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 

@@ -7,18 +7,18 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from ...fixes import names
-from ...fixes.progress import trail_of
-from ...flow.gradients import Gradients
-from ...flow.graph import Call, Operation
-from ...flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
-from ...knowledge.names import behaviour_of
-from ...model.actions import Action, DropGraphs
-from ...model.evidence import Observed, Path
-from ...model.finding import Remedy, listing
-from ...source import changes, syntax
-from ...source.changes import CannotEdit
-from ...source.site import Site
+from ....fixes import names
+from ....fixes.progress import trail_of
+from ....flow.gradients import Gradients
+from ....flow.graph import Call, Operation
+from ....flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
+from ....knowledge.names import behaviour_of
+from ....model.actions import Action, DropGraphs
+from ....model.evidence import Observed, Path
+from ....model.finding import Remedy, listing
+from ....source import changes, syntax
+from ....source.changes import CannotEdit
+from ....source.site import Site
 from .shortage import Shortage, is_under
 
 # These run a model in ways that the flow does not show, with a backward pass or a `no_grad` of their own.

@@ -1,10 +1,10 @@
 """`moved-leaf`: a trainable tensor was moved, and its gradient goes to the original."""
 
-from ..fixes import leaves
-from ..flow.analysis import Analysis
-from ..model.finding import Finding, named
-from .culprits import culprit
-from .curing import with_cure
+from ...fixes import leaves
+from ...flow.analysis import Analysis
+from ...model.finding import Finding, named
+from ..culprits import culprit
+from ..curing import with_cure
 
 _WHY = (
     "To autograd a move is a computation, so the gradient passes through the copy to the original, which is not used. "

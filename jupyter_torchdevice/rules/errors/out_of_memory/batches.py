@@ -5,17 +5,17 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ...fixes import names
-from ...flow.graph import Call
-from ...flow.values import UNKNOWN, Argument, Constant, Container, Frame, Object, Table, Value
-from ...knowledge import batches
-from ...knowledge.names import behaviour_of
-from ...model.actions import Action, Renumber
-from ...model.evidence import Attribute, Path
-from ...model.finding import Remedy
-from ...source import changes
-from ...source.changes import Change
-from ...source.site import Site
+from ....fixes import names
+from ....flow.graph import Call
+from ....flow.values import UNKNOWN, Argument, Constant, Container, Frame, Object, Table, Value
+from ....knowledge import batches
+from ....knowledge.names import behaviour_of
+from ....model.actions import Action, Renumber
+from ....model.evidence import Attribute, Path
+from ....model.finding import Remedy
+from ....source import changes
+from ....source.changes import Change
+from ....source.site import Site
 from .shortage import Shortage
 
 _MOST_HALVINGS, _DEEPEST = 4, 3

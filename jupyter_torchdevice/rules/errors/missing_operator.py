@@ -3,19 +3,19 @@
 import re
 from contextlib import suppress
 
-from ..fixes import detour
-from ..fixes.settle import Cure
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..flow.values import Object, is_module
-from ..knowledge.names import behaviour_of
-from ..model.finding import Finding, Remedy
-from ..model.machine import kind_of
-from ..source import changes, syntax
-from ..source.changes import CannotEdit
-from .culprits import culprit
-from .curing import with_cure
-from .failing import failed_call, failure_of, still_to_run
+from ...fixes import detour
+from ...fixes.settle import Cure
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...flow.values import Object, is_module
+from ...knowledge.names import behaviour_of
+from ...model.finding import Finding, Remedy
+from ...model.machine import kind_of
+from ...source import changes, syntax
+from ...source.changes import CannotEdit
+from ..culprits import culprit
+from ..curing import with_cure
+from ..failure import failed_call, failure_of, still_to_run
 
 _FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
 _IN_A_LIBRARY = (

@@ -1,0 +1,1 @@
+"""The fixes that many cards end with, whatever the cause."""

@@ -1,0 +1,1 @@
+"""The causes and the fixes that only fastai has."""

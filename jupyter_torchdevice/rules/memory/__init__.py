@@ -1,1 +1,0 @@
-"""The ways to need less of a device's memory."""
