@@ -5,7 +5,7 @@ from textwrap import dedent
 
 import pytest
 
-from jupyter_torchdevice.fixes.rerun import Replay
+from jupyter_torchdevice.fixes.rerun.planner import Replay
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.actions import MoveTo
 from jupyter_torchdevice.model.evidence import Evidence, Failure, Observed, UserFrame

@@ -1,15 +1,13 @@
 """Bring the live objects to the state that the edited source would have made."""
 
-import ast
 from collections import defaultdict
 from collections.abc import Iterator
 
 from ..flow.graph import Flow, Sighting
 from ..flow.sightings import devices_seen
-from ..flow.values import Container, Frame, Object, Tensor, constant, is_plain, options_of, tensors_in
-from ..model.actions import Action, DropGraphs, MoveTo, Unscale
+from ..flow.values import Container, Object, Tensor, is_plain, options_of, tensors_in
+from ..model.actions import Action, DropGraphs, MoveTo
 from ..model.evidence import Observed, Path
-from ..source import syntax
 
 
 def actions(before: Flow, after: Flow) -> list[Action]:
@@ -33,30 +31,9 @@ def actions(before: Flow, after: Flow) -> list[Action]:
             if device == "cpu" and seen.requires_grad and tensors and not any(one.has_grad for one in tensors):
                 drops[path] = DropGraphs(path)
     return [
-        *_half_done(before),
         *(MoveTo(_outermost(paths), device) for device, paths in moves.items()),
         *drops.values(),
     ]
-
-
-def _half_done(flow: Flow) -> Iterator[Action]:
-    """`average.mul_(decay).add_(stray)` fails only after it has decayed the average."""
-    failed = (one for one in flow.conflicts() if one.is_failed)
-    for written in [operand for one in failed for operand in one.operands if operand.is_written][:1]:
-        before = (call for call in flow.calls if call.name == "<tensor>.mul_" and call.site == written.argument.site)
-        for call in list(before)[:1]:
-            tensor, factor = call.arguments[0], call.arguments[-1]
-            live = _seen_as(flow, syntax.root_name(tensor.site.node), call.frame) if tensor.site else None
-            paths = [one.path for one in flow.sightings if one.frame is flow.globals and one.observed is live]
-            is_literal = factor.site and isinstance(factor.site.node, ast.Constant)
-            if live and live.sort == "tensor" and paths and is_literal and (number := constant(factor.value)):
-                yield Unscale(paths[0], float(number))  # type: ignore[arg-type]
-
-
-def _seen_as(flow: Flow, name: str, frame: Frame) -> Observed | None:
-    return next(
-        (one.observed for one in flow.sightings if one.path == (name,) and one.frame.variables is frame.variables), None
-    )
 
 
 def _by_place(flow: Flow) -> dict[tuple[Path, Observed], list[Sighting]]:

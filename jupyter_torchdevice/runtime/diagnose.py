@@ -53,7 +53,7 @@ def diagnose(
         resumption = Resumption(analysis, faults)
         for remedy in finding.remedies:
             with boundary(f"preparing {remedy.id}", faults):
-                fixes.append(fix_of(remedy, shell, resumption.after(remedy)))
+                fixes.append(fix_of(resumption.prepared(remedy), shell, resumption.after(remedy)))
     return diagnosis_of(found.kind, finding, with_fix_only(fixes), cell, faults)
 
 

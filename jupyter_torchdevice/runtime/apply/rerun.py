@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from ...fixes.rerun import writing_mode
+from ...fixes.rerun.planner import writing_mode
 from ...knowledge.effects import FILE_WRITERS
 from ...source import syntax
 from ...source.document import Document

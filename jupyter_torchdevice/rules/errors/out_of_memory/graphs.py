@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ....fixes import names
-from ....fixes.progress import trail_of
+from ....fixes.rerun.progress import trail_of
 from ....flow.gradients import Gradients
 from ....flow.graph import Call, Operation
 from ....flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterable
 from functools import cached_property
 
-from ....fixes.progress import trail_of
+from ....fixes.rerun.progress import trail_of
 from ....flow.analysis import Analysis
 from ....flow.graph import Call, Effect, Operation
 from ....flow.values import Value

@@ -6,18 +6,18 @@ from bisect import bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..flow.analysis import Analysis
-from ..flow.graph import Call
-from ..knowledge import effects
-from ..knowledge.names import behaviour_of
-from ..model.diagnosis import Rerun
-from ..model.finding import Remedy, listing
-from ..model.program import Program, Revision
-from ..source import changes, syntax
-from ..source.document import Document
-from ..source.site import Site
+from ...flow.analysis import Analysis
+from ...flow.graph import Call
+from ...knowledge import effects
+from ...knowledge.names import behaviour_of
+from ...model.diagnosis import Rerun
+from ...model.finding import Remedy, listing
+from ...model.program import Program, Revision
+from ...source import changes, syntax
+from ...source.document import Document
+from ...source.site import Site
 from .progress import trail_of
-from .work import SLOW_SECONDS, Past, Work
+from .repeats import SLOW_SECONDS, Past, Work
 
 _FURTHEST = 200  # statements above the failed one
 _WRITING = re.compile(r"[wx][bt+]{0,2}")

@@ -8,13 +8,13 @@ from collections.abc import Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ..flow.analysis import Analysis
-from ..flow.graph import Call, Effect, Stretch
-from ..flow.values import Array, Object, Slot, constant
-from ..knowledge import effects
-from ..knowledge.names import behaviour_of
-from ..source import syntax
-from ..source.site import Site
+from ...flow.analysis import Analysis
+from ...flow.graph import Call, Effect, Stretch
+from ...flow.values import Array, Object, Slot, constant
+from ...knowledge import effects
+from ...knowledge.names import behaviour_of
+from ...source import syntax
+from ...source.site import Site
 from .progress import Progress, history, is_assigned, trail_of
 
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")

@@ -6,13 +6,13 @@ from collections.abc import Iterator
 from itertools import accumulate
 from typing import NamedTuple
 
-from ..flow.analysis import Analysis
-from ..flow.graph import Call, Effect, Operation, Stretch
-from ..flow.values import Frame, Slot, constant
-from ..knowledge.names import behaviour_of
-from ..model.evidence import Observed
-from ..source import syntax
-from ..source.site import Site
+from ...flow.analysis import Analysis
+from ...flow.graph import Call, Effect, Operation, Stretch
+from ...flow.values import Frame, Slot, constant
+from ...knowledge.names import behaviour_of
+from ...model.evidence import Observed
+from ...source import syntax
+from ...source.site import Site
 
 _CHOICES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.ExceptHandler)
 # These come on whichever lap the resource gives out. Any other kind comes the first time that its cause is met.
