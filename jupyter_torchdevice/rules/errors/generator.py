@@ -15,6 +15,8 @@ from ...model.finding import Finding, listing, situated
 from ...model.machine import is_accelerator
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
+from ..curing import with_cure
+from ..failure import failed_call, failure_of, still_to_run
 from . import loader
 
 _WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
