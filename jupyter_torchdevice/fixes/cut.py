@@ -19,22 +19,30 @@ class Network:
 
     def source_side(self) -> set[int]:
         """Of the cheapest cuts, the one with the fewest vertices there."""
-        while SINK in (levels := self._levels()):
-            self._saturate(levels)
-        return set(levels)
+        while SINK in (onward := self._layers()):
+            self._saturate(onward)
+        return set(onward)
 
-    def _levels(self) -> dict[int, int]:
-        levels, frontier = {SOURCE: 0}, [SOURCE]
-        for vertex in frontier:
-            for other, room in self._room[vertex].items():
-                if room > _NOTHING and other not in levels:
-                    levels[other] = levels[vertex] + 1
-                    frontier.append(other)
-        return levels
+    def _layers(self) -> dict[int, list[int]]:
+        """For each vertex that can be reached, its neighbours that are one step further from the source.
 
-    def _saturate(self, levels: dict[int, int]) -> None:
+        Every way to the sink counts, and not only the shortest, since pins are at all distances.
+        """
+        onward: dict[int, list[int]] = {}
+        layer: dict[int, list[int]] = {SOURCE: []}
+        is_open = False
+        while layer:
+            onward |= layer
+            following: dict[int, list[int]] = {}
+            for vertex, ways in layer.items():
+                ways += [end for end, room in self._room[vertex].items() if room > _NOTHING and end not in onward]
+                following.update({end: [] for end in ways})
+            is_open |= following.pop(SINK, None) is not None
+            layer = following
+        return onward | {SINK: []} if is_open else onward
+
+    def _saturate(self, onward: dict[int, list[int]]) -> None:
         room, path = self._room, [SOURCE]
-        onward = {one: [end for end in room[one] if levels.get(end) == level + 1] for one, level in levels.items()}
         while path:
             vertex = path[-1]
             if vertex == SINK:

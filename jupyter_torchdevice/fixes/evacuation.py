@@ -11,7 +11,6 @@ from ..flow.graph import Call
 from ..flow.library.tensors import tensor_type
 from ..flow.values import Constant, Device, Frame, Symbol, Value, assignments, constant, device_of, is_plain, options_of
 from ..knowledge import backends
-from ..knowledge.names import behaviour_of
 from ..model.actions import Action, MakeAgain, MoveTo, SetDefaultDevice, SetValue
 from ..model.evidence import Observed
 from ..model.machine import ACCELERATORS, device_named, is_accelerator
@@ -161,7 +160,7 @@ class Evacuation:
 
     def _is_asked_for(self, value: Value) -> bool:
         """It is what a library gives as the current device, which others may ask for too."""
-        return any(one.result is value and behaviour_of(one.name) != "device" for one in self.calls)
+        return any(one.result is value and one.behaviour != "device" for one in self.calls)
 
     # ---- The live objects
 

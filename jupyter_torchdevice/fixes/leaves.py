@@ -8,7 +8,6 @@ from typing import NamedTuple
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow
 from ..flow.values import Storage, Tensor, tensors_in
-from ..knowledge.names import behaviour_of
 from ..model.actions import Action, MakeLeaf
 from ..model.finding import listing
 from ..source import changes, syntax
@@ -41,7 +40,7 @@ def moved_leaves(flow: Flow) -> list[MovedLeaf]:
 
 def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
     for call in flow.calls:
-        if call.is_method and not call.is_dormant and behaviour_of(call.name) == "move":
+        if call.is_method and not call.is_dormant and call.behaviour == "move":
             (original, site), copy = call.arguments[0], call.result
             if type(original) is not Tensor or type(copy) is not Tensor or not site:
                 continue
@@ -62,7 +61,7 @@ def _provided_for(flow: Flow) -> set[int]:
     calls = (
         one
         for one in flow.calls
-        if one.last_name == "retain_grad" or behaviour_of(one.name) in ("make-trainable", "parameter", "variable")
+        if one.last_name == "retain_grad" or one.behaviour in ("make-trainable", "parameter", "variable")
     )
     return {given.storage.born for one in calls if type(given := one.value(0)) is Tensor and given.storage in copies}
 
@@ -82,7 +81,7 @@ def cures(analysis: Analysis) -> list[Cure]:
 def _made_there(leaf: MovedLeaf, maker: Call | None) -> list[Change]:
     document, move, original = leaf.original.document, leaf.move.site.call, leaf.original.call
     assert move
-    way = behaviour_of(maker.name) if maker else ""
+    way = maker.behaviour if maker else ""
     end = document.span(move)[1]
     suffix = f".{leaf.move.last_name}{document.text[document.span(move.func)[1] : end]}"
     is_plain = document.text_of(move) == document.text_of(leaf.original.node) + suffix
@@ -100,7 +99,7 @@ def _made_there(leaf: MovedLeaf, maker: Call | None) -> list[Change]:
 def _live(flow: Flow, leaf: MovedLeaf) -> Iterator[Action]:
     started = next((one.start for one in reversed(flow.stretches) if one.start <= (flow.arrival or 0)), 0)
     runs_again = any(one.sort == "backward" and started <= one.time <= (flow.arrival or 0) for one in flow.effects)
-    for seen in flow.sightings:
+    for seen in flow.seen_globals:
         is_it = type(value := seen.slot.value) is Tensor and value.storage is leaf.copy.storage
-        if is_it and seen.frame is flow.globals and not seen.observed.is_leaf:
+        if is_it and not seen.observed.is_leaf:
             yield MakeLeaf(seen.path, not runs_again)

@@ -38,9 +38,8 @@ def actions(before: Flow, after: Flow) -> list[Action]:
 
 def _by_place(flow: Flow) -> dict[tuple[Path, Observed], list[Sighting]]:
     found = defaultdict(list)
-    for sighting in flow.sightings:
-        if sighting.frame is flow.globals:
-            found[sighting.path, sighting.observed].append(sighting)
+    for sighting in flow.seen_globals:
+        found[sighting.path, sighting.observed].append(sighting)
     return found
 
 
@@ -59,7 +58,7 @@ def _is_weight(path: Path) -> bool:
 
 def out_of_reach(flow: Flow) -> Iterator[Tensor]:
     """The live tensors that no step could replace: those in a closure, or in an iterator."""
-    named = {one.observed for one in flow.sightings if one.frame is flow.globals}
+    named = {one.observed for one in flow.seen_globals}
     started = flow.failed.start if flow.failed else 0
     for sighting in flow.sightings:
         if sighting.observed not in named and sighting.slot.time < started and type(sighting.slot.value) is Tensor:

@@ -23,7 +23,6 @@ from ..flow.values import (
     placed,
 )
 from ..knowledge import pytorch
-from ..knowledge.names import behaviour_of
 from ..model.actions import Action, Narrow, SetValue, UseDtype
 from ..model.finding import listing
 from ..model.machine import lacks_float64
@@ -65,8 +64,8 @@ def single_by_default(flow: Flow) -> Cure | None:
         if given and given.site and (kind[1] if kind else dtype_named(given.value)) == "float64":
             dtype, importing = _written(call, "torch.FloatTensor" if kind else "torch.float32")
             edit += importing + changes.replace(*given.site, dtype)
-    untyped = {one.site for one in flow.calls if behaviour_of(one.name) == "factory" and "dtype" not in one.keywords}
-    wide = (one for one in flow.sightings if one.frame is flow.globals and one.observed.dtype == "float64")
+    untyped = {one.site for one in flow.calls if one.behaviour == "factory" and "dtype" not in one.keywords}
+    wide = (one for one in flow.seen_globals if one.observed.dtype == "float64")
     by_default = (one for one in wide if is_module(one.slot.value) or getattr(one.slot.value, "origin", 0) in untyped)
     casts = (Narrow(one.path, "float64", "float32") for one in by_default)
     actions = (UseDtype("float32"), *dict.fromkeys(casts))
@@ -116,7 +115,7 @@ class Narrowing:
         return type(value) is Symbol and (dtype_named(value) == self.wide or f"torch.{self.wide}_" in value.name)
 
     def _is_widening(self, call: Call) -> bool:
-        return behaviour_of(call.name) in _CASTS and pytorch.DTYPES.get(call.last_name) == self.wide
+        return call.behaviour in _CASTS and pytorch.DTYPES.get(call.last_name) == self.wide
 
     def _as_asked(self, call: Call) -> Cast | None:
         subject = call.arguments[0] if call.is_method else Argument(call.result or UNKNOWN)
@@ -157,7 +156,7 @@ class Narrowing:
     def _ahead_of(self, wide: list[Transfer], all_there: list[Transfer]) -> list[Cast]:
         first = wide[0]
         call = next((one for one in self.flow.calls if one.site == first.site and one.frame is first.frame), None)
-        way = behaviour_of(call.name) if call else ""
+        way = call.behaviour if call else ""
         if call and _borrows(call):
             return []
         if not call or not call.site.call or way not in (*_FACTORIES, *_MOVES) or _moves_a_batch(call, way):
@@ -224,7 +223,7 @@ class Narrowing:
         wide = (one for one in placed(transfer.source.value) if one.dtype == self.wide) if transfer.source else ()
         for origin in dict.fromkeys(one.origin for one in wide if one.origin):
             calls = [one for one in self.flow.calls if getattr(one.result, "origin", None) == origin]
-            makers = [one for one in calls if behaviour_of(one.name) in ("copying-factory", "from-array")]
+            makers = [one for one in calls if one.behaviour in ("copying-factory", "from-array")]
             arrays = [one for one in calls if one.site == origin and self._gives_a_wide_array(one)]
             live = self._live(origin, (Tensor,) if makers else (Tensor, Array))
             actions = tuple(Narrow(one.path, self.wide, self.narrow) for one in live)
@@ -260,7 +259,7 @@ def _is_pending(call: Call) -> bool:
 
 def _borrows(call: Call) -> bool:
     """Whether it takes another tensor's type, which has a cast of its own if it needs one."""
-    is_like = behaviour_of(call.name) in _MOVES and type(call.value(1)) is Tensor
+    is_like = call.behaviour in _MOVES and type(call.value(1)) is Tensor
     by_attribute = any(getattr(one.site and one.site.node, "attr", "") == "dtype" for one in call.all)
     return (is_like or by_attribute) and not call.is_failed
 

@@ -224,8 +224,7 @@ class Writer:
             edit.changes = registering.as_buffer(crossing)
         else:
             edit.changes, edit.spelled, beside = registering.as_layers(self.flow, crossing)
-        sightings = (one for one in self.flow.sightings if one.frame is self.flow.globals)
-        paths = [one.path for one in sightings if one.slot.value is crossing.subject]
+        paths = [one.path for one in self.flow.seen_globals if one.slot.value is crossing.subject]
         edit.actions = [RegisterAttribute(path, crossing.name, edit.device, beside) for path in paths[:1]]
 
 

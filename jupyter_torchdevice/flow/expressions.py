@@ -78,16 +78,7 @@ class Expressions(Calls, ABC):
         kind = type(value)
         if kind is Tensor or (kind is OneOf and all(type(one) not in (Container, Object) for one in options_of(value))):
             value = self.cross_all(value, "expression", Site(self.frame.document, node))
-        if (
-            kind is Array
-            or kind is Plain
-            or kind is Constant
-            or (kind is OneOf and any(map(_is_data, options_of(value))))
-        ) or (
-            kind is Container
-            and isinstance(node, ast.Name | ast.Subscript)
-            and any(map(_is_data, contents(value).values()))
-        ):
+        if kind is not Tensor and _may_be_plain(value, node):
             self.flow.plain.add(node)
         return value
 
@@ -393,6 +384,13 @@ def _given_site(method: Value, owner: Argument) -> Value:
         if type(bound) is Bound and len(bound.arguments) == 1 and bound.arguments[0].value in options_of(owner.value):
             bound.arguments = (Argument(bound.arguments[0].value, owner.site),)
     return method
+
+
+def _may_be_plain(value: Value, node: ast.expr) -> bool:
+    """Whether it is a number or an array, or holds one, so that a transfer written here would have to test for that."""
+    if type(value) is Container:
+        return isinstance(node, ast.Name | ast.Subscript) and any(map(_is_data, value.values()))
+    return any(map(_is_data, value.options)) if type(value) is OneOf else type(value) in (Array, Plain, Constant)
 
 
 def _is_data(value: Value) -> bool:

@@ -12,7 +12,7 @@ from ..model.evidence import Observed, Path
 from ..model.machine import is_accelerator
 from ..source.document import Document
 from ..source.site import Site
-from .values import Argument, Frame, Node, Object, Slot, Tensor, Value
+from .values import Argument, Array, Frame, Node, Object, Slot, Tensor, Value
 
 Way = Literal[
     "expression",  # `.to(device)` after it
@@ -28,6 +28,13 @@ Way = Literal[
     "buffer",  # `register_buffer` for a plain attribute
     "layers",  # `ModuleList` for a plain list
     "optimizer",  # reloading its state
+]
+Need = Literal[
+    "together",  # an operand is where the result is
+    "lenient",  # or else on the CPU, as an index or a scalar may be
+    "host",  # on the CPU
+    "kept",  # where it is now, since what is done with it is not known
+    "free",  # anywhere
 ]
 
 
@@ -50,13 +57,26 @@ class Crossing:
     keeper: Frame | None = None  # the longest-lived frame with a name for what has crossed
     viewer: Frame | None = None  # the same, for an array that shares its memory
 
+    def trail(self) -> Iterator["Crossing"]:
+        """Itself, and then the others that the same memory has passed, latest first."""
+        crossing: Crossing | None = self
+        while crossing:
+            yield crossing
+            crossing = crossing.source.crossing
+
+
+def forbid_copies(value: Tensor | Array) -> None:
+    """It has to be the very tensor that its other names have, so no transfer may come between them."""
+    for crossing in value.crossing.trail() if value.crossing else ():
+        if crossing.is_unsafe or not crossing.is_shared:
+            break
+        crossing.is_unsafe = True
+
 
 class Operand(NamedTuple):
     tensor: Tensor
     argument: Argument  # the tensor, or the container or module that it is in
-    # together: it is where the result is. lenient: or else on the CPU, as an index or a scalar may be.
-    # host: it is on the CPU. kept: it stays where it is, since what is done with it is not known. free: anywhere.
-    need: Literal["together", "lenient", "host", "kept", "free"] = "together"
+    need: Need = "together"
     is_written: bool = False
 
 
@@ -198,9 +218,7 @@ class Flow:
     optimizers: list[Object] = field(default_factory=list)
     losses: list[Node] = field(default_factory=list)  # what `backward` is called on
     plain: set[object] = field(default_factory=set)  # the expressions that at times give a number or an array
-    undecided: set[object] = field(
-        default_factory=set
-    )  # the branches whose way was not known, and each `try` that catches
+    undecided: set[object] = field(default_factory=set)  # the branches, and each `try`, whose way was not known
     documents: list[Document] = field(default_factory=list)  # the cells and files that were read
     unseen: dict[str, Site] = field(default_factory=dict)  # what was given a tensor, and could not be read
     failing_frames: list[Frame] = field(default_factory=list)  # those of the traceback, outermost first

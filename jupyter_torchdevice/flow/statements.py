@@ -77,30 +77,33 @@ class Statements(Expressions, ABC):
 
     def _cross_before(self, node: ast.stmt) -> None:
         """A line of its own could move a model that the statement uses, or a tensor that a loop keeps reading."""
-        text = "".join(self.frame.document.masked.lines[node.lineno - 1 : node.end_lineno])
-        is_loop, site = isinstance(node, ast.For | ast.While), self.site(node)
-        for path in dict.fromkeys(_PATH.findall(text)):
-            name, *steps = path.split(".")
-            slot = self.frame.find(name, self.memory.time)
-            value = slot.value if slot else None
-            while type(value) is Object and value.role not in ("module", "optimizer") and steps:
-                name, value = f"{name}.{steps[0]}", getattr(value.attributes.get(steps.pop(0)), "value", None)
+        site, movable = self.site(node), self.frame.variables if isinstance(node, ast.For | ast.While) else {}
+        for path in _paths_in(site):
+            name, value = self._follow(path)
             if type(value) is Object and value.role == "module":
                 self.cross_module(value, "before", site, name)
-            elif type(value) is Object and value.role == "optimizer" and OPTIMIZER_STATE in value.attributes:
-                # A function would load the state again at each call, so a model that has yet to move does so outside.
-                if not self.frame.function or any(one.device != "cpu" for one in training.trained_by(self, value)):
-                    self.cross_weights([(value.attributes, OPTIMIZER_STATE)], value, "optimizer", site, name)
-            elif (
-                is_loop
-                and type(value) is Tensor
-                and value.device == "cpu"
-                and slot
-                and name in self.frame.variables
-                and not value.is_leaf
-            ):
+            elif type(value) is Object and value.role == "optimizer":
+                self._cross_state(value, site, name)
+            elif name in movable and type(value) is Tensor and value.device == "cpu" and not value.is_leaf:
                 crossed = self.cross(value, "before", site, name=name)
-                self.memory.store(self.frame.variables, name, crossed, slot.site, self.frame)
+                self.memory.store(movable, name, crossed, movable[name].site, self.frame)
+
+    def _follow(self, path: str) -> tuple[str, Value | None]:
+        """The start of a dotted name that leads to a model or an optimizer, or else as much of it as is known."""
+        name, *steps = path.split(".")
+        slot = self.frame.find(name, self.memory.time)
+        for step in steps:
+            if not slot or type(slot.value) is not Object or slot.value.role in ("module", "optimizer"):
+                break
+            name, slot = f"{name}.{step}", slot.value.attributes.get(step)
+        return name, slot.value if slot else None
+
+    def _cross_state(self, optimizer: Object, site: Site, name: str) -> None:
+        """A function would load the state again at each call, so a model that has yet to move does so outside."""
+        if OPTIMIZER_STATE not in optimizer.attributes:
+            return
+        if not self.frame.function or any(one.device != "cpu" for one in training.trained_by(self, optimizer)):
+            self.cross_weights([(optimizer.attributes, OPTIMIZER_STATE)], optimizer, "optimizer", site, name)
 
     # ---- Simple statements
 
@@ -437,6 +440,12 @@ class Statements(Expressions, ABC):
             decorated = self.invoke(wrapper, self.site(decorator), [Argument(value)])
             value = decorated if type(decorated) in (Function, Class, Bound) else value
         self.memory.store(self.frame.variables, node.name, value, self.site(node), self.frame)
+
+
+def _paths_in(statement: Site) -> list[str]:
+    """The dotted names in its lines. The text is far quicker to read than the tree, and one too many is harmless."""
+    document, node = statement
+    return list(dict.fromkeys(_PATH.findall("".join(document.masked.lines[node.lineno - 1 : node.end_lineno]))))
 
 
 def _carries_over(journal: Journal, started: int) -> bool:

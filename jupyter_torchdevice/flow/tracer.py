@@ -3,13 +3,13 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
-from typing import Any, Literal
+from typing import Any
 
 from ..model.machine import Machine, is_accelerator
 from ..model.program import Program
 from ..source import syntax
 from ..source.site import Site
-from .graph import Crossing, Effect, Flow, Operand, Operation, Transfer, Way
+from .graph import Crossing, Effect, Flow, Need, Operand, Operation, Transfer, Way, forbid_copies
 from .memory import Memory
 from .values import (
     ANY,
@@ -38,7 +38,6 @@ from .values import (
     weights,
 )
 
-Need = Literal["together", "lenient", "host", "kept", "free"]
 MOST_ITEMS = 24  # a longer container is known by a sample of its items
 
 
@@ -153,27 +152,15 @@ class Tracer(ABC):
         self, tensor: Tensor, way: Way, site: Site, subject: Value | None = None, name: str = "", node: Node = 0
     ) -> Tensor:
         """Note that a transfer could be written here, and return the tensor as it is afterwards."""
-        storage, crossed = tensor.storage, tensor.copy()
+        crossed, holder = tensor.copy(), tensor.storage.holder
         crossed.node = node or self.node()
-        crossed.crossing = Crossing(
-            way,
-            site,
-            self.frame,
-            self.memory.time,
-            self.loops,
-            tensor,
-            crossed.node,
-            subject or tensor,
-            name,
-            self.has_run,
-        )
+        when = self.frame, self.memory.time, self.loops
+        crossed.crossing = Crossing(way, site, *when, tensor, crossed.node, subject or tensor, name, self.has_run)
         self.flow.crossings.append(crossed.crossing)
-        if way == "before" or way == "discarded" or (way != "rebind" and syntax.is_path(site.node)):
-            crossed.crossing.is_shared = storage.holder is not None
-        else:
-            crossed.crossing.is_shared = storage.holder is not None and storage.holder.is_running
-        if crossed.crossing.is_shared:
-            storage.crossings.append(crossed.crossing)
+        # What a call has returned is no longer shared with that call's variables.
+        if holder and (holder.is_running or _is_read_by_name(way, site)):
+            crossed.crossing.is_shared = True
+            tensor.storage.crossings.append(crossed.crossing)
         return crossed
 
     def cross_all(self, value: Value, way: Way, site: Site, name: str = "") -> Value:
@@ -194,15 +181,12 @@ class Tracer(ABC):
         """A name is being bound, and a line of its own could move it. Only a new container may be copied for that."""
         if type(value) is Object and is_module(value):
             self.cross_module(value, "rebind", site, name)
-        is_shared_list = any(
-            type(one) is Container and one.sort != "tuple" and not one.has_to for one in options_of(value)
-        )
-        is_given_object = isinstance(site.node, ast.arg) and any(
-            type(one) is Object and one.has_to for one in options_of(value)
-        )
-        return (
-            value if (is_shared_list and not is_new) or is_given_object else self.cross_all(value, "rebind", site, name)
-        )
+        for one in options_of(value):
+            is_mutable = type(one) is Container and one.sort != "tuple" and not one.has_to
+            is_callers = type(one) is Object and one.has_to and isinstance(site.node, ast.arg)
+            if (is_mutable and not is_new) or is_callers:
+                return value
+        return self.cross_all(value, "rebind", site, name)
 
     def mapped(self, value: Value, action: Callable[[Tensor], Value], depth: int = 4) -> Value:
         """A copy of a container, with each tensor in it replaced."""
@@ -290,12 +274,7 @@ class Tracer(ABC):
         operation.is_certain &= not any(_is_undecided(value) for value in {one.argument.value for one in operands})
         if not gives or not inputs:
             return None
-        leader = next((one for one in inputs if is_accelerator(one.device)), None)
-        if not any(one.is_parameter for one in inputs):  # what the user has sent to the CPU takes the others along
-            leader = next(
-                (one for one in inputs if one.is_sent_to_cpu and not one.is_scalar and not one.has_grad), leader
-            )
-        leader = leader or next((one for one in inputs if one.device is None), inputs[0])
+        leader = _leader(inputs)
         operation.result = Tensor(
             self.node(),
             leader.device,
@@ -318,9 +297,7 @@ class Tracer(ABC):
         """A change in place. Any copy of this storage that is in use would now part from the original."""
         for target in options_of(value):
             if type(target) is Tensor or type(target) is Array:
-                crossing = target.crossing
-                while crossing and not crossing.is_unsafe and crossing.is_shared:
-                    crossing.is_unsafe, crossing = True, crossing.source.crossing
+                forbid_copies(target)
                 for other in target.storage.crossings:
                     other.is_unsafe |= any(frame and frame.is_running for frame in (other.keeper, other.viewer))
                 target.storage.crossings.clear()
@@ -333,6 +310,19 @@ class Tracer(ABC):
 
 
 _NOBODY = Frame(None, is_running=False)  # type: ignore[arg-type]  # a container that is being made has no name yet
+
+
+def _is_read_by_name(way: Way, site: Site) -> bool:
+    return way in ("before", "discarded") or (way != "rebind" and syntax.is_path(site.node))
+
+
+def _leader(inputs: list[Tensor]) -> Tensor:
+    """The one whose device the result has. Where they conflict, it is the one that the others are likely to join."""
+    if not any(one.is_parameter for one in inputs):
+        for one in inputs:
+            if one.is_sent_to_cpu and not one.is_scalar and not one.has_grad:
+                return one
+    return min(inputs, key=lambda one: (not is_accelerator(one.device), one.device is not None))
 
 
 def _promoted(inputs: list[Tensor]) -> str | None:

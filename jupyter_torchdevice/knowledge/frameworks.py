@@ -85,6 +85,11 @@ TRANSFORMERS = Library(
     }
 )
 
+# The packages whose `tensor()` makes float32 of float64, and those whose loader sends each batch to its `device`.
+NARROW_DOUBLES, PLACE_BATCHES = ("fastai",), ("fastai",)
+# What a framework's users call to name the accelerator.
+DEVICE_GETTER = "fastai.default_device"
+
 # Who moves a model, for a card to say so.
 MOVERS = {
     "learner": "fastai moves a Learner's model to the device only when a fit or a prediction starts.",

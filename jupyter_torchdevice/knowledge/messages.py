@@ -1,6 +1,7 @@
 """What the text of an error says of its kind. PyTorch rewords its messages, so each row is a family."""
 
 import re
+from functools import cache
 
 from ..model.kinds import Kind
 
@@ -116,8 +117,14 @@ _TWO_TYPES = re.compile(
 )
 
 
+@cache
+def families() -> list[tuple[Kind, re.Pattern[str]]]:
+    """Compiling them takes a good part of the time that a card may."""
+    return [(kind, re.compile(pattern, re.IGNORECASE)) for kind, pattern in FAMILIES]
+
+
 def kind_of(message: str) -> Kind | None:
     if found := _TWO_TYPES.search(message):
         backends = {tuple(re.findall(_GPU, name.upper())) for name in found.groups() if name}
         return "mismatch" if len(backends) > 1 else None
-    return next((kind for kind, pattern in FAMILIES if re.search(pattern, message, re.IGNORECASE)), None)
+    return next((kind for kind, pattern in families() if pattern.search(message)), None)

@@ -36,6 +36,7 @@ TORCH = Library(
         "pin": "<tensor>.pin_memory",
         # ---- Computing with them
         "compute": "<tensor>.* torch.* torch.{nn.functional,linalg,fft,special,sparse}.* torchvision.ops.*",
+        "magnitude": "<tensor>.abs torch.abs",
         "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS}}}",
         "copy": f"<tensor>.{{{_COPIES}}} torch.{{{_COPIES}}}",
         "cast": "<tensor>.{float,double,half,bfloat16,long,int,short,bool,byte,cfloat,cdouble}",

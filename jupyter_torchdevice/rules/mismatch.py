@@ -62,7 +62,7 @@ def _operand_rows(flow: Flow, operation: Operation) -> list[Culprit]:
     for tensor, (value, site), *_ in operation.operands:
         if is_module(value) and is_accelerator(tensor.device):
             models = [frame.owner for frame in flow.failing_frames if is_module(frame.owner)]
-            seen = (one for one in flow.sightings if one.frame is flow.globals and one.slot.value in models[:1])
+            seen = (one for one in flow.seen_globals if one.slot.value in models[:1])
             if model := next((one for one in seen if one.devices == {tensor.device}), None):
                 rows.append(culprit(flow, spelled(model.path), model.slot.value, device=tensor.device))
                 continue

@@ -11,6 +11,8 @@ import torch
 from .. import engine
 from ..boundary import boundary, fault_remarks
 from ..flow.analysis import Analysis
+from ..knowledge import messages
+from ..knowledge.names import behaviour_of
 from ..model.devicemap import DeviceMap, Row
 from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from ..model.evidence import Evidence, Failure
@@ -33,6 +35,15 @@ from .recognise import Recognised
 from .resume import Resumption, with_fix_only
 
 _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
+
+
+def warm_up() -> None:
+    """Do now what only the first card would wait for."""
+    from .live import census, operands  # noqa: F401
+
+    messages.families()
+    behaviour_of("torch.nn.Linear")
+    _modules(Notebook(), [])
 
 
 def diagnose(

@@ -6,7 +6,6 @@ from collections.abc import Iterator
 
 from ...flow.survey import Survey
 from ...flow.values import Constant
-from ...knowledge.names import behaviour_of
 from ...model.machine import ACCELERATORS
 from ...source import changes, syntax
 from ...source.changes import Change
@@ -28,7 +27,7 @@ def questions_in(survey: Survey, test: Site) -> Iterator[Site]:
     assert isinstance(test.node, ast.expr)
     if len({survey.verdict(test.node, kind) for kind in survey.reached_on(test.node) - {"cpu"}}) < 2:
         return
-    asked = {call.site for call in survey.calls() if behaviour_of(call.name) == "is-available"}
+    asked = {call.site for call in survey.calls() if call.behaviour == "is-available"}
     for node in (one for one in ast.walk(test.node) if isinstance(one, ast.expr)):
         if _compared_with_a_kind(node) or asks_a_tensor(node) or _is_a_count(survey, node):
             yield test.at(node)

@@ -16,7 +16,7 @@ _KEEPS_A_TENSOR = ("view", "cast", "copy")
 def models(flow: Flow) -> dict[Site, Observed]:
     """What has `parameters()` for an optimizer is a model, wherever it comes from."""
     hints = {}
-    for call in (one for one in flow.calls if behaviour_of(one.name) == "optimizer"):
+    for call in flow.calls_that("optimizer"):
         value, site = call.argument(0, "params") or Argument(UNKNOWN)
         if site and value is UNKNOWN and syntax.called_name(site.node) == "parameters":
             owner = syntax.receiver(site.node)
@@ -34,11 +34,11 @@ def batches(flow: Flow) -> dict[Site, Observed]:
 
 
 def _tensor_arguments(call: Call) -> Iterator[Argument]:
-    is_forward = behaviour_of(call.name) == "forward"
+    is_forward = call.behaviour == "forward"
     layer, given = getattr(call.value(0), "behaviour", "") if is_forward else "", call.arguments[is_forward:]
     if layer in ("layer", "recurrent-layer"):
         yield from given[:1]
-    elif (layer == "loss-layer" or behaviour_of(call.name) == "loss") and given and type(given[0].value) is Tensor:
+    elif (layer == "loss-layer" or call.behaviour == "loss") and given and type(given[0].value) is Tensor:
         yield from given[1:2]
 
 

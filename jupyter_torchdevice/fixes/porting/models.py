@@ -19,7 +19,6 @@ from ...flow.values import (
     tensors_in,
     weights,
 )
-from ...knowledge.names import behaviour_of
 from ...model.machine import is_accelerator
 from ...source import changes, syntax
 from ...source.changes import Change
@@ -41,10 +40,10 @@ def idlers(flow: Flow) -> list[Idler]:
     trained = {module for one in given for module in owners(one)}
     made = _models(flow)
     is_at_work = any(one.was_away or one.moved_by for one in made)
-    run = {call.value(0) for call in flow.calls if behaviour_of(call.name) == "forward" and not call.is_dormant}
+    run = {call.value(0) for call in flow.calls if call.behaviour == "forward" and not call.is_dormant}
     if trained:
         # Code that cannot be read would go on giving it CPU tensors.
-        lent = {one.value for call in flow.calls if behaviour_of(call.name) == "unknown" for one in call.all}
+        lent = {one.value for call in flow.calls if call.behaviour == "unknown" for one in call.all}
         in_sight = (one for one in made if one not in lent or not run.isdisjoint(submodules(one)))
         wanted = [one for one in in_sight if not trained.isdisjoint(submodules(one))]
     else:
@@ -76,11 +75,9 @@ def _stays_on_cpu(module: Object) -> bool:
 def _placings(flow: Flow, subject: Object | Tensor) -> list[Call]:
     """The moves with which the program itself puts a model somewhere, before it first runs it."""
     own = (call for call in flow.calls if call.is_method and call.value(0) is subject)
-    before_use = takewhile(lambda call: behaviour_of(call.name) != "forward", own)
+    before_use = takewhile(lambda call: call.behaviour != "forward", own)
     return [
-        call
-        for call in before_use
-        if behaviour_of(call.name) == "move" and (call.last_name != "to" or _names_a_device(call))
+        call for call in before_use if call.behaviour == "move" and (call.last_name != "to" or _names_a_device(call))
     ]
 
 

@@ -18,7 +18,7 @@ def half_done(flow: Flow) -> Iterator[Action]:
         for call in list(before)[:1]:
             tensor, factor = call.arguments[0], call.arguments[-1]
             live = _seen_as(flow, syntax.root_name(tensor.site.node), call.frame) if tensor.site else None
-            paths = [one.path for one in flow.sightings if one.frame is flow.globals and one.observed is live]
+            paths = [one.path for one in flow.seen_globals if one.observed is live]
             is_literal = factor.site and isinstance(factor.site.node, ast.Constant)
             if live and live.sort == "tensor" and paths and is_literal and (number := constant(factor.value)):
                 yield Unscale(paths[0], float(number))  # type: ignore[arg-type]

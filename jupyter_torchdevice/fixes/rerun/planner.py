@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...knowledge import effects
-from ...knowledge.names import behaviour_of
 from ...model.diagnosis import Rerun
 from ...model.finding import Remedy, listing
 from ...model.program import Program, Revision
@@ -119,7 +118,7 @@ class Replay:
                 continue
             for context in (site.at(item.context_expr) for item in site.node.items):
                 call = past.call_at(context)
-                if call and behaviour_of(call.name) == "open":
+                if call and call.behaviour == "open":
                     born = getattr(call.result, "born", 0)
                     was_read = any(one.since == born and number < one.step < index for one in past.work)
                     is_lost = was_read and not any(one.site == context for one in past.effects)
@@ -166,11 +165,11 @@ def writing_mode(call: ast.Call) -> ast.expr | None:
 
 
 def _may_draw(call: Call) -> bool:
-    return behaviour_of(call.name) in effects.DRAWS or call.name in effects.GENERATOR_METHODS
+    return call.behaviour in effects.DRAWS or call.name in effects.GENERATOR_METHODS
 
 
 def _makes_weights(call: Call) -> bool:
-    return behaviour_of(call.name) in effects.MAKES_WEIGHTS or getattr(call.result, "is_leaf", False)
+    return call.behaviour in effects.MAKES_WEIGHTS or getattr(call.result, "is_leaf", False)
 
 
 def _package_of(call: Call | None) -> str:

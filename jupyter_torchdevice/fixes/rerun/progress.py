@@ -9,7 +9,6 @@ from typing import NamedTuple
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Operation, Stretch
 from ...flow.values import Frame, Slot, constant
-from ...knowledge.names import behaviour_of
 from ...model.evidence import Observed
 from ...source import syntax
 from ...source.site import Site
@@ -32,11 +31,7 @@ def trail_of(event: Call | Effect | Operation) -> tuple[Site, ...]:
 
 def history(frame: Frame) -> Iterator[tuple[str, Slot]]:
     """Every assignment to one of its variables."""
-    for name, latest in frame.variables.items():
-        slot: Slot | None = latest
-        while slot:
-            yield str(name), slot
-            slot = slot.previous
+    return ((str(name), slot) for name, latest in frame.variables.items() for slot in latest.history())
 
 
 def is_assigned(slot: Slot) -> bool:
@@ -115,7 +110,7 @@ class Progress:
         """Whether the loop's counter has its first value. None if it has no counter, or that value is not known."""
         call = next((one for one in self._calls if one.site.node is source), None)
         first: object = None
-        match behaviour_of(call.name) if call else "", target:
+        match call.behaviour if call else "", target:
             case "iterator", _ if call and call.arguments and (inner := call.arguments[0].site):  # a progress bar
                 assert isinstance(inner.node, ast.expr)
                 return self._counts_first(target, inner.node, variables)

@@ -12,7 +12,6 @@ from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Stretch
 from ...flow.values import Array, Object, Slot, constant
 from ...knowledge import effects
-from ...knowledge.names import behaviour_of
 from ...source import syntax
 from ...source.site import Site
 from .progress import Progress, history, is_assigned, trail_of
@@ -151,7 +150,7 @@ class Past:
 
     def _tables(self) -> Iterator[Work]:
         for call in filter(self.has_happened, self.calls):
-            if call.is_failed or behaviour_of(call.name) != "host":
+            if call.is_failed or call.behaviour != "host":
                 continue
             if call.last_name in effects.SAVES:
                 yield Work("change", call.site.text, self.step_at(call.time))
@@ -162,7 +161,7 @@ class Past:
         """`model.eval()` may run twice, but what was computed above it would then come out differently."""
         times = [one.time for one in self._flow.operations]
         for call in self.above:
-            is_switch = call.last_name == "zero_grad" or behaviour_of(call.name) in ("set-mode", "cast-module")
+            is_switch = call.last_name == "zero_grad" or call.behaviour in ("set-mode", "cast-module")
             if is_switch and (before := bisect_left(times, call.time)):
                 born = getattr(call.value(0), "born", 0)
                 last = min(times[before - 1], self._starts[self.step_at(call.time)] - 1)
@@ -171,7 +170,7 @@ class Past:
     def _figures(self) -> list[list[Call]]:
         """The calls that drew each, above the failed statement. The last was still open, and may have none."""
         figures: list[list[Call]] = [[]]
-        for call in (one for one in self.above if behaviour_of(one.name) == "plot"):
+        for call in (one for one in self.above if one.behaviour == "plot"):
             figures[-1].append(call)
             figures += [[]] if call.last_name in ("show", "close") else []
         return figures

@@ -1,5 +1,6 @@
 """Data sets, loaders and transforms. A data set stays where it is, and each batch is a new tensor."""
 
+from ...knowledge import frameworks
 from ...source.site import Site
 from ..graph import Call
 from ..tracer import Tracer
@@ -69,7 +70,7 @@ def _loader(tracer: Tracer, call: Call) -> Value:
     fields = {"dataset": call.value(0, "dataset") or UNKNOWN, "batch_size": PLAIN}
     if collate := call.value(None, "collate_fn"):
         fields["collate_fn"] = collate
-    if call.name.startswith("fastai") and "device" in call.keywords:
+    if call.name.startswith(frameworks.PLACE_BATCHES) and "device" in call.keywords:
         return UNKNOWN
     return tracer.instance("loader", call.site, call.name, **fields)
 

@@ -1,6 +1,6 @@
 """Where tensors come from."""
 
-from ...knowledge import pytorch
+from ...knowledge import frameworks, pytorch
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (
@@ -90,7 +90,7 @@ def _copying_factory(tracer: Tracer, call: Call) -> Value:
     data = call.value(0, "data") or UNKNOWN
     like = data if type(data) is Tensor and data.storage.is_tensor else None
     dtype = dtype_of(data, tracer.setting("dtype", "float32"))
-    if call.name.startswith("fastai") and dtype in (None, "float64"):
+    if call.name.startswith(frameworks.NARROW_DOUBLES) and dtype in (None, "float64"):
         dtype = "float32"
     made = _made(tracer, call, like, dtype=dtype, rank=rank_of(data), is_scalar=is_number(data))
     if type(data) is Array:

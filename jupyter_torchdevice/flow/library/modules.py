@@ -36,7 +36,7 @@ _LAYER_WORK = 400
 
 
 def _bare_layer(tracer: Tracer, call: Call) -> Object:
-    return tracer.instance("module", call.site, call.name, behaviour_of(call.name))
+    return tracer.instance("module", call.site, call.name, call.behaviour)
 
 
 behaviour("bare-layer")(_bare_layer)

@@ -3,8 +3,8 @@
 from ...knowledge import pytorch
 from ...model.machine import device_named
 from ...source.site import Site
-from ..graph import Call, Operand
-from ..tracer import Need, Tracer
+from ..graph import Call, Need, Operand, forbid_copies
+from ..tracer import Tracer
 from ..values import (
     NONE,
     PLAIN,
@@ -96,14 +96,13 @@ def with_facts(value: Value, **facts: object) -> Value:
 
 @behaviour("compute")
 def _compute(tracer: Tracer, call: Call) -> Value:
-    result = _result(tracer, call)
-    return (
-        result
-        if call.last_name.endswith("_")
-        else with_facts(result, dtype=None)
-        if call.last_name == "abs"
-        else result
-    )
+    return _result(tracer, call)
+
+
+@behaviour("magnitude")
+def _magnitude(tracer: Tracer, call: Call) -> Value:
+    """That of a complex number is real."""
+    return with_facts(_result(tracer, call), dtype=None)
 
 
 @behaviour("strict")
@@ -309,9 +308,7 @@ def _gradient(tracer: Tracer, call: Call) -> Value:
 
 def gradient_of(tracer: Tracer, tensor: Tensor) -> Tensor:
     """It is where its tensor is. A moved copy would have none of its own."""
-    crossing = tensor.crossing
-    while crossing and crossing.is_shared:
-        crossing.is_unsafe, crossing = True, crossing.source.crossing
+    forbid_copies(tensor)
     storage = tracer.storage()
     storage.holder, storage.born = tracer.flow.globals, tensor.storage.born
     return Tensor(tensor.node, tensor.device, storage, tensor.origin, tensor.dtype, tensor.rank, tensor.is_scalar)
@@ -365,8 +362,7 @@ def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Ar
     for operand in operands:
         prove(operand.value)
     if any(type(one.value) is Array and one.value.rank for one in operands):
-        on_host: Need = "host"
-        hosted = [one for operand in operands for one in tracer.operands(operand, on_host, operand is written)]
+        hosted = [one for operand in operands for one in tracer.operands(operand, "host", operand is written)]
         tracer.operate(site, "operator", hosted, gives=False)
         tracer.write(written.value if written else NONE, site)
         return written.value if written else tracer.origin("cpu", site)
@@ -405,6 +401,6 @@ def store_into(tracer: Tracer, site: Site, base: Argument, indices: list[Argumen
         tracer.flow.array_stores.append(store)
     if any(one.has_grad for one in tensors_in(source.value)):
         for target in tensors_in(base.value):
-            part: Tensor | None = target
-            while part:
-                part.has_grad, part = True, part.crossing.source if part.crossing else None
+            target.has_grad = True
+            for crossing in target.crossing.trail() if target.crossing else ():
+                crossing.source.has_grad = True

@@ -1,7 +1,7 @@
 """Optimizers, and whether gradients are recorded."""
 
 from ...knowledge import pytorch
-from ..graph import Call, Operand
+from ..graph import Call, Operand, forbid_copies
 from ..tracer import Tracer
 from ..values import (
     NONE,
@@ -53,9 +53,7 @@ def _optimizer(tracer: Tracer, call: Call) -> Value:
     if call.last_name in pytorch.EAGER_OPTIMIZERS:
         _make_state(tracer, made, call)
     for tensor in tensors_in(given):
-        crossing = tensor.crossing
-        while crossing and crossing.is_shared:  # it would train the copy
-            crossing.is_unsafe, crossing = True, crossing.source.crossing
+        forbid_copies(tensor)
     tracer.flow.optimizers.append(made)
     return made
 

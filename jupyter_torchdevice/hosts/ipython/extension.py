@@ -173,7 +173,9 @@ class TorchDevice(Configurable):
             if "torch" in sys.modules and not self._has_engine:
                 self._has_engine = True
                 # After the seconds that torch has taken, this goes unnoticed; before the first card it would not.
-                from ...runtime import diagnose  # noqa: F401
+                from ...runtime.diagnose import warm_up
+
+                warm_up()
 
     def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
         self._seen_error = id(error)

@@ -22,7 +22,6 @@ from ...flow.values import (
     weights,
 )
 from ...knowledge.demands import CPU_SWITCHES
-from ...knowledge.names import behaviour_of
 from ...model.finding import listing
 from ...model.machine import ACCELERATORS, Machine, is_accelerator, kind_of
 from ...model.problem import Problem, quoted
@@ -95,7 +94,7 @@ def has_told_a_framework(flow: Flow) -> bool:
 
 def _refused(flow: Flow) -> list[Call]:
     """The questions about accelerators that this machine has answered with no."""
-    questions = (one for one in flow.calls if behaviour_of(one.name) in ("is-available", "device-count"))
+    questions = flow.calls_that("is-available", "device-count")
     return [one for one in questions if not constant(one.result)]
 
 
@@ -127,7 +126,7 @@ def _asks_only_for(questions: list[Call], device: Argument | None) -> tuple[str,
 
 
 def _trained_after(flow: Flow, backward: Call) -> list[Object]:
-    steps = (one for one in flow.calls if one.time > backward.time and behaviour_of(one.name) == "optimizer-step")
+    steps = (one for one in flow.calls if one.time > backward.time and one.behaviour == "optimizer-step")
     step = next(steps, None)
     return [model for one in step.arguments[:2] for model in models_of(one.value)] if step else []
 
@@ -155,7 +154,7 @@ def _last_move(flow: Flow, models: list[Object], time: int) -> Call | None:
     """Of these models, or of one that they are parts of; and of any, if they are not known."""
     sites = {one.site for one in flow.transfers if one.device == "cpu"}
     for call in reversed(flow.calls):
-        if call.time < time and behaviour_of(call.name) == "move" and call.site in sites:
+        if call.time < time and call.behaviour == "move" and call.site in sites:
             moved = call.value(0)
             if type(moved) is Object and is_module(moved) and (not models or {*models} & {*submodules(moved)}):
                 return call

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
 from ...flow.values import Container, Object, Slot, Tensor, leaves, placed, submodules
-from ...knowledge.names import behaviour_of
 from ...model.problem import Problem, quoted
 from ...source.site import Site
 from .cpu_training import models_of
@@ -13,7 +12,7 @@ from .cpu_training import models_of
 
 def unowned_parameter(analysis: Analysis) -> Iterator[Problem]:
     flow = analysis.flow
-    steps = (call for call in flow.calls if behaviour_of(call.name) == "optimizer-step" and not call.is_dormant)
+    steps = (call for call in flow.calls if call.behaviour == "optimizer-step" and not call.is_dormant)
     last_steps = {one.value: call.time for call in steps for one in call.arguments[:2] if one.value in flow.optimizers}
     for optimizer, time in last_steps.items():
         assert type(optimizer) is Object

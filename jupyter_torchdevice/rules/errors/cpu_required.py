@@ -7,7 +7,6 @@ from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import Argument
-from ...knowledge.names import behaviour_of
 from ...model.finding import Finding, situated
 from ...source import changes
 from ..culprits import culprit
@@ -37,6 +36,6 @@ def _fussy_argument(call: Call, message: str) -> Argument | None:
     words = re.findall(r"\w+", message)
     if call.last_name == "pin_memory":
         return call.argument(0)
-    if behaviour_of(call.name) == "second-on-host":
+    if call.behaviour == "second-on-host":
         return call.argument(1, "lengths", "tensor_indices_or_sections")
     return call.argument(None, *words)

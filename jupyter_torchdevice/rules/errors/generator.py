@@ -56,13 +56,13 @@ def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
         return []
     wanted = syntax.keyword(node, "device")
     if home != "cpu":
-        is_factory = behaviour_of(call.name) == "factory" and not wanted and syntax.is_path(generator)
+        is_factory = call.behaviour == "factory" and not wanted and syntax.is_path(generator)
         return changes.set_keyword(document, node, "device", f"{document.text_of(generator)}.device") * is_factory
     as_leaf = ".detach().requires_grad_()" if truth(call.value(None, "requires_grad") or Plain()) else ""
     if wanted and not detour.on_accelerator(call):
         there = f".to({document.text_of(wanted)}){as_leaf}"
         return changes.drop_keyword(document, node, "device") + changes.append(document, node, there)
-    if behaviour_of(call.name) == "factory" and type(result) is Tensor:  # a default device has sent it there
+    if call.behaviour == "factory" and type(result) is Tensor:  # a default device has sent it there
         there = f".to({_default(flow, call, result.device)}){as_leaf}"
         return changes.set_keyword(document, node, "device", '"cpu"') + changes.append(document, node, there)
     return detour.through_cpu(flow, calls)
@@ -93,7 +93,7 @@ def _under_a_default_device(analysis: Analysis) -> Finding:
     shuffling = [
         call
         for call in flow.calls
-        if behaviour_of(call.name) == "loader" and "generator" not in call.keywords
+        if call.behaviour == "loader" and "generator" not in call.keywords
         if (given := call.value(2, "shuffle")) and constant(given) is not False
     ]
     for call in shuffling:

@@ -11,7 +11,6 @@ from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import Symbol, constant, device_of
-from ...knowledge.names import behaviour_of
 from ...knowledge.operators import STORAGE_LOADER
 from ...model.diagnosis import Culprit
 from ...model.finding import Finding
@@ -42,7 +41,7 @@ def examine(analysis: Analysis) -> Finding:
 
 
 def _names_missing_device(analysis: Analysis, call: Call) -> bool:
-    device = device_of(call.value(1 if behaviour_of(call.name) == "load" else None, "map_location"))
+    device = device_of(call.value(1 if call.behaviour == "load" else None, "map_location"))
     return bool(device and not analysis.machine.has(device))
 
 
@@ -50,7 +49,7 @@ def _other_loads(analysis: Analysis, failed: Call) -> Iterator[Change]:
     """They would fail alike, unless it is the notebook itself that writes the file."""
     saved = {_file(one, 1) for one in analysis.flow.calls_of("torch.save", "torch.jit.save")}
     for site, (call, *_) in still_to_run(analysis).items():
-        if site != failed.site and site.call and behaviour_of(call.name) == "load" and not call.is_open:
+        if site != failed.site and site.call and call.behaviour == "load" and not call.is_open:
             is_unmapped = not call.argument(1, "map_location") and _file(call, 0) not in saved
             if is_unmapped or _names_missing_device(analysis, call):
                 yield from _mapped(analysis, call, site.call, 1)
@@ -72,7 +71,7 @@ def _onto_this_machine(analysis: Analysis, call: Call, node: ast.Call) -> list[C
     if call.name.startswith("builtins."):  # it only advances something that loads
         return []
     accepted = beneath[0].parameters if beneath else ()
-    if behaviour_of(call.name) == "load" or "map_location" in accepted:
+    if call.behaviour == "load" or "map_location" in accepted:
         return _mapped(analysis, call, node, accepted.index("map_location") if "map_location" in accepted else 1)
     if "cpu" in accepted:
         flag = syntax.argument(node, accepted.index("cpu"), "cpu")

@@ -10,7 +10,6 @@ from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
 from ...flow.values import Constant, Object, Value, leaves, sole, tensors_in
-from ...knowledge.names import behaviour_of
 from ...knowledge.operators import WITHOUT_WORKERS
 from ...model.actions import MoveTo, SetLoaderOptions
 from ...model.diagnosis import Culprit
@@ -88,7 +87,7 @@ def _given_at(call: Call, option: str) -> Iterator[Site]:
 def paths_of(flow: Flow, calls: list[Call]) -> list[Path]:
     """Where the live objects are that these calls have made."""
     made = {call.result for call in calls if type(call.result) is Object}
-    seen = [one.path for one in flow.sightings if one.frame is flow.globals and made & set(leaves(one.slot.value, 0))]
+    seen = [one.path for one in flow.seen_globals if made & set(leaves(one.slot.value, 0))]
     statements = (call.site.statement for call in calls if not call.frame.function and call.has_run)
     assigned = (one.targets[0] for one in statements if isinstance(one, ast.Assign))
     return list(dict.fromkeys([*seen, *((one.id,) for one in assigned if isinstance(one, ast.Name))]))
@@ -124,7 +123,7 @@ def dataset_on_cpu(analysis: Analysis) -> Remedy | None:
     slot = frame.find(site.at(loop.iter).text, time)
     dataset = names.member(slot.value, "dataset", time) if slot else None
     maker = next((one for one in flow.calls if dataset and one.result is dataset), None)
-    if not maker or not maker.site.call or behaviour_of(maker.name) != "tensor-dataset":
+    if not maker or not maker.site.call or maker.behaviour != "tensor-dataset":
         return None
     batch = [node.id for node in syntax.items_of(loop.target) if isinstance(node, ast.Name)]
     home = sole(one.device for one in tensors_in(_columns(dataset, time)))

@@ -135,7 +135,7 @@ def _rows(frame: LibraryFrame, verb: str) -> list[Culprit]:
 
 
 def _legacy_constructor(analysis: Analysis, call: Call | None) -> Finding:
-    node = call.site.call if call and behaviour_of(call.name) == "typed-constructor" else None
+    node = call.site.call if call and call.behaviour == "typed-constructor" else None
     if call and node and (given := syntax.keyword(node, "device")):
         document = call.site.document
         edit = changes.drop_keyword(document, node, "device")

@@ -8,7 +8,6 @@ from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import Object, is_module
-from ...knowledge.names import behaviour_of
 from ...model.finding import Finding, Remedy
 from ...model.machine import kind_of
 from ...source import changes, syntax
@@ -53,7 +52,7 @@ def _operation(call: Call) -> str:
 def _is_one_operation(analysis: Analysis, call: Call) -> bool:
     """As opposed to a backward pass, or a library's whole routine."""
     is_torch = all(frame.is_in("torch", "torchvision") for frame in failure_of(analysis).beneath)
-    is_backward = behaviour_of(call.name) in ("backward", "gradient") or call.last_name == "backward"
+    is_backward = call.behaviour in ("backward", "gradient") or call.last_name == "backward"
     return not is_backward and (is_torch or is_module(call.value(0)))
 
 

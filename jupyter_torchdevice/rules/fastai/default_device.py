@@ -7,7 +7,6 @@ from ...fixes import names
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import assignments, constant
-from ...knowledge.names import behaviour_of
 from ...model.actions import MoveTo
 from ...model.diagnosis import Culprit
 from ...model.evidence import Observed
@@ -36,7 +35,7 @@ def is_at_work(analysis: Analysis, variables: dict[str, Observed]) -> bool:
 
 
 def _settings(analysis: Analysis) -> list[Call]:
-    return [one for one in analysis.flow.calls if behaviour_of(one.name) == "framework-device" and one.all]
+    return [one for one in analysis.flow.calls if one.behaviour == "framework-device" and one.all]
 
 
 def switch(analysis: Analysis) -> list[Change] | None:

@@ -6,7 +6,6 @@ from fnmatch import fnmatchcase
 from ....flow.graph import Call, Flow
 from ....flow.values import Constant, Container, Object, constant
 from ....knowledge.batches import ACCUMULATION, Accumulation
-from ....knowledge.names import behaviour_of
 from ....model.actions import Action, AddCallback, Renumber
 from ....model.finding import Remedy
 from ....source import changes, syntax
@@ -20,7 +19,7 @@ def accumulate(shortage: Shortage, cut: Batches) -> Remedy | None:
     if not cut.sizes or not (call := _trainer(shortage.flow)) or not call.site.call:
         return None
     times = cut.largest // cut.smaller(cut.largest)
-    way = ACCUMULATION[behaviour_of(call.name)]
+    way = ACCUMULATION[call.behaviour]
     edit, actions = _by_callback(shortage, cut, call, way) if way.callback else _by_keyword(cut, call, way, times)
     if not edit:
         return None
@@ -41,7 +40,7 @@ def _trainer(flow: Flow) -> Call | None:
     maker = next((one for one in flow.calls if type(trainer) is Object and one.result is trainer), None)
     given = [one.value for one in maker.all if type(one.value) is Object] if maker else []
     makers = (one for one in reversed(flow.calls) if one is maker or one.result in given)
-    return next((one for one in makers if behaviour_of(one.name) in ACCUMULATION and not one.is_open), None)
+    return next((one for one in makers if one.behaviour in ACCUMULATION and not one.is_open), None)
 
 
 def _by_keyword(cut: Batches, call: Call, way: Accumulation, times: int) -> tuple[list[Change], list[Action]]:

@@ -9,7 +9,6 @@ from ....fixes import names
 from ....flow.graph import Call
 from ....flow.values import UNKNOWN, Argument, Constant, Container, Frame, Object, Table, Value
 from ....knowledge import batches
-from ....knowledge.names import behaviour_of
 from ....model.actions import Action, Renumber
 from ....model.evidence import Attribute, Path
 from ....model.finding import Remedy
@@ -105,7 +104,7 @@ class Batches:
 
     def _is_free(self, number: Constant) -> bool:
         """Whether it can be changed where it is written. It may be the width of a layer too."""
-        layers = (one for one in self._flow.calls if behaviour_of(one.name) in _LAYERS)
+        layers = (one for one in self._flow.calls if one.behaviour in _LAYERS)
         is_written = number.site and isinstance(number.site.node, ast.Constant)
         return bool(is_written) and not any(given.value is number for one in layers for given in one.all)
 
@@ -144,7 +143,7 @@ class Batches:
     def _takes(self, call: Call) -> bool:
         """As a Trainer takes its arguments, and copies the size from them."""
         return any(given.value is one.call.result for one in self.sizes if one.call for given in call.all) and (
-            behaviour_of(call.name) == "placing-wrapper"
+            call.behaviour == "placing-wrapper"
         )
 
     def owners(self, call: Call) -> list[Path]:

@@ -12,7 +12,6 @@ from ....fixes.rerun.progress import trail_of
 from ....flow.gradients import Gradients
 from ....flow.graph import Call, Operation
 from ....flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
-from ....knowledge.names import behaviour_of
 from ....model.actions import Action, DropGraphs
 from ....model.evidence import Observed, Path
 from ....model.finding import Remedy, listing
@@ -38,7 +37,7 @@ class Graphs:
     def __init__(self, shortage: Shortage) -> None:
         self._shortage, self._flow = shortage, shortage.flow
         self._gradients = Gradients(shortage.flow)
-        self._in_charge = [one.site for one in self._flow.calls if behaviour_of(one.name) in _IN_CHARGE]
+        self._in_charge = [one.site for one in self._flow.calls if one.behaviour in _IN_CHARGE]
 
     def detach(self) -> Remedy | None:
         if not self._kept:
@@ -70,7 +69,7 @@ class Graphs:
         by_site = defaultdict(list)
         for site, keeping in self._keepings():
             by_site[site].append(keeping)
-        backwards = (one for one in self._flow.calls if behaviour_of(one.name) == "backward")
+        backwards = self._flow.calls_that("backward")
         freed = {tensor.storage for one in backwards for given in one.all[:1] for tensor in tensors_in(given.value)}
         return {
             site: piling[0]
@@ -86,7 +85,7 @@ class Graphs:
 
     def _keepings(self) -> Iterator[tuple[Site, _Keeping]]:
         for call in self._flow.calls:
-            if behaviour_of(call.name) == "append" and call.arguments[1:] and (keeper := call.arguments[0].site):
+            if call.behaviour == "append" and call.arguments[1:] and (keeper := call.arguments[0].site):
                 paths = self._shortage.paths_of(call.value(0))
                 for site, tensor in _written_out(call.arguments[-1]):
                     yield site, _Keeping(call, keeper.text, paths, tensor)
@@ -131,9 +130,7 @@ class Graphs:
         calls = [one for one in self._flow.calls if is_under(one, code)]
         if any(one.last_name in ("backward", "grad") or self._is_run_by_a_library(one) for one in calls):
             return False
-        if any(
-            behaviour_of(one.name) == "unknown" and any(is_module(given.value) for given in one.all) for one in calls
-        ):
+        if any(one.behaviour == "unknown" and any(is_module(given.value) for given in one.all) for one in calls):
             return False
         return not self._gradients.go_through(one.result for one in operations if one.result and one.result.has_grad)
 

@@ -5,7 +5,6 @@ import re
 from collections.abc import Iterator
 
 from ....flow.values import Tensor
-from ....knowledge.names import behaviour_of
 from ....model.actions import Forget, MoveTo, ReleaseHistory
 from ....model.devicemap import Row, format_bytes
 from ....model.evidence import Observed, Path, spelled
@@ -34,7 +33,7 @@ def release(shortage: Shortage) -> Remedy | None:
 def collect_on_cpu(shortage: Shortage) -> Remedy | None:
     """For `features.append(model(x))`, when the list already holds more than is missing."""
     flow = shortage.flow
-    appends = [one for one in flow.calls if behaviour_of(one.name) == "append" and shortage.is_during(one)]
+    appends = [one for one in flow.calls if one.behaviour == "append" and shortage.is_during(one)]
     for sighting in flow.sightings if appends else ():
         if _piled_up(sighting.observed, shortage.device) < shortage.missing:
             continue
