@@ -1,4 +1,4 @@
-"""What an expert would think of each transfer. One clean edit costs about 1."""
+"""What an expert would think of each transfer. One clean edit costs about 1, and a cost of NEVER forbids it."""
 
 import ast
 import math
@@ -7,9 +7,12 @@ from ..flow.graph import Crossing, Flow
 from ..flow.values import Container, Object, Tensor, is_module
 from ..model.machine import lacks_float64
 from ..source import syntax
+from .habits import habits_of
 
 NEVER = math.inf
-LARGEST_MOVED = 32 * 2**20  # bytes. Above this a tensor is a data set, which stays on the CPU.
+LARGEST_MOVED = 32 * 2**20  # bytes. Above this a tensor is a data set, whose batches should move.
+
+# ---- How an edit reads
 
 _WAYS = {
     "discarded": 0.2,
@@ -25,146 +28,217 @@ _WAYS = {
     "before": 1.45,
     "each": 2.3,
 }
-_IN_EVERY_LAP = 8.0  # for a value that the loop does not change
-_IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
 _BESIDE_ITS_LIKE = 0.3  # as for the x of `x, y.to(device)`
+_LIKE_THE_NEXT_LINE = 0.7  # which also ends in a move
+_AT_THE_END_OF_A_LINE = 1.0
+_OF_AN_ALIAS = 1.1  # `y = x.to(device)`
+_AGAINST_THE_HABIT = 1.1  # `device=`, in a notebook that moves each tensor after making it
+_IN_BRACKETS = 1.12  # `(x / 255).to(device)`
+_OF_A_RESULT = 1.15  # of a function or a comprehension
+_IN_AN_EXPRESSION = 1.35
+_REBINDS_A_PARAMETER = 1.4
+_REBINDS_A_MODEL = 1.8
+_OF_A_NAME_IN_AN_EXPRESSION = 1.9
+_OF_A_MODEL_AS_IT_IS_CALLED = 4.0
+_REBINDS_EACH_ITEM = 1.2
+_SLIGHTLY_WORSE = 0.2
+
+# ---- Where it is
+
+_FOR_EACH_LOOP = 0.03
+_OF_A_BATCH = -0.15  # the top of the loop is where people look for it
+_OF_A_ROW = 0.6
+_IN_EVERY_LAP = 8.0  # for a value that the loop does not change
 _IN_A_METHOD = 2.0
+_IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
 _IN_A_FILE = 3.0  # the notebook is the better place
+_IN_A_CACHED_FUNCTION = 8.0  # the results that it remembers would not change
+
+# ---- What it moves
+
+_FOR_WORK_DONE, _FOR_ALL_WORK_DONE = 0.01, 5.0  # on the CPU, before the move
 _OF_A_LEAF = 12.0  # a copy of what is trained, at each use
-_WITH_A_CAST = 3.0
+_OF_A_DATA_SET = 15.0
 _AGAINST_A_DECISION = 14.0  # the user has asked for the CPU
+_WITH_A_CAST, _WITH_A_LATE_CAST = 3.0, 9.0  # the second changes results that the user has seen
+_MAY_NEED_A_CAST = 0.3
+_WITH_A_TEST = 7.0  # for whether it is a tensor at all
+
+# ---- Copies to the CPU
+
 _OFF_THE_ACCELERATOR = 10.0  # work that is there should stay
+_OF_A_FIGURE = 4.0  # such as an accuracy, with which little work is left to do
 _BACK_TO_THE_CPU = 2.0  # for what was there before the edit
+_OF_A_TRAINED_TENSOR = 2.0
+_OF_EACH_ITEM = 1.5
+_BEFORE_THE_HOST_READS, _IN_THE_MIDDLE_OF_A_CHAIN = 0.2, 0.45
 _OF_A_VARIABLE = 6.0  # its other uses are taken to the CPU too
 
-LEAVES_THE_ACCELERATOR = 11.0  # an operation would run on the CPU
-TRAINS_ON_THE_CPU = 20.0  # and a gradient flows through it
+# ---- What a placement does to the operations
+
+TRAINS_ON_THE_CPU = 20.0
+LEAVES_THE_ACCELERATOR = 11.0
+FAILS_THERE_WITH_A_GRADIENT, FAILS_THERE = 3.7, 0.55  # so it has never run on the accelerator
 COMPARES_WITH_THE_CPU = 12.0  # one side of a comparison is there to be a reference
-MEETS_THE_UNKNOWN = 3.0  # an operand that cannot be seen may be a tensor, which would stay behind
+MEETS_THE_UNKNOWN, LEAVES_THE_UNKNOWN = 3.0, 30.0  # an operand that cannot be seen may be a tensor, and stay behind
 UNDOES_A_TRANSFER = 0.8  # one that is in the source would have nothing left to do
 CHANGES_A_RESULT = 0.3  # an operation that has run on the CPU would run elsewhere
 FILLS_A_CPU_TENSOR = 3.0  # what is being trained is copied to the CPU, with no error
 USES_THE_EDIT = 0.02  # an edit that is made anyway should serve wherever its line runs
 
 
-def to_accelerator(crossing: Crossing, flow: Flow, device: str) -> float:
-    source, node, frame = crossing.source, crossing.site.node, crossing.frame
-    is_weights = _is_weights(crossing)
-    moves_as_one = crossing.way == "each" and type(crossing.subject) is Container and crossing.subject.has_to
-    cost = (
-        _of_position(crossing)
-        if moves_as_one
-        else _WAYS.get(crossing.way) or (4.0 if is_weights else _of_position(crossing))
-    )
-    if crossing.way == "rebind":
-        cost += 0.85 if is_weights else 0.45 * isinstance(node, ast.arg)
-        cost += 1.2 * (type(crossing.subject) is Container)
-    cost += 0.2 * bool(crossing.frame.function) * (crossing.way == "before")
-    cost += 0.03 * crossing.loops + min(0.01 * source.work, 5) + _common(crossing)
-    if crossing.loops > source.storage.loops and crossing.way not in ("discarded", "cast", "retarget", "default"):
-        is_a_batch = crossing.way == "rebind" and isinstance(crossing.site.parent, ast.Tuple) and source.rank > 0
-        cost += -0.15 if is_a_batch and not is_weights else 0.6 if is_weights or _is_a_row(crossing) else _IN_EVERY_LAP
-    if is_module(frame.owner) and crossing.way not in ("buffer", "layers", "discarded", "retarget", "cast"):
-        is_given = frame.name != "__init__" and not is_weights and source.storage.born < frame.started
-        cost += 0.2 if not is_given else _IN_FORWARD if frame.name in ("forward", "__call__") else _IN_A_METHOD
-    if source.is_sent_to_cpu:
-        cost += _AGAINST_A_DECISION
-    if source.is_leaf and not is_weights and crossing.way not in ("factory", "retarget", "default"):
-        cost += _OF_A_LEAF
-    if lacks_float64(device) and not is_weights:
-        cost += (
-            _WITH_A_CAST * (1 + 2 * crossing.has_run)
-            if source.dtype in ("float64", "complex128")
-            else 0.3 * (source.dtype is None)
-        )
-    is_whole = not isinstance(node, ast.Subscript) and crossing.loops <= source.storage.loops
-    if source.storage.size > LARGEST_MOVED and is_whole and not is_weights and _is_kept(crossing):
-        return NEVER
-    return cost if is_weights else cost + _of_the_value(crossing, flow)
+class Costs:
+    def __init__(self, flow: Flow, device: str) -> None:
+        self._flow, self._habits, self._device = flow, habits_of(flow), device
+        self._read_by_host = {
+            one.tensor.node for operation in flow.operations for one in operation.operands if one.need == "host"
+        }
+
+    def to_accelerator(self, crossing: Crossing) -> float:
+        """Best where the value is made, and once."""
+        cost = self._of_the_wording(crossing) + _of_repeating(crossing) + _inside_a_module(crossing)
+        cost += min(_FOR_WORK_DONE * crossing.source.work, _FOR_ALL_WORK_DONE)
+        cost += _AGAINST_A_DECISION if crossing.source.is_sent_to_cpu else 0
+        return cost + _of_the_place(crossing) + (0 if _is_weights(crossing) else self._of_the_tensor(crossing))
+
+    def to_cpu(self, crossing: Crossing) -> float:
+        """Best right where the host reads it, or as it is added to a list of results."""
+        if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing):
+            return NEVER
+        cost = _of_leaving(crossing.source) + _FOR_EACH_LOOP / 3 * crossing.loops
+        if crossing.target not in self._read_by_host:
+            cost += _IN_THE_MIDDLE_OF_A_CHAIN if _is_in_a_chain(crossing) else _BEFORE_THE_HOST_READS
+        cost += _OF_EACH_ITEM if crossing.way == "each" else _of_keeping_on_the_cpu(crossing)
+        return cost + _of_the_place(crossing) + self._of_doubt(crossing)
+
+    def _of_the_wording(self, crossing: Crossing) -> float:
+        match crossing.way, crossing.subject:
+            case "expression", _ if _is_weights(crossing):
+                return _OF_A_MODEL_AS_IT_IS_CALLED
+            case ("expression", _) | ("each", Container(has_to=True)):
+                return self._of_the_position(crossing)
+            case "factory", _ if self._habits.makes_then_moves:
+                return _AGAINST_THE_HABIT
+            case "before", _ if crossing.frame.function:
+                return _WAYS["before"] + _SLIGHTLY_WORSE
+            case "rebind", _ if _is_weights(crossing):
+                return _REBINDS_A_MODEL
+            case "rebind", subject:
+                line = _REBINDS_A_PARAMETER if isinstance(crossing.site.node, ast.arg) else _WAYS["rebind"]
+                return line + (_REBINDS_EACH_ITEM if type(subject) is Container else 0)
+        return _WAYS[crossing.way]
+
+    def _of_the_position(self, crossing: Crossing) -> float:
+        """Best at the end of the line that makes a value, and worst in the middle of an expression."""
+        site, parent, earlier = crossing.site, crossing.site.parent, crossing.source.crossing
+        if isinstance(parent, ast.Tuple | ast.Dict) and any(map(_is_sent, syntax.items_of(parent))):
+            return _AT_THE_END_OF_A_LINE if earlier and earlier.way == "factory" else _BESIDE_ITS_LIKE
+        if isinstance(parent, ast.Tuple | ast.List) and syntax.items_of(parent):
+            parent = site.document.parent(parent)
+        if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
+            if self._habits.is_beside_a_move(site) and not (earlier and earlier.way == "factory"):
+                return _LIKE_THE_NEXT_LINE
+            if isinstance(site.node, ast.BinOp | ast.Compare | ast.UnaryOp):
+                return _IN_BRACKETS
+            return _OF_AN_ALIAS if isinstance(site.node, ast.Name) else _AT_THE_END_OF_A_LINE
+        if isinstance(parent, ast.Return | ast.Yield | ast.Lambda | ast.ListComp | ast.DictComp | ast.Dict):
+            return _OF_A_RESULT
+        cost = _OF_A_NAME_IN_AN_EXPRESSION if syntax.is_path(site.node) else _IN_AN_EXPRESSION
+        return cost + (_SLIGHTLY_WORSE if isinstance(parent, ast.Attribute | ast.Subscript) else 0)
+
+    def _of_the_tensor(self, crossing: Crossing) -> float:
+        source, cost = crossing.source, self._of_doubt(crossing)
+        if source.is_leaf and crossing.way not in ("factory", "retarget", "default"):
+            cost += _OF_A_LEAF
+        if source.storage.size > LARGEST_MOVED and not _is_a_part(crossing):
+            cost += _OF_A_DATA_SET
+        if lacks_float64(self._device) and source.dtype in ("float64", "complex128"):
+            cost += _WITH_A_LATE_CAST if crossing.has_run else _WITH_A_CAST
+        return cost + (_MAY_NEED_A_CAST if lacks_float64(self._device) and source.dtype is None else 0)
+
+    def _of_doubt(self, crossing: Crossing) -> float:
+        """`.to()` has to exist on whatever the expression gives."""
+        if type(crossing.subject) is not Tensor or crossing.way not in ("expression", "rebind", "before"):
+            return 0
+        if not crossing.source.storage.is_tensor and not crossing.source.storage.has_to:
+            return NEVER
+        return _WITH_A_TEST if crossing.site.node in self._flow.plain else 0
 
 
-def to_cpu(crossing: Crossing, flow: Flow, is_read_by_host: bool) -> float:
-    """Best right where the host reads it, or as it is added to a list of results."""
-    if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing):
-        return NEVER
-    source, parent = crossing.source, crossing.site.parent
-    cost = _BACK_TO_THE_CPU if source.device == "cpu" else _OFF_THE_ACCELERATOR
-    cost += 0 if is_read_by_host else 0.45 if isinstance(parent, ast.Attribute | ast.Subscript) else 0.2
-    cost += 2.0 * (source.is_leaf and source.device == "cpu")
-    if crossing.way == "each":
-        cost += 1.5
-    elif syntax.called_name(parent) not in ("append", "extend") and _is_stored(crossing):
-        is_just_sent = (
-            source.device != "cpu" and source.work == 0 and not crossing.is_shared and crossing.way != "rebind"
-        )
-        cost += NEVER if is_just_sent else _OF_A_VARIABLE * (1 + crossing.has_run + 3 * is_module(crossing.frame.owner))
-    return cost + 0.01 * crossing.loops + _common(crossing) + _of_the_value(crossing, flow)
+def _of_repeating(crossing: Crossing) -> float:
+    """A transfer inside a loop, of something that was made outside it."""
+    cost, source = _FOR_EACH_LOOP * crossing.loops, crossing.source
+    if crossing.loops <= source.storage.loops or crossing.way in ("discarded", "cast", "retarget", "default"):
+        return cost
+    if _is_weights(crossing):
+        return cost + _OF_A_ROW  # after the first lap there is nothing left to move
+    if crossing.way == "rebind" and isinstance(crossing.site.parent, ast.Tuple) and source.rank > 0:
+        return cost + _OF_A_BATCH
+    return cost + (_OF_A_ROW if _is_a_row(crossing) else _IN_EVERY_LAP)
+
+
+def _inside_a_module(crossing: Crossing) -> float:
+    frame = crossing.frame
+    if not is_module(frame.owner) or crossing.way in ("buffer", "layers", "discarded", "retarget", "cast"):
+        return 0
+    if frame.name == "__init__" or _is_weights(crossing) or crossing.source.storage.born >= frame.started:
+        return _SLIGHTLY_WORSE
+    return _IN_FORWARD if frame.name in ("forward", "__call__") else _IN_A_METHOD
+
+
+def _of_the_place(crossing: Crossing) -> float:
+    if crossing.way == "rebind" and _is_in_a_comprehension(crossing):
+        return NEVER  # there is no room for a line
+    is_cached = any(frame.is_cached for frame in crossing.frame.stack())
+    return (_IN_A_FILE if crossing.site.document.path else 0) + (_IN_A_CACHED_FUNCTION if is_cached else 0)
+
+
+def _of_leaving(tensor: Tensor) -> float:
+    if tensor.device == "cpu":
+        return _BACK_TO_THE_CPU + (_OF_A_TRAINED_TENSOR if tensor.is_leaf else 0)
+    return _OF_A_FIGURE if tensor.is_scalar and not tensor.has_grad and tensor.work else _OFF_THE_ACCELERATOR
+
+
+def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
+    """Nothing, if the copy is used up by the next operation or goes into a list of results."""
+    source, parent, keeper = crossing.source, crossing.site.parent, crossing.keeper
+    is_stored = isinstance(parent, ast.Return) or (keeper and keeper.depth <= crossing.frame.depth)
+    if not is_stored or syntax.called_name(parent) in ("append", "extend"):
+        return 0
+    if source.device != "cpu" and not source.work and not crossing.is_shared and crossing.way != "rebind":
+        return NEVER  # it has only just been sent
+    return _OF_A_VARIABLE * ((2 if crossing.has_run else 1) + (3 if is_module(crossing.frame.owner) else 0))
 
 
 def _is_weights(crossing: Crossing) -> bool:
-    return (
-        type(crossing.subject) is Object
-        and crossing.subject.role in ("module", "optimizer")
-        and crossing.way != "buffer"
-    )
+    subject = crossing.subject
+    return type(subject) is Object and subject.role in ("module", "optimizer") and crossing.way != "buffer"
 
 
-def _is_stored(crossing: Crossing) -> bool:
-    """As opposed to being used up by the next operation."""
-    is_kept = crossing.keeper is not None and crossing.keeper.depth <= crossing.frame.depth
-    return is_kept or isinstance(crossing.site.parent, ast.Return)
+def _is_sent(node: ast.expr) -> bool:
+    return syntax.called_name(node) in ("to", "cuda")
 
 
-def _common(crossing: Crossing) -> float:
-    if crossing.way == "rebind" and _is_in_a_comprehension(crossing):
-        return NEVER
-    is_cached = any(frame.is_cached for frame in crossing.frame.stack())
-    return _IN_A_FILE * bool(crossing.site.document.path) + 8.0 * is_cached
+def _is_in_a_chain(crossing: Crossing) -> bool:
+    return isinstance(crossing.site.parent, ast.Attribute | ast.Subscript)
 
 
-def _of_the_value(crossing: Crossing, flow: Flow) -> float:
-    """`.to()` has to exist on whatever the expression gives."""
-    if type(crossing.subject) is not Tensor or crossing.way not in ("expression", "rebind", "before"):
-        return 0
-    if not crossing.source.storage.is_tensor and not crossing.source.storage.has_to:
-        return NEVER
-    return 7.0 if crossing.site.node in flow.plain else 0
-
-
-def _of_position(crossing: Crossing) -> float:
-    """Best at the end of the line that makes a value, and worst in the middle of an expression."""
-    node, parent = crossing.site.node, crossing.site.parent
-    if isinstance(parent, ast.Tuple | ast.Dict) and any(
-        syntax.called_name(one) in ("to", "cuda") for one in syntax.items_of(parent)
-    ):
-        return _BESIDE_ITS_LIKE if not (crossing.source.crossing and crossing.source.crossing.way == "factory") else 1.0
-    if isinstance(parent, ast.Tuple | ast.List) and syntax.items_of(parent):
-        parent = crossing.site.document.parent(parent)
-    if isinstance(parent, ast.Assign | ast.AnnAssign | ast.NamedExpr):
-        return 1.0 if not isinstance(node, ast.Name) else 1.1
-    if isinstance(parent, ast.Return | ast.Yield | ast.Lambda | ast.ListComp | ast.DictComp | ast.Dict):
-        return 1.15
-    return (1.9 if syntax.is_path(node) else 1.35) + 0.2 * isinstance(parent, ast.Attribute | ast.Subscript)
+def _is_a_part(crossing: Crossing) -> bool:
+    is_sliced = any(isinstance(one.site.node, ast.Subscript) for one in crossing.trail())
+    return is_sliced or crossing.loops > crossing.source.storage.loops
 
 
 def _is_a_row(crossing: Crossing) -> bool:
     """It is a slice that each lap takes anew, or a view of one."""
-    part: Crossing | None = crossing
-    while part and part.loops > part.source.storage.loops:
-        if isinstance(part.site.node, ast.Subscript) or (
-            part.way == "rebind" and not isinstance(part.site.node, ast.arg)
-        ):
+    for one in crossing.trail():
+        if one.loops <= one.source.storage.loops:
+            break
+        if isinstance(one.site.node, ast.Subscript) or (one.way == "rebind" and not isinstance(one.site.node, ast.arg)):
             return True
-        part = part.source.crossing
     return False
 
 
-def _is_kept(crossing: Crossing) -> bool:
-    return crossing.keeper is not None or crossing.way != "expression"
-
-
 def _is_in_a_comprehension(crossing: Crossing) -> bool:
-    binders = (part for part in crossing.site.document.lineage(crossing.site.node))
-    return isinstance(
-        next((one for one in binders if isinstance(one, ast.stmt | ast.comprehension)), None), ast.comprehension
-    )
+    around = crossing.site.document.lineage(crossing.site.node)
+    binder = next((one for one in around if isinstance(one, ast.stmt | ast.comprehension)), None)
+    return isinstance(binder, ast.comprehension)

@@ -1,7 +1,7 @@
 """How to write a device, so that it is right each time that the edited line runs."""
 
 import ast
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from itertools import takewhile
 from typing import NamedTuple
 from weakref import WeakKeyDictionary
@@ -26,10 +26,12 @@ from ..flow.values import (
     tensors_in,
     weight_slots,
 )
+from ..knowledge.frameworks import DEVICE_GETTER
 from ..model.machine import kind_of
 from ..source import syntax
 from ..source.site import Site
 from . import names
+from .habits import Sending, habits_of
 
 Locate = Callable[[Node, str | None], str | None]  # where a node will be, given where it is
 
@@ -53,47 +55,63 @@ _GLOBAL_DEVICES: WeakKeyDictionary[Flow, dict[int, list[_Candidate]]] = WeakKeyD
 
 
 def device_text(
-    flow: Flow, occasions: Sequence[Occasion], locate: Locate = lambda node, now: now, is_new: bool = False
+    flow: Flow,
+    occasions: Sequence[Occasion],
+    locate: Locate = lambda node, now: now,
+    site: Site | None = None,
+    is_new: bool = False,
 ) -> str | None:
     """The best expression that gives the right device on every occasion. `is_new` is for a tensor being made."""
-    first = next((one for one in occasions if one.device != "cpu"), occasions[0])
-    for candidate in _candidates(flow, first.frame, first.time, is_new):
-        if all(_gives(candidate, one, locate) == one.device for one in occasions):
-            return candidate.text
-    if not (device := sole(one.device for one in occasions)):
-        return None
-    if (default := names.library_name(first.frame, first.time, "fastai.default_device")) and _is_fastai_on(
-        flow, device
-    ):
-        return f"{default}()"
-    outer = [(name, slot) for name, slot, scope in names.visible(first.frame, first.time) if not scope.function]
-    lenders = reversed(_lenders(sorted(outer, key=lambda pair: pair[1].time)))  # a model is surest, and the latest
-    borrowed = next(
-        (one.text for one in lenders if all(_gives(one, each, locate) == device for each in occasions)), None
+
+    def best_of(candidates: Iterable[_Candidate]) -> str | None:
+        right = (one for one in candidates if all(_gives(one, each, locate) == each.device for each in occasions))
+        return next((one.text for one in right), None)
+
+    frame, time, _ = next((one for one in occasions if one.device != "cpu"), occasions[0])
+    nearby = list(habits_of(flow).around(site)) if site else []
+    named, borrowed = _candidates(flow, frame, time, is_new, {one.argument.text for one in nearby if one.argument})
+    if (text := best_of(named)) or not (device := sole(one.device for one in occasions)):
+        return text or best_of(borrowed)
+    outright = [] if _has_device_variable(flow) or frame.document.path else _naming_outright(flow, device)
+    as_its_neighbours = next((_spelling(one) for one in outright if one in nearby), None)
+    as_elsewhere = next((_spelling(one) for one in outright if not _is_guarded(one.call.site)), None)
+    outer = [(name, slot) for name, slot, scope in names.visible(frame, time) if not scope.function]
+    return (
+        as_its_neighbours
+        or best_of(borrowed)
+        or _asking_the_framework(flow, frame, time, device)
+        or as_elsewhere
+        or best_of(
+            reversed(_lenders(sorted(outer, key=lambda pair: pair[1].time)))
+        )  # a model is surest, and the latest
+        or (literal(device) if outright else None)
     )
-    outright = [] if _has_device_variable(flow) or first.frame.document.path else _naming_outright(flow, device)
-    is_habit = not all(map(_is_guarded, outright))
-    return literal(device) if is_habit or (outright and not borrowed) else borrowed
 
 
 def literal(device: str) -> str:
     return f'"{device.removesuffix(":0")}"'
 
 
-def _candidates(flow: Flow, frame: Frame, time: int, is_new: bool) -> Iterator[_Candidate]:
-    """A module follows its input, so that it works wherever that is; and so does a tensor that a function makes."""
+def _candidates(
+    flow: Flow, frame: Frame, time: int, is_new: bool, nearby: set[str]
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Best first; and then what else the function has to borrow from.
+
+    A module follows its input, so that it works wherever that is; and so does a tensor that a function makes.
+    """
     own = [(name, slot) for name, slot, _ in takewhile(lambda one: one[2].function, names.visible(frame, time))]
-    lenders = _lenders(own)
-    tensors = [one for one in lenders if not one.text.startswith("next(")]
-    if is_module(frame.owner):
-        yield from tensors
-    yield from _devices_among(own)
+    lenders, given = _lenders(own), syntax.parameters(frame.function) if frame.function else []
+    astray = {name for name, slot in own if name not in given and device_of(slot.value) == "cpu"}
+    tensors = [one for one in lenders if not one.text.startswith("next(") and one.name not in astray]
+    best = [*(tensors if is_module(frame.owner) else ()), *_devices_among(own)]
     if is_new and frame.function and not syntax.places_anything(frame.function):
-        yield from (one for one in tensors if one.name in syntax.parameters(frame.function))
+        best += (one for one in tensors if one.name in given)
     if not _is_scripted(frame):
         hidden = {name for scope in frame.scopes() if scope.function for name in syntax.local_names(scope.function)}
-        yield from (one for one in _global_devices(flow, frame) if one.name not in hidden)
-    yield from lenders
+        uses = habits_of(flow).spellings
+        shared = (one for one in _global_devices(flow, frame) if one.name not in hidden)
+        best += sorted(shared, key=lambda one: (one.text not in nearby, -uses[one.text]))
+    return best, lenders
 
 
 def _global_devices(flow: Flow, frame: Frame) -> list[_Candidate]:
@@ -132,7 +150,9 @@ def _is_device(value: Value) -> bool:
 def _lenders(variables: list[tuple[str, Slot]]) -> list[_Candidate]:
     """The tensors, and then the modules, whose device could be borrowed."""
     tensors = [_Candidate(f"{name}.device", name, lends=True) for name, slot in variables if _is_tensor(slot.value)]
-    modules = (name for name, slot in variables if is_module(slot.value))
+    modules = (
+        name for name, slot in variables if type(one := slot.value) is Object and is_module(one) and not one.is_guessed
+    )
     return tensors + [_Candidate(f"next({name}.parameters()).device", name, lends=True) for name in modules]
 
 
@@ -161,19 +181,27 @@ def _is_scripted(frame: Frame) -> bool:
     return any(getattr(one, "attr", getattr(one, "id", "")) == "script" for one in decorators)
 
 
-def _is_fastai_on(flow: Flow, device: str) -> bool:
-    chosen = [call.result for call in flow.calls if call.name.endswith(".default_device")]
-    return all(device_of(one) == device for one in chosen) and device.endswith(":0")
+def _asking_the_framework(flow: Flow, frame: Frame, time: int, device: str) -> str | None:
+    getter = names.library_name(frame, time, DEVICE_GETTER)
+    is_its_choice = all(device_of(call.result) == device for call in flow.calls_that("framework-device"))
+    return f"{getter}()" if getter and is_its_choice and device.endswith(":0") else None
 
 
 def _has_device_variable(flow: Flow) -> bool:
     return any(_is_device(slot.value) and device_of(slot.value) != "cpu" for slot in flow.globals.variables.values())
 
 
-def _naming_outright(flow: Flow, device: str) -> list[Site]:
+def _naming_outright(flow: Flow, device: str) -> list[Sending]:
     """Where the program hard-codes this device already, so that once more does no harm."""
-    sites = {transfer.site for transfer in flow.transfers if transfer.device == device}
-    return [site for site in sites if kind_of(device) in site.text]
+    sendings = (one for one in habits_of(flow).sendings if one.device == device)
+    return [one for one in sendings if kind_of(device) in one.call.site.text]
+
+
+def _spelling(sending: Sending) -> str:
+    """`torch.device("cuda")` or `'cuda'`, as it is written there."""
+    argument = sending.argument
+    is_outright = argument and kind_of(sending.device) in argument.text and syntax.names_in(argument.node) <= {"torch"}
+    return argument.text if argument and is_outright else literal(sending.device)
 
 
 def _is_guarded(site: Site) -> bool:

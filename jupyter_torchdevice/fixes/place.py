@@ -1,7 +1,7 @@
 """Choose all transfers together, as a minimum cut between one accelerator and everything else."""
 
 from collections import Counter, defaultdict
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..flow.graph import Crossing, Flow, Operation
@@ -44,23 +44,12 @@ class Placer:
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
         self.banned = set(map(spot_of, steps.interruptions(flow, self._trained)))
-        self._read_by_host = {
-            one.tensor.node for each in flow.operations for one in each.operands if one.need == "host"
-        }
-        moved = (
-            (one.source.value, one.device)
-            for one in flow.transfers
-            if one.source and one.site.call and syntax.moved_by(one.site.node)
-        )
-        self._moved_later = {
-            value.node: value.device
-            for value, to in moved
-            if type(value) is Tensor and to and value.device not in (to, None)
-        }
+        self._moved_later = dict(_moved_later(flow))
+        self._costs = costs.Costs(flow, device)
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
         self._shares: dict[Spot, int] = {}
-        self._costs: dict[Crossing, tuple[float, float]] = {}
+        self._prices: dict[Crossing, tuple[float, float]] = {}
         for crossing in flow.crossings:
             self._links[crossing.source.node].append(crossing)
             self._links[crossing.target].append(crossing)
@@ -158,14 +147,11 @@ class Placer:
         network.connect(*((SOURCE, node) if device == self.device else (node, SINK)), cost)
 
     def _add_crossing(self, network: Network, crossing: Crossing, shares: int, goes_to_cpu: bool | None) -> None:
-        if crossing not in self._costs:
-            is_placed, is_read = crossing.source.device is not None, crossing.target in self._read_by_host
-            self._costs[crossing] = (
-                costs.to_accelerator(crossing, self.flow, self.device) if is_placed else costs.NEVER,
-                costs.to_cpu(crossing, self.flow, is_read) if is_placed else costs.NEVER,
-            )
-        there, back = (costs.NEVER,) * 2 if spot_of(crossing) in self.banned else self._costs[crossing]
-        there, back = (min(cost / shares, _BROKEN**2) for cost in (there, back))
+        if crossing.source.device is None or spot_of(crossing) in self.banned:
+            self._prices[crossing] = costs.NEVER, costs.NEVER
+        elif crossing not in self._prices:
+            self._prices[crossing] = self._costs.to_accelerator(crossing), self._costs.to_cpu(crossing)
+        there, back = (min(cost / shares, _BROKEN**2) for cost in self._prices[crossing])
         if goes_to_cpu is not None:
             there, back = (_NEXT_TO_NOTHING if cost < _BROKEN else cost for cost in (there, back))
             self._pin(network, crossing.target, "cpu" if goes_to_cpu else self.device, costs.USES_THE_EDIT)
@@ -191,30 +177,35 @@ class Placer:
             elif centre:
                 network.connect(tensor.node, centre, _BROKEN)
                 network.connect(centre, tensor.node, _BROKEN if need == "together" else 0)
-        if operation.result and not stays:
-            self._add_preference(network, operation, operation.result)
+        if (result := operation.result) and not stays:
+            for device, cost in _preferences(operation, result, result.node in self._trained):
+                self._pin(network, result.node, device, cost)
 
-    def _add_preference(self, network: Network, operation: Operation, result: Tensor) -> None:
-        share = 1 + operation.is_repeated
-        if operation.has_unknown and (operation.has_run or result.device != "cpu"):
-            self._pin(
-                network, result.node, result.device, costs.MEETS_THE_UNKNOWN * (1 if result.device == "cpu" else 10)
-            )
-        if result.device == "cpu":
-            self._pin(network, result.node, "cpu", costs.CHANGES_A_RESULT * operation.has_run / share)
-        elif behaviour_of(operation.name) == "comparison":
-            self._pin(network, result.node, "cpu", costs.COMPARES_WITH_THE_CPU * bool(operation.conflict))
-        elif (result.has_grad and result.node in self._trained) or any(
-            one.tensor.is_parameter and not one.tensor.is_sent_to_cpu for one in operation.operands
-        ):
-            self._pin(network, result.node, result.device, costs.TRAINS_ON_THE_CPU)
-        else:
-            self._pin(
-                network,
-                result.node,
-                result.device,
-                costs.LEAVES_THE_ACCELERATOR / (1 if not operation.conflict else 3 if result.has_grad else 20),
-            )
+
+def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iterator[tuple[str | None, float]]:
+    """Where an operation had better run, and what it costs if it does not."""
+    is_on_cpu = result.device == "cpu"
+    if operation.has_unknown and (operation.has_run or not is_on_cpu):
+        yield result.device, costs.MEETS_THE_UNKNOWN if is_on_cpu else costs.LEAVES_THE_UNKNOWN
+    has_weights = any(one.tensor.is_parameter and not one.tensor.is_sent_to_cpu for one in operation.operands)
+    if is_on_cpu:
+        yield "cpu", costs.CHANGES_A_RESULT / (2 if operation.is_repeated else 1) if operation.has_run else 0
+    elif behaviour_of(operation.name) == "comparison":
+        yield "cpu", costs.COMPARES_WITH_THE_CPU if operation.conflict else 0
+    elif has_weights or (result.has_grad and is_trained):
+        yield result.device, costs.TRAINS_ON_THE_CPU
+    elif operation.conflict:
+        yield result.device, costs.FAILS_THERE_WITH_A_GRADIENT if result.has_grad else costs.FAILS_THERE
+    else:
+        yield result.device, costs.LEAVES_THE_ACCELERATOR
+
+
+def _moved_later(flow: Flow) -> Iterator[tuple[Node, str | None]]:
+    """The tensors that the source goes on to move, each with where it is until then."""
+    for transfer in flow.transfers:
+        tensor = transfer.source.value if transfer.source and syntax.moved_by(transfer.site.node) else None
+        if type(tensor) is Tensor and transfer.device and tensor.device not in (transfer.device, None):
+            yield tensor.node, tensor.device
 
 
 def _nodes_of(link: Crossing | Operation) -> list[Node]:

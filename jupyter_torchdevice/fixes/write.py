@@ -85,11 +85,8 @@ class Writer:
     def _device(self, edit: Edit, crossings: list[Crossing]) -> str:
         locate = self.placement.device_of
         occasions = [Occasion(one.frame, _start_of(one), locate(one.target, one.source.device)) for one in crossings]
-        if not (
-            text := device_text(
-                self.flow, [one for one in occasions if one.device], locate, edit.crossing.way == "factory"
-            )
-        ):
+        site, is_new = edit.crossing.site, edit.crossing.way == "factory"
+        if not (text := device_text(self.flow, [one for one in occasions if one.device], locate, site, is_new)):
             raise CannotEdit("nothing there names the device")
         edit.spelled = text
         return text

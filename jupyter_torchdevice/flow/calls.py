@@ -9,7 +9,7 @@ from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
 from .graph import Call
-from .library import BEHAVIOURS
+from .library import BEHAVIOURS, tensors
 from .objects import Objects
 from .values import (
     ANY,
@@ -26,6 +26,7 @@ from .values import (
     Tensor,
     Value,
     is_module,
+    options_of,
 )
 
 _DEEPEST, _MOST_RECURSIONS = 16, 2
@@ -54,6 +55,9 @@ class Calls(Objects, ABC):
         match callee:
             case Bound():
                 return self.invoke(callee.function, site, [*callee.arguments, *arguments], callee.keywords | keywords)
+            case Symbol(name) if name.startswith("torch.Tensor.") and arguments:  # a method, asked of its class
+                method = self.method(arguments[0].value, name.rpartition(".")[2], site)
+                return self.invoke(owned_by(method, arguments[0]), site, arguments[1:], keywords)
             case Symbol():
                 return self._library(callee.name, site, list(arguments), keywords)
             case Function():
@@ -63,14 +67,13 @@ class Calls(Objects, ABC):
             case OneOf():
                 return self.each(callee, lambda one: self.invoke(one, site, arguments, keywords))
             case Object():
-                name = Symbol(f"<{callee.role}>.__call__")
-                own = self.special(callee, "__call__", site)
-                return self.invoke(own or Bound(name, (Argument(callee),)), site, arguments, keywords)
+                inherited = Bound(Symbol(f"<{callee.role}>.__call__"), (Argument(callee),))
+                return self.invoke(self.special(callee, "__call__", site) or inherited, site, arguments, keywords)
             case Tensor():  # all that is known of it is that `.to()` has been called on it
                 self.doubts += 1
-                result = self._library("torch.add", site, [Argument(callee), *arguments], keywords)
+                result = tensors.compute(self, site, "call", [Argument(callee), *arguments, *keywords.values()])
                 self.doubts -= 1
-                return self.part_of(result) if type(result) is Tensor else result
+                return self.part_of(result) if result else UNKNOWN
         return self._library("<unknown>", site, list(arguments), keywords)
 
     def _library(self, name: str, site: Site, arguments: list[Argument], keywords: Keywords) -> Value:
@@ -183,6 +186,14 @@ class Calls(Objects, ABC):
         if spec.kwarg:
             entries = ((ANY if name[0] == "*" else name, one.value) for name, one in given.items())
             self.memory.store(frame.variables, spec.kwarg.arg, self.container("dict", entries), by=frame)
+
+
+def owned_by(method: Value, owner: Argument) -> Value:
+    """Tell a method where its owner is written."""
+    for bound in options_of(method):
+        if type(bound) is Bound and len(bound.arguments) == 1 and bound.arguments[0].value in options_of(owner.value):
+            bound.arguments = (Argument(bound.arguments[0].value, owner.site),)
+    return method
 
 
 def _takes_self(function: syntax.Function) -> bool:

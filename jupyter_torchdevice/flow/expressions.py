@@ -5,12 +5,14 @@ import builtins
 import operator
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
-from typing import Any
+from dataclasses import replace
+from functools import partial
+from typing import Any, TypeVar
 
 from ..source import syntax
 from ..source.site import Site
-from .calls import NAMED_SPREAD, SPREAD, Calls, Keywords
-from .library import arrays, containers, tensors
+from .calls import NAMED_SPREAD, SPREAD, Calls, Keywords, owned_by
+from .library import BEHAVIOURS, arrays, containers, tensors
 from .values import (
     ANY,
     NONE,
@@ -18,7 +20,6 @@ from .values import (
     UNKNOWN,
     Argument,
     Array,
-    Bound,
     Constant,
     Container,
     Device,
@@ -42,7 +43,9 @@ from .values import (
 )
 from .witness import Witness
 
+T = TypeVar("T")
 MOST_UNROLLED = 8
+_TESTS_OF_TYPE = ("is-tensor", "isinstance", "hasattr")
 _COMPARISONS = {ast.Eq: operator.eq, ast.NotEq: operator.ne, ast.Gt: operator.gt, ast.GtE: operator.ge}
 _COMPARISONS |= {ast.Lt: operator.lt, ast.LtE: operator.le}
 _OPERATOR_METHODS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.MatMult: "matmul"}
@@ -284,10 +287,39 @@ class Expressions(Calls, ABC):
         if (verdict := truth(self.evaluate(node.test))) is not None:
             return self.evaluate(node.body if verdict else node.orelse)
         self.flow.undecided.add(node)
-        first, second = self.evaluate(node.body), self.evaluate(node.orelse)
+        results: list[Value] = []
+
+        def take(branch: ast.expr) -> bool:
+            results.append(self.evaluate(branch))
+            return False
+
+        ways = self.ways_of(node.test, partial(take, node.body), partial(take, node.orelse))
+        self.memory.fork(ways, self.frame.variables)
         # In `x.to(device) if torch.is_tensor(x) else x`, what is left as it is holds no tensor.
+        first, second = results
         is_the_rest = type(second) is Tensor and not second.storage.is_tensor and syntax.moved_by(node.body)
-        return first if is_the_rest else self.memory.join([first, second])
+        return first if is_the_rest else self.memory.join(results)
+
+    def ways_of(self, test: ast.expr, if_true: Callable[[], T], if_false: Callable[[], T]) -> list[Callable[[], T]]:
+        """After a test that has just been read. If it asks what a variable is, each way sees only what fits."""
+        if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
+            return self.ways_of(test.operand, if_false, if_true)[::-1]
+        call = self.flow.calls[-1] if self.flow.calls and self.flow.calls[-1].site.node is test else None
+        name = getattr(syntax.argument(test, 0), "id", "") if isinstance(test, ast.Call) else ""
+        if not call or call.behaviour not in _TESTS_OF_TYPE or not (slot := self.frame.variables.get(name)):
+            return [if_true, if_false]
+
+        def verdict(option: Value) -> bool | None:
+            alone = replace(call, arguments=[Argument(option), *call.arguments[1:]])
+            return truth(BEHAVIOURS[call.behaviour](self, alone))
+
+        def take(way: Callable[[], T], ruled_out: bool) -> T:
+            fitting = [one for one in options_of(slot.value) if verdict(one) is not ruled_out]
+            if fitting and len(fitting) < len(options_of(slot.value)):
+                self.memory.store(self.frame.variables, name, self.memory.join(fitting), slot.site, self.frame)
+            return way()
+
+        return [partial(take, if_true, False), partial(take, if_false, True)]
 
     # ---- Comprehensions
 
@@ -339,7 +371,7 @@ class Expressions(Calls, ABC):
         site, function = self.site(node), node.func
         if isinstance(function, ast.Attribute):
             owner = self.argument(function.value)
-            callee = _given_site(self.method(owner.value, function.attr, self.site(function)), owner)
+            callee = owned_by(self.method(owner.value, function.attr, self.site(function)), owner)
         else:
             callee = self.evaluate(function)
         if type(callee) is Object and is_module(callee):
@@ -376,14 +408,6 @@ class Expressions(Calls, ABC):
                         [key] if isinstance(key, str) else [SPREAD, NAMED_SPREAD], Argument(value)
                     )
         return arguments, keywords
-
-
-def _given_site(method: Value, owner: Argument) -> Value:
-    """Tell a method where its owner is written."""
-    for bound in options_of(method):
-        if type(bound) is Bound and len(bound.arguments) == 1 and bound.arguments[0].value in options_of(owner.value):
-            bound.arguments = (Argument(bound.arguments[0].value, owner.site),)
-    return method
 
 
 def _may_be_plain(value: Value, node: ast.expr) -> bool:

@@ -288,7 +288,7 @@ class Statements(Expressions, ABC):
         verdict = truth(self.evaluate(node.test))
         if verdict is None or self.witness.passes_through(node.orelse if verdict else node.body):
             self.flow.undecided.add(node)
-            return self._fork([partial(self.block, node.body), partial(self.block, node.orelse)])
+            return self._fork(self.ways_of(node.test, partial(self.block, node.body), partial(self.block, node.orelse)))
         return self.block(node.body if verdict else node.orelse)
 
     def _fork(self, ways: Sequence[Callable[[], Exit]]) -> Exit:

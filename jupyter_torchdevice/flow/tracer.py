@@ -140,6 +140,8 @@ class Tracer(ABC):
             return action(value)
         options = [one for one in value.options if not is_none(one)]
         differ = len({(type(one), getattr(one, "device", None)) for one in options}) > 1
+        if any(map(is_module, options)):  # what stands in for a model, as a loaded file may, is used as one
+            options = [one for one in options if one is not UNKNOWN]
         self.doubts += differ
         try:
             return self.memory.join([action(one) for one in options])

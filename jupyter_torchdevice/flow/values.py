@@ -240,6 +240,7 @@ class Object(Value):
     items: Container | None = None  # a Sequential's layers, a named tuple's values, a loader's batches
     buffers: set[str] = field(default_factory=set)
     behaviour: str = ""  # the one that made it
+    is_guessed: bool = False  # it is an attribute of a library's model, and may be no layer at all
     is_cast: bool = False  # `.half()` and its like have been called on it
     has_to: bool = False  # it is a batch of the user's own class, with a `.to()`
     was_away: bool = False  # it has been on an accelerator

@@ -68,7 +68,7 @@ TORCH = Library(
         "bare-layer": """torch.nn.{Module,*ReLU,ReLU6,*ELU,GLU,SiLU,Mish,Sigmoid,LogSigmoid,Tanh*,Hard*,Soft*,
             LogSoftmax,*Dropout*,*Pool*,*Unpool*,Flatten,Unflatten,Identity,Upsampl*,*Pad?d,Pixel*,Fold,Unfold,
             Threshold,CosineSimilarity,PairwiseDistance,InstanceNorm*,LocalResponseNorm}""",
-        "loss-layer": "torch.nn.*Loss",
+        "loss-layer": "torch.nn.{*Loss,NLLLoss2d}",
         "sequential": "torch.nn.Sequential",
         "layer-list": "torch.nn.{ModuleList,ModuleDict,ParameterList,ParameterDict}",
         "model": """torchvision.models.* torch.hub.load torch.nn.{PReLU,Transformer*,Embedding.from_pretrained}

@@ -46,8 +46,8 @@ def _image_dataset(tracer: Tracer, call: Call) -> Value:
     is_digits = "MNIST" in call.name
     columns = ("data", "targets", "train_data", "train_labels", "test_data", "test_labels") if is_digits else ()
     fields = {name: tracer.origin("cpu", call.site, rank=3 if name.endswith("data") else 1) for name in columns}
-    for column in fields.values():
-        column.storage.size = 2**40  # as large as a data set is
+    for name in columns[::2]:
+        fields[name].storage.size = 2**40  # as large as a data set is
     made = _dataset(tracer, call, transform=call.value(None, "transform") or PLAIN, classes=PLAIN, **fields)
     made.behaviour = "image-dataset"
     return made

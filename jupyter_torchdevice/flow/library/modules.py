@@ -103,7 +103,8 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
         return weight
     if module.behaviour != "model" or weight is UNKNOWN or name in ("training", "config", "dtype"):
         return PLAIN if module.behaviour in ("layer", "recurrent-layer") or name == "training" else UNKNOWN
-    child = tracer.instance("module", module.site, module.type_name, "model", weight=weight)  # or else a method
+    child = tracer.instance("module", module.site, module.type_name, "model", weight=weight)
+    child.is_guessed = True
     tracer.memory.store(module.attributes, name, child)
     return child
 
