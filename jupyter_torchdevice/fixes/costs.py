@@ -4,7 +4,7 @@ import ast
 import math
 
 from ..flow.graph import Crossing, Flow
-from ..flow.values import Container, Object, Tensor, is_module
+from ..flow.values import Container, Object, Tensor, assignments, is_module, tensors_in
 from ..model.machine import lacks_float64
 from ..source import syntax
 from .habits import habits_of
@@ -40,7 +40,7 @@ _REBINDS_A_PARAMETER = 1.4
 _REBINDS_A_MODEL = 1.8
 _OF_A_NAME_IN_AN_EXPRESSION = 1.9
 _OF_A_MODEL_AS_IT_IS_CALLED = 4.0
-_REBINDS_EACH_ITEM = 1.2
+_REBUILDS_A_DICT, _REBUILDS_A_LIST = 1.2, 2.2  # the first is an idiom, where a list is mostly unpacked
 _SLIGHTLY_WORSE = 0.2
 
 # ---- Where it is
@@ -67,7 +67,7 @@ _WITH_A_TEST = 7.0  # for whether it is a tensor at all
 # ---- Copies to the CPU
 
 _OFF_THE_ACCELERATOR = 10.0  # work that is there should stay
-_OF_A_FIGURE = 4.0  # such as an accuracy, with which little work is left to do
+_OF_A_FIGURE = 4.0
 _BACK_TO_THE_CPU = 2.0  # for what was there before the edit
 _OF_A_TRAINED_TENSOR = 2.0
 _OF_EACH_ITEM = 1.5
@@ -78,7 +78,7 @@ _OF_A_VARIABLE = 6.0  # its other uses are taken to the CPU too
 
 TRAINS_ON_THE_CPU = 20.0
 LEAVES_THE_ACCELERATOR = 11.0
-FAILS_THERE_WITH_A_GRADIENT, FAILS_THERE = 3.7, 0.55  # so it has never run on the accelerator
+MATTERS_SOMEWHAT, MATTERS_LITTLE = 3.7, 0.55  # it leaves, but it had failed there or gives only a figure
 COMPARES_WITH_THE_CPU = 12.0  # one side of a comparison is there to be a reference
 MEETS_THE_UNKNOWN, LEAVES_THE_UNKNOWN = 3.0, 30.0  # an operand that cannot be seen may be a tensor, and stay behind
 UNDOES_A_TRANSFER = 0.8  # one that is in the source would have nothing left to do
@@ -125,7 +125,7 @@ class Costs:
                 return _REBINDS_A_MODEL
             case "rebind", subject:
                 line = _REBINDS_A_PARAMETER if isinstance(crossing.site.node, ast.arg) else _WAYS["rebind"]
-                return line + (_REBINDS_EACH_ITEM if type(subject) is Container else 0)
+                return line + (_of_rebuilding(subject) if type(subject) is Container else 0)
         return _WAYS[crossing.way]
 
     def _of_the_position(self, crossing: Crossing) -> float:
@@ -165,6 +165,10 @@ class Costs:
         return _WITH_A_TEST if crossing.site.node in self._flow.plain else 0
 
 
+def _of_rebuilding(container: Container) -> float:
+    return _REBUILDS_A_DICT if container.sort == "dict" else _REBUILDS_A_LIST
+
+
 def _of_repeating(crossing: Crossing) -> float:
     """A transfer inside a loop, of something that was made outside it."""
     cost, source = _FOR_EACH_LOOP * crossing.loops, crossing.source
@@ -181,9 +185,10 @@ def _inside_a_module(crossing: Crossing) -> float:
     frame = crossing.frame
     if not is_module(frame.owner) or crossing.way in ("buffer", "layers", "discarded", "retarget", "cast"):
         return 0
-    if frame.name == "__init__" or _is_weights(crossing) or crossing.source.storage.born >= frame.started:
+    if frame.name == "__init__" or _is_weights(crossing) or not _is_from_outside(crossing):
         return _SLIGHTLY_WORSE
-    return _IN_FORWARD if frame.name in ("forward", "__call__") else _IN_A_METHOD
+    is_in_forward = any(one.owner is frame.owner and one.name in ("forward", "__call__") for one in frame.stack())
+    return _IN_FORWARD if is_in_forward else _IN_A_METHOD
 
 
 def _of_the_place(crossing: Crossing) -> float:
@@ -196,7 +201,12 @@ def _of_the_place(crossing: Crossing) -> float:
 def _of_leaving(tensor: Tensor) -> float:
     if tensor.device == "cpu":
         return _BACK_TO_THE_CPU + (_OF_A_TRAINED_TENSOR if tensor.is_leaf else 0)
-    return _OF_A_FIGURE if tensor.is_scalar and not tensor.has_grad and tensor.work else _OFF_THE_ACCELERATOR
+    return _OF_A_FIGURE if is_a_figure(tensor) else _OFF_THE_ACCELERATOR
+
+
+def is_a_figure(tensor: Tensor) -> bool:
+    """Such as an accuracy: one number that is worked out to be shown, so that it matters little where."""
+    return tensor.is_scalar and not tensor.has_grad and tensor.work > 0
 
 
 def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
@@ -213,6 +223,18 @@ def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
 def _is_weights(crossing: Crossing) -> bool:
     subject = crossing.subject
     return type(subject) is Object and subject.role in ("module", "optimizer") and crossing.way != "buffer"
+
+
+def _is_from_outside(crossing: Crossing) -> bool:
+    """Whether the function was given it, or what it was computed from."""
+    source, frame = crossing.source, crossing.frame
+    inputs = (
+        tensor
+        for name in frame.passed
+        for slot in assignments(frame.variables, name)[-1:]
+        for tensor in tensors_in(slot.value)
+    )
+    return source.storage.born < frame.started or any(one.origin == source.origin for one in inputs if one.origin)
 
 
 def _is_sent(node: ast.expr) -> bool:

@@ -12,7 +12,7 @@ from ..source.site import Site
 from . import costs, steps
 from .cut import SINK, SOURCE, Network
 
-_REWEIGHINGS = 4
+_REWEIGHINGS = 6
 _NEXT_TO_NOTHING = 1e-4
 _BROKEN = 1e6  # for a constraint that cannot be met
 Spot = tuple[str, Site, str]  # the crossings that one edit serves have the same way, site and name
@@ -86,12 +86,18 @@ class Placer:
             return placement
 
     def _reweigh(self, placement: Placement) -> bool:
-        """The cost of an edit was spread over each time that its line runs. It may have served only some of them."""
-        there, shares = placement.there, dict(self._shares)
+        """The cost of an edit was spread over each time that its line runs. It may have served only some of them.
+
+        The other places in the same function would do no better, so they are not tried one by one.
+        """
+        there, before = placement.there, dict(self._shares)
         for spot, crossings in placement.transfers.items():
-            if len(crossings) > 1:
-                self._shares[spot] = sum((one.source.node in there) != (one.target in there) for one in crossings)
-        return any(count != shares.get(spot, len(self._spots[spot])) for spot, count in self._shares.items())
+            served = sum((one.source.node in there) != (one.target in there) for one in crossings)
+            if served < self._shares.get(spot, len(crossings)):
+                function = crossings[0].frame.function
+                alike = (one for one, its in self._spots.items() if function and its[0].frame.function is function)
+                self._shares.update({one: served for one in (spot, *alike) if served < len(self._spots[one])})
+        return self._shares != before
 
     def _is_broken(self, operation: Operation, placement: Placement) -> bool:
         def is_there(tensor: Tensor) -> bool:
@@ -194,8 +200,8 @@ def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iter
         yield "cpu", costs.COMPARES_WITH_THE_CPU if operation.conflict else 0
     elif has_weights or (result.has_grad and is_trained):
         yield result.device, costs.TRAINS_ON_THE_CPU
-    elif operation.conflict:
-        yield result.device, costs.FAILS_THERE_WITH_A_GRADIENT if result.has_grad else costs.FAILS_THERE
+    elif operation.conflict or costs.is_a_figure(result):
+        yield result.device, costs.MATTERS_SOMEWHAT if result.has_grad else costs.MATTERS_LITTLE
     else:
         yield result.device, costs.LEAVES_THE_ACCELERATOR
 

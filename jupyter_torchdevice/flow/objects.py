@@ -29,7 +29,6 @@ from .values import (
     contents,
 )
 
-_ARRAY_FACTS = ("shape", "size", "ndim", "dtype", "columns", "name")
 _MAPPING_METHODS = ("items", "values", "keys", "pop", "get")
 
 
@@ -47,10 +46,10 @@ class Objects(Tracer, ABC):
             case OneOf():
                 return self.each(owner, lambda one: self.attribute(one, name, site))
             case Class():
-                return self._inherited(owner.lineage(), owner, name, site) or UNKNOWN
+                return self._inherited(owner.lineage(), owner, name, site) or _from_a_library(owner, name)
             case Array(columns=dict() as columns) if name in columns:
                 return Array(owner.storage, columns[name], 1, owner.origin)
-            case Array() if name not in _ARRAY_FACTS:
+            case Array() if name not in arrays.FACTS:
                 rank = max(owner.rank, 1) if name == "values" else owner.rank if name == "T" else 0
                 return Array(owner.storage, owner.dtype if rank else None, rank, owner.origin, owner.crossing)
             case Device(name=str() as device) if name == "type":
@@ -113,8 +112,10 @@ class Objects(Tracer, ABC):
             return owner.of_class
         if owner.role == "module":
             return modules.member(self, owner, name, site)
-        if owner.role == "distribution" and name in ("mean", "stddev", "loc", "scale", "probs", "logits", "variance"):
+        if owner.role == "distribution" and name in pytorch.DISTRIBUTION_TENSORS:
             return self.field(owner, "parameters")
+        if owner.role == "distribution" and name in pytorch.DISTRIBUTION_PARTS:
+            return owner
         return owner if owner.role == "plot" and not owner.of_class else UNKNOWN
 
     def _of_super(self, proxy: Object, name: str, site: Site) -> Value:
@@ -195,3 +196,10 @@ class Objects(Tracer, ABC):
             case "dataset":
                 return data.sample_of(self, iterable, site)
         return iterable if iterable.role == "plot" else UNKNOWN
+
+
+def _from_a_library(kind: Class, name: str) -> Value:
+    """A class method that the user's class inherits, as `apply` is."""
+    names = (f"{base.name}.{name}" for base in kind.lineage() if type(base) is Symbol)
+    found = next((one for one in names if one in pytorch.CLASS_METHODS), None)
+    return Bound(Symbol(found), (Argument(kind),)) if found else UNKNOWN

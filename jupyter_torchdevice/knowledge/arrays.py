@@ -22,6 +22,7 @@ ARRAYS = Library(
     }
 )
 
+FACTS = ("shape", "size", "ndim", "dtype", "columns", "name")  # the attributes that are no array
 NUMBERS = ("pi", "e", "inf", "nan", "tau")
 # These take a tensor as it is, and ask it for a number or for text.
 FORMATS_ONLY = frozenset("title xlabel ylabel set_title set_xlabel set_ylabel suptitle figure subplot subplots".split())

@@ -105,6 +105,7 @@ TORCH = Library(
         "loader": "torch.utils.data.DataLoader",
         "collate": "torch.utils.data.{default_collate,dataloader.default_collate}",
         "transform": "torchvision.transforms.*",
+        "pipeline": "torchvision.transforms.{Compose,Lambda,v2.Compose,v2.Lambda}",
         "transform-function": "torchvision.transforms.{functional,v2.functional}.* <transform>.__call__",
         # ---- The machine
         "device": "torch.device",
@@ -157,6 +158,13 @@ CAST_METHODS = {"float32": "float", "float16": "half", "int32": "int", "int64": 
 # Attributes of a tensor that are the same data, and those that are no tensor at all.
 TENSOR_VIEWS = frozenset("data T mT H real imag".split())
 TENSOR_FACTS = frozenset("shape ndim requires_grad is_leaf grad_fn layout is_sparse names nbytes".split())
+# Attributes of a distribution that are tensors, and those that are distributions on the same device.
+DISTRIBUTION_TENSORS = frozenset(
+    """mean mode stddev variance loc scale probs logits rate low high concentration concentration0 concentration1
+    covariance_matrix precision_matrix scale_tril""".split()
+)
+DISTRIBUTION_PARTS = ("base_dist", "component_distribution", "mixture_distribution")
+CLASS_METHODS = ("torch.autograd.Function.apply",)
 RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
 # What a library's module has under these names is one of its weights.
 WEIGHT_PREFIXES = ("weight", "bias", "running_", "in_proj_", "pos_weight")

@@ -92,7 +92,9 @@ def _has(value: Value, name: str) -> bool | None:
         lineage = value.of_class.lineage()
         if name in value.attributes or any(name in one.attributes for one in lineage if type(one) is Class):
             return True
-        return False if all(type(one) is Class for one in lineage) else None
+        is_inherited = name == "training" or name[:1] == "_" or behaviour_of(f"<module>.{name}") != "unknown"
+        known = () if is_inherited or any(str(key)[0] == "#" for key in value.attributes) else ("torch.nn.Module",)
+        return False if all(type(one) is Class or getattr(one, "name", "") in known for one in lineage) else None
     return None
 
 

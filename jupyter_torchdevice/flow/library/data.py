@@ -17,7 +17,6 @@ from ..values import (
     Tensor,
     Value,
     constant,
-    contents,
     options_of,
 )
 from .factories import dtype_of
@@ -48,7 +47,8 @@ def _image_dataset(tracer: Tracer, call: Call) -> Value:
     fields = {name: tracer.origin("cpu", call.site, rank=3 if name.endswith("data") else 1) for name in columns}
     for name in columns[::2]:
         fields[name].storage.size = 2**40  # as large as a data set is
-    made = _dataset(tracer, call, transform=call.value(None, "transform") or PLAIN, classes=PLAIN, **fields)
+    transform = call.value(1 if call.last_name == "ImageFolder" else None, "transform")
+    made = _dataset(tracer, call, transform=transform or PLAIN, classes=PLAIN, **fields)
     made.behaviour = "image-dataset"
     return made
 
@@ -142,9 +142,15 @@ def _collate(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("transform")
 def _transform(tracer: Tracer, call: Call) -> Value:
-    steps = contents(call.value(0) or UNKNOWN).values()
-    last = steps[-1] if steps and call.last_name == "Compose" else None
-    return tracer.instance("transform", call.site, last.type_name if type(last) is Object else call.name)
+    return tracer.instance("transform", call.site, call.name)
+
+
+@behaviour("pipeline")
+def _pipeline(tracer: Tracer, call: Call) -> Value:
+    """A transform that calls a function, or each of a list."""
+    given = call.value(0, "transforms", "lambd") or UNKNOWN
+    steps = given if type(given) is Container else tracer.sequence([given])
+    return tracer.instance("transform", call.site, call.name, steps=steps)
 
 
 @behaviour("transform-function")
@@ -153,9 +159,14 @@ def transformed(tracer: Tracer, call: Call) -> Value:
     owner = call.value(0)
     name = owner.type_name if call.is_method and type(owner) is Object else call.name
     given = call.value(int(call.is_method)) or UNKNOWN
-    if name.lower().replace("_", "").endswith("topilimage"):
+    if type(steps := tracer.field(owner, "steps")) is Container:
+        argument = call.argument(1) or Argument(UNKNOWN)
+        for step in steps.values():
+            argument = Argument(tracer.invoke(step, call.site, [argument]))
+        return argument.value
+    if (word := name.lower().replace("_", "")).endswith("topilimage"):
         return UNKNOWN
     if type(given) is Tensor:
         return tracer.operate(call.site, name, tracer.operands(call.arguments[int(call.is_method)])) or UNKNOWN
-    gives_tensor = name.lower().replace("_", "").endswith(("totensor", "normalize", "todtype"))
+    gives_tensor = word.endswith(("totensor", "normalize", "todtype"))
     return tracer.origin("cpu", call.site, dtype="float32", rank=3) if gives_tensor else UNKNOWN
