@@ -57,7 +57,7 @@ def _is_weight(path: Path) -> bool:
 
 
 def out_of_reach(flow: Flow) -> Iterator[Tensor]:
-    """The live tensors that no step could replace: those in a closure, or in an iterator."""
+    """The live tensors that no step could replace: those that no variable leads to, or that are in an iterator."""
     named = {one.observed for one in flow.seen_globals}
     started = flow.failed.start if flow.failed else 0
     for sighting in flow.sightings:

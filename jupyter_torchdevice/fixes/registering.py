@@ -4,7 +4,7 @@ import ast
 
 from ..flow.graph import Crossing, Flow
 from ..flow.library.training import owners
-from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, submodules
+from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
@@ -58,6 +58,8 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
     slot = module.attributes[crossing.name].at(crossing.time)
     layers, site = slot.value if slot else None, crossing.site.at(assigned)
     assert type(layers) is Container
+    if flow.losses and not _gets_gradients(flow, layers):
+        raise CannotEdit("the layers are kept out of training, as a teacher is")
     kind = None if _needs_plain(flow, layers, crossing.name) else _container_for(layers)
     wrapper, edit = names.qualified(site, crossing.frame, crossing.time, "torch.nn")
     if kind:
@@ -79,6 +81,12 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
         raise CannotEdit("no container of PyTorch's can hold these")
     each = each if all(map(is_module, items)) else f"m for m in {each} if isinstance(m, {wrapper}.Module)"
     return edit + _once_filled(crossing.site, f"{target}_list = {wrapper}.ModuleList({each})"), "ModuleList", beside
+
+
+def _gets_gradients(flow: Flow, layers: Container) -> bool:
+    own = {weight.storage for weight in placed(layers)}
+    uses = [one for one in flow.operations if any(operand.tensor.storage in own for operand in one.operands)]
+    return not uses or any(one.result and one.result.has_grad for one in uses)
 
 
 def _once_filled(target: Site, line: str) -> list[Change]:

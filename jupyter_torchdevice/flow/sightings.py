@@ -1,6 +1,7 @@
 """Pair the trace's values with the live objects that are in their places, and correct those that are doubted."""
 
 from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 
 from ..model.evidence import Attribute, Observed, Path
@@ -16,6 +17,7 @@ from .values import (
     Class,
     Container,
     Frame,
+    Function,
     Object,
     Slot,
     Table,
@@ -93,6 +95,9 @@ def _parts(value: Value, whole: _Pair) -> Iterator[_Pair]:
             yield part(value.attributes, name, inner, Attribute(name))
         elif seen.sort == "module" and (key in items or ANY in items):
             yield part(items, key if key in items else ANY, inner, Attribute(name))
+        elif type(value) is Function:
+            scopes = (one.variables for one in value.parent.scopes() if one.function and name in one.variables)
+            yield from (part(table, name, inner, Attribute(name)) for table in islice(scopes, 1))
         elif type(value) is Bound and name == "keywords":
             given: Table = {name: Slot(one.value, 0) for name, one in value.keywords.items()}
             yield part({name: Slot(Container("dict", 0, given), 0)}, name, inner, Attribute(name))

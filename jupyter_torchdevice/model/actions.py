@@ -63,6 +63,7 @@ class Unscale(Action):
 
     path: Path
     factor: float
+    function: str = ""  # the one on the traceback whose variable the path starts at
 
 
 # ---- Variables

@@ -3,7 +3,6 @@
 from dataclasses import replace
 
 from ..boundary import boundary
-from ..fixes.rerun.in_place import half_done
 from ..fixes.rerun.planner import Replay
 from ..flow.analysis import Analysis
 from ..model.diagnosis import Fix, Rerun
@@ -14,12 +13,12 @@ class Resumption:
     """If it cannot be worked out what a re-run would repeat, the fixes are offered with none."""
 
     def __init__(self, analysis: Analysis, faults: list[str]) -> None:
-        self._replay, self._flow = None, analysis.flow
+        self._replay = None
         with boundary("working out the re-run", faults):
             self._replay = Replay.of(analysis)
 
     def prepared(self, remedy: Remedy) -> Remedy:
-        return replace(remedy, actions=[*half_done(self._flow), *remedy.actions]) if remedy.reruns else remedy
+        return self._replay.prepared(remedy) if self._replay and remedy.reruns else remedy
 
     def after(self, remedy: Remedy) -> Rerun | None:
         return self._replay.after(remedy) if self._replay and remedy.reruns else None

@@ -1,5 +1,6 @@
 """Find the user's own modules, by the names that their code imports them under."""
 
+import os
 from collections.abc import Iterable
 from pathlib import Path
 
@@ -19,13 +20,23 @@ class Modules:
             (folder / cell.writes).resolve(): cell for cell in cells if cell.writes for folder in self._folders[:1]
         }
         self._by_name: dict[str, Document | None] = {}
+        self._homes: dict[str, list[Path]] = {}
 
     def __call__(self, name: str) -> Document | None:
         if name not in self._by_name:
-            stems = (folder.joinpath(*name.split(".")) for folder in self._folders if name)
+            package, *inner = name.split(".")
+            folders = self._homes_of(package) if inner else self._folders if name else []
+            stems = (folder.joinpath(package, *inner) for folder in folders)
             paths = (path for stem in stems for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")))
             self._by_name[name] = next(filter(None, map(self.at, paths)), None)
         return self._by_name[name]
+
+    def _homes_of(self, package: str) -> list[Path]:
+        """Most packages are libraries, and the names that are imported from those need no look at the disk."""
+        if package not in self._homes:
+            is_unsaved = any(package in path.parts for path in self._by_path)
+            self._homes[package] = [one for one in self._folders if is_unsaved or os.path.isdir(one / package)]
+        return self._homes[package]
 
     def at(self, path: Path) -> Document | None:
         """None for a file that is missing, too large or no Python, as for an installed package."""

@@ -1,30 +1,87 @@
-"""What the failed statement had already changed in place."""
+"""Take back the first half of an update: `average *= decay` has run by the time that `average += stray` fails."""
 
 import ast
-from collections.abc import Iterator
+import operator
+from collections.abc import Callable, Iterator
+from itertools import takewhile
 
-from ...flow.graph import Flow
-from ...flow.values import Frame, constant
-from ...model.actions import Action, Unscale
-from ...model.evidence import Observed
+from ...model.actions import Unscale
+from ...model.evidence import Attribute, Evidence, Observed, Path
 from ...source import syntax
+from ...source.site import Site
+
+Variables = dict[str, Observed]
+_ARITHMETIC: dict[type, Callable[[float, float], float]] = {
+    ast.Add: operator.add,
+    ast.Sub: operator.sub,
+    ast.Mult: operator.mul,
+}
 
 
-def half_done(flow: Flow) -> Iterator[Action]:
-    """`average.mul_(decay).add_(stray)` fails only after it has decayed the average."""
-    failed = (one for one in flow.conflicts() if one.is_failed)
-    for written in [operand for one in failed for operand in one.operands if operand.is_written][:1]:
-        before = (call for call in flow.calls if call.name == "<tensor>.mul_" and call.site == written.argument.site)
-        for call in list(before)[:1]:
-            tensor, factor = call.arguments[0], call.arguments[-1]
-            live = _seen_as(flow, syntax.root_name(tensor.site.node), call.frame) if tensor.site else None
-            paths = [one.path for one in flow.seen_globals if one.observed is live]
-            is_literal = factor.site and isinstance(factor.site.node, ast.Constant)
-            if live and live.sort == "tensor" and paths and is_literal and (number := constant(factor.value)):
-                yield Unscale(paths[0], float(number))  # type: ignore[arg-type]
+def scalings(evidence: Evidence, restart: ast.stmt) -> Iterator[tuple[Site, Unscale]]:
+    """Those that surely ran on the way from the statement `restart` to the failure, and whose factor can be read."""
+    frames = evidence.failure.frames if evidence.failure else ()
+    functions = [one.site.document.function_of(one.site.node) for one in frames]
+    names = [getattr(one, "name", "<lambda>") if one else "" for one in functions]
+    for frame, function, name in zip(frames, functions, names, strict=True):
+        site, variables = frame.site, evidence.variables | frame.variables
+        if names.count(name) > 1:  # the live frame could not be told from its namesake
+            continue
+        rebound: set[str] = set()
+        for node in _just_run(site, function or restart):
+            if not (found := _scaling(node, variables)):
+                rebound.update(map(syntax.root_name, filter(syntax.is_stored, syntax.own_nodes([node]))))
+            elif rebound.isdisjoint(syntax.names_in(node)):
+                yield site.at(node), Unscale(*found, name)
 
 
-def _seen_as(flow: Flow, name: str, frame: Frame) -> Observed | None:
-    return next(
-        (one.observed for one in flow.sightings if one.path == (name,) and one.frame.variables is frame.variables), None
-    )
+def _just_run(failing: Site, limit: ast.AST) -> Iterator[syntax.Node]:
+    """Latest first: the calls that a failing one is chained to, and the statements above it in each block."""
+    around = list(takewhile(lambda part: part is not limit, failing.document.lineage(failing.node)))
+    for part in around:
+        if (owner := syntax.receiver(part)) and owner not in around:
+            yield owner
+        elif isinstance(part, ast.stmt):
+            above = reversed(failing.document.statements_before(part))
+            yield from (one.value if isinstance(one, ast.Expr) else one for one in above)
+
+
+def _scaling(node: ast.AST, variables: Variables) -> tuple[Path, float] | None:
+    match node:
+        case ast.AugAssign(target, ast.Mult(), given) | ast.Call(ast.Attribute(target, "mul_"), [given]):
+            factor = _number(given, variables)
+        case ast.AugAssign(target, ast.Div(), given) | ast.Call(ast.Attribute(target, "div_"), [given], []):
+            factor = (divisor := _number(given, variables)) and 1 / divisor
+        case _:
+            return None
+    path, seen = _look_up(target, variables)
+    return (path, factor) if factor and seen and seen.sort == "tensor" and "float" in str(seen.dtype) else None
+
+
+def _look_up(node: ast.expr, variables: Variables) -> tuple[Path, Observed | None]:
+    match node:
+        case ast.Name(name):
+            return (name,), variables.get(name)
+        case ast.Attribute(owner, name):
+            path, seen = _look_up(owner, variables)
+            if seen and seen.sort == "tensor" and name == "data":
+                return path, seen
+            return (*path, Attribute(name)), seen and seen.members.get(name)
+        case ast.Subscript(owner, index) if isinstance(key := _constant(index, variables), str | int):
+            path, seen = _look_up(owner, variables)
+            return (*path, key), seen and seen.items.get(key)
+    return (), None
+
+
+def _constant(node: ast.expr, variables: Variables) -> object:
+    if isinstance(node, ast.Constant):
+        return node.value
+    _, seen = _look_up(node, variables)
+    return seen.value if seen and seen.sort == "constant" else None
+
+
+def _number(node: ast.expr, variables: Variables) -> float | None:
+    if isinstance(node, ast.BinOp) and (combine := _ARITHMETIC.get(type(node.op))):
+        left, right = _number(node.left, variables), _number(node.right, variables)
+        return None if left is None or right is None else combine(left, right)
+    return value if isinstance(value := _constant(node, variables), int | float) else None

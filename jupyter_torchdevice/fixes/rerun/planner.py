@@ -4,6 +4,7 @@ import ast
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from dataclasses import replace
 from typing import NamedTuple
 
 from ...flow.analysis import Analysis
@@ -54,6 +55,10 @@ class Replay:
             if stretch and not top.document.function_of(top.node):
                 return cls(analysis, Past(analysis, top, stretch))
         return None
+
+    def prepared(self, remedy: Remedy) -> Remedy:
+        """With the actions that take back what can be, of what the failed statement had done."""
+        return replace(remedy, actions=[*self._past.taken_back.values(), *remedy.actions])
 
     def after(self, remedy: Remedy) -> Rerun:
         """An edit above the start takes effect only through the remedy's actions."""

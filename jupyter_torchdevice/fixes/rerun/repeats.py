@@ -12,8 +12,10 @@ from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Stretch
 from ...flow.values import Array, Object, Slot, constant
 from ...knowledge import effects
+from ...model.actions import Unscale
 from ...source import syntax
 from ...source.site import Site
+from . import in_place
 from .progress import Progress, history, is_assigned, trail_of
 
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
@@ -57,6 +59,7 @@ class Past:
         self.effects = [one for one in self._flow.effects if self._starts[0] < one.time < stretch.end]
         self.above = [one for one in self.calls if one.time <= self._starts[-1] and self.has_happened(one)]
         self.figures = self._figures()
+        self.taken_back = self._taken_back()
         self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._switches(), *self._plots()]
         self.work += [*self._iterators(), *self._commands(), *self._unread()]
 
@@ -80,8 +83,18 @@ class Past:
             is_lapped = self.progress.lapped and any(map(self.progress.lapped.covers, trail_of(effect)))
             is_midway = effect.site in failing and not is_lapped and step == len(self.steps) - 1
             is_done = self._had_begun(effect, call) if is_midway else self.has_happened(effect)
+            is_done &= bool(is_lapped) or effect.site not in self.taken_back
             if is_done and effect.sort != "random" and not (call and call.name in effects.SEEDS):
                 yield from self._work_of(effect, call, step)
+
+    def _taken_back(self) -> dict[Site, Unscale]:
+        """Dividing restores a tensor only if nothing else has been done to it in this lap."""
+        found = dict(in_place.scalings(self._analysis.evidence, self.steps[-1].site.statement))
+        now = self._flow.arrival or 0
+        until = min((one.time for one in self._flow.operations if one.is_failed and one.time > now), default=now)
+        writes = [one for one in self.effects if one.sort == "change" and self._starts[-1] < one.time < until]
+        spoilt = {one.born for one in writes if one.site not in found}
+        return {one.site: found[one.site] for one in writes if one.born not in spoilt}
 
     def _work_of(self, effect: Effect, call: Call | None, step: int) -> Iterator[Work]:
         site = effect.site

@@ -1,5 +1,7 @@
 """Optimizers, and whether gradients are recorded."""
 
+import ast
+
 from ...knowledge import pytorch
 from ..graph import Call, Operand, forbid_copies
 from ..tracer import Tracer
@@ -105,7 +107,8 @@ def _grad_mode(tracer: Tracer, call: Call) -> Value:
     if type(function := call.value(0)) is Function:
         function.records_grad = call.last_name == "enable_grad"
         return function
-    is_on = call.last_name == "enable_grad" or (
-        call.last_name == "set_grad_enabled" and constant(function) is not False
-    )
+    is_switch = call.last_name == "set_grad_enabled"
+    is_on = constant(function) is not False if is_switch else call.last_name == "enable_grad"
+    if is_switch and isinstance(call.site.parent, ast.Expr):  # on a line of its own, it lasts
+        tracer.change_setting("grad", is_on)
     return tracer.instance("grad-mode", call.site, call.name, enabled=Constant(is_on))

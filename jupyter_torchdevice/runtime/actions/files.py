@@ -1,7 +1,5 @@
 """The steps that write files of weights."""
 
-import sys
-import traceback
 import weakref
 from pathlib import Path
 
@@ -9,16 +7,14 @@ import torch
 
 from ...model.actions import KeepVacant, WriteWeights
 from ..apply.files import SaveWeights, Vacant
-from ..apply.places import Namespace, place_at
+from ..apply.places import Namespace, values_at
 from ..apply.transaction import Step
 from ..live import read
 
 
 def write_weights(action: WriteWeights, namespace: Namespace) -> list[Step]:
     """A model that only a function has a name for lives as long as the last traceback does."""
-    frames = (frame for frame, _ in traceback.walk_tb(getattr(sys, "last_traceback", None)))
-    scopes = (dict(frame.f_locals) for frame in frames if frame.f_code.co_name == action.function)
-    found = (place_at(action.path, scope).get() for scope in (scopes if action.function else [namespace]))
+    found = values_at(action.path, action.function, namespace)
     model = next((one for one in found if read.is_a(one, torch.nn.Module)), None)
     return [SaveWeights(Path.cwd() / action.file, (lambda: None) if model is None else weakref.ref(model))]
 

@@ -10,7 +10,7 @@ import torch
 from ...model.actions import DropGraphs, MakeLeaf, MoveTo, Narrow, RegisterAttribute, Unscale
 from ...model.evidence import Attribute, spelled
 from ..apply.move import Move
-from ..apply.places import Namespace, Place, place_at
+from ..apply.places import Namespace, Place, place_at, values_at
 from ..apply.register import Register
 from ..apply.steps import Assign, Convert
 from ..apply.transaction import Journal, Step
@@ -56,7 +56,8 @@ def drop_graphs(action: DropGraphs, namespace: Namespace) -> list[Step]:
 
 
 def unscale(action: Unscale, namespace: Namespace) -> list[Step]:
-    return [_Unscale(place_at(action.path, namespace), action.factor)]
+    found = (one for one in values_at(action.path, action.function, namespace) if read.is_a(one, torch.Tensor))
+    return [_Unscale(next(found).data, action.factor)]
 
 
 def _tensors_at(place: Place) -> list[torch.Tensor]:
@@ -128,17 +129,15 @@ class _Detach(Step):
         return ()
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class _Unscale(Step):
-    place: Place
+    """It holds the memory itself, since a function's name for that is gone with the traceback."""
+
+    data: torch.Tensor
     factor: float
 
-    def check(self) -> None:
-        self.place.check()
-
     def apply(self, journal: Journal) -> Iterable[Step]:
-        data = self.place.get().data
-        old = data.clone()
-        journal.on_rollback(lambda: data.copy_(old))
-        data.div_(self.factor)
+        old = self.data.clone()
+        journal.on_rollback(lambda: self.data.copy_(old))
+        self.data.div_(self.factor)
         return ()

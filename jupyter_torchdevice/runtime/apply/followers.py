@@ -4,7 +4,7 @@ import gc
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from types import CellType, FunctionType
+from types import FunctionType
 from typing import Any
 
 import torch
@@ -14,7 +14,7 @@ from ..live import devices, read, tensors
 from ..live.read import Field
 from .move import Move
 from .places import Itself, Place, everything
-from .reach import contents_of, globals_of, reachable
+from .reach import globals_of, reachable
 from .transaction import Journal, Step
 
 _FOLLOWERS = ("fastai.learner.Learner", "fastai.data.core.DataLoaders", "fastai.data.load.DataLoader")
@@ -98,20 +98,6 @@ def _borrowed_by(learner: object) -> Iterator[Place]:
     functions = (one for one in reachable(parts, through_code=True) if type(one) is FunctionType)
     for function in (one for one in functions if one.__name__ != "__init__"):
         places = [Place(function.__globals__, name) for name in globals_of(function)]
-        places += [_Enclosed(function, index) for index in range(len(function.__closure__ or ()))]
+        places += [Place(function, Field(name)) for name in read.closure(function)]
         values = ((place, place.get()) for place in places)
         yield from (place for place, one in values if read.is_a(one, torch.Tensor) or read.is_a(one, torch.nn.Module))
-
-
-class _Enclosed(Place):
-    """A variable of a function's closure."""
-
-    def _cell(self) -> CellType:
-        closure: Any = getattr(self._owner(), "__closure__", None)
-        return closure[self.step] if closure else CellType()
-
-    def get(self) -> Any:
-        return contents_of(self._cell())
-
-    def set(self, value: object, journal: Journal) -> None:
-        journal.set_attribute(self._cell(), "cell_contents", value)

@@ -1,6 +1,8 @@
 """Where a value is kept, so that a step can find it later without holding on to it."""
 
 import gc
+import sys
+import traceback
 import weakref
 from collections.abc import Callable
 from typing import Any
@@ -61,6 +63,13 @@ def place_at(path: Path, namespace: Namespace) -> Place:
     return place
 
 
+def values_at(path: Path, function: str, namespace: Namespace) -> list[Any]:
+    """What a path leads to in each call of a function on the last traceback; with no function, among the globals."""
+    frames = (frame for frame, _ in traceback.walk_tb(getattr(sys, "last_traceback", None)))
+    scopes = (frame.f_globals | dict(frame.f_locals) for frame in frames if frame.f_code.co_name == function)
+    return [place_at(path, scope).get() for scope in (scopes if function else [namespace])]
+
+
 class Itself(Place):
     """For an object that is changed in place, and that no variable need hold."""
 
@@ -80,6 +89,9 @@ def _reference_to(owner: object) -> Callable[[], Any]:
 
 def assign(holder: Any, step: Any, value: object, journal: Journal) -> None:
     """Store `value` where `read` finds it, past any `__setattr__` or `__setitem__`. UNKNOWN deletes."""
+    if type(step) is Field and (cell := read.closure(holder).get(step.name)):
+        journal.set_attribute(cell, "cell_contents", value)
+        return
     if type(step) is Field:
         slot = next((slot for slot in read.slots(type(holder)) if slot.__name__ == step.name), None)
         if slot is not None:

@@ -4,7 +4,7 @@ import dis
 import sys
 from collections.abc import Iterable, Iterator
 from functools import partial
-from types import CellType, FunctionType, MethodType, ModuleType
+from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ...source.files import code_objects, is_installed
@@ -41,35 +41,23 @@ def globals_of(function: FunctionType) -> list[str]:
     return sorted(names & function.__globals__.keys())
 
 
-def contents_of(cell: CellType) -> Any:
-    try:
-        return cell.cell_contents
-    except ValueError:  # the variable has not been assigned
-        return read.UNKNOWN
-
-
 def _behind_code(obj: Any, walk: Walk) -> Iterator[object]:
     """What a walk for tensors leaves out."""
     if type(obj) is FunctionType:
         yield from (obj.__globals__[name] for name in globals_of(obj))
-        yield from map(contents_of, obj.__closure__ or ())  # a library's decorator keeps the user's function there
+        yield from map(read.contents_of, obj.__closure__ or ())  # a library's decorator keeps the user's function there
         yield from (*(obj.__defaults__ or ()), *(obj.__kwdefaults__ or {}).values())
     elif type(obj) in (MethodType, staticmethod, classmethod):
         yield obj.__func__
     elif type(obj) is partial:
         yield from (obj.func, *obj.args)
     elif read.is_a(obj, ModuleType):
-        if _is_the_users(obj):
+        if read.is_the_users(obj):
             yield from (value for name, value in read.fields(obj).items() if name != "__builtins__")
     elif read.is_a(obj, type):
-        if _is_the_users(sys.modules.get(read.package_of(obj))):
+        if read.is_the_users(sys.modules.get(read.package_of(obj))):
             yield from (*_class_fields(obj).values(), *_bases(obj))
     elif walk.sort(obj) in (Sort.CONTAINER, Sort.OBJECT):
         yield type(obj)
         if read.length(obj) <= _FEW:
             yield from (part for _, part in (*read.members(obj), *read.entries(obj)))
-
-
-def _is_the_users(module: object) -> bool:
-    own = read.fields(module)
-    return own.get("__name__") == "__main__" or (type(file := own.get("__file__")) is str and not is_installed(file))

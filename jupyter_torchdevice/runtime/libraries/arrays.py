@@ -4,9 +4,9 @@ from itertools import islice
 from typing import Any
 
 from ...model.evidence import Observed
-from ..live import read
+from ..live import read, tensors
 
-_MOST_COLUMNS = 200
+_MOST_COLUMNS, _PACKAGES = 200, ("numpy", "pandas")
 
 
 def _is_table(value: object) -> bool:
@@ -14,12 +14,21 @@ def _is_table(value: object) -> bool:
     return any(type(value) is read.library(f"pandas.{name}") for name in ("DataFrame", "Series")) and bool(vars(value))
 
 
-def observed(table: Any, types: tuple[str, ...]) -> Observed | None:
-    """A NumPy number, a Series, or a DataFrame with its columns. A table's own dtype is that of its `.values`."""
+def observed(obj: Any, types: tuple[str, ...]) -> Observed | None:
+    """For anything of NumPy's or of pandas'."""
+    if "numpy.ndarray" in types:
+        shape = read.library("numpy.ndarray").shape.__get__(obj)
+        return Observed("array", types, dtype=tensors.array_dtype(obj), shape=shape)
     if "numpy.number" in types:
-        return Observed("array", types, dtype=read.type_name(table))
-    if not _is_table(table):
-        return None
+        return Observed("array", types, dtype=read.type_name(obj))
+    if _is_table(obj):
+        return _table(obj, types)
+    package = read.package_of(type(obj))
+    return Observed("array", types, shape=(0,) if package == "pandas" else ()) if package in _PACKAGES else None
+
+
+def _table(table: Any, types: tuple[str, ...]) -> Observed:
+    """A Series, or a DataFrame with its columns. Its own dtype is that of its `.values`."""
     if type(table) is read.library("pandas.Series"):
         return Observed("array", types, dtype=str(table.dtype), shape=(0,))
     dtypes = {name: str(dtype) for name, dtype in islice(table.dtypes.items(), _MOST_COLUMNS)}

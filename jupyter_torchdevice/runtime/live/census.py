@@ -7,7 +7,7 @@ from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import replace
 from itertools import filterfalse
-from types import FunctionType
+from types import FunctionType, MethodType
 from typing import Any
 
 import torch
@@ -92,8 +92,11 @@ def _locals_of(error: BaseException | None) -> list[object]:
 
 def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
     """The bytes, on each device, that only this error's frames keep alive. IPython holds them until the next error."""
+    own = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
     named = set(map(id, variables.values()))
-    glimpsed = Walk(_GLANCE_BUDGET).tensors([value for value in _locals_of(error) if id(value) not in named])
+    for model in [value for value in own if id(value) in named and read.is_a(value, torch.nn.Module)][:1]:
+        named.update(id(part) for _, part in (*tensors.submodules(model), *tensors.weights(model)))
+    glimpsed = Walk(_GLANCE_BUDGET).tensors([value for value in own if id(value) not in named])
     has_graph = any(not tensors.fact(tensor, "is_leaf") for tensor in glimpsed)
     if not has_graph and sum(map(tensors.size_of, glimpsed)) < _WORTH_A_MAP:
         return {}

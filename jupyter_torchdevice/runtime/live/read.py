@@ -5,11 +5,12 @@ from collections import UserDict, UserList, deque
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
-from types import FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
+from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, TypeGuard, TypeVar
 
 import torch
 
+from ...source.files import is_installed
 from .. import private
 
 T = TypeVar("T")
@@ -70,6 +71,23 @@ def slots(kind: type) -> list[Any]:
     return [slot for table in tables for slot in table.values() if type(slot) is MemberDescriptorType]
 
 
+def closure(obj: object) -> dict[str, CellType]:
+    """The variables that a function keeps from the one that made it. A path goes through them as if attributes."""
+    return dict(zip(obj.__code__.co_freevars, obj.__closure__ or (), strict=True)) if type(obj) is FunctionType else {}
+
+
+def contents_of(cell: CellType) -> Any:
+    try:
+        return cell.cell_contents
+    except ValueError:  # the variable has not been assigned
+        return UNKNOWN
+
+
+def is_the_users(module: object) -> bool:
+    own = fields(module)
+    return own.get("__name__") == "__main__" or (type(file := own.get("__file__")) is str and not is_installed(file))
+
+
 def _slot_value(slot: Any, obj: object) -> Any:
     try:
         return slot.__get__(obj)
@@ -89,6 +107,8 @@ def attribute(obj: object, name: str, _hops: int = 4) -> Any:
     """What `obj.name` would give, or UNKNOWN."""
     if is_a(obj, type):
         return _bound(class_attribute(obj, name), None, obj)
+    if cell := closure(obj).get(name):
+        return contents_of(cell)
     if name in (own := fields(obj)):
         return own[name]
     if obj is UNKNOWN or is_a(obj, ModuleType):

@@ -109,13 +109,15 @@ def moves_its_own(module: torch.nn.Module) -> bool:
 
 def weights(module: torch.nn.Module) -> Iterator[tuple[Path, torch.Tensor]]:
     """The tensors that `module.to()` moves."""
-    for path, current in submodules(module):
-        tables = [read.table(current, private.PARAMETERS), read.table(current, private.BUFFERS)]
-        if moves_its_own(current):
-            tables.append(read.fields(current))
-        for name, value in (entry for table in tables for entry in table.items()):
-            if read.is_a(value, torch.Tensor):
-                yield (*path, Field(name)), value
+    for path, part in submodules(module):
+        yield from (((*path, Field(name)), value) for name, value in own_weights(part).items())
+
+
+def own_weights(module: torch.nn.Module) -> dict[str, torch.Tensor]:
+    """Those that are in none of its submodules."""
+    found = read.table(module, private.PARAMETERS) | read.table(module, private.BUFFERS)
+    found = found | read.fields(module) if moves_its_own(module) else found
+    return {name: value for name, value in found.items() if read.is_a(value, torch.Tensor)}
 
 
 def is_optimizer(obj: object) -> bool:
