@@ -15,13 +15,14 @@ from statistics import median
 
 from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
 from tests.support.kernel import fresh_kernel
-from tests.support.machine import DEVICE
+from tests.support.machine import DEVICE, WITHOUT_THE_SIMULATOR
 
 USUAL = Path(__file__).parent / "mutation" / "notebooks" / "cnn.py"
 NAMESPACE = f"""
 import contextlib, io, time, tracemalloc, torch, torchvision, jupyter_torchdevice
 from pytorch_memlab import MemReporter
 device = torch.device("{DEVICE}")
+{WITHOUT_THE_SIMULATOR}
 
 def populate(times):
     for n in range(times):

@@ -17,6 +17,7 @@ from jupyter_torchdevice.source.ipynb import SavedNotebook
 from tests.mutation.faults import load_faults
 from tests.mutation.trial import RIG
 from tests.support.kernel import fresh_kernel
+from tests.support.machine import WITHOUT_THE_SIMULATOR
 from tests.support.static import HEAD, plan_for
 
 # The extension's own callback goes between these two, and IPython has shown the traceback by then.
@@ -39,7 +40,7 @@ SHAPES = {
 
 
 def seconds_to_the_card(cells):
-    with fresh_kernel(rig=RIG) as kernel:
+    with fresh_kernel(rig=f"{RIG}\n{WITHOUT_THE_SIMULATOR}") as kernel:
         listed = [{"cell_type": "code", "id": f"cell-{index}", "source": text} for index, text in enumerate(cells)]
         (saved := kernel.folder / "notebook.ipynb").write_text(json.dumps({"nbformat": 4, "cells": listed}))
         kernel.check(f"import os; os.environ['JPY_SESSION_NAME'] = {str(saved)!r}\n{CLOCK}")

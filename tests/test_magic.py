@@ -223,3 +223,14 @@ def test_a_fault_that_ran_well_under_an_undone_fix_gets_that_fix_again(nb):
     nb.ok("y = predict(torch.ones(3, device=device))")
     assert not nb.undo().error
     assert nb.fail("z = predict(torch.ones(3, device=device))")["fixes"][0]["edits"] == first["edits"]
+
+
+def test_a_cell_that_ran_well_under_an_undone_fix_is_mended_again(nb):
+    nb.ok("model = nn.Linear(3, 1).to(device)")
+    nb.ok("x = torch.ones(3)")
+    nb.fail("out = model(x)", "first")
+    assert not nb.fix().error
+    nb.ok("again = model(x) + 1", "second")
+    assert not nb.undo().error
+    found = nb.fail("y = model(torch.ones(3))", "third")
+    assert "x = torch.ones(3, device=device)" in [edit["source"] for edit in found["fixes"][0]["edits"]]

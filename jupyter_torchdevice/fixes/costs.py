@@ -70,7 +70,7 @@ _OFF_THE_ACCELERATOR = 10.0  # work that is there should stay
 _OF_A_FIGURE = 4.0
 _BACK_TO_THE_CPU = 2.0  # for what was there before the edit
 _OF_A_TRAINED_TENSOR = 2.0
-_OF_EACH_ITEM = 1.5
+_OF_EACH_ITEM, _OF_EACH_ITEM_WITH_A_TEST = 1.5, 3.5
 _BEFORE_THE_HOST_READS, _IN_THE_MIDDLE_OF_A_CHAIN = 0.2, 0.45
 _OF_A_VARIABLE = 6.0  # its other uses are taken to the CPU too
 
@@ -108,7 +108,10 @@ class Costs:
         cost = _of_leaving(crossing.source) + _FOR_EACH_LOOP / 3 * crossing.loops
         if crossing.target not in self._read_by_host:
             cost += _IN_THE_MIDDLE_OF_A_CHAIN if _is_in_a_chain(crossing) else _BEFORE_THE_HOST_READS
-        cost += _OF_EACH_ITEM if crossing.way == "each" else _of_keeping_on_the_cpu(crossing)
+        if crossing.way == "each":
+            cost += _OF_EACH_ITEM_WITH_A_TEST if crossing.site.node in self._flow.plain else _OF_EACH_ITEM
+        else:
+            cost += _of_keeping_on_the_cpu(crossing)
         return cost + _of_the_place(crossing) + self._of_doubt(crossing)
 
     def _of_the_wording(self, crossing: Crossing) -> float:
@@ -119,8 +122,8 @@ class Costs:
                 return self._of_the_position(crossing)
             case "factory", _ if self._habits.makes_then_moves:
                 return _AGAINST_THE_HABIT
-            case "before", _ if crossing.frame.function:
-                return _WAYS["before"] + _SLIGHTLY_WORSE
+            case "before" | "optimizer", _ if crossing.frame.function:
+                return _WAYS[crossing.way] + _SLIGHTLY_WORSE
             case "rebind", _ if _is_weights(crossing):
                 return _REBINDS_A_MODEL
             case "rebind", subject:

@@ -69,7 +69,7 @@ def device_text(
 
     frame, time, _ = next((one for one in occasions if one.device != "cpu"), occasions[0])
     nearby = list(habits_of(flow).around(site)) if site else []
-    named, borrowed = _candidates(flow, frame, time, is_new, {one.argument.text for one in nearby if one.argument})
+    named, borrowed = _candidates(flow, frame, time, is_new, [one.argument.text for one in nearby if one.argument])
     if (text := best_of(named)) or not (device := sole(one.device for one in occasions)):
         return text or best_of(borrowed)
     outright = [] if _has_device_variable(flow) or frame.document.path else _naming_outright(flow, device)
@@ -93,7 +93,7 @@ def literal(device: str) -> str:
 
 
 def _candidates(
-    flow: Flow, frame: Frame, time: int, is_new: bool, nearby: set[str]
+    flow: Flow, frame: Frame, time: int, is_new: bool, nearby: list[str]
 ) -> tuple[list[_Candidate], list[_Candidate]]:
     """Best first; and then what else the function has to borrow from.
 
@@ -110,7 +110,7 @@ def _candidates(
         hidden = {name for scope in frame.scopes() if scope.function for name in syntax.local_names(scope.function)}
         uses = habits_of(flow).spellings
         shared = (one for one in _global_devices(flow, frame) if one.name not in hidden)
-        best += sorted(shared, key=lambda one: (one.text not in nearby, -uses[one.text]))
+        best += sorted(shared, key=lambda one: ([*nearby, one.text].index(one.text), -uses[one.text]))
     return best, lenders
 
 

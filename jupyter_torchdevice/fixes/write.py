@@ -86,6 +86,7 @@ class Writer:
         locate = self.placement.device_of
         occasions = [Occasion(one.frame, _start_of(one), locate(one.target, one.source.device)) for one in crossings]
         site, is_new = edit.crossing.site, edit.crossing.way == "factory"
+        site = site.at(_line_for(site)[0]) if edit.crossing.way == "rebind" else site
         if not (text := device_text(self.flow, [one for one in occasions if one.device], locate, site, is_new)):
             raise CannotEdit("nothing there names the device")
         edit.spelled = text

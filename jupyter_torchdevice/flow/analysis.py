@@ -41,7 +41,7 @@ class Analysis:
                 break
             clues = sharper
         excused = {one.site for one in flow.operations if (one.has_run or one.is_dormant) and one.conflict}
-        # A line that fails now is not cleared by having run before, as it may have under a fix that was undone.
+        # A line that fails now is not cleared by having run before.
         excused -= {one.site for one in flow.operations if one.is_failed and one.conflict}
         unread = [one for one in flow.operations if one.operands[0].need == "kept"]
         hosted = {one.site for one in unread} - {

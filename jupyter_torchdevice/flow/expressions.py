@@ -413,7 +413,8 @@ class Expressions(Calls, ABC):
 def _may_be_plain(value: Value, node: ast.expr) -> bool:
     """Whether it is a number or an array, or holds one, so that a transfer written here would have to test for that."""
     if type(value) is Container:
-        return isinstance(node, ast.Name | ast.Subscript) and any(map(_is_data, value.values()))
+        items = (option for item in value.values() for option in options_of(item))
+        return isinstance(node, ast.Name | ast.Subscript) and any(map(_is_data, items))
     return any(map(_is_data, value.options)) if type(value) is OneOf else type(value) in (Array, Plain, Constant)
 
 

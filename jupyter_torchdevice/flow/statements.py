@@ -78,7 +78,7 @@ class Statements(Expressions, ABC):
     def _cross_before(self, node: ast.stmt) -> None:
         """A line of its own could move a model that the statement uses, or a tensor that a loop keeps reading."""
         site, movable = self.site(node), self.frame.variables if isinstance(node, ast.For | ast.While) else {}
-        for path in _paths_in(site):
+        for path in dict.fromkeys([*_paths_in(site), *training.left_behind(self)]):
             name, value = self._follow(path)
             if type(value) is Object and value.role == "module":
                 self.cross_module(value, "before", site, name)
@@ -445,7 +445,7 @@ class Statements(Expressions, ABC):
 def _paths_in(statement: Site) -> list[str]:
     """The dotted names in its lines. The text is far quicker to read than the tree, and one too many is harmless."""
     document, node = statement
-    return list(dict.fromkeys(_PATH.findall("".join(document.masked.lines[node.lineno - 1 : node.end_lineno]))))
+    return _PATH.findall("".join(document.masked.lines[node.lineno - 1 : node.end_lineno]))
 
 
 def _carries_over(journal: Journal, started: int) -> bool:

@@ -70,6 +70,8 @@ LIGHTNING_STEPS = {
     "test_step": "test_dataloader",
     "predict_step": "predict_dataloader",
 }
+# Those that it calls after the steps, while the model is still on the accelerator.
+LIGHTNING_ENDINGS = ("on_train_epoch_end", "on_validation_epoch_end", "on_test_epoch_end", "on_predict_epoch_end")
 
 TRANSFORMERS = Library(
     behaviours={

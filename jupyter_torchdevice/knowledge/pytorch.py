@@ -20,7 +20,8 @@ TORCH = Library(
             triu_indices,sparse_coo_tensor,rand,randn,randint,randperm,fft.fftfreq,fft.rfftfreq}""",
         "copying-factory": "torch.{tensor,as_tensor,asarray}",
         "like-factory": "torch.*_like <tensor>.{new,new_*}",
-        "typed-constructor": "torch.{*Tensor,cuda.*Tensor,sparse.*Tensor}",
+        "typed-constructor": """torch.{*Tensor,cuda.*Tensor,sparse.*Tensor}
+            {<module>,torch.nn.Transformer}.generate_square_subsequent_mask""",
         "from-array": "torch.from_numpy",
         "sampler": "torch.normal",
         "load": "torch.{load,jit.load}",

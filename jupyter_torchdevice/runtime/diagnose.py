@@ -24,11 +24,10 @@ from ..source import syntax
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
-from . import evidence, namespace, private
+from . import evidence, namespace
 from .actions import steps_for
 from .export import salvaged
 from .failure import failure_of, frames_of
-from .live import devices
 from .live.absence import why_missing
 from .notebook import Notebook
 from .recognise import Recognised
@@ -118,10 +117,9 @@ def _analysis(
     wanted = evidence.names_in([*first, *reversed(program.cells)])
     seen = observer.each({name: variables[name] for name in wanted if name in variables})
     observer.finish()
-    default = devices.device_named(private.default_device()) or "cpu"
     is_missed = failure and failure.kind == "unavailable"
     absences = {kind: why_missing(kind, failure.message) for kind in ACCELERATORS} if failure and is_missed else {}
-    facts = Evidence(seen, failure, default, str(torch.__version__), absences=absences, memory=memory)
+    facts = Evidence(seen, failure, evidence.default_device(), str(torch.__version__), absences=absences, memory=memory)
     return Analysis.of(program, evidence.machine(), facts)
 
 

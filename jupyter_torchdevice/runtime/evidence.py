@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from ..flow.values import sole
-from ..model.evidence import Observed
+from ..model.evidence import Evidence, Observed
 from ..model.machine import ACCELERATORS, Machine
 from ..source.document import Document
 from . import private
@@ -29,6 +29,18 @@ _CALLABLES = (FunctionType, BuiltinFunctionType)
 
 def machine() -> Machine:
     return Machine(tuple(f"{kind}:{index}" for kind in ACCELERATORS for index in range(devices.count(kind))))
+
+
+def default_device() -> str:
+    return devices.device_named(private.default_device()) or "cpu"
+
+
+def snapshot(namespace: Mapping[str, object]) -> Evidence:
+    """Of all the variables."""
+    observer = Observer()
+    seen = observer.each({name: value for name, value in dict(namespace).items() if str(name)[:1] != "_"})
+    observer.finish()
+    return Evidence(seen, default_device=default_device())
 
 
 def names_in(cells: Iterable[Document]) -> list[str]:

@@ -12,6 +12,8 @@ import torch
 _HAS_CUDA = shutil.which("nvidia-smi") and torch.cuda.device_count()
 REAL = "cuda" if _HAS_CUDA else "mps" if torch.backends.mps.is_available() else None
 DEVICE = REAL or os.environ.get("TEST_DEVICE", "mps")
+# Once it is installed. Otherwise each card would read its source, as that of one of the user's own modules.
+WITHOUT_THE_SIMULATOR = f"sys.path[:] = [entry for entry in sys.path if entry != {str(Path(__file__).parent)!r}]"
 
 
 def setup_code(device=DEVICE):

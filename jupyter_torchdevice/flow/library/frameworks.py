@@ -151,6 +151,8 @@ def _trainer_run(tracer: Tracer, call: Call) -> Value:
             batch = tracer.origin("cpu", call.site, is_tensor=False) if batch is UNKNOWN else batch
             batch = tracer.mapped(batch, lambda one: moved(tracer, call.site, Argument(one), target))
             tracer.invoke(step, call.site, [Argument(batch)])
+    for hook in filter(None, (_hook(tracer, model, name, call) for name in frameworks.LIGHTNING_ENDINGS)):
+        tracer.invoke(hook, call.site, [])
     move_module(tracer, model, call.site, Argument(Device("cpu")), by="trainer")
     return UNKNOWN
 

@@ -1,6 +1,7 @@
 """Optimizers, and whether gradients are recorded."""
 
 import ast
+from collections.abc import Iterator
 
 from ...knowledge import pytorch
 from ..graph import Call, Operand, forbid_copies
@@ -18,6 +19,7 @@ from ..values import (
     Tensor,
     Value,
     constant,
+    device_of,
     options_of,
     tensors_in,
     weights,
@@ -42,6 +44,14 @@ def trained_by(tracer: Tracer, optimizer: Object) -> list[Tensor]:
     """As they are now."""
     given = tracer.field(optimizer, "parameters")
     return [weight for module in owners(given) for weight in weights(module)] or tensors_in(given)
+
+
+def left_behind(tracer: Tracer) -> Iterator[str]:
+    """At the top level, the names of the optimizers whose model has moved and whose state has not."""
+    for optimizer in () if tracer.frame.function else tracer.flow.optimizers:
+        state, given = (optimizer.attributes.get(name) for name in (OPTIMIZER_STATE, "parameters"))
+        if state and given and device_of(state.value) == "cpu" and any(one.was_away for one in owners(given.value)):
+            yield from (str(name) for name, slot in tracer.frame.variables.items() if slot.value is optimizer)
 
 
 @behaviour("optimizer")

@@ -16,9 +16,7 @@ from ...show import by_hand, card, markup, notices
 from .. import tickets
 from ..controls import Controls
 from ..jupyterlab.channel import NAME
-from ..jupyterlab.panel import LabPanels
-from ..jupyterlab.status import StatusBar
-from ..widgets.frontend import RemindingEditor, Widgets
+from ..widgets.frontend import Widgets
 from ..widgets.jupyter import _CARDS
 from ..widgets.reminder import Area
 from .mailbox import Mailbox
@@ -40,11 +38,8 @@ class _Card:
 
 class VSCode(Widgets):
     def __init__(self, extension: "TorchDevice") -> None:
-        super().__init__(extension)
-        self._channel = self.mailbox = Mailbox(extension.shell)
-        self._editor = RemindingEditor(self.mailbox, self._notebook, self._reminder)
-        self._status = StatusBar(extension, self.mailbox)
-        self._lab_panels = LabPanels(self.mailbox)
+        self.mailbox = Mailbox(extension.shell)
+        super().__init__(extension, self.mailbox)
         self._diagnose_again = extension.diagnose_again
         self._unseen: _Card | None = None  # the latest, until the extension has caught up
         self._has_hinted = False

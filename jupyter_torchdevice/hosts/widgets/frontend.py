@@ -30,8 +30,8 @@ class RemindingEditor(Editor):
 
 
 class Widgets(Jupyter):
-    def __init__(self, extension: "TorchDevice") -> None:
-        super().__init__(extension)
+    def __init__(self, extension: "TorchDevice", channel: Channel | None = None) -> None:
+        super().__init__(extension, channel)
         self._reminder = Reminder(self._new_area, extension.shell, self.cell_id)
         self._editor = RemindingEditor(self._channel, self._notebook, self._reminder)
 

@@ -30,10 +30,10 @@ _CARDS, _RECEIPTS = 8, 32  # how many keep their buttons
 
 
 class Jupyter(Terminal):
-    def __init__(self, extension: "TorchDevice") -> None:
+    def __init__(self, extension: "TorchDevice", channel: Channel | None = None) -> None:
         self._repairs, self._reruns = extension.repairs, extension.reruns
         self._shell, self._notebook = extension.shell, extension.notebook
-        self._channel = Channel(extension.shell)
+        self._channel = channel or Channel(extension.shell)
         self._editor = Editor(self._channel, extension.notebook)
         self._status = StatusBar(extension, self._channel)
         self._lab_panels = LabPanels(self._channel)

@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
+from ...model.evidence import Evidence
 from ...source.document import Document
 from ..notebook import Notebook
 from .history import Run
@@ -22,7 +23,8 @@ class Repair:
     cell: Document | None  # the failed cell, with its new text
     undo_steps: list[Step]  # for live objects; the steps for text depend on what it is by then
     runs_before: int = 0  # how many runs of cells came before the fix
-    homes: tuple[dict[str, str], dict[str, str]] = field(default=({}, {}), repr=False)  # just before it, and after
+    before: Evidence = field(default_factory=Evidence, repr=False)  # the variables, just before it and just after
+    after: Evidence = field(default_factory=Evidence, repr=False)
     undo_edits: tuple[Edit, ...] = ()  # once it is undone: from the text that each cell had by then
 
 
@@ -62,21 +64,21 @@ class Repairs:
         if not (offer := next((one for one in self._offers if one.diagnosis is diagnosis), None)):
             raise Refusal(OUTDATED)
         offer.check(fix, self._runs[offer.runs_before :])
+        from ..evidence import snapshot
         from .files import Rewrite
-        from .homes import homes_of
         from .patch import Patch
 
         early, late = ([step for step in fix.steps if step.is_final == final] for final in (False, True))
         files = [Rewrite(edit.before.path, edit.before.text, edit.after.text) for edit in fix.edits if edit.before.path]
         defining = (edit for edit in fix.edits if edit.before.path or edit.before.turn is not None)
         patches = [Patch(edit.before, edit.after, self.namespace) for edit in defining]
-        homes_before = homes_of(self.namespace)
+        before = snapshot(self.namespace)
         undo_steps = transact_or_refuse([*early, *patches, *files, *late])
         for edit in fix.edits:
             if not edit.before.path:
                 self.notebook.rewrite(edit.before, edit.after.text)
         cell = next((edit.after for edit in fix.edits if edit.before is diagnosis.cell), diagnosis.cell)
-        repair = Repair(fix, cell, undo_steps, len(self._runs), (homes_before, homes_of(self.namespace)))
+        repair = Repair(fix, cell, undo_steps, len(self._runs), before, snapshot(self.namespace))
         if fix.edits or fix.rerun:
             offer.withdraw("A fix from this card has been applied already.")
         if fix.edits or undo_steps:
@@ -95,10 +97,12 @@ class Repairs:
         text = Unediting(repair.fix.edits, self.notebook)
         runs = self._runs[repair.runs_before :]
         cells = [Run(cell.text, cell.cell_id, cell.count) for cell in self.notebook.cells() if cell.turn is not None]
-        restored = Story(repair.homes[0], [*map(text.without_the_fix, cells)], [*map(text.without_the_fix, runs)])
-        latecomers = Latecomers(self.namespace, Story(repair.homes[1], cells, runs), restored)
+        restored = Story(repair.before, [*map(text.without_the_fix, cells)], [*map(text.without_the_fix, runs)])
+        latecomers = Latecomers(self.namespace, Story(repair.after, cells, runs), restored)
         transact_or_refuse([*repair.undo_steps, latecomers, *text.steps(self.namespace)])
         text.tell_notebook()
+        for cell in self.notebook.cells():  # what has run under the fix proves nothing about the notebook without it
+            cell.passed &= not any(run.is_of(cell) for run in (*runs, *restored.runs))
         repair.undo_edits = text.edits
         self._runs[repair.runs_before :] = restored.runs
         self.made.pop()

@@ -1,0 +1,31 @@
+"""Where a program leaves its variables."""
+
+from collections.abc import Iterator
+
+from ..model.evidence import Attribute, Path
+from .graph import Flow
+from .values import ANY, Container, Object, Value, device_of, placed, sole
+
+_DEEPEST = 4
+
+
+def whereabouts(flow: Flow) -> dict[Path, str]:
+    """Of each tensor, model and device that a global variable leads to, if it is known."""
+    variables = flow.globals.variables.items()
+    return {path: device for name, slot in variables for path, device in _under((str(name),), slot.value)}
+
+
+def _under(path: Path, value: Value) -> Iterator[tuple[Path, str]]:
+    if len(path) > _DEEPEST:
+        return
+    if type(value) is Container and value.sort in ("list", "dict") and value.is_exact:
+        for key, slot in value.items.items():
+            yield from _under((*path, key), slot.value) if isinstance(key, str | int) else ()
+    elif type(value) is Object and value.role == "other":
+        for name, slot in value.attributes.items():
+            yield from _under((*path, Attribute(str(name))), slot.value)
+    else:
+        latest = value.items[ANY].value if type(value) is Container and not value.is_exact else value
+        is_named = not isinstance(getattr(value, "value", None), int)  # a number names a GPU only as an argument
+        if device := sole(one.device for one in placed(latest)) or (is_named and device_of(value)):
+            yield path, device
