@@ -72,6 +72,7 @@ _BACK_TO_THE_CPU = 2.0  # for what was there before the edit
 _OF_A_TRAINED_TENSOR = 2.0
 _OF_EACH_ITEM, _OF_EACH_ITEM_WITH_A_TEST = 1.5, 3.5
 _BEFORE_THE_HOST_READS, _IN_THE_MIDDLE_OF_A_CHAIN = 0.2, 0.45
+_STRAIGHT_BACK = 15.0  # `torch.ones(3, device=device).cpu()`
 _OF_A_VARIABLE = 6.0  # its other uses are taken to the CPU too
 
 # ---- What a placement does to the operations
@@ -216,10 +217,11 @@ def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
     """Nothing, if the copy is used up by the next operation or goes into a list of results."""
     source, parent, keeper = crossing.source, crossing.site.parent, crossing.keeper
     is_stored = isinstance(parent, ast.Return) or (keeper and keeper.depth <= crossing.frame.depth)
+    is_just_sent = source.device != "cpu" and not source.work and not crossing.is_shared and crossing.way != "rebind"
     if not is_stored or syntax.called_name(parent) in ("append", "extend"):
-        return 0
-    if source.device != "cpu" and not source.work and not crossing.is_shared and crossing.way != "rebind":
-        return NEVER  # it has only just been sent
+        return _STRAIGHT_BACK if is_just_sent and source.origin == crossing.site else 0
+    if is_just_sent:
+        return NEVER
     return _OF_A_VARIABLE * ((2 if crossing.has_run else 1) + (3 if is_module(crossing.frame.owner) else 0))
 
 

@@ -4,7 +4,7 @@ import ast
 
 from ..flow.graph import Crossing, Flow
 from ..flow.library.training import owners
-from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules
+from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules, tensors_in
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
@@ -58,6 +58,8 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
     slot = module.attributes[crossing.name].at(crossing.time)
     layers, site = slot.value if slot else None, crossing.site.at(assigned)
     assert type(layers) is Container
+    if _are_trained_already(flow, layers):
+        raise CannotEdit("an optimizer would be given them twice")
     if flow.losses and not _gets_gradients(flow, layers):
         raise CannotEdit("the layers are kept out of training, as a teacher is")
     kind = None if _needs_plain(flow, layers, crossing.name) else _container_for(layers)
@@ -81,6 +83,12 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
         raise CannotEdit("no container of PyTorch's can hold these")
     each = each if all(map(is_module, items)) else f"m for m in {each} if isinstance(m, {wrapper}.Module)"
     return edit + _once_filled(crossing.site, f"{target}_list = {wrapper}.ModuleList({each})"), "ModuleList", beside
+
+
+def _are_trained_already(flow: Flow, layers: Container) -> bool:
+    given = (slot.value for one in flow.optimizers if (slot := one.attributes.get("parameters")))
+    trained = {weight.storage for parameters in given for weight in tensors_in(parameters)}
+    return any(weight.storage in trained for weight in placed(layers))
 
 
 def _gets_gradients(flow: Flow, layers: Container) -> bool:

@@ -147,10 +147,13 @@ class StandIns:
             self._known.setdefault(seen, value)
 
     def complete(self, value: Value, seen: Observed) -> None:
-        """Add the tensors that a container really has, and whose being added the trace has missed."""
+        """Add the tensors that a container or the user's object really has, and that the trace has missed."""
         if type(value) is Container and value.is_exact:
             for key in [key for key, item in seen.items.items() if key not in value.items and item.devices()]:
                 self._tracer.put(value, key, self.of(seen.items[key]))
+        elif type(value) is Object and value.role == "other" and value.of_class:
+            for name in [name for name, one in seen.members.items() if name not in value.attributes and one.devices()]:
+                self._tracer.memory.store(value.attributes, name, self.of(seen.members[name]))
 
     def corrected(self, value: Value, seen: Observed) -> Value:
         """The value, as it really is. A module keeps its identity, since others may hold it."""

@@ -12,6 +12,7 @@ from ..values import (
     Object,
     Plain,
     Symbol,
+    Tensor,
     Value,
     constant,
     device_of,
@@ -38,6 +39,11 @@ def _save(tracer: Tracer, call: Call) -> Value:
     saved = call.value(0, "obj") or UNKNOWN
     if (key := _key(call.value(1, "f"))) and (is_module(saved) or tensors_in(saved)):
         tracer.memory.store(tracer.settings, key, _copied(tracer, call, saved))
+    is_a_cache = (
+        key and type(saved) is Tensor and any(_key(one.value(0, "f")) == key for one in tracer.flow.calls_that("load"))
+    )
+    if is_a_cache:  # a later run reads it as it was written, whatever has been edited since
+        tracer.operate(call.site, call.name, tracer.operands(Argument(saved), "kept"), gives=False)
     return NONE
 
 
