@@ -114,3 +114,23 @@ def test_a_tensor_is_followed_through_a_roundabout_call(before, after):
         prior = torch.distributions.Independent(torch.distributions.Normal(x, x), 1)
         {before}
     """) == [after]
+
+
+def test_a_move_to_the_wrong_device_is_redirected_and_not_doubled():
+    assert added(f"""{LOADER}
+        OLD = torch.device("cpu")
+        for x, y in loader:
+            x, y = x.flatten(1).to(OLD), y.to(OLD)
+            model(x) - y
+    """) == ["x, y = x.flatten(1).to(device), y.to(device)"]
+
+
+def test_a_function_follows_its_input_though_one_call_cannot_be_seen_into():
+    assert added("""
+        import corpus
+        def one_hot(x):
+            return torch.zeros(len(x), 3).scatter_(1, x[:, None], 1)
+        one_hot(torch.tensor([0]))
+        one_hot(torch.tensor([0], device=device))
+        one_hot(corpus.first())
+    """) == ["return torch.zeros(len(x), 3, device=x.device).scatter_(1, x[:, None], 1)"]

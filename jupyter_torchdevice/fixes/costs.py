@@ -39,6 +39,7 @@ _IN_AN_EXPRESSION = 1.35
 _REBINDS_A_PARAMETER = 1.4
 _REBINDS_A_MODEL = 1.8
 _OF_A_NAME_IN_AN_EXPRESSION = 1.9
+_MOVES_IT_TWICE = 3.0
 _OF_A_MODEL_AS_IT_IS_CALLED = 4.0
 _REBUILDS_A_DICT, _REBUILDS_A_LIST = 1.2, 2.2  # the first is an idiom, where a list is mostly unpacked
 _SLIGHTLY_WORSE = 0.2
@@ -135,6 +136,8 @@ class Costs:
     def _of_the_position(self, crossing: Crossing) -> float:
         """Best at the end of the line that makes a value, and worst in the middle of an expression."""
         site, parent, earlier = crossing.site, crossing.site.parent, crossing.source.crossing
+        if earlier and earlier.way == "retarget" and earlier.site == site:
+            return _MOVES_IT_TWICE
         if isinstance(parent, ast.Tuple | ast.Dict) and any(map(_is_sent, syntax.items_of(parent))):
             return _AT_THE_END_OF_A_LINE if earlier and earlier.way == "factory" else _BESIDE_ITS_LIKE
         if isinstance(parent, ast.Tuple | ast.List) and syntax.items_of(parent):

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 
 from ..flow.graph import Flow
 from ..flow.values import (
+    UNKNOWN,
     Class,
     Constant,
     Container,
@@ -64,8 +65,7 @@ def device_text(
     """The best expression that gives the right device on every occasion. `is_new` is for a tensor being made."""
 
     def best_of(candidates: Iterable[_Candidate]) -> str | None:
-        right = (one for one in candidates if all(_gives(one, each, locate) == each.device for each in occasions))
-        return next((one.text for one in right), None)
+        return next((one.text for one in candidates if _is_right(one, occasions, locate)), None)
 
     frame, time, _ = next((one for one in occasions if one.device != "cpu"), occasions[0])
     nearby = list(habits_of(flow).around(site)) if site else []
@@ -158,6 +158,17 @@ def _lenders(variables: list[tuple[str, Slot]]) -> list[_Candidate]:
 
 def _is_tensor(value: Value) -> bool:
     return all(type(one) is Tensor and one.storage.is_tensor for one in options_of(value))
+
+
+def _is_right(candidate: _Candidate, occasions: Sequence[Occasion], locate: Locate) -> bool:
+    """A function that follows its input does well to follow it on the calls where that cannot be seen, too."""
+    seen = [one for one in occasions if not (candidate.lends and _is_an_unseen_input(candidate.name, one))]
+    return bool(seen) and all(_gives(candidate, one, locate) == one.device for one in seen)
+
+
+def _is_an_unseen_input(name: str, occasion: Occasion) -> bool:
+    slot = occasion.frame.find(name, occasion.time) if name in occasion.frame.passed else None
+    return slot is not None and slot.value is UNKNOWN
 
 
 def _gives(candidate: _Candidate, occasion: Occasion, locate: Locate) -> str | None:
