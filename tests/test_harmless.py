@@ -187,7 +187,7 @@ def sabotage(nth, error):
     def trace(frame, event, arg):
         nonlocal seen
         name, path = frame.f_code.co_name, frame.f_code.co_filename
-        is_step = name in ("apply", "assign", "put", "on_rollback") and "/apply/" in path and "repairs" not in path
+        is_step = name in ("apply", "assign", "put", "on_rollback") and "/apply/" in path
         if (event == "c_call" and arg is os.fsync) or (event == "call" and is_step):
             if (seen := seen + 1) == nth:
                 raise error

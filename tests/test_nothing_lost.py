@@ -235,11 +235,11 @@ def use():
     return sorted({part.device.type for one in learners.values() for part in (one.dls, one.model.fc.bias)})
 """
 SWITCH = """
-from jupyter_torchdevice.runtime.apply.switch import switch_default_device
+from jupyter_torchdevice.runtime.libraries.fastai_device import switch_default_device
 def switch(cpu):
     def values(): return [one.model.fc.weight.tolist() for one in learners.values()]
     before = values()
-    switch_default_device(get_ipython(), cpu)
+    switch_default_device(cpu)
     assert values() == before
     for one in learners.values(): one.validate()  # which, unlike a fit, moves nothing itself
     return use()

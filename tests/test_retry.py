@@ -2,8 +2,8 @@
 
 import pytest
 
-from jupyter_torchdevice.runtime.apply.retry import Retry
 from jupyter_torchdevice.runtime.notebook import Notebook
+from jupyter_torchdevice.runtime.repairs.retry import Retry
 
 CELL = """\
 class Net:

@@ -88,6 +88,11 @@ def device_text(
     )
 
 
+def device_at(flow: Flow, frame: Frame, time: int, device: str) -> str:
+    """For a line that runs on one occasion, and has to name the device even if that means hard-coding it."""
+    return device_text(flow, [Occasion(frame, time, device)]) or literal(device)
+
+
 def literal(device: str) -> str:
     return f'"{device.removesuffix(":0")}"'
 

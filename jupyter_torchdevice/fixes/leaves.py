@@ -7,7 +7,8 @@ from typing import NamedTuple
 
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow
-from ..flow.values import Storage, Tensor, tensors_in
+from ..flow.library.training import tensors_of
+from ..flow.values import Storage, Tensor
 from ..model.actions import Action, MakeLeaf
 from ..model.finding import listing
 from ..source import changes, syntax
@@ -50,9 +51,8 @@ def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
 
 def _expected_to_be_leaves(flow: Flow) -> set[int]:
     """By when each storage was made, which a gradient has in common with its tensor."""
-    given = (slot.value for one in flow.optimizers if (slot := one.attributes.get("parameters")))
     gradients = (one.source for one in flow.crossings if getattr(one.site.node, "attr", "") == "grad")
-    return {tensor.storage.born for tensor in (*(one for value in given for one in tensors_in(value)), *gradients)}
+    return {tensor.storage.born for tensor in (*tensors_of(*flow.optimizers), *gradients)}
 
 
 def _provided_for(flow: Flow) -> set[int]:

@@ -9,7 +9,7 @@ from ..flow.values import Node, Tensor
 from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
-from . import costs, steps
+from . import costs, training_steps
 from .cut import SINK, SOURCE, Network
 
 _REWEIGHINGS = 6
@@ -43,7 +43,7 @@ class Placer:
         self.flow, self.device = flow, device
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
-        self.banned = set(map(spot_of, steps.interruptions(flow, self._trained)))
+        self.banned = set(map(spot_of, training_steps.interruptions(flow, self._trained)))
         self._moved_later = dict(_moved_later(flow))
         self._costs = costs.Costs(flow, device)
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)

@@ -3,8 +3,8 @@
 import ast
 
 from ..flow.graph import Crossing, Flow
-from ..flow.library.training import owners
-from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules, tensors_in
+from ..flow.library.training import models_of, tensors_of
+from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
@@ -43,10 +43,7 @@ def as_buffer(crossing: Crossing) -> list[Change]:
 
 def would_train(flow: Flow, module: Object) -> bool | None:
     """Whether an optimizer has been given the whole of a model that this is part of; None if there is no optimizer."""
-    given = [
-        owner for one in flow.optimizers if (slot := one.attributes.get("parameters")) for owner in owners(slot.value)
-    ]
-    return any(module in submodules(owner) for owner in given) if flow.optimizers else None
+    return any(module in submodules(one) for one in models_of(*flow.optimizers)) if flow.optimizers else None
 
 
 def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
@@ -86,8 +83,7 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
 
 
 def _are_trained_already(flow: Flow, layers: Container) -> bool:
-    given = (slot.value for one in flow.optimizers if (slot := one.attributes.get("parameters")))
-    trained = {weight.storage for parameters in given for weight in tensors_in(parameters)}
+    trained = {weight.storage for weight in tensors_of(*flow.optimizers)}
     return any(weight.storage in trained for weight in placed(layers))
 
 

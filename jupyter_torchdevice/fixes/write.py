@@ -6,7 +6,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..flow.graph import Crossing, Flow, Operation
-from ..flow.library.training import owners
+from ..flow.library.training import models_of
 from ..flow.values import OPTIMIZER_STATE, Node, Object, Tensor, is_module, submodules, tensors_in
 from ..knowledge import pytorch
 from ..model.actions import Action, RegisterAttribute
@@ -209,10 +209,10 @@ class Writer:
         parts = submodules(crossing.subject)
         for name, slot, _ in names.visible(crossing.frame, crossing.time) if self.flow.optimizers else ():
             if type(optimizer := slot.value) is Object and optimizer in self.flow.optimizers:
-                state, given = (names.member(optimizer, key, crossing.time) for key in (OPTIMIZER_STATE, "parameters"))
+                state = names.member(optimizer, OPTIMIZER_STATE, crossing.time)
                 is_left = type(state) is Tensor and self.placement.device_of(state.node, state.device) == "cpu"
                 is_planned = any(way == "optimizer" and other == name for way, _, other in self.placement.transfers)
-                if is_left and not is_planned and given and any(owner in parts for owner in owners(given)):
+                if is_left and not is_planned and any(model in parts for model in models_of(optimizer)):
                     lines.append(reloading(name))
         return lines
 

@@ -102,7 +102,7 @@ class Statements(Expressions, ABC):
         """A function would load the state again at each call, so a model that has yet to move does so outside."""
         if OPTIMIZER_STATE not in optimizer.attributes:
             return
-        if not self.frame.function or any(one.device != "cpu" for one in training.trained_by(self, optimizer)):
+        if not self.frame.function or any(one.device != "cpu" for one in training.trained_by(optimizer)):
             self.cross_weights([(optimizer.attributes, OPTIMIZER_STATE)], optimizer, "optimizer", site, name)
 
     # ---- Simple statements

@@ -23,14 +23,10 @@ def examine(analysis: Analysis) -> Finding:
             "A tensor on the accelerator was handed to NumPy, inside a library.", _WHY
         )
     plan = mend(analysis)
-    if not (plan.is_sound and plan.edits) and (remedy := _stay_a_tensor(analysis, failed[0])):
-        rows = operand_rows(analysis.flow, failed[0].site)
-        return Finding(f"{situated(rows)}, where NumPy cannot read.", _WRITTEN, rows, [remedy])
     if not plan.is_sound or not plan.edits:
-        rows = operand_rows(analysis.flow, failed[0].site)
-        return Finding(
-            f"{situated(rows) if rows else 'A tensor is on the accelerator'}, where NumPy cannot read.", _WRITTEN, rows
-        )
+        rows, remedy = operand_rows(analysis.flow, failed[0].site), _stay_a_tensor(analysis, failed[0])
+        summary = f"{situated(rows) if rows else 'A tensor is on the accelerator'}, where NumPy cannot read."
+        return Finding(summary, _WRITTEN, rows, [remedy] if remedy else [])
     lead, culprits = transfers.causes(plan, failed)
     summary = f"{situated(culprits[: len(lead)])}, where NumPy cannot read."
     return Finding(summary, _WHY, culprits, [transfers.remedy_of(plan, lead)], remarks=coverage(plan))

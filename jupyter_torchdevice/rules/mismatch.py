@@ -7,7 +7,7 @@ from ..model.diagnosis import Culprit
 from ..model.evidence import spelled
 from ..model.finding import Finding, situated
 from ..model.machine import is_accelerator
-from . import habit, transfers
+from . import missing_callback, transfers
 from .culprits import culprit, operand_rows
 from .errors import mismatch_in_library
 from .fastai import default_device
@@ -15,14 +15,12 @@ from .mending import coverage, failed_operations, mend
 
 
 def examine(analysis: Analysis) -> Finding:
-    if finding := default_device.examine(analysis):
-        return finding
-    if finding := _old_definition(analysis):
+    if finding := default_device.examine(analysis) or _old_definition(analysis):
         return finding
     if not (failed := failed_operations(analysis)):
         return mismatch_in_library.examine(analysis)
     plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])
-    own_way = habit.missing_mover(analysis) if analysis.flow.failed else None
+    own_way = missing_callback.remedy(analysis) if analysis.flow.failed else None
     if not plan.is_sound or not plan.edits:
         strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
         others = [one for one in rows if one not in strays]

@@ -3,13 +3,13 @@
 import re
 from dataclasses import dataclass, field, replace
 
-from ..fixes.porting import inferring, live, models
+from ..fixes.porting import hints, live, models
 from ..fixes.porting.choices import Choices
 from ..fixes.porting.devices import use_variable
 from ..fixes.porting.mentions import Mention, unportable
 from ..fixes.porting.models import Idler
 from ..fixes.porting.speller import Speller
-from ..fixes.porting.translating import for_any_accelerator, translate
+from ..fixes.porting.translations import for_any_accelerator, translate
 from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
@@ -92,8 +92,8 @@ class _Porter:
         if edit := self.speller.changes:
             self.analysis, self._speller = self.analysis.revised(edit), None
 
-    def _suppose(self, hints: dict[Site, Observed]) -> None:
-        self.analysis = self.analysis.revised([], hints) if hints else self.analysis
+    def _suppose(self, facts: dict[Site, Observed]) -> None:
+        self.analysis = self.analysis.revised([], facts) if facts else self.analysis
 
     def mentions(self) -> list[Mention]:
         return unportable(self.speller.survey, self.speller.machines)
@@ -110,10 +110,10 @@ class _Porter:
         return obstacles
 
     def move_models(self) -> list[Idler]:
-        self._suppose(inferring.models(self.analysis.flow))
+        self._suppose(hints.models(self.analysis.flow))
         moved = models.idlers(self.analysis.flow)
         if moved:
-            self._suppose(inferring.batches(self.analysis.flow))
+            self._suppose(hints.batches(self.analysis.flow))
             moved = models.idlers(self.analysis.flow)
         for site in models.cpu_variables(self.analysis.flow, moved):
             choice = self.speller.choice(self.speller.torch(site), as_text=not site.call)

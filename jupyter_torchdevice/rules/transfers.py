@@ -20,7 +20,13 @@ from .culprits import culprit
 
 _STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on another device."
 _NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
-_MOST_IN_A_LABEL = 3
+_MOST_IN_A_LABEL, _MOST_CARRIERS = 3, 60
+_VERBS = {
+    **dict.fromkeys(("factory", "construction", "buffer", "layers"), "made"),
+    **dict.fromkeys(("before", "optimizer"), "used"),
+    "rebind": "set",
+    "discarded": "its copy is thrown away",
+}
 
 
 class Words(NamedTuple):
@@ -34,11 +40,11 @@ def remedy_of(plan: Plan, lead: list[Edit] | None = None) -> Remedy:
     edits = list({id(edit): edit for edit in [*(lead or ()), *plan.edits]}.values())
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for cure in plan.cures if not lead else ():
-        groups[cure.id, cure.label.replace("{", "{{").replace("}", "}}")] = []
+        groups[cure.id, _verbatim(cure.label)] = []
     for edit in edits:
         groups[words_for(edit)[:2]].append(name_of(edit))
     for cure in plan.cures:
-        groups.setdefault((cure.id, cure.label.replace("{", "{{").replace("}", "}}")), [])
+        groups.setdefault((cure.id, _verbatim(cure.label)), [])
     first, *others = [label.format(listing(names)) for (_, label), names in groups.items()]
     titles = [first, *(title[0].lower() + title[1:] for title in others)]
     if len(titles) > _MOST_IN_A_LABEL:
@@ -47,6 +53,11 @@ def remedy_of(plan: Plan, lead: list[Edit] | None = None) -> Remedy:
     notes = [cure.note for cure in plan.cures] + [_note(edit, plan.before.flow) for edit in edits]
     note = " ".join(dict.fromkeys(filter(None, notes)))
     return Remedy(next(iter(groups))[0], "; ".join(titles), plan.after.program, plan.actions, note=note)
+
+
+def _verbatim(text: str) -> str:
+    """For a part of a label, which is a format."""
+    return text.replace("{", "{{").replace("}", "}}")
 
 
 def _note(edit: Edit, flow: Flow) -> str:
@@ -79,7 +90,7 @@ def words_for(edit: Edit) -> Words:
             reason = f"{site.at(site.call.args[0]).text} is a type of CPU tensor, so a cast to it is also a move."
             return Words("cast-on-device", "Cast {} without moving it", reason)
         case "default" if site.call:
-            called = site.at(site.call.func).text.replace("{", "{{").replace("}", "}}")
+            called = _verbatim(site.at(site.call.func).text)
             reason = f"{called}() takes the device as `{crossing.name}`, and without it leaves the data on the CPU."
             return Words("pass-device", f"Tell {called}() to use {device}", reason)
         case "retarget":
@@ -182,29 +193,21 @@ def _is_all_of_it(site: Site) -> bool:
 
 def _culprit(flow: Flow, edit: Edit) -> Culprit:
     crossing = edit.crossing
-    verb = {"rebind": "set", "before": "used", "optimizer": "used", "discarded": "its copy is thrown away"}.get(
-        crossing.way
-    )
-    is_made = crossing.way in ("factory", "construction", "buffer", "layers") or (
-        _target(crossing.site) and edit.device != "cpu"
-    )
-    detail = f"{verb or ('made' if is_made else 'used')} in {crossing.site.where}"
+    is_made = _target(crossing.site) and edit.device != "cpu"
+    detail = f"{_VERBS.get(crossing.way, 'made' if is_made else 'used')} in {crossing.site.where}"
     value = crossing.source if crossing.way == "buffer" else crossing.subject
     return culprit(flow, name_of(edit), value, detail, crossing.source.device)
 
 
 def _carriers(flow: Flow, way_there: list[Crossing], lead: list[Edit], rows: list[Culprit]) -> Iterator[Culprit]:
     """The variables that a stray has passed through, outermost call first."""
-    strays = (
-        one
-        for one in way_there[:60]
-        if one.source.device
-        in (rows[0].device, lead[0].device if lead[0].device == "cpu" and not lead[0].for_host else "")
-        and one.way != "before"
-    )
-    named = [one for one in strays if isinstance(one.site.node, ast.Name | ast.Attribute | ast.Subscript)]
-    for crossing in sorted(named, key=lambda one: one.frame.depth):
-        if type(crossing.subject) is Tensor or crossing.way == "each" or crossing.way == "expression":
-            yield culprit(
-                flow, crossing.site.text, crossing.subject, f"used in {crossing.site.where}", crossing.source.device
-            )
+    is_for_the_cpu = lead[0].device == "cpu" and not lead[0].for_host
+    homes = {rows[0].device, "cpu"} if is_for_the_cpu else {rows[0].device}
+    strays = (one for one in way_there[:_MOST_CARRIERS] if one.source.device in homes and _is_a_named_use(one))
+    for one in sorted(strays, key=lambda one: one.frame.depth):
+        yield culprit(flow, one.site.text, one.subject, f"used in {one.site.where}", one.source.device)
+
+
+def _is_a_named_use(crossing: Crossing) -> bool:
+    is_use = crossing.way in ("each", "expression") or (type(crossing.subject) is Tensor and crossing.way != "before")
+    return is_use and isinstance(crossing.site.node, ast.Name | ast.Attribute | ast.Subscript)

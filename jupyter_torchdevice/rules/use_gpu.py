@@ -1,6 +1,6 @@
 """`on-cpu`: the program leaves the accelerator idle, or suits only one kind of machine."""
 
-from ..fixes.porting.size import is_small
+from ..fixes.porting.small_models import is_small
 from ..flow.analysis import Analysis
 from ..flow.graph import Flow
 from ..flow.values import Object, device_of, weights

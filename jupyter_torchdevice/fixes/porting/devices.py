@@ -7,9 +7,9 @@ from ...source.changes import Change
 from ...source.site import Site
 from . import guards, tensor_types
 from .choices import Choices
+from .device_variable import Variable, local_variable
 from .mentions import Mention, branches_around
 from .speller import Speller
-from .variable import Variable, local_variable
 
 
 def use_variable(speller: Speller, mentions: list[Mention], others: list[Site]) -> None:

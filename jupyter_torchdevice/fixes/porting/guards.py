@@ -10,9 +10,9 @@ from ...model.machine import ACCELERATORS
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
+from .device_variable import Variable
 from .mentions import branches_around
 from .speller import Speller, is_loose
-from .variable import Variable
 
 
 def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:

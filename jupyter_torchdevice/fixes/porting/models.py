@@ -6,7 +6,7 @@ from itertools import takewhile
 from typing import NamedTuple
 
 from ...flow.graph import Call, Crossing, Flow
-from ...flow.library.training import owners
+from ...flow.library.training import given_to, owners
 from ...flow.values import (
     Constant,
     Device,
@@ -36,7 +36,7 @@ class Idler(NamedTuple):
 
 def idlers(flow: Flow) -> list[Idler]:
     """What is trained. If nothing is, the models that are run; a lone layer is only being looked at."""
-    given = [slot.value for one in flow.optimizers if (slot := one.attributes.get("parameters"))]
+    given = list(map(given_to, flow.optimizers))
     trained = {module for one in given for module in owners(one)}
     made = _models(flow)
     is_at_work = any(one.was_away or one.moved_by for one in made)

@@ -8,8 +8,8 @@ from ...model.machine import ACCELERATORS
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
+from .device_variable import Variable
 from .speller import Speller
-from .variable import Variable
 
 
 def translate(speller: Speller, call: Call) -> None:

@@ -13,7 +13,7 @@ from ...source.changes import CannotEdit, Change
 from ...source.document import Document
 from ...source.site import Site
 from .. import names
-from .variable import Globals, Variable
+from .device_variable import Globals, Variable
 
 
 @dataclass

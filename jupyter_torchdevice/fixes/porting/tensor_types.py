@@ -10,8 +10,8 @@ from ...model.machine import is_accelerator
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
+from .device_variable import Variable
 from .mentions import TAKE_A_TYPE, Mention
-from .variable import Variable
 
 
 def typed_calls(survey: Survey) -> dict[Site, str | None]:

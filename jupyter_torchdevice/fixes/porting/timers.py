@@ -7,8 +7,8 @@ from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
 from .. import names
+from .device_variable import Variable
 from .speller import Speller, is_loose
-from .variable import Variable
 
 
 def wait(torch: str, device: Variable) -> str:

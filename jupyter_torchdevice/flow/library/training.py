@@ -40,17 +40,31 @@ def owners(parameters: Value, depth: int = 3) -> list[Object]:
     return list(dict.fromkeys(found))
 
 
-def trained_by(tracer: Tracer, optimizer: Object) -> list[Tensor]:
+def given_to(optimizer: Value) -> Value:
+    """The parameters that it was made with."""
+    slot = optimizer.attributes.get("parameters") if type(optimizer) is Object else None
+    return slot.value if slot else UNKNOWN
+
+
+def models_of(*optimizers: Value) -> list[Object]:
+    return [model for one in optimizers for model in owners(given_to(one))]
+
+
+def tensors_of(*optimizers: Value) -> list[Tensor]:
+    """As they were when they were given."""
+    return [tensor for one in optimizers for tensor in tensors_in(given_to(one))]
+
+
+def trained_by(optimizer: Object) -> list[Tensor]:
     """As they are now."""
-    given = tracer.field(optimizer, "parameters")
-    return [weight for module in owners(given) for weight in weights(module)] or tensors_in(given)
+    return [weight for model in models_of(optimizer) for weight in weights(model)] or tensors_of(optimizer)
 
 
 def left_behind(tracer: Tracer) -> Iterator[str]:
     """At the top level, the names of the optimizers whose model has moved and whose state has not."""
     for optimizer in () if tracer.frame.function else tracer.flow.optimizers:
-        state, given = (optimizer.attributes.get(name) for name in (OPTIMIZER_STATE, "parameters"))
-        if state and given and device_of(state.value) == "cpu" and any(one.was_away for one in owners(given.value)):
+        state = optimizer.attributes.get(OPTIMIZER_STATE)
+        if state and device_of(state.value) == "cpu" and any(one.was_away for one in models_of(optimizer)):
             yield from (str(name) for name, slot in tracer.frame.variables.items() if slot.value is optimizer)
 
 
@@ -73,7 +87,7 @@ def _optimizer(tracer: Tracer, call: Call) -> Value:
 def _make_state(tracer: Tracer, optimizer: Object, call: Call) -> None:
     """It starts where the parameters are."""
     if optimizer.behaviour != "stateless" and not optimizer.of_class:
-        for weight in trained_by(tracer, optimizer)[:1]:
+        for weight in trained_by(optimizer)[:1]:
             state = Tensor(weight.node, weight.device, tracer.storage(), call.site)
             tracer.memory.store(optimizer.attributes, OPTIMIZER_STATE, state)
 
@@ -89,10 +103,10 @@ def _step(tracer: Tracer, call: Call) -> Value:
             tracer.invoke(closure, call.site, [])
         if type(state := tracer.field(optimizer, OPTIMIZER_STATE)) is not Tensor:
             _make_state(tracer, optimizer, call)
-        elif trained := trained_by(tracer, optimizer):
+        elif trained := trained_by(optimizer):
             sides = Operand(trained[0], Argument(trained[0])), Operand(state, Argument(optimizer, site))
             tracer.operate(call.site, call.name, list(sides), gives=False)
-        for weight in trained_by(tracer, optimizer):
+        for weight in trained_by(optimizer):
             weight.storage.is_trained = True
     return UNKNOWN
 

@@ -9,9 +9,9 @@ from IPython.display import JSON, display
 
 from ...boundary import boundary
 from ...model.diagnosis import Diagnosis, Edit, Fix
-from ...runtime.apply.repairs import Repair
-from ...runtime.apply.rerun import awaits
 from ...runtime.apply.transaction import Refusal
+from ...runtime.repairs.ledger import Repair
+from ...runtime.repairs.rerun import awaits
 from ...show import by_hand, card, notices, receipt
 from ..ipython.terminal import Terminal
 from ..widgets.reminder import Reminder

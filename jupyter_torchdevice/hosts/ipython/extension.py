@@ -16,10 +16,10 @@ from ...boundary import boundary
 from ...model.devicemap import DeviceMap
 from ...model.diagnosis import Diagnosis
 from ...runtime import namespace, private
-from ...runtime.apply.repairs import Repair, Repairs
-from ...runtime.apply.rerun import Reruns
 from ...runtime.notebook import Notebook
 from ...runtime.recognise import Recognised, chain, recognise
+from ...runtime.repairs.ledger import Repair, Repairs
+from ...runtime.repairs.rerun import Reruns
 from ...source import syntax
 from ...source.document import Document
 from ..choose import frontend_for

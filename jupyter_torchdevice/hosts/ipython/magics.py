@@ -8,9 +8,9 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Fix
-from ...runtime.apply.repairs import Repair
-from ...runtime.apply.rerun import awaits
 from ...runtime.apply.transaction import Refusal
+from ...runtime.repairs.ledger import Repair
+from ...runtime.repairs.rerun import awaits
 
 if TYPE_CHECKING:
     from .extension import TorchDevice

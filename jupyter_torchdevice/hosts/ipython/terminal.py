@@ -3,7 +3,7 @@
 from typing import Any
 
 from ...model.diagnosis import Diagnosis, Edit
-from ...runtime.apply.repairs import Repair
+from ...runtime.repairs.ledger import Repair
 from ...show import card, receipt
 
 

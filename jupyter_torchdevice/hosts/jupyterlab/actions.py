@@ -57,8 +57,8 @@ def _release(situation: Situation) -> Iterator[Action]:
 def _fastai_switch(situation: Situation) -> Iterator[Action]:
     if "fastai.torch_core" not in sys.modules:
         return
-    from ...runtime.apply.switch import switch_default_device
     from ...runtime.libraries import fastai
+    from ...runtime.libraries.fastai_device import switch_default_device
     from ...runtime.live import devices
 
     if devices.best() != "cpu":
@@ -67,7 +67,7 @@ def _fastai_switch(situation: Situation) -> Iterator[Action]:
             "fastai-on-accelerator" if is_on else "fastai-on-cpu",
             "Have fastai use the CPU",
             "Sets default_device in this kernel, and takes each Learner along. No cell is edited.",
-            partial(switch_default_device, situation.extension.shell, not is_on),
+            partial(switch_default_device, not is_on),
             checked=is_on,
         )
 

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis
-from ...runtime.apply.repairs import Repair
+from ...runtime.repairs.ledger import Repair
 from ...show import by_hand, card, markup, notices
 from .. import tickets
 from ..controls import Controls

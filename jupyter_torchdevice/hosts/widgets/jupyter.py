@@ -10,9 +10,9 @@ from typing import TYPE_CHECKING
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
-from ...runtime.apply.repairs import Repair
-from ...runtime.apply.retry import Retry
 from ...runtime.apply.transaction import Refusal
+from ...runtime.repairs.ledger import Repair
+from ...runtime.repairs.retry import Retry
 from ...show import card, notices, receipt
 from ...source.document import Document
 from .. import tickets

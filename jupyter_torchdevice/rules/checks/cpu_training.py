@@ -7,13 +7,12 @@ from typing import NamedTuple
 from ...fixes.names import visible
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
-from ...flow.library.training import owners
+from ...flow.library.training import models_of
 from ...flow.values import (
     UNKNOWN,
     Argument,
     Device,
     Object,
-    Value,
     constant,
     device_of,
     is_module,
@@ -137,11 +136,6 @@ def _called_before(flow: Flow, backward: Call) -> list[Object]:
     calls = (one for one in flow.calls_of("<module>.__call__") if one.frame is backward.frame)
     called = (one.value(0) for one in calls if loop and loop in around(one.site, one.frame))
     return list(dict.fromkeys(one for one in called if type(one) is Object and weights(one)))
-
-
-def models_of(optimizer: Value) -> list[Object]:
-    given = optimizer.attributes.get("parameters") if type(optimizer) is Object else None
-    return owners(given.value) if given else []
 
 
 def _names_of(model: Object, call: Call) -> list[str]:

@@ -4,10 +4,10 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
+from ...flow.library.training import models_of
 from ...flow.values import Container, Object, Slot, Tensor, leaves, placed, submodules
 from ...model.problem import Problem, quoted
 from ...source.site import Site
-from .cpu_training import models_of
 
 
 def unowned_parameter(analysis: Analysis) -> Iterator[Problem]:

@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator, Mapping
 
 from ...fixes import names
-from ...fixes.destination import Occasion, device_text, literal
+from ...fixes.destination import device_at
 from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
@@ -129,7 +129,7 @@ def dataset_on_cpu(analysis: Analysis) -> Remedy | None:
     home = sole(one.device for one in tensors_in(_columns(dataset, time)))
     if not home or not is_accelerator(home) or len(batch) != len(maker.site.call.args):
         return None
-    device = device_text(flow, [Occasion(frame, time, home)]) or literal(home)
+    device = device_at(flow, frame, time, home)
     edit = [change for node in maker.site.call.args for change in changes.append(maker.site.document, node, ".cpu()")]
     edit += changes.insert_before(site.document, loop.body[0], *(f"{name} = {name}.to({device})" for name in batch))
     actions = tuple(MoveTo(((*path, Attribute("tensors")),), "cpu") for path in paths_of(flow, [maker])[:1])

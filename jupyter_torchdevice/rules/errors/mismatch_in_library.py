@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from ...fixes import detour, names
-from ...fixes.destination import Occasion, device_text, literal
+from ...fixes.destination import device_at
 from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
@@ -112,8 +112,7 @@ class _Inside:
         return with_cure(finding, self.analysis, cure)
 
     def _device_at_call(self) -> str:
-        occasion = Occasion(self.call.frame, self.call.time, self.device)
-        return device_text(self.analysis.flow, [occasion]) or literal(self.device)
+        return device_at(self.analysis.flow, self.call.frame, self.call.time, self.device)
 
     def _ahead(self, *lines: str) -> list[Change]:
         """Put lines about global variables before the cell's failed statement. `{}` stands for the device."""
@@ -121,7 +120,7 @@ class _Inside:
         statement = document.top_statement_of(node)
         if not (stretch := next((one for one in flow.stretches if one.site.node is statement), None)):
             raise CannotEdit("no cell was running")
-        device = device_text(flow, [Occasion(flow.globals, stretch.start, self.device)]) or literal(self.device)
+        device = device_at(flow, flow.globals, stretch.start, self.device)
         return changes.insert_before(document, statement, *(line.replace("{}", device) for line in lines))
 
 

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 
-from ...fixes.destination import Occasion, device_text, literal
+from ...fixes.destination import device_at
 from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
@@ -75,7 +75,7 @@ def _export(analysis: Analysis, failure: FailedExport, call: Call | None) -> Fin
     rows = [Culprit(f"{name}.model", device, "Module")]
     cure = None
     if call and owner and syntax.is_path(owner) and failure.can_leave and isinstance(call.site.statement, ast.Expr):
-        home = device_text(analysis.flow, [Occasion(call.frame, call.time, device)]) or literal(device)
+        home = device_at(analysis.flow, call.frame, call.time, device)
         there = f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
         back = f"{name}.dls.to({home})", f"{name}.model.to({home});"
         edit = changes.insert_before(call.site.document, call.site.statement, *there)

@@ -6,8 +6,8 @@ from collections.abc import Iterator
 from contextlib import suppress
 
 from ...fixes.porting import live
+from ...fixes.porting.gpu_numbers import too_high
 from ...fixes.porting.mentions import Mention, destination_of, is_missed, mentions_in
-from ...fixes.porting.numbering import too_high
 from ...flow.analysis import Analysis
 from ...flow.survey import Survey
 from ...model.actions import Action, MoveTo, SetValue

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...fixes import names
 from ...flow.analysis import Analysis
-from ...flow.library.training import owners
+from ...flow.library.training import models_of
 from ...knowledge.names import behaviour_of
 from ...model.actions import KeepVacant, WriteWeights
 from ...model.export import FailedExport
@@ -50,8 +50,7 @@ def _model_at_stake(analysis: Analysis) -> Held | None:
     for held in in_hand(analysis):
         parts = held.observed.parts() if held.observed.sort == "object" else ()  # as a Learner's, or a Trainer's
         models += [held, *(held._replace(path=(*held.path, step), observed=part) for step, part in parts)]
-    given = (slot.value for one in analysis.flow.optimizers if (slot := one.attributes.get("parameters")))
-    trained = {module.observed for parameters in given for module in owners(parameters)}
+    trained = {model.observed for model in models_of(*analysis.flow.optimizers)}
     return min(filter(_has_weights, models), key=lambda one: one.observed not in trained, default=None)
 
 

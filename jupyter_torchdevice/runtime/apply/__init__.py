@@ -1,1 +1,1 @@
-"""The only code that changes anything, and only after a click."""
+"""The steps that change live objects and files, and the transaction that makes them all or none."""

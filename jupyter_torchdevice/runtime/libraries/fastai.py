@@ -10,11 +10,11 @@ from types import FrameType
 from typing import Any
 
 from .. import private
-from ..apply.followers import DefaultDevice
 from ..apply.places import Place
 from ..apply.transaction import Journal, Step
 from ..live import read, tensors
 from ..live.tensors import is_learner
+from .fastai_device import DefaultDevice
 
 
 def loaders_of(value: object) -> list[object]:

@@ -7,11 +7,11 @@ from typing import Any
 from ...model.diagnosis import Edit
 from ...source.document import Document
 from ...source.reverting import reverted
+from ..apply.files import Rewrite, text_of
+from ..apply.patch import Patch
+from ..apply.transaction import Refusal, Step
 from ..notebook import Notebook
-from .files import Rewrite, text_of
-from .history import Run
-from .patch import Patch
-from .transaction import Refusal, Step
+from .runs import Run
 
 
 class Unediting:

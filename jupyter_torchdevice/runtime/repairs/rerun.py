@@ -7,7 +7,7 @@ from ...fixes.rerun.planner import writing_mode
 from ...knowledge.effects import FILE_WRITERS
 from ...source import syntax
 from ...source.document import Document
-from .repairs import Repair
+from .ledger import Repair
 
 
 class Resume(ast.NodeTransformer):

@@ -8,9 +8,9 @@ from typing import Any
 from ...model.diagnosis import Diagnosis, Fix
 from ...source import syntax
 from ...source.document import Document
+from ..apply.transaction import Refusal
 from ..notebook import Notebook
-from .history import Run
-from .transaction import Refusal
+from .runs import Run
 
 OUTDATED = "This card is from an earlier error. Run the cell again for a new one."
 
@@ -41,7 +41,7 @@ class Offer:
             return
         self._check_devices([*cells, *(edit.after for edit in fix.edits)])
         if failed and fix.rerun:
-            from .rebuilding import check_nothing_is_rebuilt
+            from .rerun_guard import check_nothing_is_rebuilt
 
             edited = next((edit.after for edit in fix.edits if edit.before is failed), failed)
             check_nothing_is_rebuilt(edited, fix.rerun.start, since, self.namespace)

@@ -13,10 +13,10 @@ import torch
 from ...source import syntax
 from ...source.document import Document
 from .. import private
+from ..apply.transaction import Refusal
 from ..live import read, tensors
-from .history import Run, made_anew
-from .reach import reachable
-from .transaction import Refusal
+from ..live.reach import reachable
+from .runs import Run, made_anew
 
 _UNCHANGING: tuple[type, ...] = (type, ModuleType, FunctionType, range, torch.device, torch.dtype)
 

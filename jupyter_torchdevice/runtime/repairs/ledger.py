@@ -7,10 +7,10 @@ from typing import Any
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...model.evidence import Evidence
 from ...source.document import Document
+from ..apply.transaction import Refusal, Step, transact_or_refuse
 from ..notebook import Notebook
-from .history import Run
 from .offer import OUTDATED, Offer
-from .transaction import Refusal, Step, transact_or_refuse
+from .runs import Run
 
 _MOST_OFFERS = 8
 
@@ -64,9 +64,9 @@ class Repairs:
         if not (offer := next((one for one in self._offers if one.diagnosis is diagnosis), None)):
             raise Refusal(OUTDATED)
         offer.check(fix, self._runs[offer.runs_before :])
+        from ..apply.files import Rewrite
+        from ..apply.patch import Patch
         from ..evidence import snapshot
-        from .files import Rewrite
-        from .patch import Patch
 
         early, late = ([step for step in fix.steps if step.is_final == final] for final in (False, True))
         files = [Rewrite(edit.before.path, edit.before.text, edit.after.text) for edit in fix.edits if edit.before.path]
@@ -91,8 +91,8 @@ class Repairs:
             raise Refusal("This fix has been undone already.")
         if repair is not self.made[-1]:
             raise Refusal("A later fix has to be undone first.")
-        from .latecomers import Latecomers, Story
-        from .unediting import Unediting
+        from .undo_objects import Latecomers, Story
+        from .undo_text import Unediting
 
         text = Unediting(repair.fix.edits, self.notebook)
         runs = self._runs[repair.runs_before :]

@@ -7,8 +7,8 @@ from typing import Any
 
 from ...model.diagnosis import Edit
 from ...source.document import Document
+from ..apply.transaction import Refusal, transact_or_refuse
 from ..notebook import Notebook, compiled_text
-from .transaction import Refusal, transact_or_refuse
 
 _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 
@@ -37,7 +37,7 @@ class Retry:
 
     def patch(self, notebook: Notebook, namespace: dict[str, Any]) -> None:
         """Bring the edited functions to the objects that exist, which keep their weights."""
-        from .patch import Patch
+        from ..apply.patch import Patch
 
         for edit in self.patched:
             if notebook.current(edit.before) is not edit.before or notebook.shown_text(edit.before) != edit.after.text:

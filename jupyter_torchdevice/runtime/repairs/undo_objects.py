@@ -14,11 +14,11 @@ from ...model.machine import lacks_float64
 from ...model.program import Program
 from ...source.document import Document
 from .. import evidence
+from ..apply.move import Move
+from ..apply.places import Namespace, place_at
+from ..apply.transaction import Journal, Step
 from ..live import devices, read, tensors
-from .history import Run
-from .move import Move
-from .places import Namespace, place_at
-from .transaction import Journal, Step
+from .runs import Run
 
 _DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
 

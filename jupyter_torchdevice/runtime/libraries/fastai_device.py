@@ -10,12 +10,13 @@ from typing import Any
 import torch
 
 from ...model.machine import is_accelerator
+from ..apply.move import Move
+from ..apply.places import Itself, Place, everything
+from ..apply.steps import Assign
+from ..apply.transaction import Journal, Step, transact_or_refuse
 from ..live import devices, read, tensors
+from ..live.reach import globals_of, reachable
 from ..live.read import Field
-from .move import Move
-from .places import Itself, Place, everything
-from .reach import globals_of, reachable
-from .transaction import Journal, Step
 
 _FOLLOWERS = ("fastai.learner.Learner", "fastai.data.core.DataLoaders", "fastai.data.load.DataLoader")
 
@@ -44,6 +45,11 @@ class DefaultDevice(Place):
             _leave_for_cpu(was_on_cpu, journal)
         elif was_on_cpu:
             _come_back(devices.best(), journal)
+
+
+def switch_default_device(cpu: bool) -> None:
+    """The map's switch."""
+    transact_or_refuse([Assign(DefaultDevice(), False if cpu else None)])
 
 
 def _followers() -> list[Any]:

@@ -8,8 +8,8 @@ from types import FunctionType, MethodType, ModuleType
 from typing import Any
 
 from ...source.files import code_objects, is_installed
-from ..live import read
-from ..live.walk import Sort, Walk
+from . import read
+from .walk import Sort, Walk
 
 # A longer container is taken for data, and is not searched for functions and arrays.
 _FEW = 1000

@@ -13,7 +13,7 @@ from ..source.site import Site
 _MOST_TRIES = 3
 
 
-def missing_mover(analysis: Analysis) -> Remedy | None:
+def remedy(analysis: Analysis) -> Remedy | None:
     """It is offered only if the trace then shows that nothing fails."""
     flow = analysis.flow
     movers = {owner for one in flow.transfers for frame in one.frame.stack() if type(owner := frame.owner) is Object}
