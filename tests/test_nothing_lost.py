@@ -266,3 +266,26 @@ def test_every_learner_follows_fastais_default_device_both_ways_and_keeps_its_tr
     trained = nb.value("fresh.model.fc.weight.tolist()")
     nb.fix()
     assert nb.value("fresh.model.fc.weight.tolist()") == trained
+
+
+@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+@pytest.mark.parametrize(
+    ("before_the_failure", "is_taken_back"),
+    [
+        ("state[key] /= 1 + rate", True),
+        ("state[key].mul_(rate - 0.5)", True),
+        ("state[key] *= 0.5; state[key] += 1", False),
+        ("state[key] *= float('0.5')", False),
+        ("state[key] *= rate - 0.5; rate = 3.0", False),
+    ],
+)
+def test_half_an_update_is_taken_back_or_else_warned_of(nb, mode, before_the_failure, is_taken_back):
+    nb.ok(f"with torch.{mode}(): state = dict(mean=torch.full((2,), 8.0, device=device))")
+    nb.ok(
+        f"@torch.{mode}()\ndef update(state, new, rate):\n    for key in state:\n"
+        f"        {before_the_failure}\n        state[key] += new"
+    )
+    found = nb.fail("update(state, torch.ones(2), 1.0)")
+    assert ("fix-only" not in [fix["id"] for fix in found["fixes"]]) == is_taken_back
+    assert not nb.fix().error
+    assert (nb.value("state['mean'].tolist()") == [5, 5]) == is_taken_back

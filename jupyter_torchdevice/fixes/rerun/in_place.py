@@ -55,7 +55,9 @@ def _scaling(node: ast.AST, variables: Variables) -> tuple[Path, float] | None:
         case _:
             return None
     path, seen = _look_up(target, variables)
-    return (path, factor) if factor and seen and seen.sort == "tensor" and "float" in str(seen.dtype) else None
+    # A tensor that is no leaf has the scaling in its graph too.
+    can_divide = seen and seen.sort == "tensor" and seen.is_leaf and "float" in str(seen.dtype)
+    return (path, factor) if factor and can_divide else None
 
 
 def _look_up(node: ast.expr, variables: Variables) -> tuple[Path, Observed | None]:

@@ -137,7 +137,7 @@ class _Unscale(Step):
     factor: float
 
     def apply(self, journal: Journal) -> Iterable[Step]:
-        old = self.data.clone()
-        journal.on_rollback(lambda: self.data.copy_(old))
-        self.data.div_(self.factor)
+        write, old = torch.inference_mode()(self.data.copy_), self.data.clone()  # it may have been made in that mode
+        journal.on_rollback(lambda: write(old))
+        write(old / self.factor)
         return ()
