@@ -176,6 +176,7 @@ class TorchDevice(Configurable):
                 from ...runtime.diagnose import warm_up
 
                 warm_up()
+                self.frontend.warm_up()
 
     def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
         self._seen_error = id(error)

@@ -21,6 +21,9 @@ class Terminal:
     def cell_id(self, info: Any) -> str | None:
         return getattr(info, "cell_id", None)
 
+    def warm_up(self) -> None:
+        """Do now what only the first card would wait for."""
+
     def read_cells(self) -> None:
         """The kernel is about to rely on the text of the cells. A front end that can be asked for it does so now."""
 

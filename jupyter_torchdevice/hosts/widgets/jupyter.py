@@ -55,6 +55,10 @@ class Jupyter(Terminal):
         for panel in (*self._cards, *self._receipts):
             panel.close()
 
+    def warm_up(self) -> None:
+        if not self._channel.is_caller_listening:
+            from . import panel  # noqa: F401
+
     def cell_started(self) -> None:
         self._status.cell_started()
 
