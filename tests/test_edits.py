@@ -1,6 +1,7 @@
 """An edit parses, and leaves every byte outside its range alone."""
 
 import ast
+from pathlib import Path
 
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -8,6 +9,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from jupyter_torchdevice.source import changes
 from jupyter_torchdevice.source.document import Document
+from jupyter_torchdevice.source.modules import Modules
 
 words = st.text("aé試🔥 \t%!;()#=\u00a0", max_size=8)
 bystanders = st.one_of(
@@ -70,3 +72,9 @@ def test_an_edit_parses_and_changes_nothing_else(text, name):
     else:
         block = after.block_of(statement := after.statement_of(edited))
         assert ast.unparse(block[block.index(statement) + (1 if name == "after" else -1)]) == "MARK()"
+
+
+def test_a_library_among_the_users_folders_is_not_taken_for_their_own():
+    modules = Modules([Path(__file__).parents[1]])
+    assert modules("tests.support.static").path.name == "static.py"
+    assert modules("jupyter_torchdevice") is None

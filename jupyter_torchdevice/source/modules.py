@@ -28,8 +28,14 @@ class Modules:
             folders = self._homes_of(package) if inner else self._folders if name else []
             stems = (folder.joinpath(package, *inner) for folder in folders)
             paths = (path for stem in stems for path in (stem / "__init__.py", stem.with_name(f"{stem.name}.py")))
-            self._by_name[name] = next(filter(None, map(self.at, paths)), None)
+            own = (path for path in paths if path in self._by_path or self._is_the_users(path))
+            self._by_name[name] = next(filter(None, map(self.at, own)), None)
         return self._by_name[name]
+
+    @staticmethod
+    def _is_the_users(path: Path) -> bool:
+        """A library may lie in one of the user's folders, as it does after an editable install."""
+        return os.path.isfile(path) and not is_installed(str(path))
 
     def _homes_of(self, package: str) -> list[Path]:
         """Most packages are libraries, and the names that are imported from those need no look at the disk."""
