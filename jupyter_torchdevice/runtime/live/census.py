@@ -170,9 +170,11 @@ class _Count:
         found = self.walk.tensors(obj)
         if results := list(filterfalse(_is_leaf, found)):
             self._results[name] = results
-        gradients = [one for one in map(_gradient, filter(_is_leaf, found)) if one is not None]
-        real = [inner for one in found for inner in ((one,) if type(one) is torch.Tensor else _unwrapped(one))]
-        return real + gradients
+        leaves = filter(_is_leaf, found) if results else found
+        gradients = [one for one in map(_gradient, leaves) if one is not None]
+        if not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, found)):
+            found = [inner for one in found for inner in _unwrapped(one)]
+        return found + gradients
 
 
 _device, _is_leaf, _gradient = (getattr(private.tensor_base(), name).__get__ for name in ("device", "is_leaf", "grad"))
