@@ -53,3 +53,32 @@ def test_what_comes_from_outside_decides_no_branch(test):
             mean = torch.ones(3)
         torch.rand(3, device=device) - mean
     """) == ["mean = torch.ones(3, device=device)"]
+
+
+SHARED_ORDER = """
+        import cv2, mylib, random
+        order = np.arange(3)
+        index = torch.from_numpy(order)
+        for _ in range(3):
+            {}
+            torch.ones(3, device=device).index_select(0, index)
+"""
+
+
+@pytest.mark.parametrize(
+    "call",
+    [
+        "np.random.default_rng().shuffle(order)",
+        "random.shuffle(order)",
+        "np.add.at(order, 0, 1)",
+        "cv2.circle(order, (0, 0), 1, 1)",
+        "mylib.refill(into=order[:2])",
+    ],
+)
+def test_a_call_on_a_line_of_its_own_may_write_to_its_arrays(call):
+    assert added(SHARED_ORDER.format(call)) == ["torch.ones(3, device=device).index_select(0, index.to(device))"]
+
+
+@pytest.mark.parametrize("call", ["np.save('order', order)", "mylib.model.fit(order)", "top = mylib.largest(order)"])
+def test_a_call_that_only_reads_an_array_lets_its_tensor_move(call):
+    assert added(SHARED_ORDER.format(call)) == ["index = torch.from_numpy(order).to(device)"]

@@ -7,6 +7,7 @@ from ..flow.graph import Crossing, Flow
 from ..flow.values import Container, Object, Tensor, assignments, is_module, tensors_in
 from ..model.machine import lacks_float64
 from ..source import syntax
+from ..source.site import Site
 from .habits import habits_of
 
 NEVER = math.inf
@@ -50,6 +51,7 @@ _FOR_EACH_LOOP = 0.03
 _OF_A_BATCH = -0.15  # the top of the loop is where people look for it
 _OF_A_ROW = 0.6
 _IN_EVERY_LAP = 8.0  # for a value that the loop does not change
+_IN_ONE_BRANCH = 1.0  # for a variable that the other way leaves where it was
 _IN_A_METHOD = 2.0
 _IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
 _IN_A_FILE = 3.0  # the notebook is the better place
@@ -101,6 +103,7 @@ class Costs:
         cost = self._of_the_wording(crossing) + _of_repeating(crossing) + _inside_a_module(crossing)
         cost += min(_FOR_WORK_DONE * crossing.source.work, _FOR_ALL_WORK_DONE)
         cost += _AGAINST_A_DECISION if crossing.source.is_sent_to_cpu else 0
+        cost += _IN_ONE_BRANCH if self._is_in_one_branch(crossing.site) else 0
         return cost + _of_the_place(crossing) + (0 if _is_weights(crossing) else self._of_the_tensor(crossing))
 
     def to_cpu(self, crossing: Crossing) -> float:
@@ -152,6 +155,14 @@ class Costs:
             return _OF_A_RESULT
         cost = _OF_A_NAME_IN_AN_EXPRESSION if syntax.is_path(site.node) else _IN_AN_EXPRESSION
         return cost + (_SLIGHTLY_WORSE if isinstance(parent, ast.Attribute | ast.Subscript) else 0)
+
+    def _is_in_one_branch(self, site: Site) -> bool:
+        """As in `if noisy: x = x + noise`, unless that block is where the notebook moves things."""
+        match site.parent:
+            case ast.Assign([ast.Name(name)], value) if isinstance(site.document.parent(site.parent), ast.If):
+                block = site.document.block_of(site.statement)
+                return name in syntax.names_in(value) and not self._habits.moves_in(block)
+        return False
 
     def _of_the_tensor(self, crossing: Crossing) -> float:
         source, cost = crossing.source, self._of_doubt(crossing)

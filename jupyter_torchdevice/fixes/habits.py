@@ -41,6 +41,9 @@ class Habits:
         found = (self._by_statement.get(one) for one in beside if isinstance(one, ast.Assign))
         return any(one and one.call.behaviour == "move" and type(one.call.result) is Tensor for one in found)
 
+    def moves_in(self, block: list[ast.stmt]) -> bool:
+        return any(statement in self._by_statement for statement in block)
+
     def around(self, site: Site) -> Iterator[Sending]:
         """Those of its own block, and then of each block around that. No test guards them that does not guard it."""
         for part in site.document.lineage(site.node):

@@ -331,9 +331,10 @@ class Expressions(Calls, ABC):
         made = self.container("dict" if isinstance(node, ast.DictComp) else "list")
         try:
             for is_counted in self._laps(node.generators, made):
-                key = containers.key_of(self.evaluate(node.key)) if isinstance(node, ast.DictComp) else len(made.items)
+                key = self.evaluate(node.key) if isinstance(node, ast.DictComp) else Constant(len(made.items))
                 item = self.evaluate(node.value if isinstance(node, ast.DictComp) else node.elt)
-                self.put(made, key if is_counted else ANY, item, by=self.frame)
+                self.put(made, containers.key_of(key) if is_counted else ANY, item, by=self.frame)
+                containers.note_key(made, key)
         finally:
             self.frame.is_running, self.frame = False, outer
         return made

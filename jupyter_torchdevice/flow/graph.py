@@ -73,6 +73,14 @@ def forbid_copies(value: Tensor | Array) -> None:
         crossing.is_unsafe = True
 
 
+def expect_a_write(value: Tensor | Array) -> None:
+    """Any copy of its storage that is in use would part from the original."""
+    forbid_copies(value)
+    for other in value.storage.crossings:
+        other.is_unsafe |= any(frame and frame.is_running for frame in (other.keeper, other.viewer))
+    value.storage.crossings.clear()
+
+
 class Operand(NamedTuple):
     tensor: Tensor
     argument: Argument  # the tensor, or the container or module that it is in

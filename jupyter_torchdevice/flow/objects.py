@@ -164,7 +164,7 @@ class Objects(Tracer, ABC):
             case OneOf():
                 return self.each(iterable, lambda one: self.element(one, site))
             case Container(sort="dict"):
-                return PLAIN
+                return iterable.key or PLAIN
             case Container():
                 return containers.lookup(self, iterable, ANY) or UNKNOWN
             case Tensor() if not iterable.storage.is_tensor:

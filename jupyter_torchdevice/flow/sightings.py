@@ -89,6 +89,8 @@ def _parts(value: Value, whole: _Pair) -> Iterator[_Pair]:
     for key, inner in seen.items.items():
         if key in items or ANY in items:
             yield part(items, key if key in items else ANY, inner, key, key not in items or seen.size > len(seen.items))
+    for inner in seen.unnamed if ANY in items else ():
+        yield part(items, ANY, inner, 0, stops=True)
     for name, inner in seen.members.items():
         key = int(name) if name.isdigit() else name
         if (type(value) is Object or type(value) is Class) and name in value.attributes:

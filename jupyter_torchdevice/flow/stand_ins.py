@@ -56,7 +56,9 @@ class StandIns:
                     seen.sort, ((key, self.of(item, is_remade)) for key, item in seen.items.items())
                 )
                 if seen.size > len(seen.items) or len(seen.items) > 8:
-                    made = tracer.many(tracer.memory.join(made.values()), seen.sort)
+                    unnamed = (self.of(item, is_remade) for item in seen.unnamed)
+                    made = tracer.many(tracer.memory.join([*made.values(), *unnamed]), seen.sort)
+                    made.key = UNKNOWN if seen.unnamed else made.key
                 made.has_to = seen.has_to
                 return made
             case "device":

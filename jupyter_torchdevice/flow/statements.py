@@ -250,6 +250,7 @@ class Statements(Expressions, ABC):
 
     def _put(self, items: Container, key: object, index: Value, value: Value, site: Site) -> None:
         """With a key that is not known, any item may be the one that is replaced; with each of several, all are."""
+        containers.note_key(items, index)
         if type(key) is int and key < 0 and items.is_exact:
             key += len(items.items)
         keys = [constant(one) for one in options_of(index)] if key is ANY else [key]

@@ -9,7 +9,7 @@ from ..model.machine import Machine, is_accelerator
 from ..model.program import Program
 from ..source import syntax
 from ..source.site import Site
-from .graph import Crossing, Effect, Flow, Need, Operand, Operation, Transfer, Way, forbid_copies
+from .graph import Crossing, Effect, Flow, Need, Operand, Operation, Transfer, Way, expect_a_write
 from .memory import Memory
 from .values import (
     ANY,
@@ -206,7 +206,7 @@ class Tracer(ABC):
         items = contents(value)
         new = {key: self.mapped(slot.value, action, depth - 1) for key, slot in items.items.items()}
         copy = self.container(items.sort, new.items())
-        copy.has_to = items.has_to
+        copy.has_to, copy.key = items.has_to, items.key
         if not isinstance(value, Object):
             return copy
         names = value.of_class.fields if value.of_class else []
@@ -296,13 +296,10 @@ class Tracer(ABC):
         self.flow.transfers.append(Transfer(site, self.frame, self.memory.tick(), source, device, dtype, *facts))
 
     def write(self, value: Value, site: Site) -> None:
-        """A change in place. Any copy of this storage that is in use would now part from the original."""
+        """A change in place."""
         for target in options_of(value):
             if type(target) is Tensor or type(target) is Array:
-                forbid_copies(target)
-                for other in target.storage.crossings:
-                    other.is_unsafe |= any(frame and frame.is_running for frame in (other.keeper, other.viewer))
-                target.storage.crossings.clear()
+                expect_a_write(target)
                 target.storage.is_written = True
                 self.effect("change", site, target.storage.born)
 

@@ -143,6 +143,7 @@ class Container(Value):
     is_special: bool = False  # like a deque, which no comprehension makes
     owner: "Object | None" = None  # the module whose parameters these are
     other_owners: "tuple[Object, ...]" = ()  # those of the lists that it was joined from
+    key: Value | None = None  # a dict's latest that is no text or number, such as a parameter
 
     @property
     def is_exact(self) -> bool:

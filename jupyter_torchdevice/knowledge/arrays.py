@@ -1,5 +1,7 @@
 """The libraries that read only the CPU's memory."""
 
+import re
+
 from .library import Library
 
 ARRAYS = Library(
@@ -31,3 +33,5 @@ MUTATORS = frozenset(
     """sort fill shuffle resize partial_fit insert pop update put save savetxt to_csv savefig
     copyto putmask place put_along_axis fill_diagonal""".split()
 )
+# These leave the arrays that they are given as they are, though they are often called on a line of their own.
+READS_ONLY = re.compile(r"(partial_)?fit|save\w*|to_\w+|assert_\w+|im(write|save|show)|dump|log|add_\w+|append|info")

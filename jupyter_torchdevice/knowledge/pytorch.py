@@ -79,6 +79,9 @@ TORCH = Library(
             <scaler>.scale""",
         "call-first": "torch.utils.checkpoint.checkpoint",
         "trace": "torch.jit.trace torch.onnx.export",
+        "lift": "torch.vmap torch.func.{vmap,grad,grad_and_value,jacrev,jacfwd,hessian}",
+        "lifted-call": "torch.func.lifted",
+        "derivative-at": "torch.autograd.functional.{jacobian,hessian}",
         "forward": "<module>.{forward,__call__}",
         "parameters": "<module>.{parameters,buffers}",
         "named-parameters": "<module>.{named_parameters,named_buffers}",
@@ -122,7 +125,7 @@ TORCH = Library(
             manual_seed,initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
         "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
             torchvision.utils.save_image <optimizer>.* <scaler>.* <effect>.*""",
-        "unknown": "torch.{utils,func,autograd,distributed,quantization,ao,jit,hub,fx,ops,_C}.* torch.vmap",
+        "unknown": "torch.{utils,func,autograd,distributed,quantization,ao,jit,hub,fx,ops,_C}.*",
     },
     aliases={
         "torch.nn.parameter": "torch.nn",

@@ -47,6 +47,7 @@ class Observed:
     is_users: bool = False  # whether the user wrote its class
     has_to: bool = False  # it is neither a tensor nor a module, and its own `.to()` moves what it holds
     items: dict[str | int, "Observed"] = field(default_factory=dict)  # the first few
+    unnamed: list["Observed"] = field(default_factory=list)  # a dict's values whose keys no path can spell
     members: dict[str, "Observed"] = field(default_factory=dict)
     buffers: frozenset[str] = frozenset()  # the members that are no parameters, and that a module's `.to()` moves
 
@@ -72,7 +73,7 @@ class Observed:
             one for name, one in self.members.items() if name in self.buffers or "torch.nn.Parameter" in one.types
         )
         inner = [one for one in self.members.values() if one.sort == self.sort == "module"]
-        inner += weights if self.sort == "module" else self.items.values()
+        inner += weights if self.sort == "module" else [*self.items.values(), *self.unnamed]
         return found.union(*(one.devices(depth - 1) for one in inner if depth))
 
 

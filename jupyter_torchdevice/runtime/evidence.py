@@ -139,8 +139,11 @@ class Observer:
 
     def _open(self, obj: Any, seen: Observed, depth: int) -> None:
         if seen.sort in ("list", "tuple", "dict"):
-            entries = islice(read.entries(obj), _ITEMS if seen.size > 2 * _ITEMS else None)
-            seen.items = {key: self.of(item, depth) for key, item in entries if type(key) in (str, int)}
+            for key, item in islice(read.entries(obj), _ITEMS if seen.size > 2 * _ITEMS else None):
+                if type(key) in (str, int):
+                    seen.items[key] = self.of(item, depth)
+                else:
+                    seen.unnamed.append(self.of(item, depth))
         if seen.sort == "module":
             self._open_module(obj, seen, depth)
         elif tensors.is_optimizer(obj):

@@ -18,7 +18,7 @@ from ..values import (
     tensors_in,
 )
 from .factories import dtype_of, is_number, rank_of
-from .registry import behaviour
+from .registry import behaviour, may_fill_arrays
 from .tensors import dtype_named, prove
 
 
@@ -46,6 +46,7 @@ def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
 @behaviour("host")
 def _host(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
+    may_fill_arrays(call)
     return _array(tracer, call, None, 0)
 
 

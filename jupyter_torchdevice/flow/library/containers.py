@@ -17,6 +17,7 @@ from ..values import (
     Value,
     contents,
     is_plain,
+    leaves,
     options_of,
 )
 from .registry import behaviour
@@ -25,6 +26,12 @@ from .registry import behaviour
 def key_of(value: Value | None) -> object:
     """A number may be a loop's counter, so only one that is written in the subscript itself is taken as a key."""
     return value.value if type(value) is Constant and isinstance(value.value, str | int) else ANY
+
+
+def note_key(container: Container, key: Value) -> None:
+    """A loop over the dict gets it back, as one over `{p: zeros(p.shape) for p in parameters}` does."""
+    if container.sort == "dict" and not all(map(is_plain, leaves(key))):
+        container.key = key
 
 
 def lookup(tracer: Tracer, container: Container, key: object) -> Value | None:
@@ -231,6 +238,7 @@ def _lookup(tracer: Tracer, call: Call) -> Value:
     if (found := lookup(tracer, container, key)) is None:
         if call.last_name == "setdefault":
             tracer.put(container, key, default, call.site)
+            note_key(container, call.value(1) or UNKNOWN)
         return default
     is_sure = key is not ANY and key in container.items
     if call.last_name == "pop" and is_sure and container.sort == "dict":
@@ -244,7 +252,8 @@ def _view_of(tracer: Tracer, call: Call) -> Value:
     assert type(container) is Container
 
     def seen(key: object) -> Value:
-        name, value = PLAIN if key is ANY else Constant(key), tracer.memory.load(container.items, key) or UNKNOWN
+        name = Constant(key) if key is not ANY else container.key or PLAIN
+        value = tracer.memory.load(container.items, key) or UNKNOWN
         return {"keys": name, "values": value}.get(call.last_name) or tracer.sequence([name, value])
 
     views = [seen(key) for key in container.items]

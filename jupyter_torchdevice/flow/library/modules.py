@@ -233,14 +233,3 @@ def _register(tracer: Tracer, call: Call) -> Value:
             prove(option)
     tracer.memory.store(module.attributes, key, value, call.site)
     return NONE
-
-
-@behaviour("trace")
-def _trace(tracer: Tracer, call: Call) -> Value:
-    """It calls the model with an example."""
-    model, example = call.value(0) or UNKNOWN, call.argument(1, "example_inputs", "args")
-    if example and type(example.value) is Container and example.value.sort == "tuple":
-        tracer.invoke(model, call.site, [Argument(one) for one in example.value.values()])
-    elif example:
-        tracer.invoke(model, call.site, [example])
-    return model

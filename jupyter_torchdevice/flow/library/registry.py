@@ -1,10 +1,12 @@
 """The behaviours by name, and those of calls that are not followed."""
 
+import ast
 from collections.abc import Callable
 
-from ..graph import Call
+from ...knowledge import arrays
+from ..graph import Call, expect_a_write
 from ..tracer import Tracer
-from ..values import PLAIN, UNKNOWN, Object, Value, is_module, leaves, tensors_in, weight_slots
+from ..values import PLAIN, UNKNOWN, Array, Object, Value, is_module, leaves, tensors_in, weight_slots
 
 Behaviour = Callable[[Tracer, Call], Value]
 BEHAVIOURS: dict[str, Behaviour] = {}
@@ -18,10 +20,19 @@ def behaviour(*names: str) -> Callable[[Behaviour], Behaviour]:
     return register
 
 
+def may_fill_arrays(call: Call) -> None:
+    """A call whose result is thrown away is there for what it does, and that may be to write to an array."""
+    is_discarded = isinstance(call.site.parent, ast.Expr) and call.site.parent is not call.site.document.statements[-1]
+    if (is_discarded or call.last_name in arrays.MUTATORS) and not arrays.READS_ONLY.fullmatch(call.last_name):
+        for array in (leaf for argument in call.all for leaf in leaves(argument.value) if type(leaf) is Array):
+            expect_a_write(array)
+
+
 @behaviour("unknown")
 def unknown(tracer: Tracer, call: Call) -> Value:
     """It may need its tensors where they are, and it may move a module."""
     tracer.effect("unknown", call.site)
+    may_fill_arrays(call)
     operands = [operand for argument in call.all for operand in tracer.operands(argument, "kept")]
     tracer.operate(call.site, call.name, operands, gives=False)
     if operands and call.site.call and not tracer.is_dormant and not tracer.has_run:
@@ -44,6 +55,7 @@ def harmless(tracer: Tracer, call: Call) -> Value:
 @behaviour("effect")
 def effect(tracer: Tracer, call: Call) -> Value:
     tracer.effect("outside", call.site)
+    may_fill_arrays(call)
     return tracer.instance("effect", call.site, call.name)
 
 

@@ -22,7 +22,7 @@ from ..values import (
     options_of,
     tensors_in,
 )
-from .registry import behaviour, unknown
+from .registry import behaviour
 
 
 def dtype_named(value: Value | None) -> str | None:
@@ -339,19 +339,6 @@ def _sample(tracer: Tracer, call: Call) -> Value:
 @behaviour("image-grid")
 def _image_grid(tracer: Tracer, call: Call) -> Value:
     return with_facts(_result(tracer, call), has_grad=False, rank=3)
-
-
-@behaviour("call-first")
-def _call_first(tracer: Tracer, call: Call) -> Value:
-    return tracer.invoke(call.arguments[0].value, call.site, call.arguments[1:]) if call.arguments else UNKNOWN
-
-
-@behaviour("autograd-function")
-def _autograd_function(tracer: Tracer, call: Call) -> Value:
-    if not call.arguments:
-        return unknown(tracer, call)
-    forward = tracer.attribute(call.arguments[0].value, "forward", call.site)
-    return tracer.invoke(forward, call.site, [Argument(tracer.instance("other", call.site)), *call.arguments[1:]])
 
 
 # ---- Operators
