@@ -160,8 +160,58 @@ def test_what_a_fix_puts_before_the_failed_statement_runs_too(write):
 
 def test_the_fix_is_also_offered_without_a_rerun_that_repeats_work(nb):
     nb.ok("model, done = nn.Linear(3, 1).to(device), []\nx = torch.ones(3)")
-    first, second, *_ = nb.fail("while not done:\n    done.append(1)\n    model(x)")["fixes"]
-    assert "`done.append(1)`" in first["notes"][0]
+    first, second, *_ = nb.fail("while not done:\n    done.extend([1])\n    model(x)")["fixes"]
+    assert "`done.extend([1])`" in first["notes"][0]
     assert (second["id"], second["rerun"], second["edits"], second["notes"]) == ("fix-only", False, first["edits"], [])
     nb.ok("%torchdevice fix fix-only")
     assert nb.value("[done, len(model(x))]") == [[1], 1]
+
+
+TALLIES = """
+model, x = nn.Linear(3, 1).to(device), torch.ones(3)
+opt = torch.optim.SGD(model.parameters(), 0.1)
+steps, left, seen, log = 10, {"laps": 5}, ["old"], []
+def note(into):
+    global steps
+    steps += 1
+    into.append(steps)
+    return model(x)
+"""
+
+
+@pytest.mark.parametrize(
+    ("lap", "expected"),
+    [
+        ("steps += 2; left['laps'] -= 1; seen.append(i); model(x)", [14, 3, ["old", 0, 1]]),
+        ("note(seen)", [12, 5, ["old", 11, 12]]),
+    ],
+)
+def test_a_tally_of_the_failed_lap_is_not_made_twice(nb, lap, expected):
+    nb.ok(TALLIES)
+    assert nb.fail(f"for i in range(2):\n    {lap}")["fixes"][0]["notes"] == []
+    nb.ok("%torchdevice fix")
+    assert nb.value("[steps, left['laps'], seen]") == expected
+
+
+@pytest.mark.parametrize(
+    "lap",
+    [
+        "model(x.to(device)).backward(); opt.step(); seen.append(i); model(x)",
+        "seen.append(i)\n    if i: model(x)",
+        "seen.append(i); steps += len(x); model(x)",
+    ],
+)
+def test_a_tally_stands_if_more_than_that_was_done(nb, lap):
+    nb.ok(TALLIES)
+    assert "`seen.append(i)`" in nb.fail(f"for i in range(2):\n    {lap}")["fixes"][0]["notes"][0]
+    before = nb.value("seen")
+    nb.ok("%torchdevice fix")
+    assert nb.value("seen") == [*before, 0, 1]
+
+
+def test_a_list_that_has_grown_since_the_error_loses_nothing(nb):
+    nb.ok(TALLIES)
+    nb.fail("for i in range(2):\n    seen.append(i); model(x)")
+    nb.ok("seen.append('mine')")
+    nb.run("%torchdevice fix")
+    assert nb.value("seen") == ["old", 0, "mine"]

@@ -1,6 +1,7 @@
 """What a fix does to live objects, as data. Only the runtime carries these out."""
 
 from dataclasses import dataclass
+from typing import Literal
 
 from .evidence import Path
 
@@ -58,11 +59,12 @@ class DropGraphs(Action):
 
 
 @dataclass(frozen=True)
-class Unscale(Action):
-    """Divide the tensor at a path in place. The failed statement had multiplied it, and will do so again."""
+class TakeBack(Action):
+    """Reverse what the failed statement had done to the tensor, number or list at a path, and will do again."""
 
     path: Path
-    factor: float
+    how: Literal["scale", "count", "append"]
+    amount: float = 1
     function: str = ""  # the one on the traceback whose variable the path starts at
 
 

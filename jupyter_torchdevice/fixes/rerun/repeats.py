@@ -12,10 +12,10 @@ from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Stretch
 from ...flow.values import Array, Object, Slot, constant
 from ...knowledge import effects
-from ...model.actions import Unscale
+from ...model.actions import TakeBack
 from ...source import syntax
 from ...source.site import Site
-from . import in_place
+from . import take_back
 from .progress import Progress, history, is_assigned, trail_of
 
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
@@ -38,6 +38,7 @@ class Work(NamedTuple):
     step: int  # the index of the one that did it
     since: int = 0
     until: float = math.inf
+    statement: ast.stmt | None = None  # the one that made a change
 
 
 class Past:
@@ -59,9 +60,11 @@ class Past:
         self.effects = [one for one in self._flow.effects if self._starts[0] < one.time < stretch.end]
         self.above = [one for one in self.calls if one.time <= self._starts[-1] and self.has_happened(one)]
         self.figures = self._figures()
-        self.taken_back = self._taken_back()
+        reversible = dict(take_back.reversible(analysis.evidence, self.steps[-1].site.statement))
+        self.taken_back = self._scalings({site: one for site, one in reversible.items() if one.how == "scale"})
         self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._switches(), *self._plots()]
         self.work += [*self._iterators(), *self._commands(), *self._unread()]
+        self._take_back_tallies({site.statement: (site, one) for site, one in reversible.items() if one.how != "scale"})
 
     def step_at(self, time: int) -> int:
         return bisect_left(self._starts, time) - 1
@@ -87,14 +90,21 @@ class Past:
             if is_done and effect.sort != "random" and not (call and call.name in effects.SEEDS):
                 yield from self._work_of(effect, call, step)
 
-    def _taken_back(self) -> dict[Site, Unscale]:
+    def _scalings(self, found: dict[Site, TakeBack]) -> dict[Site, TakeBack]:
         """Dividing restores a tensor only if nothing else has been done to it in this lap."""
-        found = dict(in_place.scalings(self._analysis.evidence, self.steps[-1].site.statement))
         now = self._flow.arrival or 0
         until = min((one.time for one in self._flow.operations if one.is_failed and one.time > now), default=now)
         writes = [one for one in self.effects if one.sort == "change" and self._starts[-1] < one.time < until]
         spoilt = {one.born for one in writes if one.site not in found}
         return {one.site: found[one.site] for one in writes if one.born not in spoilt}
+
+    def _take_back_tallies(self, found: dict[ast.stmt, tuple[Site, TakeBack]]) -> None:
+        """Only if they are all that the failed statement had done, and once each: a tally of real work should stand."""
+        own = [one for one in self.work if one.step == len(self.steps) - 1 and one.since <= self._starts[-1]]
+        tallies = {one.statement: found[one.statement] for one in own if one.statement in found}
+        if len(tallies) == len(own) and not self.progress.lapped:
+            self.taken_back.update(tallies.values())
+            self.work = [one for one in self.work if one not in own]
 
     def _work_of(self, effect: Effect, call: Call | None, step: int) -> Iterator[Work]:
         site = effect.site
@@ -110,7 +120,8 @@ class Past:
                 source = call.arguments[0].site if call and call.last_name == "next" and call.arguments else site
                 yield Work("item", (source or site).text, step, effect.born)
             case "change":
-                yield Work("change", _statement_text(site) if not call else site.text, step, effect.born)
+                text = site.text if call else _statement_text(site)
+                yield Work("change", text, step, effect.born, statement=site.statement)
             case _:
                 yield Work("unknown" if effect.sort == "unknown" else "change", site.text, step)
 
@@ -142,7 +153,8 @@ class Past:
                 read_at = self._first_read(name, step)
             is_same = old and old.value is slot.value and type(slot.value) is Object
             if read_at >= self._starts[0] and not is_same and not syntax.is_import(slot.site.node):
-                yield Work("change", _statement_text(slot.site), step, old.time if old else 0, read_at)
+                text = _statement_text(slot.site)
+                yield Work("change", text, step, old.time if old else 0, read_at, slot.site.statement)
 
     def _first_read(self, name: str, bound_in: int) -> int:
         step, node = self._first_mentions.get(name, (bound_in, None))

@@ -7,10 +7,10 @@ from typing import Any
 
 import torch
 
-from ...model.actions import DropGraphs, MakeLeaf, MoveTo, Narrow, RegisterAttribute, Unscale
+from ...model.actions import DropGraphs, MakeLeaf, MoveTo, Narrow, RegisterAttribute
 from ...model.evidence import Attribute, spelled
 from ..apply.move import Move
-from ..apply.places import Namespace, Place, place_at, values_at
+from ..apply.places import Namespace, Place, place_at
 from ..apply.register import Register
 from ..apply.steps import Assign, Convert
 from ..apply.transaction import Journal, Step
@@ -53,11 +53,6 @@ def drop_graphs(action: DropGraphs, namespace: Namespace) -> list[Step]:
         return value.item() if action.as_numbers and value.numel() == 1 else value.detach()
 
     return [Convert(place_at(action.path, namespace), dropped)]
-
-
-def unscale(action: Unscale, namespace: Namespace) -> list[Step]:
-    found = (one for one in values_at(action.path, action.function, namespace) if read.is_a(one, torch.Tensor))
-    return [_Unscale(next(found).data, action.factor)]
 
 
 def _tensors_at(place: Place) -> list[torch.Tensor]:
@@ -126,18 +121,4 @@ class _Detach(Step):
                 if is_weight and isinstance(step, read.Field) and self.place.get() is copy:
                     copy.__class__ = torch.nn.Parameter
                     setattr(module, step.name, copy)
-        return ()
-
-
-@dataclass(frozen=True, eq=False)
-class _Unscale(Step):
-    """It holds the memory itself, since a function's name for that is gone with the traceback."""
-
-    data: torch.Tensor
-    factor: float
-
-    def apply(self, journal: Journal) -> Iterable[Step]:
-        write, old = torch.inference_mode()(self.data.copy_), self.data.clone()  # it may have been made in that mode
-        journal.on_rollback(lambda: write(old))
-        write(old / self.factor)
         return ()

@@ -1,11 +1,15 @@
-"""Take back the first half of an update: `average *= decay` has run by the time that `average += stray` fails."""
+"""Take back the first half of an update, which has run by the time that `total += stray` fails.
+
+That is a scaling, as `average *= decay` is; or a tally, as `count += 1` and `labels.append(y)` are.
+"""
 
 import ast
 import operator
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 from itertools import takewhile
 
-from ...model.actions import Unscale
+from ...model.actions import TakeBack
 from ...model.evidence import Attribute, Evidence, Observed, Path
 from ...source import syntax
 from ...source.site import Site
@@ -18,8 +22,8 @@ _ARITHMETIC: dict[type, Callable[[float, float], float]] = {
 }
 
 
-def scalings(evidence: Evidence, restart: ast.stmt) -> Iterator[tuple[Site, Unscale]]:
-    """Those that surely ran on the way from the statement `restart` to the failure, and whose factor can be read."""
+def reversible(evidence: Evidence, restart: ast.stmt) -> Iterator[tuple[Site, TakeBack]]:
+    """The changes of a known amount that surely ran on the way from the statement `restart` to the failure."""
     frames = evidence.failure.frames if evidence.failure else ()
     functions = [one.site.document.function_of(one.site.node) for one in frames]
     names = [getattr(one, "name", "<lambda>") if one else "" for one in functions]
@@ -29,10 +33,11 @@ def scalings(evidence: Evidence, restart: ast.stmt) -> Iterator[tuple[Site, Unsc
             continue
         rebound: set[str] = set()
         for node in _just_run(site, function or restart):
-            if not (found := _scaling(node, variables)):
+            found = _scaling(node, variables) or _tally(node, variables)
+            if found and rebound.isdisjoint(syntax.names_in(node)):
+                yield site.at(node), replace(found, function=name)
+            if not found or (found.how == "count" and len(found.path) == 1):
                 rebound.update(map(syntax.root_name, filter(syntax.is_stored, syntax.own_nodes([node]))))
-            elif rebound.isdisjoint(syntax.names_in(node)):
-                yield site.at(node), Unscale(*found, name)
 
 
 def _just_run(failing: Site, limit: ast.AST) -> Iterator[syntax.Node]:
@@ -46,7 +51,7 @@ def _just_run(failing: Site, limit: ast.AST) -> Iterator[syntax.Node]:
             yield from (one.value if isinstance(one, ast.Expr) else one for one in above)
 
 
-def _scaling(node: ast.AST, variables: Variables) -> tuple[Path, float] | None:
+def _scaling(node: ast.AST, variables: Variables) -> TakeBack | None:
     match node:
         case ast.AugAssign(target, ast.Mult(), given) | ast.Call(ast.Attribute(target, "mul_"), [given]):
             factor = _number(given, variables)
@@ -57,7 +62,20 @@ def _scaling(node: ast.AST, variables: Variables) -> tuple[Path, float] | None:
     path, seen = _look_up(target, variables)
     # A tensor that is no leaf has the scaling in its graph too.
     can_divide = seen and seen.sort == "tensor" and seen.is_leaf and "float" in str(seen.dtype)
-    return (path, factor) if factor and can_divide else None
+    return TakeBack(path, "scale", factor) if factor and can_divide else None
+
+
+def _tally(node: ast.AST, variables: Variables) -> TakeBack | None:
+    match node:
+        case ast.AugAssign(target, ast.Add() | ast.Sub() as sign, ast.Constant(int() as step)):
+            path, seen = _look_up(target, variables)
+            if seen and type(seen.value) is int:
+                return TakeBack(path, "count", step if isinstance(sign, ast.Add) else -step)
+        case ast.Call(ast.Attribute(target, "append"), [_]):
+            path, seen = _look_up(target, variables)
+            if seen and seen.types == ("builtins.list",) and seen.size:
+                return TakeBack(path, "append")
+    return None
 
 
 def _look_up(node: ast.expr, variables: Variables) -> tuple[Path, Observed | None]:
