@@ -183,6 +183,7 @@ def note(into):
     ("lap", "expected"),
     [
         ("steps += 2; left['laps'] -= 1; seen.append(i); model(x)", [14, 3, ["old", 0, 1]]),
+        ("left['laps'] += steps; model(x)", [10, 25, ["old"]]),
         ("note(seen)", [12, 5, ["old", 11, 12]]),
     ],
 )
@@ -199,6 +200,8 @@ def test_a_tally_of_the_failed_lap_is_not_made_twice(nb, lap, expected):
         "model(x.to(device)).backward(); opt.step(); seen.append(i); model(x)",
         "seen.append(i)\n    if i: model(x)",
         "seen.append(i); steps += len(x); model(x)",
+        "seen.append(i); steps += steps; model(x)",
+        "seen.append(i); steps += left['laps']; left['laps'] += 1; model(x)",
     ],
 )
 def test_a_tally_stands_if_more_than_that_was_done(nb, lap):

@@ -1,6 +1,7 @@
 """Transfers that would change a result, and are not written."""
 
 import pytest
+import torch
 
 from tests.support.static import added
 
@@ -82,3 +83,27 @@ def test_a_call_on_a_line_of_its_own_may_write_to_its_arrays(call):
 @pytest.mark.parametrize("call", ["np.save('order', order)", "mylib.model.fit(order)", "top = mylib.largest(order)"])
 def test_a_call_that_only_reads_an_array_lets_its_tensor_move(call):
     assert added(SHARED_ORDER.format(call)) == ["index = torch.from_numpy(order).to(device)"]
+
+
+def operators_that_give_views():
+    """By PyTorch's own schemas, less those for sparse tensors and those that may move or copy."""
+    others = "to cpu cuda pin_memory as_tensor coalesce values slice_inverse".split()
+    for schema in torch._C._jit_get_all_schemas():
+        name, first = schema.name.removeprefix("aten::"), schema.arguments[:1]
+        is_view = first and first[0].alias_info and not first[0].alias_info.is_write and str(first[0].type) == "Tensor"
+        if is_view and not name.startswith("_") and name not in others and not name.endswith("indices"):
+            yield from [f"torch.{name}(whole)"] if hasattr(torch, name) else []
+            yield from [f"whole.{name}()"] if callable(getattr(torch.Tensor, name, None)) else []
+
+
+def test_no_view_that_pytorch_has_is_copied_before_a_write():
+    source = """
+        whole = torch.ones(2, 2)
+        for _ in range(2):
+            np.array(whole), np.array(whole)
+        part = {}[0]
+        part += torch.ones(2, device=device)
+    """
+    views = sorted(set(operators_that_give_views()))
+    copied = [view for view in views if any(line.startswith("part = ") for line in added(source.format(view)))]
+    assert len(views) > 50 and copied == []

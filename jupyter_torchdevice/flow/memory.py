@@ -61,6 +61,7 @@ class Memory:
                 tensor.storage.holder = frame
             crossing = tensor.crossing if type(tensor) is Tensor else None
             while crossing and _outlives(frame, crossing.keeper):
+                crossing.is_unsafe |= tensor.storage.is_foreign
                 crossing.keeper, crossing = frame, crossing.source.crossing
             crossing = tensor.crossing if type(tensor) is Array else None
             while crossing and crossing.source.device == "cpu" and _outlives(frame, crossing.viewer):

@@ -93,6 +93,7 @@ class Storage:
     holder: "Frame | None" = None  # the longest-lived frame with a name for it
     size: int = 0
     is_written: bool = False
+    is_foreign: bool = False  # its owner may write to it at any time, so no copy of it can be kept
     is_trained: bool = False  # an optimizer has stepped it
     crossings: "list[Crossing]" = field(default_factory=list)  # those that a write could still make unsafe
 

@@ -3,11 +3,13 @@
 from .library import Library
 
 _VIEWS = """view,view_as,reshape,reshape_as,squeeze,unsqueeze,permute,transpose,t,flatten,unflatten,contiguous,expand,
-    expand_as,narrow,select,diagonal,movedim,swapaxes,unfold,ravel,as_strided,broadcast_to,as_subclass"""
+    expand_as,narrow,select,diagonal,movedim,swapaxes,unfold,ravel,as_strided,broadcast_to,as_subclass,moveaxis,
+    swapdims,adjoint,conj,resolve_conj,resolve_neg,positive,atleast_1d,atleast_2d,atleast_3d"""
+_PIECES = "split,chunk,unbind,hsplit,vsplit,dsplit,split_with_sizes"
 _COPIES = "clone,repeat,tile,flip,roll,triu,tril,to_dense,to_sparse,coalesce"
 _REDUCTIONS = """sum,mean,norm,std,var,prod,argmax,argmin,any,all,trace,dot,dist,count_nonzero,logsumexp,amax,amin,
     nansum,nanmean,det,logdet"""
-_SEVERAL = """topk,sort,split,chunk,unbind,kthvalue,mode,cummax,cummin,std_mean,var_mean,svd,qr,eig,slogdet,unique,
+_SEVERAL = """topk,sort,kthvalue,mode,cummax,cummin,std_mean,var_mean,svd,qr,eig,slogdet,unique,
     unique_consecutive,aminmax,meshgrid,histogram,broadcast_tensors,nonzero"""
 _INDICES = "argsort,multinomial,eq,ne,gt,lt,ge,le,isnan,isfinite,isinf,bincount,bernoulli,logical_*,sign"
 _STRICT = """cat,concat,concatenate,stack,hstack,vstack,dstack,matmul,mm,bmm,mv,einsum,addmm,baddbmm,gather,scatter*,
@@ -23,6 +25,7 @@ TORCH = Library(
         "typed-constructor": """torch.{*Tensor,cuda.*Tensor,sparse.*Tensor}
             {<module>,torch.nn.Transformer}.generate_square_subsequent_mask""",
         "from-array": "torch.from_numpy",
+        "from-foreign-memory": "torch.frombuffer",
         "sampler": "torch.normal",
         "load": "torch.{load,jit.load}",
         "save": "torch.save",
@@ -39,6 +42,9 @@ TORCH = Library(
         "compute": "<tensor>.* torch.* torch.{nn.functional,linalg,fft,special,sparse}.* torchvision.ops.*",
         "magnitude": "<tensor>.abs torch.abs",
         "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS}}}",
+        "view-of-another-type": "torch.{real,imag,view_as_real,view_as_complex}",
+        "pieces": f"<tensor>.{{{_PIECES}}} torch.{{{_PIECES}}}",
+        "split-at": "<tensor>.tensor_split torch.tensor_split",
         "copy": f"<tensor>.{{{_COPIES}}} torch.{{{_COPIES}}}",
         "cast": "<tensor>.{float,double,half,bfloat16,long,int,short,bool,byte,cfloat,cdouble}",
         "detach": "<tensor>.{detach,detach_} torch.detach",
@@ -51,7 +57,7 @@ TORCH = Library(
             torch.func.functional_call""",
         "loss": "torch.nn.functional.{*_loss,*entropy*,kl_div}",
         "comparison": "<tensor>.{equal,allclose} torch.{equal,allclose,testing.assert_close}",
-        "second-on-host": "torch.nn.utils.rnn.pack_padded_sequence torch.tensor_split <tensor>.tensor_split",
+        "second-on-host": "torch.nn.utils.rnn.pack_padded_sequence",
         "fill": "<tensor>.copy_ torch.nn.init.*",
         "extract": "<tensor>.{item,tolist}",
         "describe": """<tensor>.{size,dim,numel,nelement,ndimension,element_size,stride,data_ptr,is_*,

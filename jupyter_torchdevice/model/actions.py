@@ -63,7 +63,7 @@ class TakeBack(Action):
     """Reverse what the failed statement had done to the tensor, number or list at a path, and will do again."""
 
     path: Path
-    how: Literal["scale", "count", "append"]
+    how: Literal["scale", "add", "multiply", "append"]  # a tensor is scaled in place, and a number is replaced
     amount: float = 1
     function: str = ""  # the one on the traceback whose variable the path starts at
 

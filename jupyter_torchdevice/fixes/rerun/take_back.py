@@ -1,6 +1,6 @@
 """Take back the first half of an update, which has run by the time that `total += stray` fails.
 
-That is a scaling, as `average *= decay` is; or a tally, as `count += 1` and `labels.append(y)` are.
+That is a tensor's scaling, as in `average *= decay`; or a tally, as in `count += 1`, `rate *= 0.9` or `seen.append(y)`.
 """
 
 import ast
@@ -31,13 +31,18 @@ def reversible(evidence: Evidence, restart: ast.stmt) -> Iterator[tuple[Site, Ta
         site, variables = frame.site, evidence.variables | frame.variables
         if names.count(name) > 1:  # the live frame could not be told from its namesake
             continue
-        rebound: set[str] = set()
+        rebound: set[str] = set()  # since the statement ran, so that what it read is no longer there to see
         for node in _just_run(site, function or restart):
             found = _scaling(node, variables) or _tally(node, variables)
-            if found and rebound.isdisjoint(syntax.names_in(node)):
+            if found and rebound.isdisjoint(_paths_in(node)):
                 yield site.at(node), replace(found, function=name)
-            if not found or (found.how == "count" and len(found.path) == 1):
-                rebound.update(map(syntax.root_name, filter(syntax.is_stored, syntax.own_nodes([node]))))
+            stored = filter(syntax.is_stored, syntax.own_nodes([node]))
+            if not found or found.how != "scale":
+                rebound.update(map(ast.unparse if found else syntax.root_name, stored))
+
+
+def _paths_in(node: ast.AST) -> set[str]:
+    return {ast.unparse(part) for part in ast.walk(node) if isinstance(part, ast.Name | ast.Attribute | ast.Subscript)}
 
 
 def _just_run(failing: Site, limit: ast.AST) -> Iterator[syntax.Node]:
@@ -67,10 +72,12 @@ def _scaling(node: ast.AST, variables: Variables) -> TakeBack | None:
 
 def _tally(node: ast.AST, variables: Variables) -> TakeBack | None:
     match node:
-        case ast.AugAssign(target, ast.Add() | ast.Sub() as sign, ast.Constant(int() as step)):
-            path, seen = _look_up(target, variables)
-            if seen and type(seen.value) is int:
-                return TakeBack(path, "count", step if isinstance(sign, ast.Add) else -step)
+        case ast.AugAssign(target, sign, given) if ast.unparse(target) not in _paths_in(given):
+            path, now, amount = _look_up(target, variables)[0], _number(target, variables), _number(given, variables)
+            if now is not None and amount and isinstance(sign, ast.Add | ast.Sub):
+                return TakeBack(path, "add", amount if isinstance(sign, ast.Add) else -amount)
+            if type(now) is float and amount and isinstance(sign, ast.Mult):
+                return TakeBack(path, "multiply", amount)
         case ast.Call(ast.Attribute(target, "append"), [_]):
             path, seen = _look_up(target, variables)
             if seen and seen.types == ("builtins.list",) and seen.size:

@@ -56,6 +56,20 @@ def _total(tracer: Tracer, call: Call) -> Value:
     return UNKNOWN if any(one.value is UNKNOWN for one in given) else PLAIN
 
 
+@behaviour("pick")
+def _pick(tracer: Tracer, call: Call) -> Value:
+    """`max` gives one of the items itself. Among numbers and tensors, it only matters that they are compared."""
+    given = [one.value for one in call.arguments]
+    item = tracer.element(given[0], call.site) if len(given) == 1 else tracer.memory.join(given)
+    key = call.value(None, "key")
+    if not key and not any(type(one) in (Container, Object) for one in options_of(item)):
+        return _total(tracer, call)
+    advance(tracer, call, call.value(0))
+    if key:
+        tracer.invoke(key, call.site, [Argument(item)])
+    return item
+
+
 def _is_instance(value: Value, kind: Value) -> bool | None:
     if type(kind) is Container:
         verdicts = [_is_instance(value, one) for one in kind.values()]

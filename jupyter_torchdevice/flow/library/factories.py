@@ -118,6 +118,13 @@ def _from_array(tracer: Tracer, call: Call) -> Value:
     return made
 
 
+@behaviour("from-foreign-memory")
+def _from_foreign_memory(tracer: Tracer, call: Call) -> Value:
+    made = tracer.origin("cpu", call.site, dtype=dtype_named(call.value(None, "dtype")))
+    made.storage.is_foreign = True
+    return made
+
+
 @behaviour("like-factory")
 def _like_factory(tracer: Tracer, call: Call) -> Value:
     prove(model := call.value(0, "input") or UNKNOWN)

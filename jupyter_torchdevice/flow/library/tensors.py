@@ -77,10 +77,10 @@ def compute(
 
 
 def _result(tracer: Tracer, call: Call, strict: bool = False) -> Value:
-    """Also for a method that works in place, and for `out=`."""
+    """Also for a method that works in place, and for `inplace=` and `out=`."""
     name = call.last_name
-    in_place = name.endswith("_") and not name.endswith("__") and call.arguments
-    written = call.arguments[0] if in_place else call.keywords.get("out")
+    in_place = (name.endswith("_") and not name.endswith("__")) or constant(call.value(None, "inplace")) is True
+    written = call.argument(0, "input") if in_place else call.keywords.get("out")
     prove(call.value(0))
     if name.rstrip("_") in pytorch.RANDOM or "dropout" in name:
         tracer.effect("random", call.site)
@@ -162,8 +162,6 @@ def _several(tracer: Tracer, call: Call) -> Value:
     result = _result(tracer, call)
     if type(result) is Tensor:
         result.storage.is_tensor, result.is_scalar, result.rank, result.dtype = False, False, 1, None
-        if call.last_name in ("split", "chunk", "unbind"):  # these are views
-            return tracer.each(call.arguments[0].value, lambda whole: tracer.many(view(tracer, whole), "tuple"))
     return result
 
 
@@ -202,6 +200,19 @@ def _view(tracer: Tracer, call: Call) -> Value:
 
     source = call.value(0, "input") or UNKNOWN
     return tracer.each(source, lambda one: view(tracer, one, rank_of(one) if type(one) is Tensor else None))
+
+
+@behaviour("view-of-another-type")
+def _view_of_another_type(tracer: Tracer, call: Call) -> Value:
+    return tracer.each(call.value(0, "input") or UNKNOWN, lambda one: with_facts(view(tracer, one), dtype=None))
+
+
+@behaviour("pieces", "split-at")
+def _pieces(tracer: Tracer, call: Call) -> Value:
+    if call.behaviour == "split-at":
+        _read_on_host(tracer, call, call.argument(1, "tensor_indices_or_sections"))
+    whole = call.value(0, "input", "tensor") or UNKNOWN
+    return tracer.each(whole, lambda one: tracer.many(view(tracer, one), "tuple") if type(one) is Tensor else UNKNOWN)
 
 
 @behaviour("detach")
@@ -248,11 +259,15 @@ def _describe(tracer: Tracer, call: Call) -> Value:
     return Plain("int64")
 
 
+def _read_on_host(tracer: Tracer, call: Call, sizes: Argument | None) -> None:
+    if sizes:
+        prove(sizes.value)
+        tracer.operate(call.site, call.name, tracer.operands(sizes, "host"), gives=False)
+
+
 @behaviour("second-on-host")
 def _second_on_host(tracer: Tracer, call: Call) -> Value:
-    if second := call.argument(1, "lengths", "tensor_indices_or_sections"):
-        prove(second.value)
-        tracer.operate(call.site, call.name, tracer.operands(second, "host"), gives=False)
+    _read_on_host(tracer, call, call.argument(1, "lengths"))
     first = call.argument(0, "input")
     result = first and compute(tracer, call.site, call.name, [first])
     if result:

@@ -36,6 +36,6 @@ def _fussy_argument(call: Call, message: str) -> Argument | None:
     words = re.findall(r"\w+", message)
     if call.last_name == "pin_memory":
         return call.argument(0)
-    if call.behaviour == "second-on-host":
+    if call.behaviour in ("second-on-host", "split-at"):
         return call.argument(1, "lengths", "tensor_indices_or_sections")
     return call.argument(None, *words)

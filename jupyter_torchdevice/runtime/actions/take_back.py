@@ -18,7 +18,7 @@ def steps(action: TakeBack, namespace: Namespace) -> list[Step]:
         return [_Unscale(place.get().data, action.amount)]
     if action.how == "append":
         return [_Unappend(place, len(place.get()))]
-    return [Convert(place, lambda count: count - action.amount)]
+    return [Convert(place, lambda now: now - action.amount if action.how == "add" else now / action.amount)]
 
 
 def _place_of(action: TakeBack, namespace: Namespace) -> Place:
