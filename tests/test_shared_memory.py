@@ -1,5 +1,6 @@
 """Transfers that would change a result, and are not written."""
 
+import numpy as np
 import pytest
 import torch
 
@@ -107,3 +108,43 @@ def test_no_view_that_pytorch_has_is_copied_before_a_write():
     views = sorted(set(operators_that_give_views()))
     copied = [view for view in views if any(line.startswith("part = ") for line in added(source.format(view)))]
     assert len(views) > 50 and copied == []
+
+
+@pytest.mark.parametrize(
+    "made",
+    [
+        *(
+            f"torch.from_numpy(np.{call})"
+            for call in "ravel(a) expand_dims(a,0) split(a,2)[0] array(a) copy(a)".split()
+        ),
+        *(f"torch.from_numpy(a.astype({given}))" for given in ("np.float32", "np.float32, copy=False", "np.int8")),
+        *(f"torch.{name}(a)" for name in ("tensor", "as_tensor", "Tensor", "FloatTensor")),
+        "torch.as_tensor(a, dtype=torch.float16)",
+        "torch.as_tensor(torch.from_numpy(a))",
+        "torch.nn.Flatten()(torch.from_numpy(a))",
+    ],
+)
+def test_a_tensor_moves_at_its_source_only_if_it_really_is_a_copy(made):
+    a = np.zeros((2, 2), np.float32)
+    is_view = np.shares_memory(eval(made).numpy(), a)
+    [line] = added(f"""
+        a = np.zeros((2, 2), np.float32)
+        seen = {made}
+        for k in range(2):
+            a[0] = k
+            seen * torch.ones(2, device=device)
+    """)
+    assert line.startswith("seen.to(device) *" if is_view else "seen = ")
+
+
+def test_a_buffer_that_is_assigned_moves_with_its_module():
+    assert added("""
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.table = nn.Buffer(torch.ones(4))
+            def forward(self, x):
+                return x + self.table[:2]
+        x = torch.ones(2)
+        Net().to(device)(x)
+    """) == ["x = torch.ones(2, device=device)"]

@@ -9,7 +9,7 @@ from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
 from .graph import Call
-from .library import BEHAVIOURS, tensors
+from .library import BEHAVIOURS, sharing, tensors
 from .objects import Objects
 from .values import (
     ANY,
@@ -86,6 +86,7 @@ class Calls(Objects, ABC):
         call.has_run, call.is_dormant, call.is_failed = self.has_run, self.is_dormant, self.is_failing(site)
         self.flow.calls.append(call)
         result = call.result = BEHAVIOURS[call.behaviour](self, call)
+        sharing.share_memory(call)
         return result
 
     # ---- The user's classes

@@ -29,7 +29,7 @@ TORCH = Library(
         "sampler": "torch.normal",
         "load": "torch.{load,jit.load}",
         "save": "torch.save",
-        "parameter": "torch.nn.Parameter",
+        "parameter": "torch.nn.{Parameter,Buffer}",
         "variable": "torch.autograd.Variable",
         # ---- Moving them
         "move": "<tensor>.{to,cpu,cuda,mps,xpu} <module>.{to,cpu,cuda,mps,xpu}",

@@ -12,6 +12,7 @@ from . import (
     modules,
     moves,
     saving,
+    sharing,
     tensors,
     training,
 )
@@ -30,6 +31,7 @@ __all__ = [
     "modules",
     "moves",
     "saving",
+    "sharing",
     "tensors",
     "training",
 ]

@@ -84,9 +84,6 @@ def _array_of(tracer: Tracer, call: Call) -> Value:
     made.is_scalar = not rank and is_number(data)
     if type(data) is Array and data.dtype == made.dtype and data.origin:
         made.origin = data.origin
-    is_view = call.last_name in ("asarray", "asanyarray") and len(call.all) == 1
-    if is_view and (type(data) is Array or (type(data) is Tensor and data.device == "cpu")):
-        made.storage, made.crossing = data.storage, data.crossing
     return made
 
 

@@ -93,19 +93,9 @@ def _copying_factory(tracer: Tracer, call: Call) -> Value:
     if call.name.startswith(frameworks.NARROW_DOUBLES) and dtype in (None, "float64"):
         dtype = "float32"
     made = _made(tracer, call, like, dtype=dtype, rank=rank_of(data), is_scalar=is_number(data))
-    if type(data) is Array:
-        made.origin = data.origin if data.dtype == "float64" and data.origin else made.origin
-        if call.last_name != "tensor" and made.device == "cpu":
-            _share(made, data)
+    if type(data) is Array and data.dtype == "float64" and data.origin:
+        made.origin = data.origin
     return made
-
-
-def _share(tensor: Tensor, array: Array) -> None:
-    """The tensor is a view of the array, from its very making."""
-    tensor.storage = array.storage
-    if crossing := tensor.crossing:
-        crossing.source.storage, crossing.is_shared = array.storage, array.storage.holder is not None
-        array.storage.crossings.append(crossing)
 
 
 @behaviour("from-array")
@@ -114,7 +104,6 @@ def _from_array(tracer: Tracer, call: Call) -> Value:
     made = tracer.origin("cpu", call.site)
     if type(data) is Array:
         made.dtype, made.rank, made.is_scalar = data.dtype, max(data.rank, not data.is_scalar), data.is_scalar
-        _share(made, data)
     return made
 
 
@@ -165,8 +154,9 @@ def _sampler(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("parameter", "variable")
 def _wrapper(tracer: Tracer, call: Call) -> Value:
-    is_parameter = call.last_name == "Parameter"
-    trains = constant(call.value(1, "requires_grad") or Constant(is_parameter)) is True
+    """A `Buffer` moves with its module, as a `Parameter` that is not trained does."""
+    is_parameter = call.behaviour == "parameter"
+    trains = constant(call.value(1, "requires_grad") or Constant(call.last_name == "Parameter")) is True
 
     def wrapped(data: Value) -> Value:
         if type(data) is not Tensor:
