@@ -12,7 +12,8 @@ ARRAYS = Library(
             numpy.random.{rand,randn,random,normal,uniform,standard_normal,multivariate_normal}
             sklearn.datasets.make_*""",
         "array-of": """numpy.{array,asarray,asanyarray,ascontiguousarray,stack,vstack,hstack,concatenate,column_stack,
-            copy,transpose,reshape,squeeze,expand_dims,tile,repeat,pad,flip,clip,float32,float64,arange}""",
+            copy,transpose,reshape,squeeze,expand_dims,tile,repeat,pad,flip,clip,float32,float64,arange,
+            cumsum,cumprod,diff,roll}""",
         "array-view": "<array>.{reshape,ravel,transpose,squeeze,view,swapaxes,flatten,copy,to_numpy}",
         "array-cast": "<array>.astype",
         "array-total": """numpy.{sum,mean,std,var,max,min,amax,amin,prod,argmax,argmin,median,average,any,all}

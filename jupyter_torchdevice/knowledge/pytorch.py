@@ -91,6 +91,7 @@ TORCH = Library(
         "forward": "<module>.{forward,__call__}",
         "parameters": "<module>.{parameters,buffers}",
         "named-parameters": "<module>.{named_parameters,named_buffers}",
+        "weight-by-name": "<module>.get_{parameter,buffer}",
         "state-dict": "<module>.state_dict",
         "load-state-dict": "<module>.load_state_dict",
         "children": "<module>.{children,modules,named_children,named_modules}",

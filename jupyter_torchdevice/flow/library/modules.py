@@ -168,6 +168,12 @@ def _parameters(tracer: Tracer, call: Call) -> Value:
     return found
 
 
+@behaviour("weight-by-name")
+def _weight_by_name(tracer: Tracer, call: Call) -> Value:
+    """The name is mostly a loop's, so it may be any of them."""
+    return tracer.memory.join({weight.node: weight for weight in weights(_owner(call))}.values())
+
+
 @behaviour("state-dict")
 def _state_dict(tracer: Tracer, call: Call) -> Value:
     """Its tensors are views of the weights."""

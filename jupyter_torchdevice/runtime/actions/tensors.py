@@ -1,6 +1,7 @@
 """The steps that change tensors and modules."""
 
 import weakref
+from collections import OrderedDict, defaultdict, deque
 from collections.abc import Iterable
 from dataclasses import dataclass
 from typing import Any
@@ -44,8 +45,12 @@ def make_leaf(action: MakeLeaf, namespace: Namespace) -> list[Step]:
 
 def drop_graphs(action: DropGraphs, namespace: Namespace) -> list[Step]:
     def dropped(value: Any) -> Any:
-        if type(value) is dict:
-            return {key: dropped(part) for key, part in value.items()}
+        if type(value) in (dict, defaultdict, OrderedDict):
+            twin = value.copy()
+            twin.update((key, dropped(part)) for key, part in value.items())
+            return twin
+        if type(value) is deque:
+            return deque(map(dropped, value), value.maxlen)
         if type(value) in (list, tuple):
             return type(value)(map(dropped, value))
         if not read.is_a(value, torch.Tensor):
