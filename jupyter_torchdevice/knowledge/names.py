@@ -23,13 +23,16 @@ def _expanded(pattern: str) -> Iterator[str]:
         yield from _expanded(pattern[: found.start()] + choice + pattern[found.end() :])
 
 
+def listed(row: str) -> list[str]:
+    """The names in a row of a table, where `a.{b,c}` is short for two."""
+    return [name for one in re.sub(r",\s+", ",", row).split() for name in _expanded(one)]
+
+
 @cache
 def _tables() -> tuple[dict[str, str], list[tuple[str, str, str]]]:
     """The outright names; and the patterns, longest first, each with the text before its first wildcard."""
     rows = ((names, what) for library in LIBRARIES for what, names in library.behaviours.items())
-    every = {
-        name: what for names, what in rows for one in re.sub(r",\s+", ",", names).split() for name in _expanded(one)
-    }
+    every = {name: what for names, what in rows for name in listed(names)}
     patterns = sorted((name for name in every if "*" in name or "?" in name), key=len, reverse=True)
     return every, [(re.split(r"[*?]", pattern)[0], pattern, every[pattern]) for pattern in patterns]
 

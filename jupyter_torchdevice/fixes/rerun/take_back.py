@@ -37,8 +37,10 @@ def reversible(evidence: Evidence, restart: ast.stmt) -> Iterator[tuple[Site, Ta
             if found and rebound.isdisjoint(_paths_in(node)):
                 yield site.at(node), replace(found, function=name)
             stored = filter(syntax.is_stored, syntax.own_nodes([node]))
-            if not found or found.how != "scale":
-                rebound.update(map(ast.unparse if found else syntax.root_name, stored))
+            if not found:
+                rebound.update(map(syntax.root_name, stored))
+            elif found.how != "scale":
+                rebound.update(map(ast.unparse, stored))
 
 
 def _paths_in(node: ast.AST) -> set[str]:

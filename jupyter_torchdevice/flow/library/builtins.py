@@ -47,10 +47,18 @@ def _truth(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("total", "absolute")
 def _total(tracer: Tracer, call: Call) -> Value:
-    given = call.arguments
-    if len(given) == 1 and call.last_name not in ("abs", "pow"):
-        advance(tracer, call, given[0].value)
-        given = [Argument(tracer.element(given[0].value, call.site))]
+    return _combined(tracer, call, call.arguments if call.behaviour == "absolute" else _items_given(tracer, call))
+
+
+def _items_given(tracer: Tracer, call: Call) -> list[Argument]:
+    """A lone argument is gone over, as in `max(losses)`."""
+    if len(call.arguments) != 1:
+        return call.arguments
+    advance(tracer, call, source := call.arguments[0].value)
+    return [Argument(tracer.element(source, call.site))]
+
+
+def _combined(tracer: Tracer, call: Call, given: list[Argument]) -> Value:
     if any(tensors_in(one.value) for one in given):
         return compute(tracer, call.site, call.name, given) or UNKNOWN
     return UNKNOWN if any(one.value is UNKNOWN for one in given) else PLAIN
@@ -59,12 +67,10 @@ def _total(tracer: Tracer, call: Call) -> Value:
 @behaviour("pick")
 def _pick(tracer: Tracer, call: Call) -> Value:
     """`max` gives one of the items itself. Among numbers and tensors, it only matters that they are compared."""
-    given = [one.value for one in call.arguments]
-    item = tracer.element(given[0], call.site) if len(given) == 1 else tracer.memory.join(given)
-    key = call.value(None, "key")
+    items, key = _items_given(tracer, call), call.value(None, "key")
+    item = tracer.memory.join(one.value for one in items)
     if not key and not any(type(one) in (Container, Object) for one in options_of(item)):
-        return _total(tracer, call)
-    advance(tracer, call, call.value(0))
+        return _combined(tracer, call, items)
     if key:
         tracer.invoke(key, call.site, [Argument(item)])
     return item
