@@ -189,7 +189,10 @@ class Expressions(Calls, ABC):
         return key if type(key) is str or is_written_here else ANY
 
     def _Subscript(self, node: ast.Subscript) -> Value:
-        base, indices = self.argument(node.value), self.indices(node)
+        return self.subscripted(node, self.argument(node.value))
+
+    def subscripted(self, node: ast.Subscript, base: Argument) -> Value:
+        indices = self.indices(node)
         return self.each(base.value, lambda one: self._subscript(node, Argument(one, base.site), indices))
 
     def _subscript(self, node: ast.Subscript, base: Argument, indices: list[Argument]) -> Value:
@@ -252,7 +255,8 @@ class Expressions(Calls, ABC):
             return PLAIN if verdict is None else Constant(not verdict)
         if isinstance(number := constant(operand.value), int | float):
             return Constant(-number, self.site(node)) if isinstance(node.op, ast.USub) else PLAIN
-        return tensors.arithmetic(self, self.site(node), [operand]) if tensors_in(operand.value) else operand.value
+        is_computed = tensors_in(operand.value) and not isinstance(node.op, ast.UAdd)
+        return tensors.arithmetic(self, self.site(node), [operand]) if is_computed else operand.value
 
     def _Compare(self, node: ast.Compare) -> Value:
         operands = [self.argument(part) for part in (node.left, *node.comparators)]

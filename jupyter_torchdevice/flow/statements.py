@@ -263,11 +263,7 @@ class Statements(Expressions, ABC):
             self.put(items, one, value, site)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
-        old, given, site = (
-            Argument(self._place(node.target), self.site(node.target)),
-            self.argument(node.value),
-            self.site(node),
-        )
+        (whole, old), given, site = self._place(node.target), self.argument(node.value), self.site(node)
         if type(old.value) is Container:
             self.invoke(self.method(old.value, "extend", site), site, [given])
         elif type(old.value) is Array:
@@ -275,13 +271,19 @@ class Statements(Expressions, ABC):
             self.write(old.value, site)
         elif all(type(one) is Tensor for one in options_of(old.value)):
             tensors.arithmetic(self, site, [old, given], written=old)
+            parts = {one.storage for one in tensors_in(old.value)}
+            for one in options_of(whole):
+                if type(one) is Tensor and one.storage not in parts:  # a mask gives a copy, which is then stored
+                    self.write(one, site)
         else:
             self.assign(node.target, Argument(self.binary(site, node.op, old, given)))
 
-    def _place(self, target: ast.expr) -> Value:
-        """The value of what is about to be assigned to. That is no place for a transfer."""
-        value: Value = getattr(self, f"_{type(target).__name__}")(target)
-        return value
+    def _place(self, target: ast.expr) -> tuple[Value, Argument]:
+        """What is subscripted, if anything; and what is about to be assigned to, which is no place for a transfer."""
+        if isinstance(target, ast.Subscript):
+            base = self.argument(target.value)
+            return base.value, Argument(self.subscripted(target, base), self.site(target))
+        return NONE, Argument(getattr(self, f"_{type(target).__name__}")(target), self.site(target))
 
     # ---- Branches
 

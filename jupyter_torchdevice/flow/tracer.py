@@ -297,7 +297,7 @@ class Tracer(ABC):
 
     def write(self, value: Value, site: Site) -> None:
         """A change in place."""
-        for target in options_of(value):
+        for target in leaves(value):
             if type(target) is Tensor or type(target) is Array:
                 expect_a_write(target)
                 target.storage.is_written = True

@@ -10,7 +10,7 @@ _COPIES = "clone,repeat,tile,flip,roll,triu,tril,to_dense,to_sparse,coalesce"
 _REDUCTIONS = """sum,mean,norm,std,var,prod,argmax,argmin,any,all,trace,dot,dist,count_nonzero,logsumexp,amax,amin,
     nansum,nanmean,det,logdet"""
 _SEVERAL = """topk,sort,kthvalue,mode,cummax,cummin,std_mean,var_mean,svd,qr,eig,slogdet,unique,
-    unique_consecutive,aminmax,meshgrid,histogram,broadcast_tensors,nonzero"""
+    unique_consecutive,aminmax,meshgrid,histogram,nonzero"""
 _INDICES = "argsort,multinomial,eq,ne,gt,lt,ge,le,isnan,isfinite,isinf,bincount,bernoulli,logical_*,sign"
 _STRICT = """cat,concat,concatenate,stack,hstack,vstack,dstack,matmul,mm,bmm,mv,einsum,addmm,baddbmm,gather,scatter*,
     index_select,index_add*,index_copy*,index_fill*,masked_select,outer,cdist"""
@@ -43,6 +43,7 @@ TORCH = Library(
         "magnitude": "<tensor>.abs torch.abs",
         "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS}}}",
         "view-of-another-type": "torch.{real,imag,view_as_real,view_as_complex}",
+        "view-of-each": "torch.broadcast_tensors",
         "pieces": f"<tensor>.{{{_PIECES}}} torch.{{{_PIECES}}}",
         "split-at": "<tensor>.tensor_split torch.tensor_split",
         "copy": f"<tensor>.{{{_COPIES}}} torch.{{{_COPIES}}}",

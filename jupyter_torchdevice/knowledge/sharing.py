@@ -1,4 +1,4 @@
-"""The calls that may give their input's own memory, besides those whose behaviour is to make a view."""
+"""The calls that may give or change their input's own memory, besides those whose behaviour says so."""
 
 from .names import listed
 
@@ -8,6 +8,16 @@ MAY_SHARE = frozenset(
         atleast_3d,split,array_split,hsplit,vsplit,dsplit}
         numpy.lib.stride_tricks.{as_strided,sliding_window_view}
         torch.{as_tensor,asarray,from_numpy,from_dlpack,Tensor,FloatTensor,DoubleTensor,LongTensor,linalg.diagonal}
-        <tensor>.{to_dense,sum_to_size}""")
+        <tensor>.{to_dense,sum_to_size,__getitem__} torch.nn.functional.{dropout,dropout1d,dropout2d,dropout3d,
+        alpha_dropout,feature_alpha_dropout}""")
 )
-LAYERS_THAT_SHARE = ("torch.nn.Identity", "torch.nn.Flatten", "torch.nn.Unflatten")
+SHARE_A_LONE_OPERAND = ("torch.einsum", "torch.meshgrid")
+_DROPOUTS = "Dropout,Dropout1d,Dropout2d,Dropout3d,AlphaDropout,FeatureAlphaDropout"  # they do nothing in evaluation
+LAYERS_THAT_SHARE = frozenset(listed(f"torch.nn.{{Identity,Flatten,Unflatten,{_DROPOUTS}}}"))
+# Their last parameter is `inplace`, which is often given without its name.
+END_IN_INPLACE = frozenset(
+    listed(f"""torch.nn.{{ReLU,ReLU6,LeakyReLU,RReLU,ELU,SELU,CELU,SiLU,Mish,Hardtanh,Hardswish,Hardsigmoid,Threshold,
+        {_DROPOUTS}}} torch.nn.functional.{{relu,relu6,leaky_relu,elu,selu,celu,silu,mish,hardtanh,hardswish,
+        hardsigmoid,threshold}}""")
+)
+IN_PLACE_OPERATORS = frozenset(listed("__{setitem,iadd,isub,imul,itruediv,ifloordiv,imod,ipow,iand,ior,ixor}__"))

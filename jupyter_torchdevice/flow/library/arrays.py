@@ -18,7 +18,7 @@ from ..values import (
     tensors_in,
 )
 from .factories import dtype_of, is_number, rank_of
-from .registry import behaviour, may_fill_arrays
+from .registry import behaviour, may_fill
 from .tensors import dtype_named, prove
 
 
@@ -32,8 +32,7 @@ def _read(tracer: Tracer, call: Call) -> None:
         tracer.effect("random", call.site)
     if call.last_name in arrays.MUTATORS and call.arguments:
         tracer.write(call.arguments[0].value, call.site)
-    for target in leaves(call.value(None, "out") or UNKNOWN):
-        tracer.write(target, call.site)
+    tracer.write(call.value(None, "out") or UNKNOWN, call.site)
 
 
 def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
@@ -46,7 +45,7 @@ def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
 @behaviour("host")
 def _host(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
-    may_fill_arrays(call)
+    may_fill(call, Array)
     return _array(tracer, call, None, 0)
 
 

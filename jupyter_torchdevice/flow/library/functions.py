@@ -10,7 +10,7 @@ from .tensors import arithmetic, with_facts
 
 @behaviour("call-first")
 def _call_first(tracer: Tracer, call: Call) -> Value:
-    return tracer.invoke(call.arguments[0].value, call.site, call.arguments[1:]) if call.arguments else UNKNOWN
+    return tracer.invoke(call.value(0) or UNKNOWN, call.site, call.arguments[1:], call.keywords)
 
 
 @behaviour("autograd-function")
@@ -54,7 +54,7 @@ def _lift(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("lifted-call")
 def _lifted_call(tracer: Tracer, call: Call) -> Value:
-    return _beside(tracer, tracer.invoke(call.arguments[0].value, call.site, call.arguments[1:], call.keywords))
+    return _beside(tracer, _call_first(tracer, call))
 
 
 @behaviour("fold")

@@ -12,6 +12,7 @@ from ..values import (
     UNKNOWN,
     Argument,
     Bound,
+    Constant,
     Container,
     Device,
     Object,
@@ -29,6 +30,7 @@ from ..values import (
 )
 from .moves import sent
 from .registry import behaviour
+from .sharing import works_in_place
 from .tensors import compute, dtype_named, prove, view
 
 # A layer's output is worth this many small operations, when it comes to leaving work on the CPU.
@@ -39,7 +41,12 @@ def _bare_layer(tracer: Tracer, call: Call) -> Object:
     return tracer.instance("module", call.site, call.name, call.behaviour)
 
 
-behaviour("bare-layer")(_bare_layer)
+@behaviour("bare-layer")
+def _weightless_layer(tracer: Tracer, call: Call) -> Value:
+    layer = _bare_layer(tracer, call)
+    if works_in_place(call):
+        tracer.memory.store(layer.attributes, "inplace", Constant(True))
+    return layer
 
 
 @behaviour("layer", "recurrent-layer", "model")
@@ -125,8 +132,9 @@ def forward(tracer: Tracer, call: Call) -> Value:
         for given in inputs if module.behaviour == "loss-layer" else inputs[:1]:
             prove(given.value)
     callee = call.site.at(call.site.call.func) if call.site.call else None
-    result = compute(tracer, call.site, module.type_name, [Argument(module, callee), *inputs], strict=True)
-    return _output(tracer, module, result) if result else UNKNOWN
+    written = inputs[0] if inputs and constant(tracer.field(module, "inplace")) is True else None
+    result = compute(tracer, call.site, module.type_name, [Argument(module, callee), *inputs], written, strict=True)
+    return written.value if written else _output(tracer, module, result) if result else UNKNOWN
 
 
 def _in_turn(tracer: Tracer, call: Call, sequential: Object, given: Argument) -> Value:

@@ -219,11 +219,11 @@ def _move_like(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("to-array")
 def _to_array(tracer: Tracer, call: Call) -> Value:
-    prove(tensor := call.arguments[0].value)
+    prove(call.value(0))
+    [read] = tracer.operands(call.arguments[0], "host")
     if constant(call.value(None, "force")) is not True:
-        tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "host"), gives=False)
-    assert type(tensor) is Tensor
-    return Array(tensor.storage, tensor.dtype, tensor.rank, call.site, tensor.crossing)
+        tracer.operate(call.site, call.name, [read], gives=False)
+    return Array(read.tensor.storage, read.tensor.dtype, read.tensor.rank, call.site, read.tensor.crossing)
 
 
 @behaviour("pin")

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from ...knowledge import arrays
 from ..graph import Call, expect_a_write
 from ..tracer import Tracer
-from ..values import PLAIN, UNKNOWN, Array, Object, Value, is_module, leaves, tensors_in, weight_slots
+from ..values import PLAIN, UNKNOWN, Array, Object, Tensor, Value, is_module, leaves, tensors_in, weight_slots
 
 Behaviour = Callable[[Tracer, Call], Value]
 BEHAVIOURS: dict[str, Behaviour] = {}
@@ -20,19 +20,19 @@ def behaviour(*names: str) -> Callable[[Behaviour], Behaviour]:
     return register
 
 
-def may_fill_arrays(call: Call) -> None:
-    """A call whose result is thrown away is there for what it does, and that may be to write to an array."""
+def may_fill(call: Call, *sorts: type[Array | Tensor]) -> None:
+    """A call whose result is thrown away is there for what it does, and that may be to write to what it is given."""
     is_discarded = isinstance(call.site.parent, ast.Expr) and call.site.parent is not call.site.document.statements[-1]
     if (is_discarded or call.last_name in arrays.MUTATORS) and not arrays.READS_ONLY.fullmatch(call.last_name):
-        for array in (leaf for argument in call.all for leaf in leaves(argument.value) if type(leaf) is Array):
-            expect_a_write(array)
+        for given in (leaf for argument in call.all for leaf in leaves(argument.value) if isinstance(leaf, sorts)):
+            expect_a_write(given)
 
 
 @behaviour("unknown")
 def unknown(tracer: Tracer, call: Call) -> Value:
     """It may need its tensors where they are, and it may move a module."""
     tracer.effect("unknown", call.site)
-    may_fill_arrays(call)
+    may_fill(call, Array, Tensor)
     operands = [operand for argument in call.all for operand in tracer.operands(argument, "kept")]
     tracer.operate(call.site, call.name, operands, gives=False)
     if operands and call.site.call and not tracer.is_dormant and not tracer.has_run:
@@ -55,7 +55,7 @@ def harmless(tracer: Tracer, call: Call) -> Value:
 @behaviour("effect")
 def effect(tracer: Tracer, call: Call) -> Value:
     tracer.effect("outside", call.site)
-    may_fill_arrays(call)
+    may_fill(call, Array)
     return tracer.instance("effect", call.site, call.name)
 
 

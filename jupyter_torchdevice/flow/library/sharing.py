@@ -1,23 +1,33 @@
-"""Whether what a library gives is the very memory that it was given."""
+"""Whether a library's call gives, or writes to, the very memory that it was given."""
 
-from ...knowledge.sharing import LAYERS_THAT_SHARE, MAY_SHARE
+from ...knowledge import sharing
 from ..graph import Call
 from ..values import Array, Tensor, Value, constant, options_of
 
 
+def works_in_place(call: Call) -> bool:
+    """Of a call that makes a layer, whether that layer will."""
+    name, position = call.last_name, -1 if call.name in sharing.END_IN_INPLACE and call.arguments else None
+    if name.endswith("_"):
+        return not name.endswith("__") or name in sharing.IN_PLACE_OPERATORS
+    return constant(call.value(None, "inplace") or call.value(position)) is True
+
+
 def share_memory(call: Call) -> None:
     """Where it may be, it is taken to be: that forbids a transfer only if one side is then written to."""
-    if call.name in MAY_SHARE or constant(call.value(None, "copy")) is False:
-        source = call.value(0, "data")
-    elif call.behaviour == "forward" and getattr(call.value(0), "type_name", "") in LAYERS_THAT_SHARE:
+    if call.name in sharing.MAY_SHARE or constant(call.value(None, "copy")) is False:
+        source = call.value(0, "data", "input")
+    elif call.behaviour == "forward" and getattr(call.value(0), "type_name", "") in sharing.LAYERS_THAT_SHARE:
         source = call.value(1)
+    elif call.name in sharing.SHARE_A_LONE_OPERAND and sum(type(one.value) is Tensor for one in call.arguments) == 1:
+        source = call.value(-1)
     else:
         return
     for result in options_of(call.result) if call.result and source else ():
-        _share(result, source)
+        share(result, source)
 
 
-def _share(result: Value, source: Value | None) -> None:
+def share(result: Value, source: Value | None) -> None:
     if not isinstance(result, Tensor | Array) or not isinstance(source, Tensor | Array):
         return
     is_cast = result.dtype and source.dtype and result.dtype != source.dtype

@@ -23,6 +23,7 @@ from ..values import (
     tensors_in,
 )
 from .registry import behaviour
+from .sharing import share, works_in_place
 
 
 def dtype_named(value: Value | None) -> str | None:
@@ -79,8 +80,7 @@ def compute(
 def _result(tracer: Tracer, call: Call, strict: bool = False) -> Value:
     """Also for a method that works in place, and for `inplace=` and `out=`."""
     name = call.last_name
-    in_place = (name.endswith("_") and not name.endswith("__")) or constant(call.value(None, "inplace")) is True
-    written = call.argument(0, "input") if in_place else call.keywords.get("out")
+    written = call.argument(0, "input") if works_in_place(call) else call.keywords.get("out")
     prove(call.value(0))
     if name.rstrip("_") in pytorch.RANDOM or "dropout" in name:
         tracer.effect("random", call.site)
@@ -213,6 +213,11 @@ def _pieces(tracer: Tracer, call: Call) -> Value:
         _read_on_host(tracer, call, call.argument(1, "tensor_indices_or_sections"))
     whole = call.value(0, "input", "tensor") or UNKNOWN
     return tracer.each(whole, lambda one: tracer.many(view(tracer, one), "tuple") if type(one) is Tensor else UNKNOWN)
+
+
+@behaviour("view-of-each")
+def _view_of_each(tracer: Tracer, call: Call) -> Value:
+    return tracer.sequence(tracer.each(one.value, lambda whole: view(tracer, whole)) for one in call.arguments)
 
 
 @behaviour("detach")
@@ -384,6 +389,8 @@ def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument],
     if result and type(base.value) is Tensor:
         result.dtype, result.origin, result.is_scalar = base.value.dtype, base.value.origin, False
         result.rank = max([rank, *(min(one.tensor.rank, 1) for one in operands)])
+        if operands and not any(one.tensor.rank for one in operands):  # a lone number selects, as an `int` does
+            share(result, base.value)
     return result or UNKNOWN
 
 
