@@ -2,10 +2,11 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
+from itertools import pairwise
 
 from ..flow.graph import Flow, Sighting
 from ..flow.sightings import devices_seen
-from ..flow.values import Container, Object, Tensor, is_plain, options_of, tensors_in
+from ..flow.values import Container, Node, Object, Tensor, is_plain, options_of, tensors_in
 from ..model.actions import Action, DropGraphs, MoveTo
 from ..model.evidence import Observed, Path
 
@@ -54,6 +55,14 @@ def _outermost(paths: dict[Path, None]) -> tuple[Path, ...]:
 
 def _is_weight(path: Path) -> bool:
     return getattr(path[-1], "name", "") == "weight"
+
+
+def inseparable(flow: Flow) -> Iterator[tuple[Node, Node]]:
+    """Live items that the trace cannot tell apart move together. One that is left behind would miss a later write."""
+    for value in dict.fromkeys(one.slot.value for one in flow.seen_globals):
+        tensors = [one for one in options_of(value) if type(one) is Tensor]
+        if any(one.storage.is_written for one in tensors):
+            yield from ((one.node, other.node) for one, other in pairwise(tensors) if one.device == other.device)
 
 
 def out_of_reach(flow: Flow) -> Iterator[Tensor]:

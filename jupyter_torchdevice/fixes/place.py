@@ -38,8 +38,10 @@ class Placement:
 
 
 class Placer:
-    def __init__(self, flow: Flow, device: str, pinned: Iterable[Tensor] = ()) -> None:
-        """`pinned` are tensors that have to stay where they are."""
+    def __init__(
+        self, flow: Flow, device: str, pinned: Iterable[Tensor] = (), tied: Iterable[tuple[Node, Node]] = ()
+    ) -> None:
+        """`pinned` are tensors that have to stay where they are, and `tied` are pairs that have to stay together."""
         self.flow, self.device = flow, device
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
@@ -59,7 +61,7 @@ class Placer:
         for operation in flow.operations:
             for node in _nodes_of(operation):
                 self._links[node].append(operation)
-        for first, second in flow.ties:
+        for first, second in (*flow.ties, *tied):
             self._links[first].append(second)
             self._links[second].append(first)
 

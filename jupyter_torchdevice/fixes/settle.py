@@ -92,7 +92,7 @@ def _transfers(flow: Flow, is_first_try: bool, keeps_training: bool) -> list[Edi
     conflicts = sorted(flow.conflicts(), key=lambda one: not one.is_failed)
     conflicts += filter(_fills_a_cpu_tensor, flow.operations) if is_first_try else []
     for device in dict.fromkeys(map(_destination, conflicts)):
-        placer = Placer(flow, device, live.out_of_reach(flow))
+        placer = Placer(flow, device, live.out_of_reach(flow), live.inseparable(flow))
         placer.banned.update(spot_of(one) for one in flow.crossings if keeps_training and one.way == "layers")
         if edits := _written(placer, [one for one in conflicts if _destination(one) == device]):
             # A model goes first. Once it has moved, a plain attribute of it can become a buffer.

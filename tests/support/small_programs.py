@@ -50,6 +50,47 @@ nn.Dropout().eval()({a})
 nn.ReLU(inplace=True)({a})
 nn.Sequential(nn.Identity())({a})
 TensorDataset({a}[None])[0][0]
+{a} - {b}
+lin({a}).detach()
+lin.bias.data
+lin.weight.detach()[0]
+lin.state_dict()['bias']
+dict(lin.named_parameters())['bias'].data
+list(lin.parameters())[1].detach()
+meter.total
+meter.get()
+meter.view
+meter.buf
+Pair({a}, {b}).left
+Rec({a}).t
+queue[0]
+queue[-1]
+table['x']
+table.setdefault('y', {a})
+getattr(kept, 't')
+max([{a}], key=lambda t: t.sum())
+sorted([{a}], key=len)[0]
+list(reversed([{a}, {b}]))[0]
+list(zip([{a}], [{b}]))[0][1]
+next(gen({a}))
+closure({a})()
+{{**box}}['k']
+dict(box)['k']
+list(box.values())[0]
+list(map(same, [{a}]))[0]
+next(itertools.chain([{a}], [{b}]))
+functools.reduce(lambda x, y: x, [{a}, {b}])
+{a}.type(torch.float32)
+{a}.expand(4)
+{a}.real
+{a}.requires_grad_(False)
+nn.Parameter({a}, requires_grad=False)
+nn.Parameter({a}).data
+torch.autograd.Variable({a})
+torch.where({a} > 1, {a}, {b})
+torch.stack([{a}, {b}])[1]
+torch.cat([{a}])
+(w := {a})
 """
 WRITES = """
 {a} += {b}
@@ -79,9 +120,41 @@ F.hardtanh({a}, 0, 2, inplace=True)
 nn.Hardtanh(0, 2, True)({a})
 seen.append(({a} * {b}).sum().item())
 seen.append(float({a}.numpy().sum()))
+{a}.lerp_({b}, 0.5)
+{a}.addcmul_({b}, {b}, value=0.5)
+{a}.zero_()
+{a}.clamp_(max=2)
+{a}.masked_fill_({b} > 1, 5)
+{a}.index_add_(0, torch.tensor([0]), {b}[:1])
+{a}.scatter_(0, torch.tensor([1]), 9)
+{a}[...] = {b}
+{a}.data = {a}.data + 1
+{a}.data[1] = 4
+{a}.data -= {b}
+meter.add({a})
+meter.total += {a}
+meter.buf.add_({a})
+meter.keep({a})
+queue.append({a})
+queue[0] += 1
+table['x'] += {a}
+table.update(x={a})
+setattr(kept, 't', {a})
+kept.t.add_(1)
+[t.add_(1) for t in ({a}, {b})]
+list(map(torch.Tensor.neg_, [{a}]))
+torch.Tensor.add_({a}, 1)
+getattr({a}, 'mul_')(2)
+torch.clamp_({a}, 1, 2)
+with torch.no_grad(): lin.bias.add_({a})
+lin.bias.data.copy_({a})
+lin.load_state_dict({{'bias': {a}}}, strict=False)
+opt.zero_grad(); lin({a}).sum().backward(); opt.step()
+array *= 2
+seen.append(lin({a}).sum().item())
 """
 PRELUDE = """
-import copy, functools, operator, types
+import collections, copy, dataclasses, functools, itertools, operator, types
 import torch.nn.functional as F
 from torch.utils.data import TensorDataset
 array, seen, box = np.zeros(4, dtype="float32"), [], {"k": torch.zeros(4)}
@@ -90,8 +163,38 @@ def same(x):
     return x
 def bump(x, y):
     x += y
+Pair = collections.namedtuple('Pair', 'left right')
+@dataclasses.dataclass
+class Rec:
+    t: torch.Tensor
+class Meter(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.total = torch.zeros(4)
+        self.register_buffer('buf', torch.ones(4))
+    def add(self, x):
+        self.total += x
+    def keep(self, x):
+        self.total = x
+    def get(self):
+        return self.total
+    @property
+    def view(self):
+        return self.total[:]
+def gen(x):
+    yield x
+def closure(x):
+    return lambda: x
+meter = Meter().to(device)
+lin = nn.Linear(4, 4)
+nn.init.eye_(lin.weight); nn.init.ones_(lin.bias)
+lin.to(device)
+opt = torch.optim.SGD(lin.parameters(), lr=0.5)
+queue = collections.deque([torch.ones(4)], maxlen=3)
+table = {'x': torch.ones(4)}
 """
-OUTCOME = "[one.tolist() for one in (p, q, r, s, array, box['k'], kept.t)] + seen"
+_TENSORS = "p, q, r, s, array, box['k'], kept.t, meter.total, meter.buf, lin.bias, lin.weight, table['x'], *queue"
+OUTCOME = f"[one.tolist() for one in ({_TENSORS})] + seen"
 
 
 def small_program(seed):

@@ -30,11 +30,13 @@ def may_fill(call: Call, *sorts: type[Array | Tensor]) -> None:
 
 @behaviour("unknown")
 def unknown(tracer: Tracer, call: Call) -> Value:
-    """It may need its tensors where they are, and it may move a module."""
+    """It may need its tensors where they are, it may give back their memory, and it may move a module."""
     tracer.effect("unknown", call.site)
     may_fill(call, Array, Tensor)
     operands = [operand for argument in call.all for operand in tracer.operands(argument, "kept")]
     tracer.operate(call.site, call.name, operands, gives=False)
+    for operand in operands if not isinstance(call.site.parent, ast.Expr) else ():
+        tracer.memory.keep(operand.tensor, tracer.frame)
     if operands and call.site.call and not tracer.is_dormant and not tracer.has_run:
         tracer.flow.unseen.setdefault(call.site.at(call.site.call.func).text, call.site)
     for module in (leaf for argument in call.all for leaf in leaves(argument.value)):
