@@ -6,7 +6,20 @@ from itertools import pairwise
 
 from ..flow.graph import Flow, Sighting
 from ..flow.sightings import devices_seen
-from ..flow.values import Container, Node, Object, Tensor, is_plain, options_of, tensors_in
+from ..flow.values import (
+    Bound,
+    Container,
+    Function,
+    Node,
+    Object,
+    Tensor,
+    Value,
+    contents,
+    is_module,
+    is_plain,
+    options_of,
+    tensors_in,
+)
 from ..model.actions import Action, DropGraphs, MoveTo
 from ..model.evidence import Observed, Path
 
@@ -72,8 +85,32 @@ def out_of_reach(flow: Flow) -> Iterator[Tensor]:
     for sighting in flow.sightings:
         if sighting.observed not in named and sighting.slot.time < started and type(sighting.slot.value) is Tensor:
             yield sighting.slot.value
+    holders = {option for one in flow.seen_globals for option in options_of(one.slot.value)}
+    for hook in (one for one in flow.hooks if one.born < started and "function" in one.attributes):
+        yield from _held_by(hook.attributes["function"].value, holders)
     for slot in filter(None, (latest.at(flow.arrival) for latest in flow.globals.variables.values() if flow.arrival)):
         if type(slot.value) is Object and slot.value.role == "iterator":
             yield from (tensor for part in slot.value.attributes.values() for tensor in tensors_in(part.value))
         elif type(slot.value) is Container and slot.value.sort == "iterator":
             yield from (tensor for tensor in tensors_in(slot.value) if not tensor.is_parameter)
+
+
+def _held_by(value: Value, passed: set[Value]) -> Iterator[Tensor]:
+    """The tensors that a callable has bound or closed over, but for those inside one of the `passed` values."""
+    for one in options_of(value):
+        if type(one) is Tensor and not one.is_leaf:
+            yield one
+        elif one not in passed and not is_module(one):
+            passed.add(one)
+            yield from (tensor for part in _parts(one) for tensor in _held_by(part, passed))
+
+
+def _parts(value: Value) -> list[Value]:
+    match value:
+        case Bound():
+            return [value.function, *(one.value for one in (*value.arguments, *value.keywords.values()))]
+        case Function():
+            return [slot.value for one in value.parent.scopes() if one.function for slot in one.variables.values()]
+        case Object():
+            return [slot.value for slot in value.attributes.values()]
+    return contents(value).values()

@@ -224,6 +224,7 @@ class Flow:
     stretches: list[Stretch] = field(default_factory=list)
     sightings: list[Sighting] = field(default_factory=list)
     optimizers: list[Object] = field(default_factory=list)
+    hooks: list[Object] = field(default_factory=list)
     losses: list[Node] = field(default_factory=list)  # what `backward` is called on
     plain: set[object] = field(default_factory=set)  # the expressions that at times give a number or an array
     undecided: set[object] = field(default_factory=set)  # the branches, and each `try`, whose way was not known

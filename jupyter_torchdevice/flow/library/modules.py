@@ -28,6 +28,7 @@ from ..values import (
     tensors_in,
     weights,
 )
+from . import hooks
 from .moves import sent
 from .registry import behaviour
 from .sharing import works_in_place
@@ -118,19 +119,26 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
 
 @behaviour("forward")
 def forward(tracer: Tracer, call: Call) -> Value:
-    module, inputs = call.arguments[0].value, call.all[1:]
-    assert type(module) is Object
+    module = _owner(call)
+    if call.last_name != "__call__":
+        return _forward(tracer, call, module, call.arguments[1:])
+    given = hooks.before_forward(tracer, call.site, module, call.arguments[1:])
+    return hooks.after_forward(tracer, call.site, module, given, _forward(tracer, call, module, given))
+
+
+def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) -> Value:
+    inputs = [*given, *call.keywords.values()]
     if call.last_name == "__call__" and module.of_class:
         method = tracer.attribute(module, "forward", call.site)
         if type(method) is Bound and type(method.function) is not Symbol:
-            return tracer.invoke(method, call.site, call.arguments[1:], call.keywords)
+            return tracer.invoke(method, call.site, given, call.keywords)
     if module.behaviour == "parallel":
-        return tracer.invoke(tracer.field(module, "module"), call.site, call.arguments[1:], call.keywords)
+        return tracer.invoke(tracer.field(module, "module"), call.site, given, call.keywords)
     if module.behaviour == "sequential" and inputs:
         return _in_turn(tracer, call, module, inputs[0])
     if module.behaviour != "model":
-        for given in inputs if module.behaviour == "loss-layer" else inputs[:1]:
-            prove(given.value)
+        for one in inputs if module.behaviour == "loss-layer" else inputs[:1]:
+            prove(one.value)
     callee = call.site.at(call.site.call.func) if call.site.call else None
     written = inputs[0] if inputs and constant(tracer.field(module, "inplace")) is True else None
     result = compute(tracer, call.site, module.type_name, [Argument(module, callee), *inputs], written, strict=True)
@@ -227,7 +235,7 @@ def _cast_module(tracer: Tracer, call: Call) -> Value:
     return module
 
 
-@behaviour("apply", "hook")
+@behaviour("apply")
 def _apply(tracer: Tracer, call: Call) -> Value:
     tracer.effect("change", call.site, _owner(call).born)
     return _owner(call) if call.last_name == "apply" else PLAIN

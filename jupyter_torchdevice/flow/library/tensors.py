@@ -22,6 +22,7 @@ from ..values import (
     options_of,
     tensors_in,
 )
+from . import hooks
 from .registry import behaviour
 from .sharing import share, works_in_place
 
@@ -311,6 +312,7 @@ def _backward(tracer: Tracer, call: Call) -> Value:
     tracer.effect("backward", call.site)
     if len(call.all) > 1:
         compute(tracer, call.site, call.name, call.all, strict=True)
+    hooks.in_backward(tracer, call.site)
     return NONE
 
 

@@ -1,0 +1,85 @@
+"""The user's functions that PyTorch calls around a module's `forward`, and in the backward pass."""
+
+from collections.abc import Iterator
+
+from ...source.site import Site
+from ..graph import Call
+from ..tracer import Tracer
+from ..values import NONE, UNKNOWN, Argument, Object, Tensor, Value, submodules, tensors_in
+from .containers import exact_items
+from .registry import behaviour
+
+
+@behaviour("forward-pre-hook", "forward-hook", "backward-hook", "gradient-hook")
+def _register(tracer: Tracer, call: Call) -> Value:
+    owner, function = call.arguments[0].value, call.value(1, "hook") or UNKNOWN
+    if type(owner) is Object:
+        tracer.effect("change", call.site, owner.born)
+    hook = tracer.instance("hook", call.site, call.name, call.behaviour, owner=owner, function=function)
+    if call.behaviour == "gradient-hook":
+        tracer.memory.store(hook.attributes, "awaited", tracer.sequence([_gradients(tracer, owner)]))
+    if "with_kwargs" not in call.keywords:
+        tracer.flow.hooks.append(hook)
+    return hook
+
+
+@behaviour("remove-hook")
+def _remove(tracer: Tracer, call: Call) -> Value:
+    hook = call.arguments[0].value
+    assert type(hook) is Object
+    tracer.memory.store(hook.attributes, "function", NONE)
+    return NONE
+
+
+def before_forward(tracer: Tracer, site: Site, module: Object, given: list[Argument]) -> list[Argument]:
+    for hook in _hooks_of(tracer, module, "forward-pre-hook"):
+        if new := _run(tracer, site, hook, [module, tracer.sequence(one.value for one in given)]):
+            given = [Argument(one) for one in exact_items(new) or [new]]
+    return given
+
+
+def after_forward(tracer: Tracer, site: Site, module: Object, given: list[Argument], output: Value) -> Value:
+    """The inside of a library's model is not traced, so its parts are taken to work where the whole does."""
+    if not tracer.flow.hooks:
+        return output
+    is_opaque = module.behaviour == "model" and not module.of_class and type(output) is Tensor
+    for part in submodules(module)[::-1] if is_opaque else [module]:
+        made = tracer.part_of(output) if part is not module and type(output) is Tensor else output
+        inputs = tracer.sequence(one.value for one in given) if part is module else tracer.many(made, "tuple")
+        for hook in _hooks_of(tracer, part, "forward-hook"):
+            made = _run(tracer, site, hook, [part, inputs, made]) or made
+        for hook in _hooks_of(tracer, part, "backward-hook"):
+            gradients = tracer.many(tracer.memory.join(tensors_in(_gradients(tracer, made))), "tuple")
+            tracer.memory.store(hook.attributes, "awaited", tracer.sequence([part, gradients, gradients]))
+    return made
+
+
+def in_backward(tracer: Tracer, site: Site) -> None:
+    """Which graph a hook is in is not known, so all that have seen a forward pass are run."""
+    for hook in list(tracer.flow.hooks):
+        if given := exact_items(tracer.field(hook, "awaited")):
+            tracer.memory.store(hook.attributes, "awaited", NONE)
+            _run(tracer, site, hook, given)
+
+
+def _hooks_of(tracer: Tracer, module: Object, sort: str) -> Iterator[Object]:
+    return (one for one in list(tracer.flow.hooks) if one.behaviour == sort and tracer.field(one, "owner") is module)
+
+
+def _run(tracer: Tracer, site: Site, hook: Object, given: list[Value]) -> Value | None:
+    """What takes the place of the value, if anything. Hooks are mostly put on some layers of many, so none is sure."""
+    if (function := tracer.field(hook, "function")) in (NONE, UNKNOWN):
+        return None
+    tracer.doubts += 1
+    result = tracer.invoke(function, site, [Argument(one) for one in given])
+    tracer.doubts -= 1
+    return result if tensors_in(result) else None
+
+
+def _gradients(tracer: Tracer, value: Value) -> Value:
+    def gradient(tensor: Tensor) -> Tensor:
+        made = tracer.part_of(tensor)
+        made.storage.is_tensor, made.has_grad, made.is_parameter = True, False, False
+        return made
+
+    return tracer.mapped(value, gradient)
