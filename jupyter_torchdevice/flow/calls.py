@@ -38,6 +38,7 @@ _ROLES = {
     "tensor-dataset": "dataset",
     "image-dataset": "dataset",
 }
+_MAY_CALL_BACK = ("unknown", "host", "plot")
 Keywords = dict[str, Argument]
 SPREAD = "*"  # the keyword for what a `*` or a `**` gives, when its items are not known
 NAMED_SPREAD = "**"  # it is there as well if that is a `**`
@@ -87,7 +88,18 @@ class Calls(Objects, ABC):
         self.flow.calls.append(call)
         result = call.result = BEHAVIOURS[call.behaviour](self, call)
         sharing.share_memory(call)
+        if call.behaviour in _MAY_CALL_BACK and not call.is_failed:  # the traceback shows what a failed one has called
+            self._call_back(call)
         return result
+
+    def _call_back(self, call: Call) -> None:
+        """A library may call the functions that it is given, often or never. So what they assign is not kept."""
+        for callback, is_in_the_call in call.all:  # what a decorator is given is not
+            if is_in_the_call and _is_the_users(callback):
+                self.doubts, self.loops = self.doubts + 1, self.loops + 1
+                with self.memory.forgetting():
+                    self.invoke(callback, call.site, [])
+                self.doubts, self.loops = self.doubts - 1, self.loops - 1
 
     # ---- The user's classes
 
@@ -195,6 +207,10 @@ def owned_by(method: Value, owner: Argument) -> Value:
         if type(bound) is Bound and len(bound.arguments) == 1 and bound.arguments[0].value in options_of(owner.value):
             bound.arguments = (Argument(bound.arguments[0].value, owner.site),)
     return method
+
+
+def _is_the_users(callee: Value) -> bool:
+    return _is_the_users(callee.function) if type(callee) is Bound else type(callee) is Function
 
 
 def _takes_self(function: syntax.Function) -> bool:

@@ -48,9 +48,8 @@ class Interpreter(Statements):
         for function in [one for one in self.functions if not one.is_called and not one.defined_in]:
             if not function.is_called and not function.parent.function and not function.document.path:
                 site = Site(function.document, function.node)
-                with self.memory.watching() as journal:
+                with self.memory.forgetting():
                     self._guarded(partial(self.invoke, function, site, []))
-                self.memory.roll_back(journal)
         return self.flow
 
     def _read_cell(self, cell: Document) -> None:

@@ -78,7 +78,14 @@ class Memory:
             for place, entry in journal.items() if self._journals else ():
                 self._journals[-1].setdefault(place, entry)
 
-    def roll_back(self, journal: Journal) -> None:
+    @contextmanager
+    def forgetting(self) -> Iterator[None]:
+        """For code that may never run: what it assigns is taken back."""
+        with self.watching() as journal:
+            yield
+        self._roll_back(journal)
+
+    def _roll_back(self, journal: Journal) -> None:
         for (_, key), (table, old) in journal.items():
             if old:
                 table[key] = old
@@ -93,7 +100,7 @@ class Memory:
                 has_left = way()
             outcomes.append((has_left, {place: table.get(place[1]) for place, (table, _) in journal.items()}))
             before |= journal
-            self.roll_back(journal)
+            self._roll_back(journal)
         for place, (table, old) in before.items():
             staying = (changed for has_left, changed in outcomes if not (has_left and table is local))
             slots = list(dict.fromkeys(filter(None, (changed.get(place, old) for changed in staying))))

@@ -220,6 +220,8 @@ class Statements(Expressions, ABC):
         site = self.site(target)
         if type(owner) is Object or type(owner) is Class:
             self.effect("change", site, getattr(owner, "born", 0))
+            if type(owner) is Object and owner.has_bias and name == "weight" and "bias" not in owner.attributes:
+                self.memory.store(owner.attributes, "bias", self.field(owner, name))
             is_a_layer = (
                 type(owner) is Object and owner.items and (name in owner.items.items or owner.behaviour == "sequential")
             )

@@ -50,9 +50,8 @@ class _Surveyor(Interpreter):
         for function in self.functions:
             if function.node not in read and function.document in self.program.cells:
                 read.add(function.node)
-                with self.memory.watching() as journal:
+                with self.memory.forgetting():
                     self._guarded(partial(self.invoke, function, Site(function.document, function.node), []))
-                self.memory.roll_back(journal)
         return self.flow
 
 

@@ -243,6 +243,7 @@ class Object(Value):
     buffers: set[str] = field(default_factory=set)
     behaviour: str = ""  # the one that made it
     is_guessed: bool = False  # it is an attribute of a library's model, and may be no layer at all
+    has_bias: bool = False  # its `weight` stands for that too, until another is assigned
     is_cast: bool = False  # `.half()` and its like have been called on it
     has_to: bool = False  # it is a batch of the user's own class, with a `.to()`
     was_away: bool = False  # it has been on an accelerator

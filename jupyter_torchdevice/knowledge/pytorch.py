@@ -98,7 +98,7 @@ TORCH = Library(
         "children": "<module>.{children,modules,named_children,named_modules}",
         "set-mode": "<module>.{train,eval,zero_grad,requires_grad_,share_memory,flatten_parameters}",
         "cast-module": "<module>.{float,double,half,bfloat16,type}",
-        "apply": "<module>.{apply,register_*hook}",
+        "apply": "<module>.apply",
         "register": "<module>.{register_buffer,register_parameter,add_module,register_module}",
         "forward-pre-hook": "<module>.register_forward_pre_hook",
         "forward-hook": "<module>.register_forward_hook",
@@ -136,7 +136,7 @@ TORCH = Library(
         "harmless": """torch.{cuda,mps,xpu,backends,accelerator,amp,profiler}.* torch.{autocast,set_*,use_*,seed,
             manual_seed,initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
         "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
-            torchvision.utils.save_image <optimizer>.* <scaler>.* <effect>.*""",
+            torchvision.utils.save_image <module>.register_*hook <optimizer>.* <scaler>.* <effect>.*""",
         "unknown": "torch.{utils,func,autograd,distributed,quantization,ao,jit,hub,fx,ops,_C}.*",
     },
     aliases={
@@ -180,6 +180,7 @@ DISTRIBUTION_TENSORS = frozenset(
     covariance_matrix precision_matrix scale_tril""".split()
 )
 DISTRIBUTION_PARTS = ("base_dist", "component_distribution", "mixture_distribution")
+HAVE_A_BIAS = frozenset(f"torch.nn.{name}" for name in "Linear Conv1d Conv2d Conv3d ConvTranspose2d".split())
 CLASS_METHODS = ("torch.autograd.Function.apply",)
 RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
 # What a library's module has under these names is one of its weights.

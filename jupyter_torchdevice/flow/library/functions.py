@@ -4,6 +4,7 @@ from ..graph import Call
 from ..tracer import Tracer
 from ..values import UNKNOWN, Argument, Bound, Container, Symbol, Tensor, Value, tensors_in
 from .containers import advance
+from .hooks import await_backward
 from .registry import behaviour, unknown
 from .tensors import arithmetic, with_facts
 
@@ -17,8 +18,11 @@ def _call_first(tracer: Tracer, call: Call) -> Value:
 def _autograd_function(tracer: Tracer, call: Call) -> Value:
     if not call.arguments:
         return unknown(tracer, call)
-    forward = tracer.attribute(call.arguments[0].value, "forward", call.site)
-    return tracer.invoke(forward, call.site, [Argument(tracer.instance("other", call.site)), *call.arguments[1:]])
+    forward, backward = (tracer.attribute(call.arguments[0].value, name, call.site) for name in ("forward", "backward"))
+    context = tracer.instance("other", call.site)
+    output = tracer.invoke(forward, call.site, [Argument(context), *call.arguments[1:]])
+    await_backward(tracer, call.site, backward, context, output)
+    return output
 
 
 def _call_with_example(tracer: Tracer, call: Call) -> Value:

@@ -54,6 +54,12 @@ def after_forward(tracer: Tracer, site: Site, module: Object, given: list[Argume
     return made
 
 
+def await_backward(tracer: Tracer, site: Site, backward: Value, context: Value, output: Value) -> None:
+    """For the `backward` of the user's `autograd.Function`."""
+    given = tracer.sequence([context, *tensors_in(_gradients(tracer, output))])
+    tracer.flow.hooks.append(tracer.instance("hook", site, function=backward, awaited=given))
+
+
 def in_backward(tracer: Tracer, site: Site) -> None:
     """Which graph a hook is in is not known, so all that have seen a forward pass are run."""
     for hook in list(tracer.flow.hooks):

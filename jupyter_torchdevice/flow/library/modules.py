@@ -63,6 +63,7 @@ def _layer(tracer: Tracer, call: Call) -> Value:
     weight.dtype = dtype_named(call.value(None, "dtype", "torch_dtype")) or tracer.setting("dtype", "float32")
     weight.storage.holder, weight.rank = tracer.flow.globals, 2
     tracer.memory.store(layer.attributes, "weight", weight)
+    layer.has_bias = call.name in pytorch.HAVE_A_BIAS and constant(call.value(None, "bias")) is not False
     return layer
 
 
@@ -238,7 +239,9 @@ def _cast_module(tracer: Tracer, call: Call) -> Value:
 @behaviour("apply")
 def _apply(tracer: Tracer, call: Call) -> Value:
     tracer.effect("change", call.site, _owner(call).born)
-    return _owner(call) if call.last_name == "apply" else PLAIN
+    for part in reversed(submodules(_owner(call))):
+        tracer.invoke(call.value(1, "fn") or UNKNOWN, call.site, [Argument(part)])
+    return _owner(call)
 
 
 @behaviour("register")

@@ -5,7 +5,7 @@ import re
 
 from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
-from ...flow.graph import Call
+from ...flow.graph import Call, Flow
 from ...flow.values import Argument
 from ...model.finding import Finding, situated
 from ...source import changes
@@ -19,7 +19,7 @@ _NOTHING_TO_PIN = "Pinning speeds up a copy from the CPU. This data is on the ac
 
 def examine(analysis: Analysis) -> Finding:
     message, call = failure_of(analysis).message, failed_call(analysis)
-    value, site = (call and _fussy_argument(call, message)) or (None, None)
+    value, site = (call and _fussy_argument(analysis.flow, call, message)) or (None, None)
     if value and site and isinstance(site.node, ast.expr):
         rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best)]
         cure = Cure("pass-on-cpu", f"Pass {site.text} on the CPU", changes.append(site.document, site.node, ".cpu()"))
@@ -32,10 +32,9 @@ def examine(analysis: Analysis) -> Finding:
     return Finding("An argument that must be on cpu is on the accelerator.", "Pass it as `argument.cpu()`.")
 
 
-def _fussy_argument(call: Call, message: str) -> Argument | None:
-    words = re.findall(r"\w+", message)
+def _fussy_argument(flow: Flow, call: Call, message: str) -> Argument | None:
     if call.last_name == "pin_memory":
         return call.argument(0)
-    if call.behaviour in ("second-on-host", "split-at"):
-        return call.argument(1, "lengths", "tensor_indices_or_sections")
-    return call.argument(None, *words)
+    operands = (operand for one in flow.operations if one.site == call.site for operand in one.operands)
+    hosted = (operand.argument for operand in operands if operand.need == "host")
+    return next(hosted, None) or call.argument(None, *re.findall(r"\w+", message))
