@@ -128,14 +128,7 @@ def _from_the_failing_call(clues: Clues, flow: Flow, known: dict[Site, Observed]
     for site, frame in zip(clues.path, clues.evidence.failure.frames if clues.evidence.failure else (), strict=True):
         for key, seen in frame.arguments.items() if site.call else ():
             assert site.call
-            node = (
-                site.call.func
-                if key == ""
-                else syntax.keyword(site.call, key)
-                if isinstance(key, str)
-                else syntax.argument(site.call, key)
-            )
-            given = flow.failing_operands.get(node) if node else None
+            given = flow.failing_operands.get(syntax.passed_as(site.call, key))
             if (
                 given
                 and given.site

@@ -110,6 +110,8 @@ class Objects(Tracer, ABC):
             return found
         if name == "__class__" and owner.of_class:
             return owner.of_class
+        if name == "__dict__" and owner.role == "other":  # one table, so each sees what is stored through the other
+            return Container("dict", owner.born, owner.attributes, is_special=True)
         if owner.role == "module":
             return modules.member(self, owner, name, site)
         if owner.role == "distribution" and name in pytorch.DISTRIBUTION_TENSORS:

@@ -13,6 +13,7 @@ from ..source.site import Site
 from .expressions import Expressions
 from .library import containers, tensors, training
 from .memory import Journal
+from .patterns import captures
 from .values import (
     ANY,
     NONE,
@@ -313,10 +314,8 @@ class Statements(Expressions, ABC):
         self.flow.undecided.add(node)
 
         def take(case: ast.match_case) -> Exit:
-            for pattern in ast.walk(case.pattern):
-                if name := getattr(pattern, "name", None):
-                    value = subject if pattern is case.pattern else UNKNOWN
-                    self.memory.store(self.frame.variables, name, value, by=self.frame)
+            for name, value in captures(self, case.pattern, subject, self.site(node.subject)):
+                self.memory.store(self.frame.variables, name, value, by=self.frame)
             return self.block(case.body)
 
         return self._fork([*(partial(take, case) for case in node.cases), lambda: None])

@@ -23,7 +23,7 @@ def _under(path: Path, value: Value) -> Iterator[tuple[Path, str]]:
             yield from _under((*path, key), slot.value) if isinstance(key, str | int) else ()
     elif type(value) is Object and value.role == "other":
         for name, slot in value.attributes.items():
-            yield from _under((*path, Attribute(str(name))), slot.value)
+            yield from _under((*path, Attribute(name)), slot.value) if isinstance(name, str) else ()
     else:
         latest = value.items[ANY].value if type(value) is Container and not value.is_exact else value
         is_named = not isinstance(getattr(value, "value", None), int)  # a number names a GPU only as an argument

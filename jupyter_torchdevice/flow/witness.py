@@ -145,9 +145,19 @@ class Witness:
         known = (one for one in reversed(self._functions) if one.node is definition)
         function = next(known, None) or Function(definition, document, top, {})
         names = [*syntax.parameters(definition), *(one.arg for one in definition.args.kwonlyargs)]
-        given = {name: Argument(self._stand_ins.of(variables[name])) for name in names if name in variables}
+        passed = self._passed_on(level - 1) if level else {}
+        seen = {name: variables[name] for name in names if name in variables}
+        given = {name: passed.get(one) or Argument(self._stand_ins.of(one)) for name, one in seen.items()}
         first = [given.pop(names[0])] if names and names[0] in given else []
         self._tracer.invoke(function, call, first, given)
+
+    def _passed_on(self, level: int) -> dict[Observed, Argument]:
+        """The tensors that the call at this level was given. The library may have handed them on as they are."""
+        call, traced = self._clues.path[level].call, self._tracer.flow.failing_operands
+        found = {
+            seen: traced.get(syntax.passed_as(call, key)) for key, seen in self._frames[level].arguments.items() if call
+        }
+        return {seen: one for seen, one in found.items() if one and type(one.value) is Tensor and seen.sort == "tensor"}
 
     def enter_orphan(self) -> None:
         """For a failure that no cell was running, as in a widget's callback."""

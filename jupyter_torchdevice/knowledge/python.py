@@ -16,7 +16,7 @@ PYTHON = Library(
         "path": "pathlib.{Path,PurePath,Path.cwd,Path.home}",
         "effect": """builtins.{input,delattr} os.* shutil.* pathlib.* subprocess.* pickle.dump json.dump wandb.*
             random.shuffle tqdm.*.write""",
-        "unknown": "builtins.{eval,exec,globals,locals,vars,get_ipython,__import__} <plain>.{pop,get}",
+        "unknown": "builtins.{eval,exec,globals,locals,get_ipython,__import__} <plain>.{pop,get}",
         "number": "builtins.{int,float,round,len}",
         "truth": "builtins.bool",
         "range": "builtins.range tqdm.{trange,*.trange}",
@@ -42,6 +42,7 @@ PYTHON = Library(
         "isinstance": "builtins.isinstance",
         "hasattr": "builtins.hasattr",
         "getattr": "builtins.getattr",
+        "fields": "builtins.vars dataclasses.asdict",
         "setattr": "builtins.setattr",
         "super": "builtins.super",
         "type": "builtins.type",

@@ -55,7 +55,7 @@ TORCH = Library(
             torch.nn.utils.rnn.pad_packed_sequence""",
         "discrete": f"<tensor>.{{{_INDICES}}} torch.{{{_INDICES}}} torch.nn.functional.one_hot",
         "strict": f"""<tensor>.{{{_STRICT}}} torch.{{{_STRICT}}} torch.nn.utils.rnn.{{pad_sequence,pack_sequence}}
-            torch.func.functional_call""",
+            torch.func.functional_call torch.nn.utils.prune.custom_from_mask""",
         "loss": "torch.nn.functional.{*_loss,*entropy*,kl_div}",
         "comparison": "<tensor>.{equal,allclose} torch.{equal,allclose,testing.assert_close}",
         "second-on-host": "torch.nn.utils.rnn.pack_padded_sequence",

@@ -47,6 +47,11 @@ def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
     return call.args[position] if plain and position < len(call.args) else keyword(call, *names)
 
 
+def passed_as(call: ast.Call, key: int | str) -> ast.expr | None:
+    """What is passed at a position or under a name; or, for the empty name, what is called."""
+    return argument(call, key) if isinstance(key, int) else keyword(call, key) if key else call.func
+
+
 def arguments(call: ast.Call) -> list[ast.expr]:
     """Every argument, without its `*`, `**` or name."""
     return [*map(unstarred, call.args), *(given.value for given in call.keywords)]

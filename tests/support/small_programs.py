@@ -68,6 +68,7 @@ queue[-1]
 table['x']
 table.setdefault('y', {a})
 getattr(kept, 't')
+vars(kept)['t']
 max([{a}], key=lambda t: t.sum())
 sorted([{a}], key=len)[0]
 list(reversed([{a}, {b}]))[0]
@@ -141,6 +142,7 @@ table['x'] += {a}
 table.update(x={a})
 setattr(kept, 't', {a})
 kept.t.add_(1)
+kept.__dict__['t'] += 1
 [t.add_(1) for t in ({a}, {b})]
 list(map(torch.Tensor.neg_, [{a}]))
 torch.Tensor.add_({a}, 1)

@@ -135,6 +135,12 @@ def _getattr(tracer: Tracer, call: Call) -> Value:
     return default if default and _has(owner, name) is False else tracer.attribute(owner, name, call.site)
 
 
+@behaviour("fields")
+def _fields(tracer: Tracer, call: Call) -> Value:
+    fields = tracer.attribute(call.value(0) or UNKNOWN, "__dict__", call.site)
+    return fields if call.last_name == "vars" else tracer.mapped(fields, lambda tensor: tensor)
+
+
 @behaviour("setattr")
 def _setattr(tracer: Tracer, call: Call) -> Value:
     owner, name = call.value(0), constant(call.value(1))
