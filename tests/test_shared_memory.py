@@ -148,3 +148,15 @@ def test_a_buffer_that_is_assigned_moves_with_its_module():
         x = torch.ones(2)
         Net().to(device)(x)
     """) == ["x = torch.ones(2, device=device)"]
+
+
+@pytest.mark.parametrize("write", ["getattr(whole, 'mul_')(2)", "scale = whole.mul_; scale(2)"])
+def test_a_method_writes_under_any_name(write):
+    assert added(f"""
+        whole = torch.ones(2)
+        for _ in range(2):
+            np.array(whole), np.array(whole)
+        part = whole[:]
+        {write}
+        nn.Linear(2, 1).to(device)(part)
+    """) == ["nn.Linear(2, 1).to(device)(part.to(device))"]

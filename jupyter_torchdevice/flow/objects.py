@@ -97,8 +97,9 @@ class Objects(Tracer, ABC):
         if name in pytorch.TENSOR_FACTS or name.startswith("is_"):
             tensor.storage.is_tensor = True
             return Plain("int64")
-        if tensor.storage.is_tensor:
-            return UNKNOWN
+        if tensor.storage.is_tensor:  # a method that writes may be called under another name
+            is_in_place = name.endswith("_") and not name.endswith("__")
+            return Bound(Symbol(f"<tensor>.{name}"), (Argument(tensor),)) if is_in_place else UNKNOWN
         return tensors.with_facts(self.part_of(tensor), has_grad=tensor.has_grad and name != "indices")
 
     def _of_object(self, owner: Object, name: str, site: Site) -> Value:
