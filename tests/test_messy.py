@@ -74,6 +74,17 @@ def test_the_card_warns_of_optimizer_steps_that_will_be_repeated(nb):
     assert "already taken optimizer steps" in found["fixes"][0]["notes"][0]
 
 
+def test_a_counter_with_no_name_shows_that_the_loop_has_gone_round(nb):
+    nb.ok(f"{MODEL}\noptimizer = torch.optim.Adam(model.parameters())\nx = torch.ones(3, device=device)")
+    found = nb.fail("""
+        for _ in range(3):
+            model(x).backward()
+            optimizer.step()
+            x = torch.ones(3)
+    """)
+    assert "already taken optimizer steps" in found["fixes"][0]["notes"][0]
+
+
 def test_a_trainable_leaf_is_not_copied_on_its_way_into_a_function(nb):
     nb.ok("""
         del device

@@ -86,6 +86,11 @@ def test_a_slow_cell_goes_back_only_as_far_as_it_must():
         (f"while steps < 3:\n    steps += 1\n    {BAD}", {}, "run `steps += 1`"),
         (f"while True:\n    if len(history) > 2: {BAD}\n    train(1)", {}, "taken optimizer steps"),
         (f"for i in range(3):\n    {BAD}\n    train(1)", {"i": 2}, "taken optimizer steps"),
+        (
+            f"for i in range(3):\n    for i in range(2):\n        if flag: {BAD}\n    train(1)",
+            {"i": 0},
+            "optimizer steps",
+        ),
         ("for x in [good, stray]:\n    model(x)\n    train(1)", {"at": "model(x)"}, "taken optimizer steps"),
         ("for x in stream:\n    model(x)", {"at": "model(x)"}, "taken items from `stream`"),
         ("model(next(stream))", {"at": "model(next(stream))"}, "taken items from `stream`"),

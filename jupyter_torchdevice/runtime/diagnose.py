@@ -114,6 +114,8 @@ def _analysis(
 ) -> Analysis:
     first = [frame.site.document for frame in failure.frames[:1]] if failure else []
     variables = namespace.variables(shell)
+    if type(counter := shell.user_ns.get("_")) is int:  # `for _ in range(n)` shows by it how far it has come
+        variables["_"] = counter
     wanted = evidence.names_in([*first, *reversed(program.cells)])
     seen = observer.each({name: variables[name] for name in wanted if name in variables})
     observer.finish()
