@@ -75,12 +75,13 @@ def test_the_card_warns_of_optimizer_steps_that_will_be_repeated(nb):
 
 
 def test_a_counter_with_no_name_shows_that_the_loop_has_gone_round(nb):
-    nb.ok(f"{MODEL}\noptimizer = torch.optim.Adam(model.parameters())\nx = torch.ones(3, device=device)")
+    nb.ok(f"{MODEL}\noptimizer = torch.optim.Adam(model.parameters())")
+    nb.ok("draw = eval('[torch.ones(3), torch.ones(3, device=device)].pop')")
     found = nb.fail("""
-        for _ in range(3):
+        for _ in range(2):
+            x = draw()
             model(x).backward()
             optimizer.step()
-            x = torch.ones(3)
     """)
     assert "already taken optimizer steps" in found["fixes"][0]["notes"][0]
 
