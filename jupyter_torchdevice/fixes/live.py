@@ -79,7 +79,7 @@ def inseparable(flow: Flow) -> Iterator[tuple[Node, Node]]:
 
 
 def out_of_reach(flow: Flow) -> Iterator[Tensor]:
-    """The live tensors that no step could replace: those that no variable leads to, or that are in an iterator."""
+    """The live tensors that no step could replace: those that no variable leads to, or a hook or an iterator holds."""
     named = {one.observed for one in flow.seen_globals}
     started = flow.failed.start if flow.failed else 0
     for sighting in flow.sightings:

@@ -4,6 +4,7 @@ from abc import ABC
 
 from ..knowledge import arrays, pytorch
 from ..knowledge.names import behaviour_of, canonical
+from ..knowledge.sharing import is_named_in_place
 from ..model.machine import kind_of
 from ..source.site import Site
 from .library import containers, data, modules, tensors
@@ -98,8 +99,7 @@ class Objects(Tracer, ABC):
             tensor.storage.is_tensor = True
             return Plain("int64")
         if tensor.storage.is_tensor:  # a method that writes may be called under another name
-            is_in_place = name.endswith("_") and not name.endswith("__")
-            return Bound(Symbol(f"<tensor>.{name}"), (Argument(tensor),)) if is_in_place else UNKNOWN
+            return Bound(Symbol(f"<tensor>.{name}"), (Argument(tensor),)) if is_named_in_place(name) else UNKNOWN
         return tensors.with_facts(self.part_of(tensor), has_grad=tensor.has_grad and name != "indices")
 
     def _of_object(self, owner: Object, name: str, site: Site) -> Value:

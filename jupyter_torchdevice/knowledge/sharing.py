@@ -21,3 +21,8 @@ END_IN_INPLACE = frozenset(
         hardsigmoid,threshold}}""")
 )
 IN_PLACE_OPERATORS = frozenset(listed("__{setitem,iadd,isub,imul,itruediv,ifloordiv,imod,ipow,iand,ior,ixor}__"))
+
+
+def is_named_in_place(name: str) -> bool:
+    """By PyTorch's convention of one trailing underscore, as in `add_`."""
+    return name.endswith("_") and not name.endswith("__")

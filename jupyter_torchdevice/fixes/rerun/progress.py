@@ -99,10 +99,11 @@ class Progress:
             return True
         is_local = frame.site.document.function_of(loop) is not None
         variables = frame.variables if is_local else self._analysis.evidence.variables
-        reused = syntax.stored_names(syntax.own_nodes(loop.body))  # as `_` is by two nested loops
-        counters = {name: seen for name, seen in variables.items() if name not in reused}
-        if isinstance(loop, ast.For) and (verdict := self._counts_first(loop.target, loop.iter, counters)) is not None:
-            return verdict
+        if isinstance(loop, ast.For):
+            reused = syntax.stored_names(syntax.own_nodes(loop.body))  # as `_` is by two nested loops
+            counters = {name: seen for name, seen in variables.items() if name not in reused}
+            if (verdict := self._counts_first(loop.target, loop.iter, counters)) is not None:
+                return verdict
         later = (one for one in loop.body if syntax.start(one) > syntax.start(frame.site.node))
         unbound = syntax.stored_names(target for one in later for target in getattr(one, "targets", ())) - {*variables}
         skips = any(isinstance(node, ast.Continue | ast.Delete) for node in syntax.own_nodes(loop.body))

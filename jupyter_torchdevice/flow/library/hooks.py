@@ -42,16 +42,21 @@ def after_forward(tracer: Tracer, site: Site, module: Object, given: list[Argume
     """The inside of a library's model is not traced, so its parts are taken to work where the whole does."""
     if not tracer.flow.hooks:
         return output
-    is_opaque = module.behaviour == "model" and not module.of_class and type(output) is Tensor
-    for part in submodules(module)[::-1] if is_opaque else [module]:
-        made = tracer.part_of(output) if part is not module and type(output) is Tensor else output
-        inputs = tracer.sequence(one.value for one in given) if part is module else tracer.many(made, "tuple")
-        for hook in _hooks_of(tracer, part, "forward-hook"):
-            made = _run(tracer, site, hook, [part, inputs, made]) or made
-        for hook in _hooks_of(tracer, part, "backward-hook"):
-            gradients = tracer.many(tracer.memory.join(tensors_in(_gradients(tracer, made))), "tuple")
-            tracer.memory.store(hook.attributes, "awaited", tracer.sequence([part, gradients, gradients]))
-    return made
+    if module.behaviour == "model" and not module.of_class and type(output) is Tensor:
+        for part in reversed(submodules(module)[1:]):
+            made = tracer.part_of(output)
+            _with_output(tracer, site, part, tracer.many(made, "tuple"), made)
+    return _with_output(tracer, site, module, tracer.sequence(one.value for one in given), output)
+
+
+def _with_output(tracer: Tracer, site: Site, module: Object, inputs: Value, output: Value) -> Value:
+    """Run one module's forward hooks, which may replace the output, and leave its backward hooks waiting."""
+    for hook in _hooks_of(tracer, module, "forward-hook"):
+        output = _run(tracer, site, hook, [module, inputs, output]) or output
+    for hook in _hooks_of(tracer, module, "backward-hook"):
+        gradients = tracer.many(tracer.memory.join(tensors_in(_gradients(tracer, output))), "tuple")
+        tracer.memory.store(hook.attributes, "awaited", tracer.sequence([module, gradients, gradients]))
+    return output
 
 
 def await_backward(tracer: Tracer, site: Site, backward: Value, context: Value, output: Value) -> None:

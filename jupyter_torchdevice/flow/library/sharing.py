@@ -7,9 +7,9 @@ from ..values import Array, Tensor, Value, constant, options_of
 
 def works_in_place(call: Call) -> bool:
     """Of a call that makes a layer, whether that layer will."""
-    name, position = call.last_name, -1 if call.name in sharing.END_IN_INPLACE and call.arguments else None
-    if name.endswith("_"):
-        return not name.endswith("__") or name in sharing.IN_PLACE_OPERATORS
+    if call.last_name.endswith("_"):
+        return sharing.is_named_in_place(call.last_name) or call.last_name in sharing.IN_PLACE_OPERATORS
+    position = -1 if call.name in sharing.END_IN_INPLACE and call.arguments else None
     return constant(call.value(None, "inplace") or call.value(position)) is True
 
 
