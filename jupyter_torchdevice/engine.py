@@ -10,6 +10,7 @@ from .model.machine import Machine
 from .model.problem import Report
 from .model.program import Program
 from .rules.check import check
+from .rules.mending import is_read_whole, past_the_limits
 from .rules.table import RULES
 from .rules.use_gpu import port, use_gpu
 from .source.changes import CannotEdit
@@ -44,8 +45,9 @@ def check_on(program: Program, machines: Sequence[Machine]) -> Report:
     for machine in machines:
         analysis = Analysis.of(program, machine)
         report.problems += check(analysis, known={one.key for one in report.problems}).problems
-        if not analysis.flow.is_complete:
-            report.remarks = ["it is past the analysis's budget, so a part of it was not checked"]
+        report.is_whole &= is_read_whole(analysis)
+        if site := analysis.flow.cut_short:
+            report.remarks = [past_the_limits(site)]
     return report
 
 

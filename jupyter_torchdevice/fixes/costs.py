@@ -4,7 +4,7 @@ import ast
 import math
 
 from ..flow.graph import Crossing, Flow
-from ..flow.values import Container, Object, Tensor, assignments, is_module, tensors_in
+from ..flow.values import Container, Object, Tensor, assignments, is_module, is_opaque, tensors_in
 from ..model.machine import lacks_float64
 from ..source import syntax
 from ..source.site import Site
@@ -54,7 +54,7 @@ _IN_EVERY_LAP = 8.0  # for a value that the loop does not change
 _IN_ONE_BRANCH = 1.0  # for a variable that the other way leaves where it was
 _IN_A_METHOD = 2.0
 _IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
-_IN_A_FILE = 3.0  # the notebook is the better place
+_IN_A_FILE = 9.0  # other notebooks may use it, so any edit that this one can take comes first
 _IN_A_CACHED_FUNCTION = 8.0  # the results that it remembers would not change
 
 # ---- What it moves
@@ -85,6 +85,9 @@ LEAVES_THE_ACCELERATOR = 11.0
 MATTERS_SOMEWHAT, MATTERS_LITTLE = 3.7, 0.55  # it leaves, but it had failed there or gives only a figure
 COMPARES_WITH_THE_CPU = 12.0  # one side of a comparison is there to be a reference
 MEETS_THE_UNKNOWN, LEAVES_THE_UNKNOWN = 3.0, 30.0  # an operand that cannot be seen may be a tensor, and stay behind
+MOVES_AN_UNREAD_CALL = 6.0  # it has worked on the CPU, and may have tensors of its own there
+CHANGES_A_DRAW = 8.0  # the accelerator has a generator of its own
+UNDOES_AN_OFFLOAD = 100.0  # what the user keeps on the CPU may not fit anywhere else
 UNDOES_A_TRANSFER = 0.8  # one that is in the source would have nothing left to do
 CHANGES_A_RESULT = 0.3  # an operation that has run on the CPU would run elsewhere
 FILLS_A_CPU_TENSOR = 3.0  # what is being trained is copied to the CPU, with no error
@@ -108,7 +111,7 @@ class Costs:
 
     def to_cpu(self, crossing: Crossing) -> float:
         """Best right where the host reads it, or as it is added to a list of results."""
-        if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing):
+        if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing) or is_opaque(crossing.source):
             return NEVER
         cost = _of_leaving(crossing.source) + _FOR_EACH_LOOP / 3 * crossing.loops
         if crossing.target not in self._read_by_host:
@@ -176,6 +179,8 @@ class Costs:
 
     def _of_doubt(self, crossing: Crossing) -> float:
         """`.to()` has to exist on whatever the expression gives."""
+        if is_opaque(crossing.source) and not crossing.source.storage.has_to:
+            return NEVER
         if type(crossing.subject) is not Tensor or crossing.way not in ("expression", "rebind", "before"):
             return 0
         if not crossing.source.storage.is_tensor and not crossing.source.storage.has_to:
@@ -229,14 +234,25 @@ def is_a_figure(tensor: Tensor) -> bool:
 
 def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
     """Nothing, if the copy is used up by the next operation or goes into a list of results."""
-    source, parent, keeper = crossing.source, crossing.site.parent, crossing.keeper
-    is_stored = isinstance(parent, ast.Return) or (keeper and keeper.depth <= crossing.frame.depth)
+    source, parent = crossing.source, crossing.site.parent
     is_just_sent = source.device != "cpu" and not source.work and not crossing.is_shared and crossing.way != "rebind"
-    if not is_stored or syntax.called_name(parent) in ("append", "extend"):
+    if not _is_stored(crossing) or syntax.called_name(parent) in ("append", "extend"):
         return _STRAIGHT_BACK if is_just_sent and source.origin == crossing.site else 0
     if is_just_sent:
         return NEVER
     return _OF_A_VARIABLE * ((2 if crossing.has_run else 1) + (3 if is_module(crossing.frame.owner) else 0))
+
+
+def is_offloaded(crossing: Crossing) -> bool:
+    """Whether a variable keeps the whole of what the user has sent to the CPU."""
+    return (
+        crossing.source.is_sent_to_cpu and _is_stored(crossing) and not (_is_weights(crossing) or _is_a_part(crossing))
+    )
+
+
+def _is_stored(crossing: Crossing) -> bool:
+    keeper = crossing.keeper
+    return isinstance(crossing.site.parent, ast.Return) or bool(keeper and keeper.depth <= crossing.frame.depth)
 
 
 def _is_weights(crossing: Crossing) -> bool:

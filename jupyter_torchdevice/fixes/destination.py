@@ -50,6 +50,7 @@ class _Candidate(NamedTuple):
     name: str
     key: str = ""
     lends: bool = False  # it is a tensor or a module, and not a device
+    is_imported: bool = False  # it is a global of another module, whose value is that of the moment of its import
 
 
 _GLOBAL_DEVICES: WeakKeyDictionary[Flow, dict[int, list[_Candidate]]] = WeakKeyDictionary()
@@ -114,7 +115,8 @@ def _candidates(
     if not _is_scripted(frame):
         hidden = {name for scope in frame.scopes() if scope.function for name in syntax.local_names(scope.function)}
         uses = habits_of(flow).spellings
-        shared = (one for one in _global_devices(flow, frame) if one.name not in hidden)
+        usable = (one for one in _global_devices(flow, frame) if uses[one.text] or not one.is_imported)
+        shared = (one for one in usable if one.name not in hidden)
         best += sorted(shared, key=lambda one: ([*nearby, one.text].index(one.text), -uses[one.text]))
     return best, lenders
 
@@ -134,8 +136,9 @@ def _devices_among(variables: list[tuple[str, Slot]]) -> Iterator[_Candidate]:
     yield from (_Candidate(name, name) for name, slot in variables if _is_device(slot.value) and name.isidentifier())
     for name, slot in sorted(variables, key=lambda pair: type(pair[1].value) is Class):
         for key, member in (entry for table in _own_tables(slot.value) for entry in table.items()):
-            if isinstance(key, str) and _is_device(member.value):
-                yield _Candidate(f'{name}["{key}"]' if type(slot.value) is Container else f"{name}.{key}", name, key)
+            if isinstance(key, str) and _is_device(member.value) and (name == "self" or not key.startswith("_")):
+                text = f'{name}["{key}"]' if type(slot.value) is Container else f"{name}.{key}"
+                yield _Candidate(text, name, key, is_imported="__name__" in getattr(slot.value, "attributes", ()))
 
 
 def _own_tables(value: Value) -> list[Table]:

@@ -5,6 +5,7 @@ from bisect import bisect_right
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from fnmatch import fnmatchcase
+from functools import cached_property
 
 from ..flow.analysis import Analysis
 from ..flow.graph import Call
@@ -133,34 +134,54 @@ class Evacuation:
 
     def _of_arguments(self, call: Call) -> Iterator[Change]:
         for given, argument in call.device_arguments if call.name != "torch.device" else ():
-            if argument and self._is_a_device_variable(argument, call):
-                continue
-            for value in options_of(given):
+            for value in (one for option in options_of(given) for one in self._made_from(option)):
                 is_picked = type(value) is Constant or (type(value) is Device and not value.follows)
-                if is_picked and is_accelerator(device_of(value)) and (site := self._where_to_edit(value, argument)):
+                if not is_picked or not is_accelerator(device_of(value)) or value in self._in_variables:
+                    continue
+                if site := self._where_to_edit(value, argument):
                     yield from _cpu(site, call.frame, call.time, site == argument or type(value) is Constant)
 
-    def _is_a_device_variable(self, use: Site, call: Call) -> bool:
-        """One whose assignment is edited, as opposed to one that is imported, or hidden by a parameter."""
-        name = syntax.root_name(use.node)
-        slot = call.frame.find(name, call.time) if name in self._devices else None
-        is_global = slot and slot in assignments(self._flow.globals.variables, name)
-        return bool(is_global and slot and slot.site and isinstance(slot.site.parent, ast.Assign | ast.AnnAssign))
+    @cached_property
+    def _in_variables(self) -> set[Value]:
+        """The devices whose assignments are edited, as opposed to one that is imported."""
+        slots = (slot for name in self._devices for slot in assignments(self._flow.globals.variables, name))
+        assigned = (one for one in slots if one.site and isinstance(one.site.parent, ast.Assign | ast.AnnAssign))
+        return {
+            source for slot in assigned for one in options_of(slot.value) for source in (one, *self._made_from(one))
+        }
+
+    def _made_from(self, device: Value) -> tuple[Value, ...]:
+        """The values of the `name` in `torch.device(name)`, and any other device itself."""
+        making = next((one for one in self._flow.calls_that("device") if one.result is device), None)
+        given = making and making.argument(0)
+        return options_of(given.value) if given and given.site and syntax.is_path(given.site.node) else (device,)
 
     def _where_to_edit(self, device: Value, argument: Site | None) -> Site | None:
-        """Where it is written; or where it is used, if that spares a file or a value that has other uses."""
+        """Where it is written; or where it is passed in, if that spares a file or a value that has other uses."""
         origin: Site | None = getattr(device, "site", None)
         if not origin or type(constant(device)) is int or self._is_asked_for(device):
-            return argument
+            return self._passed_in(device, argument)
         if origin.document.path and argument and not argument.document.path:
-            return argument
+            return self._passed_in(device, argument)
         if origin.document.path and not origin.document.function_of(origin.node):
             raise CannotEdit("a module picked its device when it was imported")
         return _whole_choice(origin)
 
+    def _passed_in(self, device: Value, use: Site | None) -> Site | None:
+        """The use itself, unless it is of a parameter. A function has to go on obeying that, so its call is edited."""
+        if not use or not _is_of_a_parameter(use):
+            return use
+        frames = (frame for call in self.calls for frame in call.frame.stack())
+        given = ((frame.variables, name, site) for frame in frames for name, site in frame.passed.items())
+        for variables, name, site in given:
+            if assignments(variables, name)[-1].value is device and not _is_of_a_parameter(site):
+                return site
+        raise CannotEdit("it is not known where a function gets its device")
+
     def _is_asked_for(self, value: Value) -> bool:
-        """It is what a library gives as the current device, which others may ask for too."""
-        return any(one.result is value and one.behaviour != "device" for one in self.calls)
+        """It is what a library gives as its default device, which others may ask for too."""
+        makers = (one for one in self.calls if one.result is value)
+        return any(one.behaviour != "device" and one.last_name != "current_accelerator" for one in makers)
 
     # ---- The live objects
 
@@ -208,9 +229,14 @@ def _is_cuda_type(name: object) -> bool:
 
 
 def _whole_choice(site: Site) -> Site:
-    while isinstance(parent := site.parent, ast.IfExp):
+    while isinstance(parent := site.parent, ast.IfExp | ast.BoolOp):
         site = site.at(parent)
     return site
+
+
+def _is_of_a_parameter(site: Site) -> bool:
+    function = site.document.function_of(site.node)
+    return bool(function and syntax.root_name(site.node) in syntax.all_parameters(function))
 
 
 def _cpu(site: Site, frame: Frame, time: int, is_text: bool) -> list[Change]:

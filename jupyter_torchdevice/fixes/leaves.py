@@ -14,6 +14,7 @@ from ..model.finding import listing
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
+from . import draws
 from .settle import Cure
 
 
@@ -90,6 +91,8 @@ def _made_there(leaf: MovedLeaf, maker: Call | None) -> list[Change]:
         if way in ("parameter", "variable") and (data := syntax.argument(original, 0, "data")):
             return changes.append(document, data, suffix) + removal
         names_a_device = leaf.move.last_name == "to" and len(move.args) == 1 and not move.keywords
+        if way == "factory" and draws.is_a_draw(maker) and syntax.keyword(original, "requires_grad"):
+            return draws.then_moved(leaf.original, suffix) + removal
         is_free = way.endswith("factory") and not maker.keywords.keys() & {"generator", "device"}
         if is_free and names_a_device and type(leaf.move.value(1)) is not Tensor:
             return changes.set_keyword(document, original, "device", document.text_of(move.args[0])) + removal

@@ -20,8 +20,10 @@ from ..flow.values import (
     options_of,
     tensors_in,
 )
-from ..model.actions import Action, DropGraphs, MoveTo
+from ..knowledge.pytorch import NARROWER
+from ..model.actions import Action, DropGraphs, MoveTo, Narrow
 from ..model.evidence import Observed, Path
+from ..model.machine import lacks_float64
 
 
 def actions(before: Flow, after: Flow) -> list[Action]:
@@ -29,6 +31,7 @@ def actions(before: Flow, after: Flow) -> list[Action]:
     old, new = _by_place(before), _by_place(after)
     moves: defaultdict[str, dict[Path, None]] = defaultdict(dict)
     drops: dict[Path, Action] = {}
+    casts: list[Action] = []
     for (path, seen), sightings in new.items():
         earlier = old.get((path, seen), [])
         devices, were = _devices(sightings), _devices(earlier)
@@ -41,13 +44,21 @@ def actions(before: Flow, after: Flow) -> list[Action]:
         elif len(devices) == 1 and devices != were and (really := devices_seen(seen)) and really != devices:
             if device := devices.pop():
                 moves[device][path] = None
+                casts += _casts(path, seen) if lacks_float64(device) else ()
             tensors = [tensor for one in sightings for tensor in tensors_in(one.slot.value)]
             if device == "cpu" and seen.requires_grad and tensors and not any(one.has_grad for one in tensors):
                 drops[path] = DropGraphs(path)
     return [
+        *casts,
         *(MoveTo(_outermost(paths), device) for device, paths in moves.items()),
         *drops.values(),
     ]
+
+
+def _casts(path: Path, seen: Observed) -> Iterator[Action]:
+    """The edit narrows what it moves to a device that lacks its type."""
+    dtypes = {one.dtype for one in (seen, *seen.items.values())}
+    return (Narrow(path, wide, narrow) for wide, narrow in NARROWER.items() if wide in dtypes)
 
 
 def _by_place(flow: Flow) -> dict[tuple[Path, Observed], list[Sighting]]:

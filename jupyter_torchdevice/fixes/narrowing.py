@@ -21,6 +21,7 @@ from ..flow.values import (
     is_module,
     leaves,
     placed,
+    tensors_in,
 )
 from ..knowledge import pytorch
 from ..model.actions import Action, Narrow, SetValue, UseDtype
@@ -30,6 +31,7 @@ from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
 from . import names
+from .narrow_types import NarrowType
 from .settle import Cure
 
 _FACTORIES = ("factory", "copying-factory", "like-factory", "sampler")
@@ -62,8 +64,9 @@ def single_by_default(flow: Flow) -> Cure | None:
         given = call.argument(0)
         kind = given and tensor_type(given.value.name if type(given.value) is Symbol else constant(given.value))
         if given and given.site and (kind[1] if kind else dtype_named(given.value)) == "float64":
-            dtype, importing = _written(call, "torch.FloatTensor" if kind else "torch.float32")
-            edit += importing + changes.replace(*given.site, dtype)
+            narrow = NarrowType(flow, call.site, call.frame, call.time, "float64", "float32")
+            text = narrow.choice(_written(call, "torch.FloatTensor")[0], given.site.text) if kind else narrow.dtype()
+            edit += changes.replace(*given.site, text) + narrow.changes
     untyped = {one.site for one in flow.calls if one.behaviour == "factory" and "dtype" not in one.keywords}
     wide = (one for one in flow.seen_globals if one.observed.dtype == "float64")
     by_default = (one for one in wide if is_module(one.slot.value) or getattr(one.slot.value, "origin", 0) in untyped)
@@ -76,6 +79,9 @@ class Narrowing:
     def __init__(self, flow: Flow, wide: str, narrow: str, lacks: Callable[[str | None], bool]) -> None:
         self.flow, self.wide, self.narrow, self.lacks = flow, wide, narrow, lacks
         self._method = pytorch.CAST_METHODS[narrow]
+
+    def _type(self, call: Call, data: Value = UNKNOWN) -> NarrowType:
+        return NarrowType(self.flow, call.site, call.frame, call.time, self.wide, self.narrow, tensors_in(data))
 
     def cure(self, casts: list[Cast]) -> Cure:
         note = f"{self.narrow} cannot hold every value that {self.wide} can."
@@ -121,28 +127,25 @@ class Narrowing:
         subject = call.arguments[0] if call.is_method else Argument(call.result or UNKNOWN)
         cast = Cast(subject.site or call.site, subject.value, [], is_failed=call.is_failed)
         if self._is_widening(call) and call.site.call:
-            return cast._replace(changes=self._recast(call.site))
+            return cast._replace(changes=_recast(call.site, self._type(call)))
         if not (given := next((one.site for one in call.all if self._is_named(one.value)), None)):
             return None
-        dtype, importing = _written(call, f"torch.{self.narrow}")
-        if (setting := self._setting(call, given)) and not importing:
-            action = SetValue((given.text,), "library", f"torch.{self.narrow}")
-            return cast._replace(changes=changes.replace(*setting, dtype), actions=(action,))
-        return cast._replace(changes=importing + changes.replace(*given, dtype))
+        if edit := self._in_its_setting(call, given):
+            return cast._replace(changes=edit, actions=(SetValue((given.text,), "library", f"torch.{self.narrow}"),))
+        narrow = self._type(call)
+        return cast._replace(changes=changes.replace(*given, narrow.dtype()) + narrow.changes)
 
-    def _setting(self, call: Call, given: Site) -> Site | None:
-        """The `torch.float64` of a notebook's `dtype = torch.float64`."""
+    def _in_its_setting(self, call: Call, given: Site) -> list[Change]:
+        """Edit the `torch.float64` of a notebook's `dtype = torch.float64`."""
         slot = call.frame.find(given.text, call.time)
         if not slot or not slot.site or slot is not self.flow.globals.variables.get(given.text):
-            return None
+            return []
         match slot.site.statement:
             case ast.Assign([ast.Name()], ast.Attribute() as value):
-                return slot.site.at(value)
-        return None
-
-    def _recast(self, widening: Site) -> list[Change]:
-        assert widening.call
-        return changes.replace_method(widening.document, widening.call, f"{self._method}()")
+                narrow = NarrowType(self.flow, slot.site, self.flow.globals, slot.time, self.wide, self.narrow)
+                text = narrow.choice(_written(call, f"torch.{self.narrow}")[0], slot.site.at(value).text)
+                return changes.replace(slot.site.document, value, text) + narrow.changes
+        return []
 
     # ---- A transfer of what has the wide type
 
@@ -163,21 +166,23 @@ class Narrowing:
             return [cast for transfer in wide for cast in self._at_origins(transfer)]
         subject = call.argument(0) if way != "factory" else None
         site = (subject and subject.site) or call.site
+        narrow = self._type(call, call.result or UNKNOWN)
         if subject and not is_module(subject.value) and not self._late_cast(call) and self._varies(wide, all_there):
-            edit = self._if_wide(call, site, is_move=way in _MOVES)
+            edit = self._if_wide(call, site, narrow, is_move=way in _MOVES)
         elif way in _FACTORIES:
-            dtype, importing = _written(call, f"torch.{self.narrow}")
-            edit = importing + changes.set_keyword(site.document, call.site.call, "dtype", dtype)
+            edit = changes.set_keyword(site.document, call.site.call, "dtype", narrow.dtype())
         else:
-            edit = self._before_the_move(call, site)
-        return [Cast(site, subject.value if subject else UNKNOWN, edit, (), any(t.is_failed for t in wide))]
+            edit = self._before_the_move(call, site, narrow)
+        is_failed = any(one.is_failed for one in wide)
+        return [Cast(site, subject.value if subject else UNKNOWN, edit + narrow.changes, (), is_failed)]
 
-    def _before_the_move(self, move: Call, subject: Site) -> list[Change]:
+    def _before_the_move(self, move: Call, subject: Site, narrow: NarrowType) -> list[Change]:
         if subject is move.site or (is_module(move.value(0)) and self.wide.startswith("complex")):
             raise CannotEdit("no method casts just those")
         if any(one.site == subject and self._is_widening(one) for one in self.flow.calls):
-            return self._recast(subject) + self._late_cast(move)
-        return self._appended(subject, f".{self._method}()") + self._late_cast(move)
+            return _recast(subject, narrow)
+        late = self._late_cast(move)
+        return self._appended(subject, f".{self._method}()" if late else narrow.cast()) + late
 
     def _late_cast(self, move: Call) -> list[Change]:
         """The removal of the cast in `x.to(device).float()`, which only came too late."""
@@ -201,10 +206,10 @@ class Narrowing:
         is_in_doubt = any(one.is_failed for one in wide)
         return is_in_doubt and (is_generic or fills_a_container or has_several_sources)
 
-    def _if_wide(self, call: Call, subject: Site, is_move: bool) -> list[Change]:
+    def _if_wide(self, call: Call, subject: Site, narrow: NarrowType, is_move: bool) -> list[Change]:
         wide, importing = _written(call, f"torch.{self.wide}")
         if is_move and syntax.is_path(subject.node):
-            choice = f".{self._method}() if {subject.text}.dtype == {wide} else {subject.text})"
+            choice = f"{narrow.cast()} if {subject.text}.dtype == {wide} else {subject.text})"
             return importing + changes.surround(*subject, "(", choice)
         data: ast.expr | ast.stmt | None = subject.node
         while isinstance(data, ast.Call):
@@ -213,15 +218,17 @@ class Narrowing:
         if not data or not syntax.is_path(data) or not call.site.call or (is_move and call.last_name != "to"):
             raise CannotEdit("its type cannot be asked for without computing it twice")
         test = f"{_written(call, 'torch.as_tensor')[0]}({subject.at(data).text}).dtype == {wide}"
-        dtype = f"{_written(call, f'torch.{self.narrow}')[0]} if {test} else None"
-        return importing + changes.set_keyword(subject.document, call.site.call, "dtype", dtype)
+        dtype = f"({text})" if " if " in (text := narrow.dtype()) else text
+        return importing + changes.set_keyword(
+            subject.document, call.site.call, "dtype", f"{dtype} if {test} else None"
+        )
 
     # ---- A transfer that a library makes
 
     def _at_origins(self, transfer: Transfer) -> Iterator[Cast]:
         """No cast can go ahead of that, so it goes where the data becomes a tensor, or else where it is made."""
-        wide = (one for one in placed(transfer.source.value) if one.dtype == self.wide) if transfer.source else ()
-        for origin in dict.fromkeys(one.origin for one in wide if one.origin):
+        data = [one for one in placed(transfer.source.value) if one.dtype == self.wide] if transfer.source else []
+        for origin in dict.fromkeys(one.origin for one in data if one.origin):
             calls = [one for one in self.flow.calls if getattr(one.result, "origin", None) == origin]
             makers = [one for one in calls if one.behaviour in ("copying-factory", "from-array")]
             arrays = [one for one in calls if one.site == origin and self._gives_a_wide_array(one)]
@@ -229,10 +236,14 @@ class Narrowing:
             actions = tuple(Narrow(one.path, self.wide, self.narrow) for one in live)
             made = {one.site: one.result or UNKNOWN for one in makers or arrays} or dict(_columns_among(live))
             for site, value in made.items():
-                suffix = f".{self._method}()" if makers else f'.astype("{self.narrow}")'
+                first = next(iter(makers or arrays), None)
+                when = (first.frame, first.time) if first else (self.flow.globals, live[0].slot.time)
+                narrow = NarrowType(self.flow, site, *when, self.wide, self.narrow, data)
+                suffix = narrow.cast() if makers else narrow.array_cast()
                 # The live object, which the trace believes, is still wide after this very edit.
                 if not site.text.endswith(suffix) and not suffix.startswith(f".{getattr(site.parent, 'attr', '')}("):
-                    yield Cast(_target_of(site), value, self._appended(site, suffix), actions, transfer.is_failed)
+                    edit = self._appended(site, suffix) + narrow.changes
+                    yield Cast(_target_of(site), value, edit, actions, transfer.is_failed)
 
     def _gives_a_wide_array(self, call: Call) -> bool:
         """A whole table is never cast, since it has labels too."""
@@ -251,6 +262,11 @@ class Narrowing:
     def _appended(site: Site, suffix: str) -> list[Change]:
         assert isinstance(site.node, ast.expr)
         return changes.append(site.document, site.node, suffix)
+
+
+def _recast(widening: Site, narrow: NarrowType) -> list[Change]:
+    assert widening.call
+    return changes.replace_method(widening.document, widening.call, narrow.cast()[1:]) + narrow.changes
 
 
 def _is_pending(call: Call) -> bool:

@@ -9,7 +9,7 @@ from ..flow.values import Node, Tensor
 from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
-from . import costs, training_steps
+from . import costs, draws, training_steps
 from .cut import SINK, SOURCE, Network
 
 _REWEIGHINGS = 6
@@ -46,7 +46,7 @@ class Placer:
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
         self.banned = set(map(spot_of, training_steps.interruptions(flow, self._trained)))
-        self._moved_later = dict(_moved_later(flow))
+        self._wishes = {node: (device, cost) for node, device, cost in _wishes(flow)}
         self._costs = costs.Costs(flow, device)
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
@@ -127,8 +127,8 @@ class Placer:
         for node in nodes:
             for other in (link for link in self._links[node] if type(link) is int):
                 network.connect(node, other, _BROKEN)
-            if node in self._moved_later:
-                self._pin(network, node, self._moved_later[node], costs.UNDOES_A_TRANSFER)
+            if node in self._wishes:
+                self._pin(network, node, *self._wishes[node])
             if node in self.flow.fixed or node in self._pinned:
                 self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
         placement = Placement(self.device, network.source_side(), nodes)
@@ -196,7 +196,9 @@ def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iter
     if operation.has_unknown and (operation.has_run or not is_on_cpu):
         yield result.device, costs.MEETS_THE_UNKNOWN if is_on_cpu else costs.LEAVES_THE_UNKNOWN
     has_weights = any(one.tensor.is_parameter and not one.tensor.is_sent_to_cpu for one in operation.operands)
-    if is_on_cpu:
+    if is_on_cpu and operation.is_unread and not any(one.tensor.is_parameter for one in operation.operands):
+        yield "cpu", costs.MOVES_AN_UNREAD_CALL
+    elif is_on_cpu:
         yield "cpu", costs.CHANGES_A_RESULT / (2 if operation.is_repeated else 1) if operation.has_run else 0
     elif behaviour_of(operation.name) == "comparison":
         yield "cpu", costs.COMPARES_WITH_THE_CPU if operation.conflict else 0
@@ -208,12 +210,14 @@ def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iter
         yield result.device, costs.LEAVES_THE_ACCELERATOR
 
 
-def _moved_later(flow: Flow) -> Iterator[tuple[Node, str | None]]:
-    """The tensors that the source goes on to move, each with where it is until then."""
-    for transfer in flow.transfers:
+def _wishes(flow: Flow) -> Iterator[tuple[Node, str | None, float]]:
+    """The tensors that had better stay where they are, and what it costs if they do not. The dearest come last."""
+    for transfer in flow.transfers:  # the source goes on to move these
         tensor = transfer.source.value if transfer.source and syntax.moved_by(transfer.site.node) else None
         if type(tensor) is Tensor and transfer.device and tensor.device not in (transfer.device, None):
-            yield tensor.node, tensor.device
+            yield tensor.node, tensor.device, costs.UNDOES_A_TRANSFER
+    yield from ((tensor.node, "cpu", costs.CHANGES_A_DRAW) for tensor in draws.drawn_once(flow))
+    yield from ((one.target, "cpu", costs.UNDOES_AN_OFFLOAD) for one in flow.crossings if costs.is_offloaded(one))
 
 
 def _nodes_of(link: Crossing | Operation) -> list[Node]:

@@ -5,6 +5,7 @@ import ast
 from ..flow.graph import Crossing, Flow
 from ..flow.library.training import models_of, tensors_of
 from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules
+from ..knowledge.frameworks import LOAD_WEIGHTS
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
@@ -55,6 +56,8 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
     slot = module.attributes[crossing.name].at(crossing.time)
     layers, site = slot.value if slot else None, crossing.site.at(assigned)
     assert type(layers) is Container
+    if _loads_a_checkpoint(flow):
+        raise CannotEdit("a checkpoint from before the edit would lack their keys")
     if _are_trained_already(flow, layers):
         raise CannotEdit("an optimizer would be given them twice")
     if flow.losses and not _gets_gradients(flow, layers):
@@ -80,6 +83,15 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
         raise CannotEdit("no container of PyTorch's can hold these")
     each = each if all(map(is_module, items)) else f"m for m in {each} if isinstance(m, {wrapper}.Module)"
     return edit + _once_filled(crossing.site, f"{target}_list = {wrapper}.ModuleList({each})"), "ModuleList", beside
+
+
+def _loads_a_checkpoint(flow: Flow) -> bool:
+    """In any branch or function. Copying one live model's state to another loads none."""
+    for node in (node for document in flow.documents for node in document.nodes_mentioning("load")):
+        is_a_load = isinstance(node, ast.Call) and syntax.called_name(node) in LOAD_WEIGHTS
+        if is_a_load and "state_dict" not in map(syntax.called_name, syntax.subexpressions(node)):
+            return True
+    return any(call.name == "<learner>.load" for call in flow.calls)
 
 
 def _are_trained_already(flow: Flow, layers: Container) -> bool:

@@ -5,12 +5,12 @@ from dataclasses import dataclass, field
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Flow, Operation, Transfer
+from ..flow.graph import Flow, Operation
 from ..flow.values import is_module
 from ..model.actions import Action
 from ..model.machine import is_accelerator
 from ..source.changes import CannotEdit, Change
-from . import live
+from . import live, narrow_types
 from .place import Placer, spot_of
 from .write import Edit, Writer
 
@@ -41,7 +41,8 @@ class Plan:
     def actions(self) -> list[Action]:
         own = [action for cure in self.cures for action in cure.actions]
         own += [action for edit in self.edits for action in edit.actions]
-        return own + live.actions(self.before.flow, self.after.flow)
+        flows = self.before.flow, self.after.flow
+        return [*own, *narrow_types.actions(*flows), *live.actions(*flows)]
 
     @property
     def unmended(self) -> list[Operation]:
@@ -61,7 +62,7 @@ def settle(
 ) -> Plan:
     """Mend every conflict that can be. `since` is an earlier version, if the live objects belong to that."""
     plan = Plan(since or analysis, analysis)
-    is_first_try = not any(map(_sends_a_tensor, analysis.flow.transfers))
+    is_first_try = analysis.flow.is_first_try
     for _ in range(_MOST_ROUNDS):
         cures = [cure for curer in curers for cure in curer(plan.after)]
         edits = [] if cures else _transfers(plan.after.flow, is_first_try, keeps_training)
@@ -78,13 +79,6 @@ def settle(
 
 def _changes_of(edits: list[Edit]) -> list[Change]:
     return [change for edit in edits for change in edit.changes]
-
-
-def _sends_a_tensor(transfer: Transfer) -> bool:
-    source = transfer.source.value if transfer.source else None
-    return (
-        is_accelerator(transfer.device) and not is_module(source) and getattr(source, "device", None) != transfer.device
-    )
 
 
 def _transfers(flow: Flow, is_first_try: bool, keeps_training: bool) -> list[Edit]:

@@ -14,9 +14,10 @@ from ..model.machine import lacks_float64
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
-from . import names, registering
+from . import draws, names, registering
 from .conversion import Conversion
 from .destination import Occasion, device_text
+from .narrow_types import NarrowType
 from .place import Placement, Spot
 
 
@@ -59,8 +60,7 @@ class Writer:
         (document, node), call = crossing.site, crossing.site.call
         match crossing.way:
             case "factory" if call:
-                edit.changes = changes.set_keyword(document, call, "device", self._device(edit, crossings))
-                edit.changes += self._narrowed_factory(edit, call)
+                self._create(edit, crossings, call)
             case "default" if call:
                 edit.changes = changes.set_keyword(document, call, crossing.name, self._device(edit, crossings))
             case "retarget" if call:
@@ -95,10 +95,7 @@ class Writer:
     def _conversion(self, edit: Edit, crossings: list[Crossing]) -> Conversion:
         crossing = edit.crossing
         is_always = all(self.placement.device_of(one.target, one.source.device) in ("cpu", None) for one in crossings)
-        if edit.device == "cpu" and is_always:
-            suffix = self._to_host(edit, crossings)
-        else:
-            suffix = f"{self._cast(edit)}.to({self._device(edit, crossings)})"
+        suffix = (self._to_host if edit.device == "cpu" and is_always else self._move)(edit, crossings)
         is_guarded = crossing.site.node in self.flow.plain
         return Conversion(
             suffix,
@@ -107,22 +104,23 @@ class Writer:
             crossing.keeper is not None,
         )
 
-    def _cast(self, edit: Edit) -> str:
-        dtypes = {tensor.dtype for tensor in tensors_in(edit.crossing.subject)}
+    def _move(self, edit: Edit, crossings: list[Crossing]) -> str:
+        """`.to(device)`, after a cast if the device lacks the type."""
+        cast = ""
+        if narrow := self._narrow_type(edit):
+            cast = narrow.cast()
+            edit.changes += narrow.changes
+        return f"{cast}.to({self._device(edit, crossings)})"
+
+    def _narrow_type(self, edit: Edit) -> NarrowType | None:
+        crossing, data = edit.crossing, tensors_in(edit.crossing.subject)
+        dtypes = {tensor.dtype for tensor in data}
         if not lacks_float64(edit.device) or not dtypes & pytorch.NARROWER.keys():
-            return ""
+            return None
         if len(dtypes) > 1:
             raise CannotEdit("a cast has to spare some of them")
-        edit.is_cast = True
-        return f".{pytorch.CAST_METHODS[pytorch.NARROWER[str(dtypes.pop())]]}()"
-
-    def _narrowed_factory(self, edit: Edit, call: ast.Call) -> list[Change]:
-        if not self._cast(edit):
-            return []
-        crossing = edit.crossing
-        narrow = f"torch.{pytorch.NARROWER[str(crossing.source.dtype)]}"
-        dtype, importing = names.qualified(crossing.site, crossing.frame, crossing.time, narrow)
-        return importing + changes.set_keyword(crossing.site.document, call, "dtype", dtype)
+        edit.is_cast, wide = True, str(dtypes.pop())
+        return NarrowType(self.flow, crossing.site, crossing.frame, crossing.time, wide, pytorch.NARROWER[wide], data)
 
     # ---- Copies for the host
 
@@ -145,7 +143,8 @@ class Writer:
             for use in self._onward.get(node, ()):
                 after = use.target if isinstance(use, Crossing) else use.result and use.result.node
                 if isinstance(use, Operation):
-                    own = [one for one in use.operands if one.tensor.node == node and one.need == "host"]
+                    is_read = use.is_failed or not use.is_unread  # what unread code has taken, it still has to get
+                    own = [one for one in use.operands if one.tensor.node == node and one.need == "host" and is_read]
                     reads += [one.tensor for one in own]
                     is_all &= bool(own) and not use.name.startswith("<tensor>")
                 if after and after not in seen:
@@ -166,6 +165,16 @@ class Writer:
 
     # ---- The ways
 
+    def _create(self, edit: Edit, crossings: list[Crossing], factory: ast.Call) -> None:
+        site = edit.crossing.site
+        if draws.is_drawn_on_cpu(self.flow, edit.crossing):
+            move = self._move(edit, crossings)
+            edit.changes += draws.then_moved(site, move)
+            return
+        edit.changes = changes.set_keyword(site.document, factory, "device", self._device(edit, crossings))
+        if narrow := self._narrow_type(edit):
+            edit.changes += changes.set_keyword(site.document, factory, "dtype", narrow.dtype()) + narrow.changes
+
     def _append(self, edit: Edit, crossings: list[Crossing]) -> None:
         site, conversion = edit.crossing.site, self._conversion(edit, crossings)
         if (
@@ -174,9 +183,9 @@ class Writer:
             and _is_plain_move(site.call)
             and conversion.suffix.startswith(".to(")
         ):
-            edit.changes = changes.replace_method(site.document, site.call, conversion.suffix[1:])
+            edit.changes += changes.replace_method(site.document, site.call, conversion.suffix[1:])
         else:
-            edit.changes = conversion.of(site, edit.crossing.subject)
+            edit.changes += conversion.of(site, edit.crossing.subject)
 
     def _rebind(self, edit: Edit, crossings: list[Crossing]) -> None:
         crossing, conversion = edit.crossing, self._conversion(edit, crossings)
@@ -198,7 +207,7 @@ class Writer:
         joined = f"{', '.join(name for name, _ in tensors)} = {', '.join(text for _, text in tensors)}"
         lines += [joined] if tensors and len(joined) <= 88 else [f"{name} = {text}" for name, text in tensors]
         assert isinstance(site.node, ast.stmt)
-        rebindings[0][0].changes = (changes.insert_after if is_after else changes.insert_before)(
+        rebindings[0][0].changes += (changes.insert_after if is_after else changes.insert_before)(
             site.document, site.node, *lines
         )
 

@@ -11,10 +11,11 @@ from ..model.program import Program
 from ..source import syntax
 from ..source.changes import Change
 from ..source.site import Site
+from . import guesses
 from .graph import Flow, Sighting
 from .interpreter import Interpreter
 from .sightings import devices_of, devices_seen, is_vague
-from .values import UNKNOWN, Array, Object, Tensor, placed
+from .values import UNKNOWN, Array, Object, Tensor, Value, placed
 from .witness import Clues
 
 _MOST_TRACES = 3
@@ -26,8 +27,8 @@ class Analysis:
     machine: Machine
     clues: Clues
     flow: Flow
-    excused: frozenset[Site] = frozenset()  # conflicts that the trace sees in code that has run, or that never will
-    hosted: frozenset[Site] = frozenset()  # the calls that cannot be read, and were given only CPU tensors
+    excused: frozenset[Site] = frozenset()  # conflicts in code that has run or never will, and those that are guesses
+    hosted: frozenset[Site] = frozenset()  # the calls that have only had CPU tensors, and may take no others
 
     @classmethod
     def of(cls, program: Program, machine: Machine, evidence: Evidence | None = None) -> "Analysis":
@@ -41,13 +42,10 @@ class Analysis:
                 break
             clues = sharper
         excused = {one.site for one in flow.operations if (one.has_run or one.is_dormant) and one.conflict}
+        excused |= guesses.baseless(flow)
         # A line that fails now is not cleared by having run before.
         excused -= {one.site for one in flow.operations if one.is_failed and one.conflict}
-        unread = [one for one in flow.operations if one.operands[0].need == "kept"]
-        hosted = {one.site for one in unread} - {
-            one.site for one in unread if any(each.tensor.device != "cpu" for each in one.operands)
-        }
-        return cls(program, machine, clues, flow, frozenset(excused), frozenset(hosted))._with_excuses()
+        return cls(program, machine, clues, flow, frozenset(excused), guesses.hosted(flow))._with_excuses()
 
     @property
     def evidence(self) -> Evidence:
@@ -59,14 +57,14 @@ class Analysis:
         clues = replace(self.clues, hints=self.clues.hints | (hints or {})).in_version(program)
         flow = Interpreter(program, self.machine, clues).trace()
         excused, hosted = (frozenset(map(program.counterpart, sites)) for sites in (self.excused, self.hosted))
-        for operation in flow.operations if hosted else ():
-            if operation.operands[0].need == "kept" and operation.site in hosted:
-                operation.operands = [one._replace(need="host") for one in operation.operands]
+        guesses.keep_on_cpu(one for one in flow.operations if one.site in hosted)
         return Analysis(program, self.machine, clues, flow, excused, hosted)._with_excuses()
 
     def _with_excuses(self) -> "Analysis":
-        for operation in self.flow.operations if self.excused else ():
-            operation.is_excused = (operation.has_run or operation.is_dormant) and operation.site in self.excused
+        for one in self.flow.operations if self.excused else ():
+            one.is_excused = (one.has_run or one.is_dormant or one.is_guess) and one.site in self.excused
+        if self.evidence.failure and self.evidence.failure.kind in ("host-conversion", "cpu-required"):
+            guesses.keep_on_cpu(one for one in self.flow.operations if one.is_failed and one.is_unread)
         _blame_the_statement(self.flow, self.evidence)
         return self
 
@@ -101,7 +99,8 @@ def _sharpened(clues: Clues, flow: Flow, machine: Machine) -> Clues:
 def _is_news(sighting: Sighting, flow: Flow) -> bool:
     value, seen = sighting.slot.value, sighting.observed
     if type(value) is Tensor:  # for one that may be a tensor or a record, to be the first is no news
-        return is_vague(value) and (seen.sort != "tensor" or value.device is None)
+        is_elsewhere = value.device is None or (value.is_guessed and value.device != seen.device)
+        return is_vague(value) and (seen.sort != "tensor" or is_elsewhere)
     if type(value) is Array:
         return seen.sort == "tensor"
     is_read = sighting.slot.read_at >= 0
@@ -140,6 +139,10 @@ def _from_the_failing_call(clues: Clues, flow: Flow, known: dict[Site, Observed]
     return {site: seen for site, seen in hints.items() if site not in known}
 
 
+def _is_placed(value: Value) -> bool:
+    return any(devices_of(value)) and not getattr(value, "is_guessed", False)
+
+
 def _by_elimination(clues: Clues, flow: Flow, machine: Machine) -> dict[Site, Observed]:
     """The operation failed, so the one operand that cannot be seen is at fault."""
     failure = clues.evidence.failure
@@ -148,7 +151,7 @@ def _by_elimination(clues: Clues, flow: Flow, machine: Machine) -> dict[Site, Ob
     given = [
         flow.failing_operands[node] for node in syntax.operands(failure.site.node) if node in flow.failing_operands
     ]
-    vague = [one for one in given if one.site and is_vague(one.value) and not any(devices_of(one.value))]
+    vague = [one for one in given if one.site and is_vague(one.value) and not _is_placed(one.value)]
     known = {tensor.device for one in given if one not in vague for tensor in placed(one.value)}
     if len(vague) != 1 or not vague[0].site or type(vague[0].value) is Object:
         return {}

@@ -8,8 +8,9 @@ from functools import lru_cache
 from ..knowledge.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
+from .budget import DEEPEST, OutOfBudget
 from .graph import Call
-from .library import BEHAVIOURS, sharing, tensors
+from .library import BEHAVIOURS, machine, sharing
 from .objects import Objects
 from .values import (
     ANY,
@@ -25,11 +26,14 @@ from .values import (
     Symbol,
     Tensor,
     Value,
+    contents,
     is_module,
     options_of,
+    submodules,
+    weights,
 )
 
-_DEEPEST, _MOST_RECURSIONS = 16, 2
+_MOST_RECURSIONS = 2
 # The role that the user's class has if it derives from a library's class with this behaviour.
 _ROLES = {
     **dict.fromkeys(("bare-layer", "layer", "recurrent-layer", "loss-layer", "sequential", "layer-list"), "module"),
@@ -37,6 +41,7 @@ _ROLES = {
     "optimizer": "optimizer",
     "tensor-dataset": "dataset",
     "image-dataset": "dataset",
+    "placing-wrapper": "placing-wrapper",
 }
 _MAY_CALL_BACK = ("unknown", "host", "plot")
 Keywords = dict[str, Argument]
@@ -70,11 +75,8 @@ class Calls(Objects, ABC):
             case Object():
                 inherited = Bound(Symbol(f"<{callee.role}>.__call__"), (Argument(callee),))
                 return self.invoke(self.special(callee, "__call__", site) or inherited, site, arguments, keywords)
-            case Tensor():  # all that is known of it is that `.to()` has been called on it
-                self.doubts += 1
-                result = tensors.compute(self, site, "call", [Argument(callee), *arguments, *keywords.values()])
-                self.doubts -= 1
-                return self.part_of(result) if result else UNKNOWN
+            case Tensor():  # so it is none, and only where it is is known
+                return self._library("<unknown>.__call__", site, [Argument(callee), *arguments], keywords)
         return self._library("<unknown>", site, list(arguments), keywords)
 
     def _library(self, name: str, site: Site, arguments: list[Argument], keywords: Keywords) -> Value:
@@ -88,6 +90,8 @@ class Calls(Objects, ABC):
         self.flow.calls.append(call)
         result = call.result = BEHAVIOURS[call.behaviour](self, call)
         sharing.share_memory(call)
+        if "generator" in keywords:
+            machine.follow_generator(self, call)
         if call.behaviour in _MAY_CALL_BACK and not call.is_failed:  # the traceback shows what a failed one has called
             self._call_back(call)
         return result
@@ -109,7 +113,8 @@ class Calls(Objects, ABC):
         role = _ROLES[behaviour_of(base.name)] if type(base) is Symbol else "record" if kind.is_tuple else "other"
         made = self.instance(role, site)
         made.of_class = kind
-        if role == "other" and UNKNOWN in lineage and self.special(made, "forward", site):
+        has_unread_base = any(map(_is_unread, lineage))
+        if role == "other" and has_unread_base and self.special(made, "forward", site):
             made.role = "module"
         made.has_to = (
             made.role == "other" and not self.special(made, "__iter__", site) and bool(self.special(made, "to", site))
@@ -120,6 +125,9 @@ class Calls(Objects, ABC):
             self._fill_fields(made, kind, site, arguments, keywords)
         elif base:
             self._initialise_base(site, [Argument(made), Argument(base), *arguments], keywords)
+        if is_module(made) and not weights(made) and (has_unread_base or _has_unread_parts(made)):
+            weight = self.origin(self.setting("device", "cpu"), site, is_leaf=True, is_parameter=True, has_grad=True)
+            self.memory.store(made.attributes, "#weight", weight)  # it stands for any that those have
         return made
 
     def _fill_fields(
@@ -156,8 +164,10 @@ class Calls(Objects, ABC):
 
     def _function(self, function: Function, site: Site, arguments: Sequence[Argument], keywords: Keywords) -> Value:
         function.is_called, caller = True, self.frame
-        if caller.depth >= _DEEPEST or sum(one.function is function.node for one in caller.stack()) > _MOST_RECURSIONS:
-            return self._library("<unknown>", site, list(arguments), keywords)
+        if caller.depth >= DEEPEST:
+            raise OutOfBudget
+        if sum(one.function is function.node for one in caller.stack()) > _MOST_RECURSIONS:
+            return UNKNOWN  # its body has been read with such arguments already
         frame = Frame(function.document, function.node, function.parent, caller, site, depth=caller.depth + 1)
         frame.defined_in, frame.is_cached, frame.started = function.defined_in, function.is_cached, self.memory.tick()
         frame.owner = arguments[0].value if arguments and (function.defined_in or _takes_self(function.node)) else None
@@ -211,6 +221,16 @@ def owned_by(method: Value, owner: Argument) -> Value:
 
 def _is_the_users(callee: Value) -> bool:
     return _is_the_users(callee.function) if type(callee) is Bound else type(callee) is Function
+
+
+def _is_unread(base: Value) -> bool:
+    return base is UNKNOWN or (type(base) is Symbol and behaviour_of(base.name) == "unknown")
+
+
+def _has_unread_parts(module: Object) -> bool:
+    parts = submodules(module)
+    values = (slot.value for part in parts for slot in (*part.attributes.values(), *contents(part).items.values()))
+    return UNKNOWN in values
 
 
 def _takes_self(function: syntax.Function) -> bool:

@@ -51,13 +51,8 @@ _COMPARISONS |= {ast.Lt: operator.lt, ast.LtE: operator.le}
 _OPERATOR_METHODS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "truediv", ast.MatMult: "matmul"}
 
 
-class OutOfBudget(Exception):
-    pass
-
-
 class Expressions(Calls, ABC):
     witness: Witness
-    budget: int  # how many more expressions may be read
 
     @abstractmethod
     def assign(self, target: ast.expr, source: Argument, is_new: bool = False) -> None: ...
@@ -73,9 +68,7 @@ class Expressions(Calls, ABC):
         return Argument(self.evaluate(node), Site(self.frame.document, node))
 
     def evaluate(self, node: ast.expr) -> Value:
-        self.budget -= 1
-        if self.budget < 0:
-            raise OutOfBudget
+        self.budget.spend(node)
         read = getattr(self, f"_{type(node).__name__}", self._other)
         value: Value = self.witness.around(node, read) if node in self.witness.watched else read(node)
         kind = type(value)
@@ -445,6 +438,9 @@ def _contains(whole: Value, part: Value, sign: type) -> bool | None:
 
 
 def _compared(test: Callable[[Any, Any], bool], left: Value, right: Value) -> Value:
+    if type(left) is OneOf:
+        verdicts = {truth(_compared(test, one, right)) for one in left.options}
+        return Constant(verdicts.pop()) if verdicts in ({True}, {False}) else PLAIN
     if type(left) is type(right) is Device and device_of(left) and device_of(right):
         return Constant(test(device_of(left), device_of(right))) if test in (operator.eq, operator.ne) else PLAIN
     if type(left) is not Constant or type(right) is not Constant:

@@ -21,7 +21,7 @@ class Gradients:
             given = [part for one in operation.operands for part in (one.tensor.node, one.tensor.storage)]
             made: list[Node | Storage] = [one.tensor.storage for one in operation.operands if one.is_written]
             made += [operation.result.node] if operation.result else []
-            made += [_UNSEEN] if operation.operands[0].need == "kept" else []
+            made += [_UNSEEN] if operation.is_unread or operation.operands[0].need == "kept" else []
             for result in made:
                 sources[result] += given
         pending: list[Node | Storage] = [*flow.losses]

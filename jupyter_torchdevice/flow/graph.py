@@ -12,7 +12,7 @@ from ..model.evidence import Observed, Path
 from ..model.machine import is_accelerator
 from ..source.document import Document
 from ..source.site import Site
-from .values import Argument, Array, Frame, Node, Object, Slot, Tensor, Value
+from .values import Argument, Array, Frame, Node, Object, Slot, Tensor, Value, is_module
 
 Way = Literal[
     "expression",  # `.to(device)` after it
@@ -33,7 +33,7 @@ Need = Literal[
     "together",  # an operand is where the result is
     "lenient",  # or else on the CPU, as an index or a scalar may be
     "host",  # on the CPU
-    "kept",  # where it is now, since what is done with it is not known
+    "kept",  # where it is now, as what a data set or a file holds
     "free",  # anywhere
 ]
 
@@ -104,6 +104,8 @@ class Operation:
     is_dormant: bool = False  # it is in a function that nothing calls
     has_unknown: bool = False  # one of its arguments cannot be seen
     is_repeated: bool = False  # it is in a function, whose other calls count too
+    is_unread: bool = False  # it is a call that no table has, so its tensors are only taken to meet
+    is_guess: bool = False  # it is unread, or what or where one of its operands is, is not known
     is_excused: bool = False  # it had a conflict before any edit, which is none of our business
 
     @property
@@ -130,6 +132,11 @@ class Transfer(NamedTuple):
     loops: int
     has_run: bool
     is_failed: bool
+
+    @property
+    def sends_a_tensor(self) -> bool:
+        source = self.source.value if self.source else None
+        return is_accelerator(self.device) and not is_module(source) and getattr(source, "device", None) != self.device
 
 
 @dataclass(eq=False, slots=True)
@@ -234,7 +241,12 @@ class Flow:
     failing_operands: dict[object, Argument] = field(default_factory=dict)  # by node, for each place on it
     failed: Stretch | None = None  # the top-level statement that failed
     arrival: int | None = None  # when the trace first came to the failure
-    is_complete: bool = True
+    cut_short: Site | None = None  # the first place where the trace met one of its limits
+
+    @property
+    def is_first_try(self) -> bool:
+        """Whether the program has moved models at most, and no tensor."""
+        return not any(one.sends_a_tensor for one in self.transfers)
 
     def conflicts(self) -> Iterator[Operation]:
         """The operations that will fail."""

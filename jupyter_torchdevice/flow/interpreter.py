@@ -10,20 +10,19 @@ from ..model.machine import Machine
 from ..model.program import Program
 from ..source.document import Document
 from ..source.site import Site
-from .expressions import OutOfBudget
+from .budget import OutOfBudget
 from .graph import Flow, Stretch
 from .statements import Statements
-from .values import Constant, Frame, Object, Symbol, Value, constant
+from .values import Constant, Frame, Function, Object, Symbol, Value, constant
 from .witness import Clues, Witness
 
-BUDGET = 150_000  # expressions. When it is spent, the failed statement still gets a share of its own.
 _STARS = "*"  # among a frame's variables: the libraries whose names it has imported wholesale
 
 
 class Interpreter(Statements):
     def __init__(self, program: Program, machine: Machine, clues: Clues) -> None:
         super().__init__(program, machine, Frame(Document("")))
-        self.budget, self.functions, self.classes = BUDGET, [], {}
+        self.functions, self.classes = [], {}
         self.witness = Witness(self, clues, self.classes, self.functions)
         self._modules: dict[Document, Object] = {}
         self.memory.store(self.frame.variables, "__name__", Constant("__main__"))
@@ -47,10 +46,14 @@ class Interpreter(Statements):
         self.witness.enter_orphan()
         for function in [one for one in self.functions if not one.is_called and not one.defined_in]:
             if not function.is_called and not function.parent.function and not function.document.path:
-                site = Site(function.document, function.node)
-                with self.memory.forgetting():
-                    self._guarded(partial(self.invoke, function, site, []))
+                self.read_uncalled(function)
         return self.flow
+
+    def read_uncalled(self, function: Function) -> None:
+        """Read a function that nothing is seen to call, and keep nothing that it assigns."""
+        site = Site(function.document, function.node)
+        with self.memory.forgetting():
+            self._guarded(site, partial(self.invoke, function, site, []))
 
     def _read_cell(self, cell: Document) -> None:
         top = self.flow.globals
@@ -60,21 +63,21 @@ class Interpreter(Statements):
         for statement in cell.statements:
             site, started = Site(cell, statement), self.memory.tick()
             if is_failed := self.witness.begin(site):
-                self.has_run, self.budget = False, max(self.budget, BUDGET // 10)
-            if self.budget >= 0:
-                self._guarded(partial(self.execute, statement))
+                self.has_run = False
+            self._guarded(site, partial(self.execute, statement), is_failed)
             if is_failed:
                 self.witness.end()
             self.witness.after(cell, statement)
             self.flow.stretches.append(Stretch(site, started, self.memory.tick()))
             self.flow.failed = self.flow.stretches[-1] if is_failed else self.flow.failed
 
-    def _guarded(self, action: Callable[[], object]) -> None:
+    def _guarded(self, site: Site, action: Callable[[], object], is_failed: bool = False) -> None:
+        self.budget.begin_statement(is_failed)
         state = self.frame, self.loops, self.doubts, self.open_since, self.is_repeating
         try:
             action()
         except (OutOfBudget, RecursionError):
-            self.flow.is_complete = False
+            self.flow.cut_short = self.flow.cut_short or site
             self.frame, self.loops, self.doubts, self.open_since, self.is_repeating = state
 
     # ---- Imports

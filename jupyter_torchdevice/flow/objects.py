@@ -3,7 +3,7 @@
 from abc import ABC
 
 from ..knowledge import arrays, pytorch
-from ..knowledge.names import behaviour_of, canonical
+from ..knowledge.names import behaviour_of, canonical, is_listed
 from ..knowledge.sharing import is_named_in_place
 from ..model.machine import kind_of
 from ..source.site import Site
@@ -54,7 +54,7 @@ class Objects(Tracer, ABC):
                 rank = max(owner.rank, 1) if name == "values" else owner.rank if name == "T" else 0
                 return Array(owner.storage, owner.dtype if rank else None, rank, owner.origin, owner.crossing)
             case Device(name=str() as device) if name == "type":
-                return Constant(kind_of(device))
+                return Constant(kind_of(device), site)
             case Container(has_to=True):
                 return containers.lookup(self, owner, name) or UNKNOWN
             case Plain() | Constant() | Array() | Device():
@@ -67,7 +67,9 @@ class Objects(Tracer, ABC):
             case Tensor() if name in _MAPPING_METHODS and not owner.storage.is_tensor:
                 return self.method(self.many(self.part_of(owner), "dict"), name, site)
             case Tensor():
-                role = "tensor"
+                if name in pytorch.TENSORS_ALONE:
+                    tensors.imply(owner)
+                role = "unknown" if owner.storage.is_opaque and not is_listed(f"<tensor>.{name}") else "tensor"
             case OneOf():
                 return self.each(owner, lambda one: self.method(one, name, site))
             case Array():
@@ -96,10 +98,12 @@ class Objects(Tracer, ABC):
         if name in ("is_cuda", "is_mps", "is_cpu") and tensor.device:
             return Constant(kind_of(tensor.device) == name.removeprefix("is_"))
         if name in pytorch.TENSOR_FACTS or name.startswith("is_"):
-            tensor.storage.is_tensor = True
+            tensors.prove(tensor)
             return Plain("int64")
         if tensor.storage.is_tensor:  # a method that writes may be called under another name
             return Bound(Symbol(f"<tensor>.{name}"), (Argument(tensor),)) if is_named_in_place(name) else UNKNOWN
+        if tensor.storage.is_opaque or tensor.storage.has_to:
+            return self.opaque(tensor)
         return tensors.with_facts(self.part_of(tensor), has_grad=tensor.has_grad and name != "indices")
 
     def _of_object(self, owner: Object, name: str, site: Site) -> Value:

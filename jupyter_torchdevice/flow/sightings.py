@@ -106,12 +106,14 @@ def _parts(value: Value, whole: _Pair) -> Iterator[_Pair]:
 
 
 def is_vague(value: Value) -> bool:
-    return value is UNKNOWN or (type(value) is Tensor and not (value.storage.is_tensor and value.device))
+    if type(value) is Tensor:
+        return value.is_guessed or not (value.storage.is_tensor and value.device)
+    return value is UNKNOWN
 
 
 def is_less_than(value: Value, seen: Observed) -> bool:
     """Whether the live object says more. Some of NumPy's functions give a tensor for a tensor."""
-    return is_vague(value) or (type(value) is Array and seen.sort == "tensor")
+    return is_vague(value) or (type(value) is Array and (seen.sort == "tensor" or bool(seen.dtype and not value.dtype)))
 
 
 def devices_of(value: Value) -> frozenset[str | None]:

@@ -33,7 +33,7 @@ class StandIns:
 
     def of(self, seen: Observed, is_remade: bool = False) -> Value:
         """`is_remade` is for an expression, which gives another tensor or container each time that it is read."""
-        if seen not in self._known or (is_remade and seen.sort in ("tensor", "list", "tuple", "dict")):
+        if seen not in self._known or (is_remade and seen.sort in ("tensor", "list", "tuple", "dict", "other")):
             self._known[seen] = UNKNOWN  # in case it contains itself
             self._known[seen] = self._made(seen, is_remade)
         return self._known[seen]
@@ -71,6 +71,8 @@ class StandIns:
                 batch = tracer.origin(seen.device, None, is_tensor=False)
                 batch.storage.has_to = True
                 return batch
+            case "other" if seen.device:
+                return tracer.opaque(tracer.origin(seen.device, None))
             case "module" | "object":
                 return self._object(seen)
         return UNKNOWN
@@ -136,7 +138,7 @@ class StandIns:
             value.rank, value.is_scalar = len(seen.shape), not seen.shape
             if value.device != seen.device:  # an edit has changed it, and perhaps more than its device
                 return
-            value.has_grad = seen.requires_grad
+            value.has_grad, value.is_guessed = seen.requires_grad, False
             if value.dtype and self._tracer.program.revisions:
                 return
             old, part = value.dtype, value

@@ -3,7 +3,6 @@
 import ast
 from collections import defaultdict
 from collections.abc import Iterator
-from functools import partial
 from typing import NamedTuple
 
 from ..model.machine import ACCELERATORS, Machine
@@ -26,7 +25,7 @@ class Reading(NamedTuple):
 
 class _Surveyor(Interpreter):
     def __init__(self, program: Program, kind: str) -> None:
-        super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",)), Clues())
+        super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",), kind == "cuda"), Clues())
         self.readings: defaultdict[ast.AST, list[Reading]] = defaultdict(list)
         self.trace()
 
@@ -50,8 +49,7 @@ class _Surveyor(Interpreter):
         for function in self.functions:
             if function.node not in read and function.document in self.program.cells:
                 read.add(function.node)
-                with self.memory.forgetting():
-                    self._guarded(partial(self.invoke, function, Site(function.document, function.node), []))
+                self.read_uncalled(function)
         return self.flow
 
 

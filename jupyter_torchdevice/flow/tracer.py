@@ -9,6 +9,7 @@ from ..model.machine import Machine, is_accelerator
 from ..model.program import Program
 from ..source import syntax
 from ..source.site import Site
+from .budget import Budget
 from .graph import Crossing, Effect, Flow, Need, Operand, Operation, Transfer, Way, expect_a_write
 from .memory import Memory
 from .values import (
@@ -46,7 +47,7 @@ class Tracer(ABC):
         self.program, self.machine = program, machine
         self.flow = Flow(top)
         self.memory = Memory(self.flow)
-        self.frame = top
+        self.frame, self.budget = top, Budget()
         self.settings: Table = {}  # the libraries' global state, such as the default device
         self.loops = 0  # how many are around the code that is being read
         self.open_since = -1  # when the innermost loop or branch began whose course is not known
@@ -93,7 +94,15 @@ class Tracer(ABC):
         part = whole.copy()
         part.storage, part.crossing, part.dtype = self.storage(is_tensor=False), None, None
         part.storage.holder, part.is_leaf = whole.storage.holder, False
+        part.storage.is_unread = whole.storage.is_opaque and not whole.storage.has_to
         return part
+
+    def opaque(self, beside: Tensor) -> Tensor:
+        """Something that unread code gives. If it has any tensors, they are where this one is."""
+        made = Tensor(beside.node, beside.device, self.storage(is_tensor=False), beside.origin, rank=0)
+        made.has_grad, made.work, made.is_guessed = beside.has_grad, beside.work, beside.is_guessed
+        made.storage.is_unread, made.storage.holder = True, beside.storage.holder
+        return made
 
     def container(self, sort: Any, items: Iterable[tuple[object, Value]] = ()) -> Container:
         made = Container(sort, self.memory.tick())
@@ -273,7 +282,12 @@ class Tracer(ABC):
         operation.is_repeated = self.frame.function is not None
         self.flow.operations.append(operation)
         inputs = [one.tensor for one in operands if one.need in ("together", "lenient")]
-        operation.is_certain &= not any(_is_undecided(value) for value in {one.argument.value for one in operands})
+        for tensor, *_ in operands:
+            operation.is_guess |= tensor.is_guessed or tensor.storage.is_opaque
+            if tensor.storage.suspect:  # a write would show here
+                expect_a_write(tensor.storage.suspect)
+        is_undecided = any(_is_undecided(value) for value in {one.argument.value for one in operands})
+        operation.is_certain &= not (is_undecided or operation.is_guess)
         if not gives or not inputs:
             return None
         leader = _leader(inputs)
@@ -288,7 +302,10 @@ class Tracer(ABC):
             any(one.has_grad for one in inputs) and self.setting("grad", True) is not False,
             is_sent_to_cpu=leader.device == "cpu" and any(one.is_sent_to_cpu for one in inputs),
             work=max(one.work for one in inputs) + 1,
+            is_guessed=leader.is_guessed,
         )
+        if all(one.storage.is_opaque for one in inputs):
+            operation.result.storage.is_tensor, operation.result.storage.is_unread = False, True
         return operation.result
 
     def transfer(self, site: Site, source: Argument | None, device: str | None, dtype: str | None) -> None:
@@ -321,7 +338,7 @@ def _leader(inputs: list[Tensor]) -> Tensor:
         for one in inputs:
             if one.is_sent_to_cpu and not one.is_scalar and not one.has_grad:
                 return one
-    return min(inputs, key=lambda one: (not is_accelerator(one.device), one.device is not None))
+    return min(inputs, key=lambda one: (not is_accelerator(one.device), one.device is not None, one.is_guessed))
 
 
 def _promoted(inputs: list[Tensor]) -> str | None:

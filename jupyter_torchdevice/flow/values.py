@@ -89,6 +89,7 @@ class Storage:
     born: int
     loops: int = 0  # how many loops were around its making
     is_tensor: bool = True  # if not, it may be a tuple or a record of tensors, for all that is known yet
+    is_unread: bool = False  # it came out of code that cannot be read
     has_to: bool = False  # whatever it is, it has a `.to()`
     holder: "Frame | None" = None  # the longest-lived frame with a name for it
     size: int = 0
@@ -96,6 +97,12 @@ class Storage:
     is_foreign: bool = False  # its owner may write to it at any time, so no copy of it can be kept
     is_trained: bool = False  # an optimizer has stepped it
     crossings: "list[Crossing]" = field(default_factory=list)  # those that a write could still make unsafe
+    suspect: "Array | None" = None  # a view of it that unread code was given, and may have written to
+
+    @property
+    def is_opaque(self) -> bool:
+        """Whether it may be anything, such as a picture or a number. No edit calls a method on it."""
+        return self.is_unread and not self.is_tensor
 
 
 @dataclass(eq=False, slots=True)
@@ -113,12 +120,13 @@ class Tensor(Value):
     is_sent_to_cpu: bool = False  # the user has said so, of it or of what it was made from
     work: int = 0  # how much computing has gone into it
     crossing: "Crossing | None" = None  # the last one that it has passed
+    is_guessed: bool = False  # its device is only that of what an unread call was given
 
     def copy(self) -> "Tensor":
         """`dataclasses.replace`, which is too slow for every expression."""
         return Tensor(
             self.node, self.device, self.storage, self.origin, self.dtype, self.rank, self.is_scalar, self.has_grad,
-            self.is_leaf, self.is_parameter, self.is_sent_to_cpu, self.work, self.crossing,
+            self.is_leaf, self.is_parameter, self.is_sent_to_cpu, self.work, self.crossing, self.is_guessed,
         )  # fmt: skip
 
 
@@ -133,6 +141,7 @@ class Array(Value):
     crossing: "Crossing | None" = None  # that of the tensor which it is a view of
     is_scalar: bool = False
     columns: dict[str | int, str | None] | None = None  # a table's, with the dtype of each
+    overwrites: bool = False  # it is an object that writes to what it is given, as `StandardScaler(copy=False)` does
 
 
 @dataclass(eq=False, slots=True)
@@ -290,6 +299,10 @@ def is_module(value: Value | None) -> bool:
     return type(value) is Object and value.role == "module"
 
 
+def is_opaque(value: Value | None) -> bool:
+    return type(value) is Tensor and value.storage.is_opaque
+
+
 def is_none(value: Value | None) -> bool:
     return type(value) is Constant and value.value is None
 
@@ -389,7 +402,7 @@ def truth(value: Value) -> bool | None:
             return bool(known) if is_exact or type(known) not in (int, float) else None
         case Function() | Class() | Device() | Bound():
             return True
-        case Object():
+        case Object(is_guessed=False):
             return True if not value.items and value.role in ("module", "optimizer", "transform", "scaler") else None
         case OneOf(options):
             verdicts = set(map(truth, options))

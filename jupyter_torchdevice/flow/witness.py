@@ -177,7 +177,8 @@ class Witness:
         if not seen or not is_less_than(value, seen):
             return value
         made = self._stand_ins.of(seen, is_remade=True)
-        return self._stand_ins.beside(made, value) if type(value) is Tensor and value.device else made
+        is_placed = type(value) is Tensor and value.device and not value.is_guessed
+        return self._stand_ins.beside(made, value) if type(value) is Tensor and is_placed else made
 
     def global_named(self, name: str) -> Value | None:
         """For a variable that no cell in sight has bound."""

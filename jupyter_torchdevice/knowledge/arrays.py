@@ -29,10 +29,14 @@ FACTS = ("shape", "size", "ndim", "dtype", "columns", "name")  # the attributes 
 NUMBERS = ("pi", "e", "inf", "nan", "tau")
 # These take a tensor as it is, and ask it for a number or for text.
 FORMATS_ONLY = frozenset("title xlabel ylabel set_title set_xlabel set_ylabel suptitle figure subplot subplots".split())
+# Besides the classes, these give the estimator that they are given, or one that holds it.
+GIVE_AN_ESTIMATOR = ("fit", "partial_fit", "set_params", "make_pipeline")
 # These change the array, table or estimator that is their first argument.
 MUTATORS = frozenset(
     """sort fill shuffle resize partial_fit insert pop update put save savetxt to_csv savefig
     copyto putmask place put_along_axis fill_diagonal""".split()
 )
-# These leave the arrays that they are given as they are, though they are often called on a line of their own.
-READS_ONLY = re.compile(r"(partial_)?fit|save\w*|to_\w+|assert_\w+|im(write|save|show)|dump|log|add_\w+|append|info")
+# These leave the arrays that they are given as they are. One with a capital is a class.
+READS_ONLY = re.compile(
+    r"(partial_)?fit|save\w*|to_\w+|assert_\w+|im(write|save|show)|dump|log|add_\w+|append|info|predict\w*|[A-Z]\w+"
+)

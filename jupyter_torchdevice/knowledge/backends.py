@@ -11,6 +11,8 @@ IS_AVAILABLE = {
 }
 # The first versions of PyTorch with `torch.xpu`, `torch.get_device_module` and `torch.amp.GradScaler` all there.
 DEVICE_NEUTRAL_SINCE = (2, 4)
+ACCELERATOR_SINCE = (2, 7)  # `torch.accelerator.current_accelerator(check_available=True)`
+MPS_MIXED_PRECISION_SINCE = (2, 8)  # with a GradScaler
 
 # Where a call takes a device: these keywords in any call, and a position in some. A method's owner is at 0.
 DEVICE_KEYWORDS = ("device", "map_location", "device_map")
@@ -34,6 +36,8 @@ CUDA_PRECISION = {
     "torch.cuda.amp.autocast": ("autocast", ("enabled", "dtype", "cache_enabled")),
     "torch.cuda.amp.GradScaler": ("amp.GradScaler", ("init_scale", "growth_factor", "backoff_factor")),
 }
+# The decorators that cast the inputs of an `autograd.Function` under autocast, for one kind of device.
+CUSTOM_CASTS = tuple(f"torch.{home}.custom_{way}" for home in ("amp", "cuda.amp") for way in ("fwd", "bwd"))
 
 
 class Query(NamedTuple):
@@ -66,20 +70,21 @@ QUERIES = {
 # They work without their backend.
 HARMLESS = frozenset(
     "is_available is_initialized device_count manual_seed manual_seed_all seed seed_all memory_stats "
-    "list_gpu_processes get_rng_state_all set_rng_state_all get_arch_list custom_fwd custom_bwd".split()
+    "list_gpu_processes get_rng_state_all set_rng_state_all get_arch_list".split()
 )
 
 # For a keyword of the calls that match, the machines on which it can be true.
 SWITCHES = {
-    ("torch.utils.data.DataLoader", "pin_memory"): "cuda",
     ("transformers.*TrainingArguments", "tf32"): "cuda",
-    ("transformers.*TrainingArguments", "fp16"): "accelerator",
-    ("transformers.*TrainingArguments", "bf16"): "accelerator",
+    ("transformers.*TrainingArguments", "fp16"): "mixed precision",
+    ("transformers.*TrainingArguments", "bf16"): "mixed precision",
 }
+# These speed up a copy to CUDA. On mps, a copy that does not block can give garbage unless its memory is pinned.
+COPY_SWITCHES = ("pin_memory", "non_blocking")
 # The calls that choose their own device, by a name in this keyword or by "auto".
 ACCELERATOR_KEYWORDS = {"lightning.Trainer": "accelerator", "lightning.Fabric": "accelerator"}
 
-# What has no counterpart off CUDA: by the start of a qualified name, and by an argument.
+# What has no counterpart on mps: by the start of a qualified name, and by an argument.
 CUDA_ONLY = {
     "bitsandbytes": "bitsandbytes",
     "transformers.BitsAndBytesConfig": "bitsandbytes",
@@ -96,6 +101,9 @@ CUDA_ONLY = {
     "deepspeed": "DeepSpeed",
     "tensorrt": "TensorRT",
     "pynvml": "NVML",
+    "torch.distributed.init_process_group": "distributed training",
+    "torch.distributed.device_mesh": "distributed training",
+    "torch.distributed.rpc.init_rpc": "distributed training",
 }
 CUDA_ONLY_ARGUMENTS: dict[tuple[str | None, object], str] = {
     (None, "nccl"): "NCCL",

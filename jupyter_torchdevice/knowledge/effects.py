@@ -10,6 +10,7 @@ SEEDS = {
     **dict.fromkeys(("transformers.set_seed", "lightning.seed_everything"), ("torch", "numpy", "random")),
 }
 
+SEEDING = frozenset(name.rpartition(".")[2] for name in SEEDS)  # in any library
 # The behaviours that make something to be trained, and those that draw with no effect to say so: a layer's first
 # weights, a split, dropout.
 MAKES_WEIGHTS = frozenset("layer recurrent-layer model learner optimizer parameter".split())

@@ -101,5 +101,7 @@ MOVERS = {
 
 # The calls after which accelerate may keep a model's weights on the meta device, as does any with a `device_map`.
 OFFLOADERS = ("dispatch_model", "load_checkpoint_and_dispatch", "cpu_offload", "disk_offload")
+# The calls that fill a model from a checkpoint, and refuse one that lacks some of its keys.
+LOAD_WEIGHTS = ("load_state_dict", "load_from_checkpoint", "load_model", "load_state", "load_checkpoint")
 # What a Learner wraps a plain function in, and the wrapper that gives the function copies on the CPU.
 BATCH_METRIC, HOST_METRIC = "fastai.learner.AvgMetric", "fastai.AccumMetric"

@@ -46,6 +46,11 @@ def behaviour_of(name: str) -> str:
     return next(matches, "unknown")
 
 
+def is_listed(name: str) -> bool:
+    """Whether a table has this very name, as opposed to a pattern that fits it."""
+    return name in _tables()[0]
+
+
 def _matches(name: str, pattern: str) -> bool:
     """Most patterns have one wildcard, and need no regular expression to be compiled."""
     head, _, tail = pattern.partition("*")

@@ -5,7 +5,7 @@ from .library import Library
 PYTHON = Library(
     behaviours={
         "harmless": """builtins.* math.* time.* re.* string.* datetime.* os.path.* warnings.* json.{dumps,
-            loads} os.{getcwd,listdir,cpu_count} glob.* platform.* gc.* pprint.* typing.* sys.*
+            loads} os.{getcwd,listdir,cpu_count} glob.* platform.* gc.* pprint.* abc.* typing.* sys.*
             IPython.* logging.* <iterator>.* itertools.* contextlib.* random.seed <file>.{flush,close,tell}
             <effect>.{exists,is_file,is_dir,read_text,read_bytes,glob,rglob,iterdir,get_last_lr}""",
         "plain-method": "<plain>.*",

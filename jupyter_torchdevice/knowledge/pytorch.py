@@ -1,5 +1,7 @@
 """What PyTorch and torchvision do with devices."""
 
+import re
+
 from .library import Library
 
 _VIEWS = """view,view_as,reshape,reshape_as,squeeze,unsqueeze,permute,transpose,t,flatten,unflatten,contiguous,expand,
@@ -81,6 +83,9 @@ TORCH = Library(
         "layer-list": "torch.nn.{ModuleList,ModuleDict,ParameterList,ParameterDict}",
         "model": """torchvision.models.* torch.hub.load torch.nn.{PReLU,Transformer*,Embedding.from_pretrained}
             timm.create_model torchmetrics.*""",
+        "cpu-only": """torch.{ao.quantization,quantization}.{quantize_dynamic,quantize,convert,quantize_fx.convert_fx}
+            torch.utils.{mkldnn.to_mkldnn,mobile_optimizer.optimize_for_mobile} torchsummary.summary
+            <module>.share_memory""",
         "parallel": "torch.nn.{DataParallel,parallel.*}",
         "same": """torch.{compile,jit.script,nn.utils.weight_norm,nn.utils.spectral_norm,nn.utils.parametrizations.*}
             <scaler>.scale""",
@@ -96,7 +101,7 @@ TORCH = Library(
         "state-dict": "<module>.state_dict",
         "load-state-dict": "<module>.load_state_dict",
         "children": "<module>.{children,modules,named_children,named_modules}",
-        "set-mode": "<module>.{train,eval,zero_grad,requires_grad_,share_memory,flatten_parameters}",
+        "set-mode": "<module>.{train,eval,zero_grad,requires_grad_,flatten_parameters}",
         "cast-module": "<module>.{float,double,half,bfloat16,type}",
         "apply": "<module>.apply",
         "register": "<module>.{register_buffer,register_parameter,add_module,register_module}",
@@ -120,7 +125,7 @@ TORCH = Library(
         "split": "torch.utils.data.random_split",
         "loader": "torch.utils.data.DataLoader",
         "collate": "torch.utils.data.{default_collate,dataloader.default_collate}",
-        "transform": "torchvision.transforms.*",
+        "transform": "torchvision.transforms.* torchvision.models.*_Weights.*.transforms",
         "pipeline": "torchvision.transforms.{Compose,Lambda,v2.Compose,v2.Lambda}",
         "transform-function": "torchvision.transforms.{functional,v2.functional}.* <transform>.__call__",
         # ---- The machine
@@ -129,15 +134,15 @@ TORCH = Library(
         "device-count": "torch.{cuda,mps,xpu,accelerator}.device_count",
         "current-device": "torch.{cuda.current_device,accelerator.current_accelerator,get_default_device}",
         "set-default": "torch.{set_default_device,set_default_dtype,set_default_tensor_type}",
-        "generator": "torch.Generator",
+        "generator": "torch.{Generator,manual_seed}",
         "seeded": "<generator>.manual_seed",
         "is-tensor": "torch.is_tensor",
         # ---- They take tensors on any device, and give none
         "harmless": """torch.{cuda,mps,xpu,backends,accelerator,amp,profiler}.* torch.{autocast,set_*,use_*,seed,
-            manual_seed,initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
+            initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
         "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
             torchvision.utils.save_image <module>.register_*hook <optimizer>.* <scaler>.* <effect>.*""",
-        "unknown": "torch.{utils,func,autograd,distributed,quantization,ao,jit,hub,fx,ops,_C}.*",
+        "unknown": "torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*",
     },
     aliases={
         "torch.nn.parameter": "torch.nn",
@@ -174,6 +179,19 @@ CAST_METHODS = {"float32": "float", "float16": "half", "int32": "int", "int64": 
 # Attributes of a tensor that are the same data, and those that are no tensor at all.
 TENSOR_VIEWS = frozenset("data T mT H real imag".split())
 TENSOR_FACTS = frozenset("shape ndim requires_grad is_leaf grad_fn layout is_sparse names nbytes".split())
+# The methods that no array, picture, table or model has. Whatever one is called on is a tensor.
+TENSORS_ALONE = frozenset(
+    """backward detach numpy unsqueeze permute contiguous softmax log_softmax sigmoid relu tanh clamp long topk numel
+    view_as expand_as masked_fill type_as""".split()
+)
+# The whole models whose first argument is a tensor.
+TAKE_A_TENSOR = re.compile(r"torch\.nn\.(?!Module)|torchvision\.models\.(?!detection)|timm\.|transformers\.")
+# These take their other tensors from any device.
+ONLY_THE_FIRST = frozenset(
+    """torch.nn.functional.ctc_loss torch.ctc_loss torch.nn.CTCLoss torch.result_type <tensor>.resize_as_""".split()
+)
+# Of the calls that need a model on the CPU, those that take one on CUDA too.
+ALSO_ON_CUDA = ("torchsummary.summary", "<module>.share_memory")
 # Attributes of a distribution that are tensors, and those that are distributions on the same device.
 DISTRIBUTION_TENSORS = frozenset(
     """mean mode stddev variance loc scale probs logits rate low high concentration concentration0 concentration1
@@ -183,6 +201,8 @@ DISTRIBUTION_PARTS = ("base_dist", "component_distribution", "mixture_distributi
 HAVE_A_BIAS = frozenset(f"torch.nn.{name}" for name in "Linear Conv1d Conv2d Conv3d ConvTranspose2d".split())
 CLASS_METHODS = ("torch.autograd.Function.apply",)
 RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
+# How the names end of the methods, and the functions of `nn.init`, that fill a tensor with random numbers.
+RANDOM_FILLS = ("normal_", "uniform_", "random_", "bernoulli_", "exponential_", "orthogonal_")
 # What a library's module has under these names is one of its weights.
 WEIGHT_PREFIXES = ("weight", "bias", "running_", "in_proj_", "pos_weight")
 # The optimizers that have no state, unless they are given momentum; and those that make it at once.

@@ -20,6 +20,8 @@ END_IN_INPLACE = frozenset(
         {_DROPOUTS}}} torch.nn.functional.{{relu,relu6,leaky_relu,elu,selu,celu,silu,mish,hardtanh,hardswish,
         hardsigmoid,threshold}}""")
 )
+# The options with which a library works in place, by the first word of each: `copy_X=False`, `overwrite_a=True`.
+OVERWRITING_OPTIONS = (("copy", False), ("inplace", True), ("overwrite", True))
 IN_PLACE_OPERATORS = frozenset(listed("__{setitem,iadd,isub,imul,itruediv,ifloordiv,imod,ipow,iand,ior,ixor}__"))
 
 

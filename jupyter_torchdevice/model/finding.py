@@ -31,6 +31,7 @@ class Finding:
     bystanders: list[Culprit] = field(default_factory=list)
     prelude: list[Action] = field(default_factory=list)  # repairs that every fix on the card begins with
     remarks: list[str] = field(default_factory=list)
+    falls_short: bool = False  # a port leaves a model on the CPU that the user has not kept there
 
 
 def unexplained(message: str) -> Finding:

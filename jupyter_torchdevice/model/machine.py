@@ -10,6 +10,7 @@ _NAME = re.compile(r"(cpu|meta|cuda|mps|xpu)(?::(\d+))?")
 @dataclass(frozen=True)
 class Machine:
     accelerators: tuple[str, ...] = ()  # such as cuda:0 and cuda:1, best first
+    may_have_more: bool = False  # it stands for any machine with at least these
 
     @property
     def best(self) -> str:

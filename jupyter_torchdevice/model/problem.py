@@ -33,6 +33,7 @@ class Report:
     problems: list[Problem] = field(default_factory=list)
     remedy: Remedy | None = None  # one for all the problems that have a fix
     remarks: list[str] = field(default_factory=list)
+    is_whole: bool = True  # all of the program was read
 
 
 def quoted(code: str) -> str:

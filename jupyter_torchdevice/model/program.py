@@ -32,7 +32,18 @@ class Revision:
             left, right = spans[node]
             return not isinstance(node, sort), left > start or right < end, abs(left - start) + abs(right - end)
 
-        return Site(self.after, min(spans, key=misfit))
+        return Site(self.after, min(spans, key=misfit, default=site.node))  # the document may now be empty
+
+    def origin(self, site: Site) -> Site:
+        """The node that has become this one, or else the nearest."""
+        start = self.after.span(site.node)[0]
+        nodes = (node for line in self.before.statements for node in ast.walk(line) if isinstance(node, syntax.Node))
+
+        def misfit(node: syntax.Node) -> tuple[int, bool, int]:
+            left, right = (changes.shifted(offset, self.changes) for offset in self.before.span(node))
+            return abs(left - start), type(node) is not type(site.node), abs(right - self.after.span(site.node)[1])
+
+        return Site(self.before, min(nodes, key=misfit))
 
     def _nodes_around(self, offset: int) -> list[syntax.Node]:
         line = self.after.text.count("\n", 0, offset) + 1
@@ -68,6 +79,13 @@ class Program:
         """Where a site of an earlier version is now."""
         while site.document in self.revisions:
             site = self.revisions[site.document].counterpart(site)
+        return site
+
+    def original(self, site: Site) -> Site:
+        """Where a site was in the first version, which is the one that the user has."""
+        made_by = {revision.after: revision for revision in self.revisions.values()}
+        while site.document in made_by:
+            site = made_by[site.document].origin(site)
         return site
 
     def edited(self) -> dict[Document, Document]:

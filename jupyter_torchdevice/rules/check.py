@@ -18,7 +18,7 @@ from .checks.idle_autocast import idle_autocast
 from .checks.moved_leaf import moved_leaf
 from .checks.repeated_copy import repeated_copy
 from .checks.unowned_parameter import unowned_parameter
-from .mending import coverage, mend
+from .mending import coverage, is_read_whole, mend
 from .porting import ported
 
 Check = Callable[[Analysis], Iterator[Problem]]
@@ -33,9 +33,9 @@ def check(analysis: Analysis, known: Container[object] = ()) -> Report:
     left = {one.key for one in _found(plan.after, _RAISING)} if remedy else set()
     mended = [one for one in raising if (one.kind, plan.after.program.counterpart(one.site)) not in left]
     if not remedy or not mended:
-        return Report(raising + silent, None, coverage(Plan(analysis, analysis)))
+        return Report(raising + silent, None, coverage(Plan(analysis, analysis)), is_read_whole(analysis))
     problems = [_with_fix(one, plan, remedy) if one in mended else one for one in raising]
-    return Report(problems + silent, remedy, coverage(plan))
+    return Report(problems + silent, remedy, coverage(plan), is_read_whole(analysis))
 
 
 def _found(analysis: Analysis, checks: tuple[Check, ...], known: Container[object] = ()) -> list[Problem]:
@@ -51,7 +51,7 @@ def _remedy(analysis: Analysis, problems: list[Problem]) -> tuple[Plan, Remedy |
             port = ported(analysis)
             program = port.plan.after.program
             # What needs its own hardware, as NCCL does, would be left half ported.
-            if port.plan.is_sound and not any(site.document in program.cells for site in port.obstacles):
+            if port.plan.is_sound and not any(one.site.document in analysis.program.cells for one in port.obstacles):
                 return port.plan, Remedy("portable-device", problem.advice, program, port.actions, reruns=False)
         return Plan(analysis, analysis), None  # a transfer to a missing device would mend nothing
     plan = mend(analysis) if problems else Plan(analysis, analysis)

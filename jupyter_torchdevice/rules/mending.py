@@ -1,13 +1,14 @@
 """The one plan behind every card that mends conflicts."""
 
-from ..fixes import array_stores, leaves, narrowing
+from ..fixes import array_stores, generators, leaves, narrowing
 from ..fixes.settle import Curer, Plan, settle
 from ..flow.analysis import Analysis
 from ..flow.graph import Operation
 from ..model.finding import listing
+from ..source.site import Site
 
 # The causes that no transfer cures. Each looks at a flow, and changes the source before anything is placed.
-CURERS: tuple[Curer, ...] = (narrowing.cures, leaves.cures, array_stores.cures)
+CURERS: tuple[Curer, ...] = (narrowing.cures, leaves.cures, generators.cures, array_stores.cures)
 
 
 def mend(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
@@ -21,13 +22,21 @@ def failed_operations(analysis: Analysis) -> list[Operation]:
     return sorted(failed, key=lambda one: -one.frame.depth)
 
 
+def is_read_whole(analysis: Analysis) -> bool:
+    return not analysis.flow.cut_short and all(cell.parsed for cell in analysis.program.cells)
+
+
+def past_the_limits(site: Site) -> str:
+    return f"The analysis met one of its limits in {site.where}, so a part of the code was not checked."
+
+
 def coverage(plan: Plan) -> list[str]:
     """How far the analysis could see."""
     flow, count = plan.after.flow, len(plan.after.program.cells)
     skipped = [cell.name for cell in plan.after.program.cells if cell.parsed is None]
-    remarks = [f"Checked all {count} cells." if count > 1 and flow.is_complete and not skipped else ""]
-    if not flow.is_complete:
-        remarks.append("This notebook is past the analysis's budget, so a part of it was not checked.")
+    remarks = [f"Checked all {count} cells." if count > 1 and is_read_whole(plan.after) else ""]
+    if flow.cut_short:
+        remarks.append(past_the_limits(flow.cut_short))
     if skipped:
         remarks.append(f"Could not read {listing(skipped)}.")
     if flow.unseen:

@@ -1,26 +1,41 @@
 """Port a whole program: pick the device in one line, translate what names a backend, and mend what follows."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field, replace
+from typing import NamedTuple
 
-from ..fixes.porting import hints, live, models
-from ..fixes.porting.choices import Choices
+from ..fixes.porting import choices, hints, live, models
 from ..fixes.porting.devices import use_variable
-from ..fixes.porting.mentions import Mention, unportable
+from ..fixes.porting.mentions import Mention
 from ..fixes.porting.models import Idler
-from ..fixes.porting.speller import Speller
+from ..fixes.porting.speller import Speller, replaced
 from ..fixes.porting.translations import for_any_accelerator, translate
+from ..fixes.porting.unportable import switched_off, unportable
 from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
 from ..flow.survey import Survey
-from ..knowledge.backends import DEVICE_NEUTRAL_SINCE
+from ..knowledge.names import behaviour_of
 from ..model.actions import Action
 from ..model.evidence import Observed
-from ..model.finding import listing
 from ..model.machine import is_accelerator, kind_of
-from ..source import changes
+from ..model.problem import quoted
 from ..source.site import Site
+from .checks.context import is_guarded
+from .checks.float64 import float64
 from .mending import coverage, mend
+
+
+class Hindrance(NamedTuple):
+    """A line that keeps work on the CPU."""
+
+    site: Site
+    reason: str  # it follows the line's text
+    is_chosen: bool = False  # by the user, so the port has not failed
+    is_sure: bool = True  # no test can keep the program from coming to it
+
+    def __str__(self) -> str:
+        return f"{quoted(self.site.text)} ({self.site.where}) {self.reason}"
 
 
 @dataclass
@@ -28,8 +43,10 @@ class Port:
     plan: Plan
     survey: Survey  # of the program as it was
     mentions: list[Mention] = field(default_factory=list)  # the devices that it named
+    obstacles: list[Hindrance] = field(default_factory=list)  # what works only on its own hardware
+    hindrance: Hindrance | None = None  # why these edits would break the program
     moved: list[Idler] = field(default_factory=list)
-    obstacles: dict[Site, str] = field(default_factory=dict)
+    left: dict[str, Hindrance] = field(default_factory=dict)  # the models that stay on the CPU, by name
 
     @property
     def actions(self) -> list[Action]:
@@ -37,60 +54,54 @@ class Port:
 
     @property
     def remarks(self) -> list[str]:
-        places: dict[str, list[str]] = {}
-        for site, what in self.obstacles.items():
-            places.setdefault(what, []).append(site.where)
-        remarks = [
-            f"Cannot port {what} ({listing(where, 3)}), which needs its own hardware." for what, where in places.items()
-        ]
-        numbered = {
-            name for one in self.mentions if one.form == "method" or one.is_argument for name in one.named.values()
-        }
-        if len(indices := {name.partition(":")[2] or "0" for name in numbered if kind_of(name) == "cuda"}) > 1:
-            remarks.append(f"It used {len(indices)} GPUs, and now uses one.")
+        first = {one.reason: one for one in reversed(self.obstacles)}
+        remarks = [f"{one}." for one in reversed(first.values()) if one is not self.hindrance]
         remarks += dict.fromkeys(cure.note for cure in self.plan.cures if cure.note)
         return [*remarks, *coverage(self.plan)]
 
 
-def ported(analysis: Analysis, is_for_any_machine: bool = False, since: Analysis | None = None) -> Port:
+def ported(analysis: Analysis, is_for_any_machine: bool = False) -> Port:
     """For any machine, idle models move too. Otherwise a device that is the best of this machine is left as it is.
 
-    `since` is an earlier version, if the live objects belong to that. It may raise `CannotEdit`.
+    It may raise `CannotEdit`.
     """
     porter = _Porter(analysis, is_for_any_machine)
     survey, mentions = porter.speller.survey, porter.mentions()
     porter.choose_the_device(mentions)
     obstacles = porter.translate()
-    moved = porter.move_models() if is_for_any_machine else []
-    plan = mend(porter.analysis, since or analysis, keeps_training=True)
-    obstacles = {plan.after.program.counterpart(site): what for site, what in obstacles.items()}
-    return Port(plan, survey, mentions, moved, obstacles)
+    plan, hindrance = porter.finished(moving=[])
+    port = Port(plan, survey, mentions, obstacles, next((one for one in obstacles if one.is_sure), hindrance))
+    return porter.with_models_moved(port) if is_for_any_machine and not port.hindrance else port
 
 
 class _Porter:
     """Each round reads the program as the one before has left it."""
 
     def __init__(self, analysis: Analysis, is_for_any_machine: bool) -> None:
-        self.analysis, self._is_for_any_machine = analysis, is_for_any_machine
-        self._speller: Speller | None = None
-        # A call that cannot be read has no need of the CPU, if on another machine it is given a GPU's tensors.
-        operations = (one for flow in self.speller.survey.flows.values() for one in flow.operations)
+        self._original, self._is_for_any_machine = analysis, is_for_any_machine
+        self.speller = self._speller_for(analysis)
+        # What the program does with another machine's accelerator needs no edit that rests on a guess.
+        flows = self.speller.survey.flows
+        operations = [one for flow in flows.values() for one in flow.operations]
         served = {one.site for one in operations if any(is_accelerator(each.tensor.device) for each in one.operands)}
-        self.analysis = replace(analysis, hosted=analysis.hosted - served)
+        guessed = {one.site for one in operations if one.is_guess and one.conflict}
+        self.analysis = replace(analysis, hosted=analysis.hosted - served, excused=analysis.excused | guessed)
+        # Nor is the port to blame for what fails here already, or only seems to on CUDA.
+        doubtful = (one for one in flows["cuda"].conflicts() if not one.is_certain)
+        self._old_faults = {one.site for one in doubtful if behaviour_of(one.name) != "cpu-only"}
+        self._old_faults |= {one.site for one in _broken(analysis)}
 
-    @property
-    def speller(self) -> Speller:
-        if not self._speller:
-            here = kind_of(self.analysis.machine.best)
-            survey = Survey(self.analysis.program, here)
-            version = tuple(map(int, re.findall(r"\d+", self.analysis.evidence.torch_version)[:2]))
-            machines = survey.machines if self._is_for_any_machine else (here,)
-            self._speller = Speller(survey, machines, is_recent=not version or version >= DEVICE_NEUTRAL_SINCE)
-        return self._speller
+    def _speller_for(self, analysis: Analysis) -> Speller:
+        here, evidence = kind_of(analysis.machine.best), analysis.evidence
+        survey = Survey(analysis.program, here)
+        version = tuple(map(int, re.findall(r"\d+", evidence.torch_version)[:2]))
+        machines = survey.machines if self._is_for_any_machine else (here,)
+        return Speller(survey, machines, version, may_drop_number=bool(evidence.failure))
 
     def _revise(self) -> None:
         if edit := self.speller.changes:
-            self.analysis, self._speller = self.analysis.revised(edit), None
+            self.analysis = self.analysis.revised(edit)
+            self.speller = self._speller_for(self.analysis)
 
     def _suppose(self, facts: dict[Site, Observed]) -> None:
         self.analysis = self.analysis.revised([], facts) if facts else self.analysis
@@ -99,28 +110,79 @@ class _Porter:
         return unportable(self.speller.survey, self.speller.machines)
 
     def choose_the_device(self, mentions: list[Mention]) -> None:
-        Choices(self.speller, mentions).complete()
+        choices.Choices(self.speller, mentions).complete()
+        self._suppose(hints.doubles(self.analysis.flow))
+        if self._is_for_any_machine:
+            self._suppose(hints.models(self.analysis.flow))
+            self._replace_cpu_settings()
         self._revise()
         use_variable(self.speller, self.mentions(), list(for_any_accelerator(self.speller.survey)))
         self._revise()
 
-    def translate(self) -> dict[Site, str]:
-        obstacles = translate(self.speller)
+    def _replace_cpu_settings(self) -> None:
+        flow, speller = self.analysis.flow, self.speller
+        settings = models.cpu_settings(flow, models.idlers(flow))
+        for site in settings:
+            speller.changes += replaced(site, speller.best(speller.torch(site), as_text=not site.call))
+        self._suppose(hints.inputs(flow) if settings else {})
+
+    def translate(self) -> list[Hindrance]:
+        """It returns the calls that work only on their own hardware."""
+        program, flows = self.analysis.program, self.speller.survey.flows.values()
+        obstacles = []
+        for call, what in translate(self.speller, is_moving=bool(program.edited())).items():
+            is_sure = not call.is_dormant and not any(is_guarded(flow, call.site, call.frame) for flow in flows)
+            obstacles.append(
+                Hindrance(program.original(call.site), f"uses {what}, which cannot be ported", is_sure=is_sure)
+            )
         self._revise()
         return obstacles
 
-    def move_models(self) -> list[Idler]:
-        self._suppose(hints.models(self.analysis.flow))
-        moved = models.idlers(self.analysis.flow)
-        if moved:
-            self._suppose(hints.batches(self.analysis.flow))
-            moved = models.idlers(self.analysis.flow)
-        for site in models.cpu_variables(self.analysis.flow, moved):
-            choice = self.speller.choice(self.speller.torch(site), as_text=not site.call)
-            self.speller.changes += changes.replace(*site, choice)
-        if moved:
-            self._revise()
-        if idle := models.idlers(self.analysis.flow):
-            models.move(self.speller, self.analysis.flow, idle, self.analysis.machine.best)
-            self._revise()
-        return moved
+    def finished(self, moving: list[Idler]) -> tuple[Plan, Hindrance | None]:
+        """The plan that moves these models and mends what follows, and the first line that it would break."""
+        analysis, speller = self.analysis, self.speller.blank()
+        models.move(speller, analysis.flow, moving, analysis.machine.best)
+        analysis = analysis.revised(speller.changes) if speller.changes else analysis
+        if choices.may_repeat(speller, analysis.program):
+            analysis = analysis.revised(choices.without_repeats(self._speller_for(analysis)))
+        plan = mend(analysis, self._original, keeps_training=True)
+        old = set(map(plan.after.program.counterpart, self._old_faults))
+        broken = (one for one in _broken(plan.after) if one.site not in old)
+        return plan, next((one._replace(site=plan.after.program.original(one.site)) for one in broken), None)
+
+    def with_models_moved(self, port: Port) -> Port:
+        """Move each idle model whose port is whole, and leave the others alone."""
+        self._suppose(hints.inputs(self.analysis.flow) if models.idlers(self.analysis.flow) else {})
+        flow, movable, switch = self.analysis.flow, [], switched_off(self.speller.survey)
+        original = self.analysis.program.original
+        for model in models.idlers(flow):
+            if chosen := switch or next((one.site for one in models.placings(flow, model.subject)), None):
+                port.left[model.name] = Hindrance(original(chosen), "decides that", is_chosen=True)
+            elif call := models.run_out_of_sight(flow, model):
+                port.left[model.name] = Hindrance(original(call.site), "runs it, and cannot be read")
+            else:
+                movable.append(model)
+        return self._with_those_that_can(port, movable) if movable else port
+
+    def _with_those_that_can(self, port: Port, group: list[Idler]) -> Port:
+        """Try them all together, and else each half."""
+        plan, hindrance = self.finished([*port.moved, *group])
+        if not hindrance:
+            return replace(port, plan=plan, moved=[*port.moved, *group])
+        if len(group) == 1:
+            return replace(port, left=port.left | {group[0].name: hindrance})
+        half = len(group) // 2
+        return self._with_those_that_can(self._with_those_that_can(port, group[:half]), group[half:])
+
+
+def _broken(analysis: Analysis) -> Iterator[Hindrance]:
+    for operation in analysis.flow.conflicts():
+        if operation.is_guess:
+            yield Hindrance(operation.site, "has data from code that cannot be read, so no edit is known to be safe")
+        elif operation.conflict == "host":
+            yield Hindrance(operation.site, "needs the CPU, and a copy would not do")
+        else:
+            yield Hindrance(operation.site, "would have tensors on two devices, and no copy is safe")
+    yield from (
+        Hindrance(one.site, "has float64, which mps lacks") for one in float64(analysis) if one.severity == "error"
+    )

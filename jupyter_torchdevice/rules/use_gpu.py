@@ -1,16 +1,22 @@
 """`on-cpu`: the program leaves the accelerator idle, or suits only one kind of machine."""
 
+from collections.abc import Iterator
+from itertools import islice
+
 from ..fixes.porting.small_models import is_small
 from ..flow.analysis import Analysis
 from ..flow.graph import Flow
 from ..flow.values import Object, device_of, weights
 from ..model.diagnosis import Culprit
+from ..model.evidence import Evidence
 from ..model.finding import Finding, Remedy, listing, situated
 from ..model.machine import Machine, is_accelerator, kind_of
+from ..model.problem import quoted
 from ..model.program import Program
 from ..source.changes import CannotEdit
+from .checks.cpu_training import backwards, cpu_switches, has_chosen_cpu
 from .culprits import culprit
-from .porting import Port, ported
+from .porting import Hindrance, Port, ported
 
 _LABEL = "Pick the best device on any machine, and train there"
 
@@ -21,39 +27,72 @@ def use_gpu(analysis: Analysis) -> Finding:
     return _finding(analysis, kind_of(analysis.machine.best))
 
 
-def port(program: Program) -> Finding:
+def port(program: Program, torch_version: str = "") -> Finding:
     """The transfers are placed for mps, which asks the most of a program: it alone has no float64."""
-    return _finding(Analysis.of(program, Machine(("mps:0",))), "the best device of any machine")
+    analysis = Analysis.of(program, Machine(("mps:0",)), Evidence(torch_version=torch_version))
+    return _finding(analysis, "the best device of any machine")
 
 
 def _finding(analysis: Analysis, target: str) -> Finding:
+    def refusal(reason: object, remarks: list[str]) -> Finding:
+        return Finding(f"Found no safe way to put this on {target}.", f"{reason}.", remarks=remarks, falls_short=True)
+
+    if site := analysis.flow.cut_short:
+        return refusal(Hindrance(site, "is past the limits of the analysis"), [])
     try:
         port = ported(analysis, is_for_any_machine=True)
     except CannotEdit as reason:
-        return Finding(f"Found no safe way to put this on {target}: {reason}.")
-    program = port.plan.after.program
-    if not program.edited():
-        is_used = any(is_accelerator(one.device) for one in analysis.flow.transfers)
-        is_used |= any(is_accelerator(device_of(one.result)) for one in analysis.flow.calls_of("torch.device"))
-        summary = (
-            f"This runs on {target} already." if is_used else f"Found no model that can safely be put on {target}."
-        )
-        return Finding(summary, remarks=port.remarks)
-    if not port.plan.is_sound:
-        places = listing((one.site.where for one in port.plan.unmended), 3)
-        return Finding(
-            f"Found no safe way to put this on {target}.",
-            f"Tensors on two devices would meet in {places}.",
-            remarks=port.remarks,
-        )
+        return refusal(str(reason).capitalize(), [])
+    if port.hindrance:
+        return refusal(port.hindrance, port.remarks)
+    left = _left_on_the_cpu(port)
+    reasons = [f"{_staying(names)} on the CPU: {one}." for one, names in left.items()]
+    finding = _offer(port, target) if port.plan.after.program.edited() else _no_edit(port, target, reasons)
+    finding.remarks = [*(one for one in reasons if one != finding.summary), *port.remarks]
+    finding.falls_short = not all(one.is_chosen for one in left)
+    return finding
+
+
+def _left_on_the_cpu(port: Port) -> dict[Hindrance, list[str]]:
+    """Each line that keeps work there, with the models that it keeps, if they are known."""
+    left: dict[Hindrance, list[str]] = {}
+    for name, hindrance in port.left.items():
+        left.setdefault(hindrance, []).append(name)
+    return left or {one: [] for one in islice(_other_training(port.plan.after), 1)}
+
+
+def _other_training(analysis: Analysis) -> Iterator[Hindrance]:
+    """What trains on the CPU, and is no model that a port could move."""
+    flow, original = analysis.flow, analysis.program.original
+    for site in cpu_switches(flow):
+        yield Hindrance(original(site), "decides that", is_chosen=True)
+    for call, devices in backwards(flow):
+        if devices == {"cpu"}:
+            is_chosen = has_chosen_cpu(flow, call.time)
+            reason = "runs on the device that the code picks" if is_chosen else "trains tensors that are in no model"
+            yield Hindrance(original(call.site), reason, is_chosen)
+
+
+def _staying(names: list[str]) -> str:
+    return f"{listing(map(quoted, names)) or 'The training'} {'stay' if len(names) > 1 else 'stays'}"
+
+
+def _no_edit(port: Port, target: str, reasons: list[str]) -> Finding:
+    flow = port.plan.before.flow
+    is_used = any(is_accelerator(one.device) for one in flow.transfers)
+    is_used |= any(is_accelerator(device_of(one.result)) for one in flow.calls_that("device", "current-device"))
+    if reasons or is_used:
+        return Finding(reasons[0] if reasons else f"This runs on {target} already.")
+    return Finding("Found no model to move: none is trained or run in the code that can be read.")
+
+
+def _offer(port: Port, target: str) -> Finding:
     models = _models_that_move(port)
-    summary = (
-        f"{situated(models)}, and could be on {target}."
-        if models
-        else "This can be made to pick the best device of any machine."
-    )
-    remedy = Remedy("use-gpu", _LABEL, program, port.actions, "Use the GPU", _note(analysis.flow, models), reruns=False)
-    return Finding(summary, _cause(port), models, [remedy], remarks=port.remarks)
+    summary = "This can be made to pick the best device of any machine."
+    summary = f"{situated(models)}, and could be on {target}." if models else summary
+    note = _note(port.plan.before.flow, models)
+    remedy = Remedy("use-gpu", _LABEL, port.plan.after.program, port.actions, "Use the GPU", note, reruns=False)
+    return Finding(summary, _cause(port), models, [remedy])
 
 
 def _models_that_move(port: Port) -> list[Culprit]:
@@ -71,7 +110,9 @@ def _cause(port: Port) -> str:
     if port.mentions:
         first = port.mentions[0]
         return f"`{first.site.text}` ({first.site.where}) asks only for {kind_of(first.device)}."
-    return "PyTorch leaves a model on the CPU until it is moved." if port.moved else ""
+    if port.moved:
+        return "PyTorch leaves a model on the CPU until it is moved."
+    return "Some of its tensors are on the wrong device." if port.plan.edits else "It suits only one kind of machine."
 
 
 def _note(flow: Flow, models: list[Culprit]) -> str:

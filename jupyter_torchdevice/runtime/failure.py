@@ -69,13 +69,14 @@ def _received(stop: _Stop, observer: Observer) -> dict[int | str, Observed]:
     if not stop.site.call or not stop.beneath:
         return {}
     frame = stop.beneath[0]
-    variables, code = frame.f_locals, frame.f_code
+    variables, called = frame.f_locals, syntax.called_name(stop.site.node)
     packed = next((variables[name] for name in private.CALL_ARGS if type(variables.get(name)) is tuple), None)
     named, owner = variables.get(private.CALL_KWARGS), variables.get("self")
     given: dict[int | str, Any]
     if packed is not None and type(named) is dict and read.is_a(owner, torch.nn.Module):
         given = {"": owner, **dict(enumerate(packed)), **named}
-    elif code.co_name == syntax.called_name(stop.site.node):
+    elif callee := next((one for one in stop.beneath if one.f_code.co_name == called), None):  # under any decorators
+        variables, code = callee.f_locals, callee.f_code
         names = [name for name in code.co_varnames[: code.co_argcount] if name != "self"]
         given = {key: variables[name] for index, name in enumerate(names) if name in variables for key in (index, name)}
     else:

@@ -40,7 +40,8 @@ def check(notebook: Notebook, shell: Any) -> Diagnosis:
 
 def _finding(report: Report) -> Finding:
     if not report.problems:
-        return Finding("Found no device problem.", remarks=report.remarks)
+        summary = "Found no device problem." if report.is_whole else "Could not check all of this notebook."
+        return Finding(summary, "" if report.is_whole else "Nothing was found in the rest.", remarks=report.remarks)
     explanation = "An error will raise when its line runs." if report.problems[0].severity == "error" else ""
     return Finding(tally(report.problems), explanation, remarks=report.remarks)
 

@@ -11,6 +11,7 @@ from .document import Document
 _ATOMS = (ast.Name, ast.Attribute, ast.Call, ast.Subscript, ast.List, ast.Dict, ast.ListComp, ast.DictComp)
 _AFTER_ARGUMENTS = re.compile(r"#[^\r\n]*|[),]")
 
+_REST_OF_LINE = re.compile(r"[ \t;]*(?:\r\n|\r|\n)?")
 # Insertions at one offset nest: what closes comes first, the inner before the outer; then what opens.
 _CLOSING, _KEYWORD, _STATEMENT, _OPENING, _REPLACING = range(5)
 
@@ -172,6 +173,15 @@ def insert_after(document: Document, statement: ast.stmt, *lines: str) -> list[C
         position = document.line_span(syntax.end(statement)[0])[1]
         text = "".join(f"{_newline(document)}{indent}{line}" for line in lines)
     return [Change(document, position, position, text, (_STATEMENT, 0))]
+
+
+def remove(document: Document, statement: ast.stmt) -> list[Change]:
+    """Delete a top-level statement that has its line to itself. A comment after it stays."""
+    if _indent(document, statement) is None or _shares_last_line(document, statement):
+        return []
+    start, end = document.span(statement)
+    rest = _REST_OF_LINE.match(document.text, end)
+    return [Change(document, start, rest.end() if rest else end, "")]
 
 
 def put_under(document: Document, statement: ast.stmt, *head: str) -> list[Change]:

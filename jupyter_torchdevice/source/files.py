@@ -50,7 +50,9 @@ def compile_quietly(text: str, filename: str, flags: int = 0) -> CodeType:
 
 @lru_cache(maxsize=4096)
 def is_installed(filename: str) -> bool:
-    """Whether a file belongs to Python or to a library, wherever that has been put."""
+    """Whether a file belongs to Python or to a library, wherever that has been put, or is a link to such a file."""
+    if (real := os.path.realpath(filename)) != os.path.abspath(filename) and is_installed(real):
+        return True
     path = Path(filename)
     libraries = (Path(root) for name in _LIBRARIES for root in getattr(sys.modules.get(name), "__path__", ()))
     if _INSTALLED.intersection(path.parts) or any(map(path.is_relative_to, (*_NOT_THE_USERS, *libraries))):

@@ -13,6 +13,7 @@ _WRITEFILE = re.compile(
     r"""\s*%%(?:write)?file +(["']?)(?P<name>(?!-)(?:(?! -)[^\r\n"'${}])+\.py)\1[ \t]*(?:[\r\n]|\Z)"""
 )
 _MAY_BE_SPECIAL = re.compile(r"^[ \t\f]*[%!?,;/]|=[ \t]*[%!]|\?[ \t]*$", re.MULTILINE)
+_AUTOMAGIC = re.compile(r"(?:pip|conda) (?:un)?install ")  # IPython takes a cell of one such line for its magic
 _PYTHON_PROMPT = re.compile(r"[ \t]*(?:>>>|\.\.\.)[ \t]?")
 _IPYTHON_PROMPT = re.compile(r"(?:(?:\[nav\]|\[ins\])? )?In \[\d+\]: |\s*\.{3,}: ?")
 _TIME = re.compile(r"%time(?:it)?[ \t]+(?=[^-%!\s])")
@@ -84,7 +85,8 @@ def _start_of_body(lines: list[str], is_file: bool) -> int:
     first = next((i for i, line in enumerate(lines) if line.strip() and not _PYTHON_BODY.match(line)), len(lines))
     if is_file:
         return first + 1
-    return len(lines) if "".join(lines[first : first + 1]).lstrip().startswith("%%") else first
+    is_automagic = len(lines) == 1 and _AUTOMAGIC.match(lines[0])
+    return len(lines) if is_automagic or "".join(lines[first : first + 1]).lstrip().startswith("%%") else first
 
 
 def _dedented(lines: list[str]) -> list[str]:

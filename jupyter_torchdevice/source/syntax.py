@@ -80,6 +80,10 @@ def parameters(function: Function) -> list[str]:
     return [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
 
 
+def all_parameters(function: Function) -> list[str]:
+    return [one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)]
+
+
 def defaults(function: Function) -> dict[str, ast.expr]:
     spec = function.args
     positional = zip(reversed(parameters(function)), reversed(spec.defaults), strict=False)

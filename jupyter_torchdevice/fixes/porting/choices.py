@@ -1,21 +1,33 @@
-"""Complete a choice of device where the program makes it, so that its own variable serves every machine."""
+"""Complete a choice of device where the program makes it, so that its own variable serves every machine.
+
+Only the question about the hardware and its answer change. A flag or a guard beside them stays as it is.
+"""
 
 import ast
+from itertools import dropwhile
 
+from ...knowledge.backends import ACCELERATOR_SINCE
 from ...model.machine import kind_of
+from ...model.program import Program
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
 from . import guards
-from .mentions import Mention, destination_of, is_device_call
-from .speller import Speller, is_loose
-
-_QUESTIONS = "is_available", "device_count"
+from .gpu_numbers import Numbers
+from .mentions import (
+    Mention,
+    asks_a_tensor,
+    asks_only_the_hardware,
+    choice_around,
+    destination_of,
+    is_written_as_text,
+)
+from .speller import Speller, replaced
 
 
 class Choices:
     def __init__(self, speller: Speller, mentions: list[Mention]) -> None:
-        self._speller, self._survey = speller, speller.survey
+        self._speller, self._survey, self._numbers = speller, speller.survey, Numbers(speller)
         self._values = [one for one in mentions if one.form == "value"]
 
     def complete(self) -> None:
@@ -24,75 +36,42 @@ class Choices:
 
     def _borrowed(self, mention: Mention) -> list[Change]:
         """`"cuda" if x.is_cuda else "cpu"` is `x.device.type`."""
-        choice = _conditional(mention)
-        if not choice or not guards.asks_a_tensor(choice.test):
+        choice = _conditional(mention.site)
+        if not choice or not asks_a_tensor(choice.test):
             return []
         owner = mention.site.at(syntax.subexpressions(choice.test)[0]).text
-        return changes.replace(*mention.site, f"{owner}.device{'.type' if self.is_text(mention) else ''}")
+        return changes.replace(*mention.site, f"{owner}.device{'.type' * is_written_as_text(self._survey, mention)}")
 
     def _assigned(self, mention: Mention) -> list[Change]:
-        site = mention.site
-        if not (destination := destination_of(site)):
+        site, whole = mention.site, choice_around(mention.site)
+        if not (destination := destination_of(whole)):
             return []
         branch = site.document.parent(site.statement)
-        if isinstance(branch, ast.If) and (
-            edit := self._collapsed(mention, site.at(branch)) or self._with_more_branches(mention, branch)
-        ):
+        if isinstance(branch, ast.If) and whole == site and (edit := self._under_an_if(mention, branch)):
             return edit
         is_global = not any(isinstance(one, syntax.Function | ast.ClassDef) for one in site.document.lineage(site.node))
-        is_a_choice = (is_global and destination.isidentifier()) or _conditional(mention)
-        return self.in_place(mention) if is_a_choice and not any(guards.narrow_tests(self._survey, site)) else []
+        is_a_choice = _conditional(whole) or any(guards.narrow_tests(self._survey, site))
+        return self.in_place(mention) if is_a_choice or (is_global and destination.isidentifier()) else []
 
     # ---- An expression
 
     def in_place(self, mention: Mention) -> list[Change]:
-        text = self._spelled(mention)
-        edit = changes.replace(*mention.site, text if is_loose(mention.site) or text[-1] == ")" else f"({text})")
-        if self.switch(mention) and (choice := _conditional(mention)):
-            asked = guards.questions_in(self._survey, mention.site.at(choice.test))
-            elsewhere = (one for one in asked if not mention.site.covers(one))
-            edit += [change for one in elsewhere for change in guards.widened(self._speller, one, None)]
-        return edit
+        """Name the best device there, and have the tests around it ask for any accelerator."""
+        questions = list(guards.narrow_tests(self._survey, mention.site))
+        has_one = bool(questions) and "cpu" not in self._survey.reached_on(mention.site.node)
+        widening = [change for one in questions for change in guards.widened(self._speller, one, None)]
+        return replaced(mention.site, self._spelled(mention, has_one)) + widening
 
-    def is_text(self, mention: Mention) -> bool:
-        is_number = any(isinstance(one, ast.Call) and not one.args for one in mention.named)
-        return not is_number and not any(is_device_call(self._survey, one) for one in ast.walk(mention.site.node))
-
-    def _spelled(self, mention: Mention) -> str:
-        site, cuda = mention.site, '"cuda"'
-        for part, name in mention.named.items():
-            is_template = isinstance(part, ast.JoinedStr | ast.BinOp) or syntax.called_name(part) == "format"
-            if kind_of(name) == "cuda" and (is_template or getattr(part, "value", None) == name):
-                cuda = site.at(part).text
-        if site.call and is_device_call(self._survey, site.call) and (index := syntax.argument(site.call, 1, "index")):
-            cuda = cuda if ast.unparse(index) == "0" else f'f"cuda:{{{ast.unparse(index)}}}"'
-        return self._speller.choice(self._speller.torch(site), self.is_text(mention), cuda, self.switch(mention))
-
-    def switch(self, mention: Mention) -> str:
-        """The part of a choice's test that is the user's own wish, as the reason to stay on the CPU."""
-        if not (choice := _conditional(mention)):
-            return ""
-        test, is_for = choice.test, not mention.named.keys().isdisjoint(ast.walk(choice.body))
-        joiner = ast.And if is_for else ast.Or
-        parts = test.values if isinstance(test, ast.BoolOp) and isinstance(test.op, joiner) else [test]
-        if not (own := [one for one in parts if not self._is_about_hardware(one)]):
-            return ""
-        wish = ast.BoolOp(joiner(), own) if len(own) > 1 else own[0]
-        if is_for:
-            wish = wish.operand if isinstance(wish, ast.UnaryOp) else ast.UnaryOp(ast.Not(), wish)
-        return ast.unparse(wish)
-
-    def _is_about_hardware(self, test: ast.expr) -> bool:
-        """And about nothing else, as a flag may be. It may lack its brackets, and so be true everywhere."""
-        slots = (frame.find(ast.unparse(test), time) for _, frame, time in self._survey.readings(test))
-        if any(
-            slot and slot.site and isinstance(getattr(slot.site.parent, "value", None), ast.BoolOp) for slot in slots
-        ):
-            return False
-        is_named = any(getattr(one, "attr", "") in _QUESTIONS for one in ast.walk(test))
-        return is_named or self._survey.is_about_hardware(test)
+    def _spelled(self, mention: Mention, has_one: bool = False) -> str:
+        torch, as_text = self._speller.torch(mention.site), is_written_as_text(self._survey, mention)
+        return self._numbers.kept(mention, self._speller.best(torch, as_text, has_one))
 
     # ---- An `if`
+
+    def _under_an_if(self, mention: Mention, branch: ast.If) -> list[Change]:
+        if not asks_only_the_hardware(self._survey, branch.test):
+            return []
+        return self._collapsed(mention, mention.site.at(branch)) or self._with_another_branch(mention, branch)
 
     def _collapsed(self, mention: Mention, branch: Site) -> list[Change]:
         """One line, for an `if` whose branches do nothing but name a device."""
@@ -106,31 +85,59 @@ class Choices:
 
     def _only_chooses(self, statement: Site, destination: str) -> bool:
         match statement.node:
-            case ast.If(test, [first], [second]) if self._is_about_hardware(test) and not isinstance(test, ast.BoolOp):
+            case ast.If(test, [first], [second]) if asks_only_the_hardware(self._survey, test):
                 return all(self._only_chooses(statement.at(one), destination) for one in (first, second))
             case ast.Assign(value=value) | ast.Return(ast.expr() as value):
-                is_device = "'cpu'" in ast.unparse(value) or any(one.site.node is value for one in self._values)
+                is_cpu = "'cpu'" in ast.unparse(value) and not _conditional(statement.at(value))
+                is_device = is_cpu or any(one.site.node is value for one in self._values)
                 return is_device and destination_of(statement.at(value)) == destination
         return False
 
-    def _with_more_branches(self, mention: Mention, branch: ast.If) -> list[Change]:
-        """An `elif` for each of the other accelerators, after a branch that is taken for just one."""
+    def _with_another_branch(self, mention: Mention, branch: ast.If) -> list[Change]:
+        """An `elif` for any other accelerator, after a branch that is taken for just one."""
         site, kind = mention.site, kind_of(mention.device)
         rivals = [one for one in self._values if destination_of(one.site) and site.at(branch).covers(one.site)]
         if site.statement not in branch.body or self._survey.reached_on(site.node) != {kind} or len(rivals) > 1:
             return []
         document, torch = site.document, self._speller.torch(site)
         outer, inner = (_new_line(site.at(one)) for one in (branch, branch.body[0]))
-        text = ""
-        for other, test in self._speller.tests(torch).items():
-            value = f'"{other}"' if self.is_text(mention) else f'{torch}.device("{other}")'
-            text += f"{outer}elif {test}:{inner if inner != outer else ' '}{_with_value(site, value)}" * (other != kind)
+        value = self._speller.best(torch, is_written_as_text(self._survey, mention), has_one=True)
+        text = f"{outer}elif {self._speller.any_accelerator(torch)}:{inner if inner != outer else ' '}"
         end = document.line_span(syntax.end(branch.body[-1])[0])[1]
-        return [Change(document, end, end, text)]
+        return [Change(document, end, end, text + _with_value(site, value))]
 
 
-def _conditional(mention: Mention) -> ast.IfExp | None:
-    return next((one for one in ast.walk(mention.site.node) if isinstance(one, ast.IfExp)), None)
+def may_repeat(speller: Speller, program: Program) -> bool:
+    """Whether the edits have left the line that picks the device in more than one place."""
+    question = "check_available=True" if speller.has(ACCELERATOR_SINCE) else "mps.is_available()"
+    return bool(program.edited()) and sum(cell.text.count(question) for cell in program.cells) > 1
+
+
+def without_repeats(speller: Speller) -> list[Change]:
+    """Keep the first line that picks the device. A later one goes, or takes its device from that one's variable."""
+    edit: list[Change] = []
+    picking = _picking(speller)
+    in_order = dropwhile(lambda site: site.document.function_of(site.node), speller.in_order([*picking]))
+    for site in list(in_order)[1:]:
+        earlier, is_text = speller.own_variable([site]), picking[site]
+        if earlier and destination_of(site) == earlier.name and site.statement in site.document.statements:
+            edit += changes.remove(site.document, site.statement) if earlier.is_text == is_text else []
+        elif earlier and destination_of(site) != earlier.name:
+            edit += changes.replace(*site, earlier.as_text if is_text else earlier.as_device)
+    return edit
+
+
+def _picking(speller: Speller) -> dict[Site, bool]:
+    """The assigned values that are our own expression for the best device, each with whether it gives a text."""
+    program = speller.survey.program
+    cells = [cell for cell in program.edited().values() if cell in program.cells]
+    nodes = ((cell, node) for cell in cells for node in cell.nodes_mentioning("accelerator", "mps"))
+    values = [Site(cell, node.value) for cell, node in nodes if isinstance(node, ast.Assign)]
+    return {one: as_text for one in values for as_text in (False, True) if one.text == speller.best("torch", as_text)}
+
+
+def _conditional(site: Site) -> ast.IfExp | None:
+    return next((one for one in ast.walk(site.node) if isinstance(one, ast.IfExp)), None)
 
 
 def _with_value(value: Site, text: str) -> str:

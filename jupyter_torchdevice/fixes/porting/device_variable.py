@@ -1,6 +1,5 @@
 """The variable that holds the best device: the program's own if it has one, or else a new one beside the imports."""
 
-import ast
 from dataclasses import dataclass
 from itertools import chain, count, takewhile
 
@@ -55,7 +54,7 @@ class Globals:
     def new(self, sites: list[Site]) -> Variable:
         """It may share its name with one that the program makes later, if that is never anything else."""
         functions = filter(None, (site.document.function_of(site.node) for site in sites))
-        hidden = {name for one in functions for name in (*syntax.local_names(one), *_parameters(one))}
+        hidden = {name for one in functions for name in (*syntax.local_names(one), *syntax.all_parameters(one))}
         for name in chain(_NAMES, (f"device_{number}" for number in count(2))):
             slots = list(assignments(self._tables["cuda"], name))
             is_the_same = self._is_portable(name) and all(_kinds(one.value) - {"cpu"} for one in slots)
@@ -77,6 +76,8 @@ class Globals:
             is_unbound = is_local and slot in list(assignments(self._tables["cuda"], name))
             if not slot or is_unbound or not (_kinds(slot.value) - {"cpu"} or self._machines == ("cpu",)):
                 return False
+            if not all(str(device_of(one)).endswith((":0", "cpu")) for one in options_of(slot.value)):
+                return False  # it may be another GPU than the first
         return True
 
     def _described(self, name: str) -> Variable:
@@ -109,7 +110,8 @@ def local_variable(survey: Survey, site: Site) -> Variable | None:
     found: list[set[Variable]] = []
     for _, frame, time in survey.readings(site.node, "cuda"):
         own = ((name, slot.value) for name, slot, scope in names.visible(frame, time) if scope.function)
-        found.append({Variable(name, type(one) is not Device, True) for name, one in own if _kinds(one) == {"cuda"}})
+        first = ((name, one) for name, one in own if _kinds(one) and device_of(one) == "cuda:0")
+        found.append({Variable(name, type(one) is not Device, True) for name, one in first})
     return min(set.intersection(*found), key=lambda one: one.name, default=None) if found else None
 
 
@@ -120,7 +122,3 @@ def _kinds(value: Value) -> set[str]:
         one.follows is None if type(one) is Device else type(getattr(one, "value", 0)) is str for one in options
     )
     return {kind_of(name) for name in map(device_of, options) if name} if all(is_device) else set()
-
-
-def _parameters(function: syntax.Function) -> list[str]:
-    return [one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)]

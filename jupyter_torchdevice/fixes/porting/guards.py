@@ -6,13 +6,12 @@ from collections.abc import Iterator
 
 from ...flow.survey import Survey
 from ...flow.values import Constant
-from ...model.machine import ACCELERATORS
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
 from .device_variable import Variable
-from .mentions import branches_around
-from .speller import Speller, is_loose
+from .mentions import asks_a_tensor, branches_around
+from .speller import Speller, replaced
 
 
 def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
@@ -38,17 +37,13 @@ def questions_in(survey: Survey, test: Site) -> Iterator[Site]:
                 yield from [origin] if origin in asked else [] if is_under_this else narrow_tests(survey, origin)
 
 
-def asks_a_tensor(node: ast.expr) -> bool:
-    return isinstance(node, ast.Attribute) and node.attr in ("is_cuda", "is_mps")
-
-
 def _compared_with_a_kind(node: ast.expr) -> ast.expr | None:
-    """The `device` of `device == "cuda"`."""
+    """The `device` of `device == "cuda"`. A test for another kind is there for that kind's own ways, and stays."""
     match node:
         case ast.Compare(subject, [ast.Eq() | ast.NotEq()], [ast.Constant(str() as kind)]):
-            return subject if kind.partition(":")[0] in ACCELERATORS else None
+            return subject if kind in ("cuda", "cuda:0") else None
         case ast.Compare(ast.Constant(str() as kind), [ast.In() | ast.NotIn()], [subject]):
-            return subject if kind in ACCELERATORS else None
+            return subject if kind == "cuda" else None
     return None
 
 
@@ -78,11 +73,11 @@ def widened(speller: Speller, question: Site, variable: Variable | None) -> list
     elif variable and isinstance(parent := question.parent, ast.UnaryOp):
         return changes.replace(document, parent, variable.is_accelerator(False))
     else:
-        text = variable.is_accelerator() if variable else " or ".join(speller.tests(speller.torch(question)).values())
+        text = variable.is_accelerator() if variable else speller.any_accelerator(speller.torch(question))
     binds_less = isinstance(question.parent, ast.IfExp) or (
         isinstance(question.parent, ast.BoolOp) and " or " not in text
     )
-    return changes.replace(document, node, text if binds_less or is_loose(question) else f"({text})")
+    return changes.replace(document, node, text) if binds_less else replaced(question, text)
 
 
 def unwrapped(branch: Site, inside: set[syntax.Node]) -> list[Change]:

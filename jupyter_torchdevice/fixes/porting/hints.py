@@ -3,55 +3,103 @@
 import ast
 from collections.abc import Iterator
 
-from ...flow.graph import Call, Flow
-from ...flow.values import UNKNOWN, Argument, Frame, Tensor
-from ...knowledge.names import behaviour_of
+from ...flow.graph import Call, Flow, Operation
+from ...flow.values import UNKNOWN, Argument, Frame, Tensor, is_module, is_opaque, tensors_in
+from ...knowledge.names import behaviour_of, is_listed
 from ...model.evidence import Observed
 from ...source import syntax
 from ...source.site import Site
 
-_KEEPS_A_TENSOR = ("view", "cast", "copy")
+_FROM_AN_ARRAY = ("from-array", "copying-factory")
+_GO_OVER = ("enumerate", "zip", "tqdm", "iter", "next")
 
 
 def models(flow: Flow) -> dict[Site, Observed]:
     """What has `parameters()` for an optimizer is a model, wherever it comes from."""
     hints = {}
     for call in flow.calls_that("optimizer"):
-        value, site = call.argument(0, "params") or Argument(UNKNOWN)
-        if site and value is UNKNOWN and syntax.called_name(site.node) == "parameters":
-            owner = syntax.receiver(site.node)
-            slot = call.frame.find(owner.id, call.time) if isinstance(owner, ast.Name) else None
-            if slot and slot.value is UNKNOWN and slot.site and isinstance(slot.site.parent, ast.Assign):
+        site = (call.argument(0, "params") or Argument(UNKNOWN)).site
+        owners = (syntax.receiver(one) for one in ast.walk(site.node) if _lists_parameters(one)) if site else ()
+        for slot in (call.frame.find(one.id, call.time) for one in owners if isinstance(one, ast.Name)):
+            is_unread = slot and (slot.value is UNKNOWN or (is_opaque(slot.value) and not _has_moved(slot.value)))
+            if is_unread and slot and slot.site and isinstance(slot.site.parent, ast.Assign):
                 hints[slot.site] = Observed("module", ("torch.nn.Module",), "cpu")
     return hints
 
 
-def batches(flow: Flow) -> dict[Site, Observed]:
-    """What a layer on the CPU is given is a tensor there, and so is the target of a loss."""
-    unknown = ((call, one) for call in flow.calls for one in _tensor_arguments(call) if one.value is UNKNOWN)
-    origins = (_origin(one.site, call.frame, call.time) for call, one in unknown if one.site and not call.is_dormant)
-    return {site: Observed("tensor", ("torch.Tensor",), "cpu", shape=(0,)) for site in origins}
+def _lists_parameters(node: ast.AST) -> bool:
+    return syntax.called_name(node) in ("parameters", "named_parameters")
 
 
-def _tensor_arguments(call: Call) -> Iterator[Argument]:
-    is_forward = call.behaviour == "forward"
-    layer, given = getattr(call.value(0), "behaviour", "") if is_forward else "", call.arguments[is_forward:]
-    if layer in ("layer", "recurrent-layer"):
-        yield from given[:1]
-    elif (layer == "loss-layer" or call.behaviour == "loss") and given and type(given[0].value) is Tensor:
-        yield from given[1:2]
+def _has_moved(value: object) -> bool:
+    return type(value) is Tensor and (value.storage.has_to or value.device != "cpu")
 
 
-def _origin(site: Site, frame: Frame, time: int) -> Site:
-    """Back through views and calls, to the variable that first held it."""
-    owner = syntax.receiver(site.node)
-    if owner and behaviour_of(f"<tensor>.{syntax.called_name(site.node)}") in _KEEPS_A_TENSOR:
-        return _origin(site.at(owner), frame, time)
-    if not isinstance(site.node, ast.Name) or not (slot := frame.find(site.node.id, time)) or not slot.site:
-        return site
-    if slot.site == frame.passed.get(site.node.id) and frame.caller:
-        return _origin(slot.site, frame.caller, frame.started)
-    line = slot.site.parent
-    if isinstance(line, ast.Assign) and syntax.root_name(line.value) == site.node.id:  # `x = x.view(-1)`
-        return _origin(slot.site.at(line.value), frame, slot.time - 1)
-    return slot.site if syntax.is_stored(slot.site.node) else site
+def inputs(flow: Flow) -> dict[Site, Observed]:
+    """What a model or a loss gets from unread code is on the CPU, and so is all else from the same source.
+
+    It is opaque: the parts that the program shows to be tensors can be moved, and any other holds the model back.
+    """
+    unknown = ((call, one) for call in flow.calls for one in _data_of(call) if one.value is UNKNOWN and one.site)
+    sources = (_sources(one.site, call.frame, call.time) for call, one in unknown if one.site and not call.is_dormant)
+    return {site: Observed("other", device="cpu") for some in sources for site in some}
+
+
+def _data_of(call: Call) -> list[Argument]:
+    """Its arguments that have to be where some weights, or their results, are."""
+    if call.behaviour == "loss":
+        return call.arguments[:2] if any(tensors_in(one.value) for one in call.arguments) else []
+    is_of_a_part = call.behaviour == "unknown" and is_module(call.frame.owner) and call.frame.name != "__init__"
+    if call.behaviour != "forward" and not (is_of_a_part and call.name.startswith("<")):
+        return []
+    has_a_tensor = any(tensors_in(one.value) for one in call.all)
+    return (call.arguments if has_a_tensor else call.all)[call.name != "<unknown>" :]
+
+
+def _sources(site: Site, frame: Frame, time: int, may_widen: bool = True) -> Iterator[Site]:
+    """Follow a value back through variables and views to where it first appears; and once, from a part to its whole."""
+    node, owner = site.node, syntax.receiver(site.node)
+    if owner and is_listed(f"<tensor>.{syntax.called_name(node)}"):
+        yield from _sources(site.at(owner), frame, time, may_widen)
+    elif isinstance(node, ast.Call) and syntax.called_name(node) in _GO_OVER:
+        yield from (source for one in node.args for source in _sources(site.at(one), frame, time, False))
+    elif isinstance(node, ast.Attribute | ast.Subscript) and may_widen and _is_unknown(node.value, frame, time):
+        yield from _sources(site.at(node.value), frame, time, False)
+    elif isinstance(node, ast.Name) and _is_unknown(node, frame, time):
+        yield from _bound_to(site, frame, time, may_widen)
+    else:
+        yield site
+
+
+def _is_unknown(node: ast.expr, frame: Frame, time: int) -> bool:
+    return isinstance(node, ast.Name) and getattr(frame.find(node.id, time), "value", None) is UNKNOWN
+
+
+def _bound_to(variable: Site, frame: Frame, time: int, may_widen: bool) -> Iterator[Site]:
+    slot = frame.find(variable.text, time)
+    if not slot or not (target := slot.site):
+        yield variable
+    elif target == frame.passed.get(variable.text) and frame.caller:
+        yield from _sources(target, frame.caller, frame.started, may_widen)
+    else:
+        around = target.document.lineage(target.node)
+        binder = next(one for one in around if isinstance(one, ast.stmt | ast.comprehension))
+        value = getattr(binder, "iter", None) or getattr(binder, "value", None)
+        pairs = zip(syntax.items_of(target.parent), syntax.items_of(value), strict=False)
+        value = next((item for name, item in pairs if name is target.node), value)
+        yield from _sources(target.at(value), frame, slot.time - 1, may_widen) if value else [variable]
+
+
+def doubles(flow: Flow) -> dict[Site, Observed]:
+    """The arrays that go into float64 layers, or into a loss beside their results, are float64."""
+    makers = {call.site: call.arguments[0].site for call in flow.calls_that(*_FROM_AN_ARRAY) if call.arguments}
+    taking = (one for one in flow.operations if makers and _takes_doubles(one))
+    origins = (each.tensor.origin for one in taking for each in one.operands if not each.tensor.dtype)
+    arrays = (makers.get(origin) for origin in origins if origin)
+    return {site: Observed("array", dtype="float64", shape=(0,)) for site in arrays if site}
+
+
+def _takes_doubles(operation: Operation) -> bool:
+    is_strict = behaviour_of(operation.name) in ("layer", "recurrent-layer", "loss", "loss-layer")
+    takes_labels = any(word in operation.name.lower() for word in ("embedding", "entropy", "nll", "margin"))
+    return is_strict and not takes_labels and any(one.tensor.dtype == "float64" for one in operation.operands)

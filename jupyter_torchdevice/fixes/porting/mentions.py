@@ -101,8 +101,8 @@ class _Finder:
             return None
         whole = self._whole(site)
         parts = set(ast.walk(whole.node))
-        is_assigned = isinstance(whole.parent, ast.Assign | ast.AnnAssign | ast.Return)
-        is_picked = is_assigned and (_is_template(node) or (device != "gpu" and self._is_tested_for(site)))
+        is_assigned = bool(destination_of(choice_around(whole)))
+        is_picked = is_assigned and (is_template(node) or (device != "gpu" and self._is_tested_for(site)))
         if not (is_picked or node in self._origins or parts & self._arguments):
             return None
         if isinstance(whole.parent, ast.Compare):
@@ -132,7 +132,7 @@ class _Finder:
     def _named_by(self, site: Site) -> str | None:
         node = site.node
         match node:
-            case ast.Constant(str() as text) if _LITERAL.fullmatch(text) and not _is_template(site.parent):
+            case ast.Constant(str() as text) if _LITERAL.fullmatch(text) and not is_template(site.parent):
                 return text
             case ast.Constant(str() as text) if text.isdigit() and node in self._indices:
                 return "gpu"  # `x.to("0")`, which works nowhere
@@ -140,14 +140,12 @@ class _Finder:
                 return f"cuda:{index}" if index >= 0 else "cpu"
             case ast.Call(function) if "torch.cuda.current_device" in self._survey.names(function):
                 return "cuda" if node in self._arguments or isinstance(site.parent, ast.Assign) else None
-        return "cuda" if _is_template(node) else None
+        return "cuda" if is_template(node) else None
 
     def _whole(self, site: Site) -> Site:
         while isinstance(parent := site.parent, ast.expr):
             if isinstance(parent, ast.IfExp):
-                if site.node is parent.test or not all(
-                    map(self._is_outright, map(site.at, (parent.body, parent.orelse)))
-                ):
+                if site.node is parent.test or not self._is_outright(site.at(parent)):
                     break
             elif not is_device_call(self._survey, parent):
                 break
@@ -155,15 +153,54 @@ class _Finder:
         return site
 
     def _is_outright(self, site: Site) -> bool:
+        """Whether it names devices, and only the hardware decides which."""
         match node := site.node:
-            case ast.IfExp(_, body, other):
-                return self._is_outright(site.at(body)) and self._is_outright(site.at(other))
+            case ast.IfExp(test, body, other):
+                is_for_hardware = asks_a_tensor(test) or asks_only_the_hardware(self._survey, test)
+                return is_for_hardware and all(self._is_outright(site.at(one)) for one in (body, other))
             case ast.Call(_, [first, *_]) if syntax.called_name(node) == "device":
                 return self._is_outright(site.at(first))
         return bool(self._named_by(site))
 
     def _is_tested_for(self, site: Site) -> bool:
         return any(self._survey.is_about_hardware(one.test) for one in branches_around(site))
+
+
+def asks_a_tensor(node: ast.expr) -> bool:
+    return isinstance(node, ast.Attribute) and node.attr == "is_cuda"
+
+
+def asks_only_the_hardware(survey: Survey, test: ast.expr) -> bool:
+    """Whether a test is for a kind of accelerator and nothing else, such as a flag, a version or a second GPU."""
+    if isinstance(test, ast.BoolOp):
+        return all(asks_only_the_hardware(survey, one) for one in test.values)
+    if isinstance(test, ast.UnaryOp):
+        return asks_only_the_hardware(survey, test.operand)
+    if any(behaviour_of(name) == "is-available" for name in survey.names(getattr(test, "func", test))):
+        return True  # it may lack its brackets, and so be true everywhere
+    if syntax.called_name(test) in ("is_available", "hasattr") and not survey.reached_on(test):
+        return True
+    slots = (frame.find(ast.unparse(test), time) for _, frame, time in survey.readings(test))
+    values = [getattr(slot.site.parent, "value", None) for slot in slots if slot and slot.site]
+    if values and all(isinstance(one, ast.expr) for one in values):
+        return all(asks_only_the_hardware(survey, one) for one in values if one)
+    is_decided = None not in {survey.verdict(test, kind) for kind in survey.reached_on(test)}
+    return is_decided and survey.is_about_hardware(test) and not syntax.is_path(test)
+
+
+def choice_around(site: Site) -> Site:
+    """The whole of the expression that picks a device, of which this is one outcome."""
+    while (isinstance(parent := site.parent, ast.IfExp) and site.node is not parent.test) or (
+        isinstance(parent, ast.Call) and syntax.called_name(parent) == "device"
+    ):
+        site = site.at(parent)
+    return site
+
+
+def is_written_as_text(survey: Survey, mention: Mention) -> bool:
+    """As opposed to a `torch.device`, or to what a call such as `current_device()` gives."""
+    is_number = any(isinstance(one, ast.Call) and not one.args for one in mention.named)
+    return not is_number and not any(is_device_call(survey, one) for one in ast.walk(mention.site.node))
 
 
 def is_device_call(survey: Survey, node: ast.AST) -> bool:
@@ -180,7 +217,7 @@ def branches_around(site: Site) -> Iterator[ast.If | ast.IfExp]:
             yield parent
 
 
-def _is_template(node: ast.AST | None) -> bool:
+def is_template(node: ast.AST | None) -> bool:
     """`f"cuda:{rank}"`, and the older ways to say that."""
     match node:
         case ast.JoinedStr([start, _]) | ast.BinOp(start) | ast.Call(ast.Attribute(start, "format")):
@@ -191,30 +228,11 @@ def _is_template(node: ast.AST | None) -> bool:
 def destination_of(site: Site) -> str:
     """The variable that an expression is assigned to, or `return`; empty if neither."""
     match site.parent:
-        case ast.Assign([target], site.node) | ast.AnnAssign(target, _, site.node):
+        case ast.Assign([*_, target], site.node) | ast.AnnAssign(target, _, site.node):
             return ast.unparse(target)
         case ast.Return():
             return "return"
     return ""
-
-
-def unportable(survey: Survey, machines: tuple[str, ...]) -> list[Mention]:
-    """The mentions that fail on one of these machines, or that leave its accelerator idle."""
-    mentions = mentions_in(survey)
-
-    def group(mention: Mention) -> object:
-        """The mentions that make one decision together, as the branches of an `if` do."""
-        document, node = mention.site
-        if mention.form == "value" and (destination := destination_of(mention.site)):
-            return document, document.function_of(node), destination
-        tests = [one for one in branches_around(mention.site) if survey.is_about_hardware(one.test)]
-        return tests[-1] if tests else node
-
-    served: dict[object, set[str]] = {}
-    for mention in mentions:
-        kinds = {kind_of(name) for part, name in mention.named.items() if kind_of(name) in survey.reached_on(part)}
-        served.setdefault(group(mention), {"cpu"}).update(kinds)
-    return [one for one in mentions if is_missed(survey, one, *machines) or not served[group(one)].issuperset(machines)]
 
 
 def is_missed(survey: Survey, mention: Mention, *machines: str) -> bool:

@@ -1,6 +1,7 @@
 """Move the models that a program leaves on the CPU, where each is made."""
 
 import ast
+import re
 from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
@@ -13,8 +14,10 @@ from ...flow.values import (
     Object,
     Symbol,
     Tensor,
+    Value,
     is_module,
     options_of,
+    placed,
     submodules,
     tensors_in,
     weights,
@@ -23,8 +26,12 @@ from ...model.machine import is_accelerator
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
+from .. import draws
 from ..destination import Occasion, device_text
-from .speller import Speller, is_loose
+from .mentions import branches_around
+from .speller import Speller
+
+_ACCELERATOR = re.compile(r"\b(?:cuda|mps|xpu|gpu|accelerator)\b", re.IGNORECASE)
 
 
 class Idler(NamedTuple):
@@ -33,25 +40,45 @@ class Idler(NamedTuple):
     subject: Object | Tensor
     making: Crossing
 
+    @property
+    def name(self) -> str:
+        """Its variable, or else the call that makes it."""
+        site, line = self.making.site, self.making.site.statement
+        value = line.value if isinstance(line, ast.Assign) else None
+        while value and value is not site.node:
+            value = syntax.receiver(value)
+        return site.at(line.targets[0]).text if value and isinstance(line, ast.Assign) else site.text
+
 
 def idlers(flow: Flow) -> list[Idler]:
     """What is trained. If nothing is, the models that are run; a lone layer is only being looked at."""
     given = list(map(given_to, flow.optimizers))
     trained = {module for one in given for module in owners(one)}
     made = _models(flow)
-    is_at_work = any(one.was_away or one.moved_by for one in made)
-    run = {call.value(0) for call in flow.calls if call.behaviour == "forward" and not call.is_dormant}
     if trained:
-        # Code that cannot be read would go on giving it CPU tensors.
-        lent = {one.value for call in flow.calls if call.behaviour == "unknown" for one in call.all}
-        in_sight = (one for one in made if one not in lent or not run.isdisjoint(submodules(one)))
-        wanted = [one for one in in_sight if not trained.isdisjoint(submodules(one))]
+        wanted = [one for one in made if not trained.isdisjoint(submodules(one))]
+    elif any(one.was_away or one.moved_by for one in made):
+        wanted = []
     else:
+        run = _run(flow)
         wanted = [one for one in made if one in run and (one.of_class or one.behaviour in ("model", "sequential"))]
-        wanted = [] if is_at_work else wanted
-    found = [Idler(one, made[one]) for one in wanted if _stays_on_cpu(one)]
+    found = [Idler(one, made[one]) for one in wanted if _stays_on_cpu(flow, one)]
     loose = [tensor for one in given if not owners(one) for tensor in tensors_in(one) if tensor.device == "cpu"]
     return found + list(_leaves(flow, loose))
+
+
+def _run(flow: Flow) -> set[Value | None]:
+    return {call.value(0) for call in flow.calls if call.behaviour == "forward" and not call.is_dormant}
+
+
+def run_out_of_sight(flow: Flow, model: Idler) -> Call | None:
+    """The unread call that would go on giving a model CPU tensors: it alone runs it, or it joins other processes."""
+    if joining := [call for call in flow.calls if call.name.startswith("torch.distributed.") and "init_" in call.name]:
+        return joining[0]
+    if type(model.subject) is not Object or not _run(flow).isdisjoint(submodules(model.subject)):
+        return None
+    unread = (call for call in flow.calls_that("unknown") if call.time > model.making.time)
+    return next((call for call in unread if any(one.value is model.subject for one in call.all)), None)
 
 
 def _models(flow: Flow) -> dict[Object, Crossing]:
@@ -66,19 +93,23 @@ def _models(flow: Flow) -> dict[Object, Crossing]:
     return {one: at for one, at in made.items() if one not in parts and not is_module(at.frame.owner)}
 
 
-def _stays_on_cpu(module: Object) -> bool:
-    return (
-        not module.was_away and not module.moved_by and not any(is_accelerator(one.device) for one in weights(module))
-    )
+def _stays_on_cpu(flow: Flow, module: Object) -> bool:
+    """One that the program sends to a device which is not known is taken to get there."""
+    devices = {one.device for one in weights(module)}
+    is_sent = module.was_away or module.moved_by or (devices == {None} and placings(flow, module))
+    return not is_sent and not any(map(is_accelerator, devices))
 
 
-def _placings(flow: Flow, subject: Object | Tensor) -> list[Call]:
-    """The moves with which the program itself puts a model somewhere, before it first runs it."""
-    own = (call for call in flow.calls if call.is_method and call.value(0) is subject)
-    before_use = takewhile(lambda call: call.behaviour != "forward", own)
-    return [
-        call for call in before_use if call.behaviour == "move" and (call.last_name != "to" or _names_a_device(call))
-    ]
+def placings(flow: Flow, subject: Object | Tensor) -> list[Call]:
+    """The moves with which the program itself puts a model somewhere. A `.cpu()` once it has run is only a habit."""
+    own = [call for call in flow.calls if call.is_method and call.value(0) is subject and not call.is_dormant]
+    before_use = list(takewhile(lambda call: call.behaviour != "forward", own))
+    moves = (call for call in own if call.behaviour == "move" and (call.last_name != "to" or _names_a_device(call)))
+    return [call for call in moves if call in before_use or not _is_to_cpu_outright(call)]
+
+
+def _is_to_cpu_outright(move: Call) -> bool:
+    return move.last_name == "cpu" or any(one.site and "cpu" in one.site.text for one in move.device_arguments)
 
 
 def _names_a_device(move: Call) -> bool:
@@ -90,27 +121,51 @@ def _leaves(flow: Flow, tensors: list[Tensor]) -> Iterator[Idler]:
     return (Idler(one, making[one.storage]) for one in tensors if one.storage in making)
 
 
-def cpu_variables(flow: Flow, idle: list[Idler]) -> list[Site]:
-    """The settings, such as `device = "cpu"`, through which these are kept there."""
-    moves = (call for one in idle for call in _placings(flow, one.subject))
+def cpu_settings(flow: Flow, idle: list[Idler]) -> list[Site]:
+    """The `device = "cpu"` that keeps these there, in a program that knows of no other device and so chose none."""
+    moves = (call for one in idle for call in placings(flow, one.subject))
     given = (option for call in moves for one in call.device_arguments for option in options_of(one.value))
-    sites = (one.site for one in given if (type(one) is Constant or type(one) is Device) and one.site)
-    return list(dict.fromkeys(one for one in sites if is_loose(one) and syntax.called_name(one.parent) != "to"))
+    sites = dict.fromkeys(one.site for one in given if (type(one) is Constant or type(one) is Device) and one.site)
+    settings = [one for one in sites if isinstance(one.parent, ast.Assign | ast.AnnAssign | ast.Dict)]
+    knows_better = any(_ACCELERATOR.search(one.document.text) or any(branches_around(one)) for one in settings)
+    return [] if knows_better or any(_ACCELERATOR.search(one.site.text) for one in flow.calls) else settings
 
 
 def move(speller: Speller, flow: Flow, idle: list[Idler], device: str) -> None:
-    by_site: dict[Site, list[Crossing]] = {}
-    for one in (one for one in idle if not _placings(flow, one.subject)):
-        by_site.setdefault(one.making.site, []).append(one.making)
-    for site, crossings in by_site.items():
-        text = device_text(flow, [Occasion(one.frame, one.time, device) for one in crossings])
+    by_site: dict[Site, list[Idler]] = {}
+    for one in idle:
+        by_site.setdefault(one.making.site, []).append(one)
+    for site, made in by_site.items():
+        text = device_text(flow, [Occasion(one.making.frame, one.making.time, device) for one in made])
         if not text or not syntax.is_path(ast.parse(text, mode="eval").body):
             text = speller.variable(site, list(by_site)).name
-        speller.changes += _moved(site, crossings[0], text)
+        speller.changes += _moved(flow, made[0], text)
 
 
-def _moved(site: Site, making: Crossing, device: str) -> list[Change]:
+def _moved(flow: Flow, model: Idler, device: str) -> list[Change]:
+    site = model.making.site
     assert site.call
-    if making.way == "factory":
-        return changes.set_keyword(site.document, site.call, "device", device)
-    return changes.append(site.document, site.call, f".to({device})")
+    if model.making.way != "factory":
+        if (line := _last_initialiser(flow, model)) and model.name != site.text:
+            return changes.insert_after(line.document, line.statement, f"{model.name}.to({device})")
+        return changes.append(site.document, site.call, f".to({device})")
+    if draws.is_drawn_on_cpu(flow, model.making):
+        return draws.then_moved(site, f".to({device})")
+    return changes.set_keyword(site.document, site.call, "device", device)
+
+
+def _last_initialiser(flow: Flow, model: Idler) -> Site | None:
+    """The last statement that draws a model's first weights once it is made. On the CPU, it draws what it drew."""
+    making, own = model.making, {weight.storage for weight in placed(model.subject)}
+    later = takewhile(lambda call: call.behaviour != "forward", (one for one in flow.calls if one.time > making.time))
+    fills = [call for call in later if draws.is_a_draw(call) and getattr(call.value(0), "storage", None) in own]
+    if not fills:
+        return None
+    block = making.site.document.block_of(making.site.statement)
+    is_on_top = block is making.site.document.statements
+    for site in filter(None, (fills[-1].site, *(frame.call for frame in reversed(list(fills[-1].frame.stack()))))):
+        for part in site.document.lineage(site.node):
+            is_beside = part in block or (is_on_top and part in site.document.statements)
+            if is_beside and isinstance(part, ast.stmt) and not isinstance(part, ast.FunctionDef | ast.ClassDef):
+                return site.at(part)
+    return None

@@ -12,24 +12,35 @@ from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
 from .device_variable import Variable
-from .speller import Speller
+from .speller import Speller, both
 
 
 def translate(speller: Speller, call: Call) -> None:
     if call.name == "<tensor>.pin_memory" and "cpu" in speller.survey.reached_on(call.site.node):
         speller.changes += _pinned(speller, call.site)
     elif call.name in backends.ACCELERATOR_KEYWORDS:
-        speller.changes += _any_accelerator(call)
+        speller.changes += _any_accelerator(speller, call)
     elif call.name == "torch.load":
         speller.changes += _loaded_anywhere(speller, call)
     for (pattern, keyword), where in backends.SWITCHES.items():
         site = _literal(call, keyword)
         if not site or site.text != "True" or not fnmatchcase(call.name, pattern):
             continue
-        if where == "cuda":
-            speller.changes += changes.replace(*site, speller.test(site, where))
+        if where == "cuda" or not speller.has(backends.MPS_MIXED_PRECISION_SINCE):
+            speller.changes += changes.replace(*site, speller.test(site, "cuda"))
         else:
             speller.defer(site, partial(_on_with_an_accelerator, site))
+
+
+def copy_quickly_only_to_cuda(speller: Speller, call: Call) -> None:
+    """For `pin_memory=` and `non_blocking=`, where mps may find them on."""
+    for name in backends.COPY_SWITCHES:
+        site = call.keywords[name].site if name in call.keywords else None
+        if not site or (name == "pin_memory" and site.document not in speller.survey.program.cells):
+            continue
+        assert isinstance(site.node, ast.expr)
+        if "mps" in speller.survey.reached_on(site.node) and speller.survey.verdict(site.node, "mps") is not False:
+            speller.changes += changes.replace(*site, both(site, speller.test(site, "cuda")))
 
 
 def _literal(call: Call, keyword: str) -> Site | None:
@@ -51,13 +62,14 @@ def _pinned(speller: Speller, site: Site) -> list[Change]:
     return [Change(document, document.text.rindex(".", 0, end), end, "")]
 
 
-def _any_accelerator(call: Call) -> list[Change]:
+def _any_accelerator(speller: Speller, call: Call) -> list[Change]:
+    """The GPUs that the user has picked stay picked. Any other machine has one device."""
     keyword = backends.ACCELERATOR_KEYWORDS[call.name]
     if not (site := _literal(call, keyword)) or constant(call.value(None, keyword)) not in ("gpu", *ACCELERATORS):
         return []
     edit, count = changes.replace(*site, '"auto"'), call.keywords.get("devices")
-    if count and count.site and constant(count.value) not in (1, "auto"):
-        edit += changes.replace(*count.site, '"auto"')
+    if count and count.site and constant(count.value) not in (1, "auto") and not isinstance(count.site.node, ast.IfExp):
+        edit += changes.surround(*count.site, "", f" if {speller.test(site, 'cuda')} else 1")
     return edit
 
 

@@ -13,17 +13,30 @@ from ...source.changes import CannotEdit, Change
 from ...source.document import Document
 from ...source.site import Site
 from .. import names
-from .device_variable import Globals, Variable
+from .device_variable import Globals, Variable, local_variable
 
 
 @dataclass
 class Speller:
     survey: Survey
     machines: tuple[str, ...]  # those on which a device that the program names has to be the best
-    is_recent: bool = True  # PyTorch has the device-neutral functions
+    version: tuple[int, ...] = ()  # PyTorch's, if it is known
+    may_drop_number: bool = False  # of the only GPU that the program names, since asking for it has just failed
     changes: list[Change] = field(default_factory=list)
     _variables: dict[Document, Variable] = field(default_factory=dict)
     _deferred: dict[Site, Callable[[Variable], list[Change]]] = field(default_factory=dict)
+
+    def blank(self) -> "Speller":
+        """One for the same text, with no changes yet."""
+        return replace(self, changes=[], _variables={}, _deferred={})
+
+    def has(self, release: tuple[int, ...]) -> bool:
+        """Whether the edits may use what came with this release of PyTorch."""
+        return not self.version or self.version >= release
+
+    @property
+    def is_recent(self) -> bool:
+        return self.has(backends.DEVICE_NEUTRAL_SINCE)
 
     def torch(self, site: Site) -> str:
         """The name of torch there. It is imported if it has none."""
@@ -39,17 +52,25 @@ class Speller:
     def test(self, site: Site, kind: str) -> str:
         return backends.IS_AVAILABLE[kind].format(torch=self.torch(site))
 
-    def tests(self, torch: str) -> dict[str, str]:
+    def _tests(self, torch: str) -> dict[str, str]:
         kinds = [kind for kind in backends.IS_AVAILABLE if kind != "xpu" or self.is_recent]
         return {kind: backends.IS_AVAILABLE[kind].format(torch=torch) for kind in kinds}
 
-    def choice(self, torch: str, as_text: bool, cuda: str = '"cuda"', unless: str = "") -> str:
-        """The one line. `cuda` is as the user spells it, and `unless` is their own switch for staying on the CPU."""
-        quote = "'" if cuda.endswith("'") else '"'
-        spelled = {kind: quote + kind + quote for kind in ("cpu", *backends.IS_AVAILABLE)} | {"cuda": cuda}
-        tests = ({"cpu": unless} if unless else {}) | self.tests(torch)
-        text = " else ".join([*(f"{spelled[kind]} if {test}" for kind, test in tests.items()), spelled["cpu"]])
-        return text if as_text else f"{torch}.device({text})"
+    def any_accelerator(self, torch: str) -> str:
+        """The test for one."""
+        if self.has(backends.ACCELERATOR_SINCE):
+            return f"{torch}.accelerator.is_available()"
+        return " or ".join(self._tests(torch).values())
+
+    def best(self, torch: str, as_text: bool, has_one: bool = False) -> str:
+        """The best device of any machine. `has_one` is for code that runs only where there is an accelerator."""
+        if not self.has(backends.ACCELERATOR_SINCE):
+            text = "".join(f'"{kind}" if {test} else ' for kind, test in self._tests(torch).items()) + '"cpu"'
+            return text if as_text else f"{torch}.device({text})"
+        if has_one:
+            return f"{torch}.accelerator.current_accelerator(){'.type' * as_text}"
+        device = f'{torch}.accelerator.current_accelerator(check_available=True) or {torch}.device("cpu")'
+        return f"({device}).type" if as_text else device
 
     def scope_of(self, site: Site) -> Document:
         """The cells share their globals, and each file has its own."""
@@ -74,21 +95,22 @@ class Speller:
         self._deferred[site] = edit
 
     def write_deferred(self) -> None:
+        local = {site: not self.own_variable([site]) and local_variable(self.survey, site) for site in self._deferred}
         for site, edit in self._deferred.items():
             with suppress(CannotEdit):
-                self.changes += edit(self.variable(site, list(self._deferred)))
+                self.changes += edit(local[site] or self.variable(site, [one for one in local if not local[one]]))
 
     def _new_variable(self, sites: list[Site]) -> Variable:
         known, (document, use) = Globals(self.survey, sites[0], self.machines), sites[0]
         variable, home = known.new(sites), known.home(sites[0])
         if not home:
-            line = f"{variable.name} = {self.choice('torch', bool(variable.is_text))}"
+            line = f"{variable.name} = {self.best('torch', bool(variable.is_text))}"
             self.changes += changes.insert_before(document, document.top_statement_of(use), "import torch", line)
             return replace(variable, torch="torch")
         torch = self._torch_after(home)
         lines = [] if torch else ["import torch"]
         lines += [""] if len(home.document.statements_at(home.node.lineno)) == 1 else []
-        lines += [f"{variable.name} = {self.choice(torch or 'torch', bool(variable.is_text))}"]
+        lines += [f"{variable.name} = {self.best(torch or 'torch', bool(variable.is_text))}"]
         self.changes += changes.insert_after(home.document, home.statement, *lines)
         return replace(variable, torch=torch or "torch")
 
@@ -97,6 +119,21 @@ class Speller:
         time = next((one.end for one in flow.stretches if one.site == statement), self.survey.END)
         frame = Frame(statement.document, variables=self.survey.globals_of(statement.document, "cuda"))
         return names.library_name(frame, time, "torch")
+
+
+def both(wish: Site | None, test: str) -> str:
+    """A test that holds only if the user's own does too."""
+    if not wish:
+        return test
+    if isinstance(wish.node, ast.Constant):
+        return test if wish.node.value else wish.text
+    return f"({wish.text}) and {test}" if isinstance(wish.node, ast.BoolOp | ast.IfExp) else f"{wish.text} and {test}"
+
+
+def replaced(site: Site, text: str) -> list[Change]:
+    """Replace an expression with another, in brackets if it needs those there."""
+    is_compound = isinstance(ast.parse(text, mode="eval").body, ast.IfExp | ast.BoolOp | ast.Compare)
+    return changes.replace(*site, f"({text})" if is_compound and not is_loose(site) else text)
 
 
 def is_loose(site: Site) -> bool:

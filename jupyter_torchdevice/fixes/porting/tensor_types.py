@@ -30,7 +30,9 @@ def with_device(site: Site, dtype: str | None, variable: Variable) -> list[Chang
     document, call = site.document, site.call
     assert call
     if syntax.called_name(call) == "set_default_tensor_type" and syntax.receiver(call):
-        return changes.replace_method(document, call, f"set_default_device({variable.name})")
+        edit = changes.replace_method(document, call, f"set_default_device({variable.name})")
+        typing = f"{variable.torch}.set_default_dtype({variable.torch}.{dtype})"
+        return edit + (changes.insert_after(document, site.statement, typing) if dtype not in (None, "float32") else [])
     if syntax.called_name(call) == "type" and dtype:
         return changes.replace_method(document, call, f"to({variable.name}, {variable.torch}.{dtype})")
     return changes.append(document, call, f".to({variable.name})")

@@ -232,9 +232,9 @@ class Past:
     def _unread(self) -> Iterator[Work]:
         """Past the analysis's budget, nothing is proven."""
         last = len(self.steps) - 1
-        if not self._flow.is_complete and last:
+        if self._flow.cut_short and last:
             yield Work("unknown", _statement_text(self.steps[-2].site), last - 1)
-        if not self._flow.is_complete and self._flow.arrival is None:
+        if self._flow.cut_short and self._flow.arrival is None:
             yield Work("unknown", _statement_text(self.steps[-1].site), last)
 
 

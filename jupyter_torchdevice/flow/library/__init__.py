@@ -16,6 +16,7 @@ from . import (
     sharing,
     tensors,
     training,
+    unread,
 )
 from .registry import BEHAVIOURS
 
@@ -36,4 +37,5 @@ __all__ = [
     "sharing",
     "tensors",
     "training",
+    "unread",
 ]

@@ -12,13 +12,15 @@ from ..values import (
     Tensor,
     Value,
     constant,
+    is_opaque,
     is_plain,
     leaves,
     sole,
     tensors_in,
 )
 from .factories import dtype_of, is_number, rank_of
-from .registry import behaviour, may_fill
+from .registry import behaviour
+from .sharing import may_fill, overwrites
 from .tensors import dtype_named, prove
 
 
@@ -35,6 +37,11 @@ def _read(tracer: Tracer, call: Call) -> None:
     tracer.write(call.value(None, "out") or UNKNOWN, call.site)
 
 
+def _data(given: Value | None) -> Value:
+    """An argument. Some functions give a tensor for a tensor, and what is opaque may be none."""
+    return UNKNOWN if not given or is_opaque(given) else given
+
+
 def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
     if type(target := call.value(None, "out")) is Array:
         return target
@@ -46,7 +53,9 @@ def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
 def _host(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
     may_fill(call, Array)
-    return _array(tracer, call, None, 0)
+    made = _array(tracer, call, None, 0)
+    made.overwrites = (call.last_name[:1].isupper() or call.last_name in arrays.GIVE_AN_ESTIMATOR) and overwrites(call)
+    return made
 
 
 @behaviour("plot")
@@ -70,7 +79,7 @@ def _array_of_doubles(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("array-of")
 def _array_of(tracer: Tracer, call: Call) -> Value:
-    data = call.value(0) or UNKNOWN
+    data = _data(call.value(0))
     if type(data) is Tensor and call.last_name in ("squeeze", "reshape"):  # NumPy calls the tensor's own method
         return tracer.invoke(tracer.method(data, call.last_name, call.site), call.site, call.arguments[1:])
     _read(tracer, call)
@@ -110,7 +119,7 @@ def _array_total(tracer: Tracer, call: Call) -> Value:
 @behaviour("elementwise")
 def _elementwise(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
-    data = call.value(0) or UNKNOWN
+    data = _data(call.value(0))
     if all(is_plain(one.value) for one in call.all):
         return Plain("float64")
     if type(data) is Tensor:  # `np.sqrt(tensor)` is a tensor
@@ -128,7 +137,7 @@ def _split_each(tracer: Tracer, call: Call) -> Value:
     """It only indexes what it is given, so tensors give tensors."""
     halves: list[Value] = []
     for argument in call.arguments:
-        value = argument.value
+        value = _data(argument.value)
         tracer.operate(call.site, call.name, tracer.operands(argument, "kept"), gives=False)
         for _ in range(2):
             if type(value) is Tensor:

@@ -15,13 +15,14 @@ from ..values import (
     constant,
     device_of,
     is_none,
+    is_opaque,
     is_plain,
     leaves,
     tensors_in,
 )
 from .moves import redirectable, sent
 from .registry import behaviour
-from .tensors import compute, dtype_named, prove, tensor_type
+from .tensors import compute, dtype_named, imply, tensor_type
 
 
 def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: object) -> Tensor:
@@ -32,6 +33,7 @@ def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: objec
         made = sent(tracer, call.site, given)
     elif like:
         made = Tensor(like.node, like.device, tracer.storage(), call.site, is_sent_to_cpu=like.is_sent_to_cpu)
+        made.is_guessed = like.is_guessed
     else:
         made = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
     for name, fact in facts.items():
@@ -41,8 +43,8 @@ def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: objec
     if call.last_name in pytorch.RANDOM:
         tracer.effect("random", call.site)
     tracer.transfer(call.site, call.argument(0), made.device, made.dtype)
-    is_tied = any(name in call.keywords for name in ("generator", "out", "pin_memory"))
-    if made.device == "cpu" and given:
+    is_tied = any(name in call.keywords for name in ("out", "pin_memory"))
+    if made.device == "cpu" and given and call.last_name not in pytorch.RANDOM:
         made = redirectable(tracer, made, call.site, given)
     elif made.device == "cpu" and not is_tied and not like and "device" not in call.keywords:
         made = tracer.cross(made, "factory", call.site)
@@ -116,7 +118,7 @@ def _from_foreign_memory(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("like-factory")
 def _like_factory(tracer: Tracer, call: Call) -> Value:
-    prove(model := call.value(0, "input") or UNKNOWN)
+    imply(model := call.value(0, "input") or UNKNOWN)
 
     def like(one: Value) -> Value:
         if type(one) is not Tensor:
@@ -131,7 +133,7 @@ def _like_factory(tracer: Tracer, call: Call) -> Value:
 def _typed_constructor(tracer: Tracer, call: Call) -> Value:
     device, dtype = tensor_type(call.name) or ("cpu", None)
     device = device_of(call.value(None, "device")) or device  # it raises unless that is the type's own
-    data = call.value(0) or UNKNOWN
+    data = UNKNOWN if is_opaque(call.value(0)) else call.value(0) or UNKNOWN
     if type(data) is Tensor and call.name == "torch.Tensor":
         return data
     if type(data) is Tensor and device == "cpu":  # it takes only a tensor of its own type

@@ -5,8 +5,9 @@ from ..tracer import Tracer
 from ..values import UNKNOWN, Argument, Bound, Container, Symbol, Tensor, Value, tensors_in
 from .containers import advance
 from .hooks import await_backward
-from .registry import behaviour, unknown
+from .registry import behaviour
 from .tensors import arithmetic, with_facts
+from .unread import unknown
 
 
 @behaviour("call-first")

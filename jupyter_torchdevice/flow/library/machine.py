@@ -9,6 +9,7 @@ from ..values import (
     UNKNOWN,
     Constant,
     Device,
+    OneOf,
     Symbol,
     Tensor,
     Value,
@@ -19,6 +20,9 @@ from ..values import (
 )
 from .registry import behaviour
 from .tensors import dtype_named, tensor_type
+
+_MANY_GPUS = 64
+_DRAW_FOR_A_TENSOR = ("compute", "discrete", "sampler", "fill", "like-factory")
 
 
 def _count(tracer: Tracer, call: Call) -> int:
@@ -33,14 +37,18 @@ def _is_available(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("device-count")
 def _device_count(tracer: Tracer, call: Call) -> Value:
-    return Constant(_count(tracer, call), call.site, is_exact=True)
+    counts = [count := _count(tracer, call), *([_MANY_GPUS] if count and tracer.machine.may_have_more else [])]
+    options = tuple(Constant(one, call.site, is_exact=True) for one in counts)
+    return OneOf(options) if options[1:] else options[0]
 
 
 @behaviour("current-device")
 def _current_device(tracer: Tracer, call: Call) -> Value:
     if call.last_name == "get_default_device":
         return Device(tracer.setting("device", "cpu"), call.site)
-    return Device("cuda:0" if ".cuda." in call.name else tracer.machine.best, call.site)
+    if ".cuda." in call.name:
+        return Device("cuda:0", call.site)
+    return Device(tracer.machine.best, call.site) if tracer.machine.accelerators else NONE
 
 
 @behaviour("device")
@@ -69,8 +77,18 @@ def _set_default(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("generator")
 def _generator(tracer: Tracer, call: Call) -> Value:
-    device = Device(device_of(given) if (given := call.value(0, "device")) else "cpu", call.site)
+    given = call.value(0, "device") if call.last_name == "Generator" else None  # `manual_seed` gives the CPU's
+    device = Device(device_of(given) if given else "cpu", call.site)
     return tracer.instance("generator", call.site, call.name, device=device)
+
+
+def follow_generator(tracer: Tracer, call: Call) -> None:
+    """The CPU's generator draws only for tensors that are there."""
+    home = device_of(tracer.field(call.value(None, "generator"), "device"))
+    if home == "cpu" and call.behaviour in _DRAW_FOR_A_TENSOR:
+        is_written = call.last_name.endswith("_")
+        operands = [one for given in call.all for one in tracer.operands(given, "host", is_written)]
+        tracer.operate(call.site, call.name, operands, gives=False)
 
 
 @behaviour("seeded")

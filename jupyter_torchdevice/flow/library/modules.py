@@ -23,16 +23,17 @@ from ..values import (
     contents,
     is_module,
     is_none,
+    is_opaque,
     options_of,
     submodules,
     tensors_in,
     weights,
 )
 from . import hooks
-from .moves import sent
+from .moves import cast_module, sent
 from .registry import behaviour
 from .sharing import works_in_place
-from .tensors import compute, dtype_named, prove, view
+from .tensors import compute, dtype_named, imply, meeting, prove, view
 
 # A layer's output is worth this many small operations, when it comes to leaving work on the CPU.
 _LAYER_WORK = 400
@@ -55,7 +56,7 @@ def _layer(tracer: Tracer, call: Call) -> Value:
     layer, target = _bare_layer(tracer, call), call.argument(None, "device", "device_map")
     if target and not is_none(target.value):
         weight = sent(tracer, call.site, target)
-    elif given := next((one for argument in call.all for one in tensors_in(argument.value)), None):
+    elif given := next((one for each in call.all for one in tensors_in(each.value) if not is_opaque(one)), None):
         weight = given.copy()
     else:
         weight = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
@@ -137,13 +138,25 @@ def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) 
         return tracer.invoke(tracer.field(module, "module"), call.site, given, call.keywords)
     if module.behaviour == "sequential" and inputs:
         return _in_turn(tracer, call, module, inputs[0])
-    if module.behaviour != "model":
-        for one in inputs if module.behaviour == "loss-layer" else inputs[:1]:
-            prove(one.value)
+    if takes_a_tensor(module):
+        for one in inputs if module.behaviour == "loss-layer" else given[: len(given) - call.is_open][:1]:
+            imply(one.value)
     callee = call.site.at(call.site.call.func) if call.site.call else None
     written = inputs[0] if inputs and constant(tracer.field(module, "inplace")) is True else None
-    result = compute(tracer, call.site, module.type_name, [Argument(module, callee), *inputs], written, strict=True)
-    return written.value if written else _output(tracer, module, result) if result else UNKNOWN
+    operands = [Argument(module, callee), *meeting(module.type_name, inputs, call)]
+    result = compute(tracer, call.site, module.type_name, operands, written, strict=True)
+    if written or not result:
+        return written.value if written else UNKNOWN
+    # An attribute of a library's model may be a method that gives anything, such as `num_parameters`.
+    is_a_layer = behaviour_of(module.type_name) == "model" and any(tensors_in(one.value) for one in inputs)
+    return tracer.opaque(result) if module.is_guessed and not is_a_layer else _output(tracer, module, result)
+
+
+def takes_a_tensor(module: Object) -> bool:
+    """Whether its first argument has to be one. A whole model may take a list, a dict or a graph."""
+    if module.behaviour != "model":
+        return bool(module.behaviour)
+    return not module.is_guessed and bool(pytorch.TAKE_A_TENSOR.match(module.type_name))
 
 
 def _in_turn(tracer: Tracer, call: Call, sequential: Object, given: Argument) -> Value:
@@ -229,9 +242,8 @@ def _set_mode(tracer: Tracer, call: Call) -> Value:
 @behaviour("cast-module")
 def _cast_module(tracer: Tracer, call: Call) -> Value:
     module, dtype = _owner(call), pytorch.DTYPES.get(call.last_name) or dtype_named(call.value(1))
-    module.is_cast |= dtype != "float32"
+    cast_module(module, dtype)
     for weight in weights(module):
-        weight.dtype = dtype
         tracer.transfer(call.site, call.arguments[0], weight.device, dtype)
     return module
 

@@ -25,6 +25,7 @@ from ..values import (
     is_module,
     is_none,
     leaves,
+    sole,
     submodules,
     weight_slots,
     weights,
@@ -37,7 +38,9 @@ def sent(tracer: Tracer, site: Site, target: Argument) -> Tensor:
     """A new tensor on the device that `target` names. If that is another tensor's, it goes wherever that one does."""
     leader = target.value.follows if type(target.value) is Device else target.value
     if type(leader) is Tensor:
-        return Tensor(leader.node, leader.device, tracer.storage(), site, is_sent_to_cpu=leader.is_sent_to_cpu)
+        follower = Tensor(leader.node, leader.device, tracer.storage(), site, is_sent_to_cpu=leader.is_sent_to_cpu)
+        follower.is_guessed = leader.is_guessed
+        return follower
     return tracer.origin(device_of(target.value), site)
 
 
@@ -79,16 +82,19 @@ def move(tracer: Tracer, call: Call) -> Value:
     source, (target, dtype, is_unclear) = call.arguments[0], _destination(call)
     target = target or (Argument(UNKNOWN) if is_unclear else None)
     if type(source.value) is Object and is_module(source.value):
-        source.value.is_cast |= dtype is not None
+        if dtype:
+            cast_module(source.value, dtype)
         if target:
             move_module(tracer, source.value, call.site, target)
+        elif dtype:
+            tracer.transfer(call.site, source, sole(one.device for one in weights(source.value)), dtype)
         return source.value
     if not target:
         return cast(tracer, call.site, source, dtype)
     if type(source.value) is not Tensor and type(source.value) is not Container:
         tracer.transfer(call.site, source, device_of(target.value), dtype)
         made = sent(tracer, call.site, target)
-        made.storage.is_tensor, made.has_grad = False, True
+        made.storage.is_tensor, made.storage.is_unread, made.storage.has_to, made.has_grad = False, True, True, True
         return made
     return tracer.mapped(source.value, lambda one: moved(tracer, call.site, Argument(one, source.site), target, dtype))
 
@@ -104,9 +110,12 @@ def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype:
         dtype or tensor.dtype,
         None,
     )
+    result.is_guessed = arrival.is_guessed
     if arrival.device != tensor.device:  # otherwise it is the same tensor
         result.storage, result.is_leaf, result.is_parameter = arrival.storage, False, False
         result.storage.is_tensor, result.storage.size, result.work = tensor.storage.is_tensor, tensor.storage.size, 0
+    if tensor.storage.is_opaque:
+        result.storage.is_unread = result.storage.has_to = True
     is_fixed = arrival.node in tracer.flow.fixed and tracer.flow.fixed[arrival.node] == "cpu"
     is_named_outright = not target.site or type(target.value) is Constant
     result.is_sent_to_cpu = arrival.is_sent_to_cpu or (is_fixed and is_named_outright and tensor.device != "cpu")
@@ -115,6 +124,12 @@ def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype:
         return redirectable(tracer, result, site, target)
     is_one_of_several = is_accelerator(result.device) and len(tracer.machine.accelerators) > 1
     return tracer.cross(result, "retarget", site) if is_one_of_several and arrival.node in tracer.flow.fixed else result
+
+
+def cast_module(module: Object, dtype: str | None) -> None:
+    module.is_cast |= dtype != "float32"
+    for weight in weights(module):
+        weight.dtype = dtype
 
 
 def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by: str = "") -> None:

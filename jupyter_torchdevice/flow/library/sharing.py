@@ -1,8 +1,10 @@
 """Whether a library's call gives, or writes to, the very memory that it was given."""
 
-from ...knowledge import sharing
-from ..graph import Call
-from ..values import Array, Tensor, Value, constant, options_of
+import ast
+
+from ...knowledge import arrays, sharing
+from ..graph import Call, expect_a_write
+from ..values import Array, Tensor, Value, constant, leaves, options_of
 
 
 def works_in_place(call: Call) -> bool:
@@ -11,6 +13,31 @@ def works_in_place(call: Call) -> bool:
         return sharing.is_named_in_place(call.last_name) or call.last_name in sharing.IN_PLACE_OPERATORS
     position = -1 if call.name in sharing.END_IN_INPLACE and call.arguments else None
     return constant(call.value(None, "inplace") or call.value(position)) is True
+
+
+def may_fill(call: Call, *sorts: type[Array | Tensor]) -> None:
+    """Expect a write to the call's arguments, if it was told to work in place or if its result is thrown away."""
+    is_discarded = isinstance(call.site.parent, ast.Expr) and call.site.parent is not call.site.document.statements[-1]
+    is_for_its_effect = is_discarded or call.last_name in arrays.MUTATORS
+    if overwrites(call) or (is_for_its_effect and not arrays.READS_ONLY.fullmatch(call.last_name)):
+        for given in (leaf for argument in call.all for leaf in leaves(argument.value) if isinstance(leaf, sorts)):
+            expect_a_write(given)
+
+
+def overwrites(call: Call) -> bool:
+    """Whether it has an option such as `copy=False`, or is given an object that was made with one."""
+    options = ((name.partition("_")[0], constant(one.value)) for name, one in call.keywords.items())
+    objects = (leaf for one in call.all for leaf in leaves(one.value))
+    return any(one in sharing.OVERWRITING_OPTIONS for one in options) or any(
+        type(one) is Array and one.overwrites for one in objects
+    )
+
+
+def suspect_arrays(call: Call) -> None:
+    """Note that unread code may have written to the arrays that it was given. That matters if they are read again."""
+    if not arrays.READS_ONLY.fullmatch(call.last_name):
+        for array in (leaf for one in call.all for leaf in leaves(one.value) if type(leaf) is Array):
+            array.storage.suspect = array
 
 
 def share_memory(call: Call) -> None:

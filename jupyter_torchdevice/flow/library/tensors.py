@@ -18,6 +18,7 @@ from ..values import (
     Tensor,
     Value,
     constant,
+    is_opaque,
     is_plain,
     options_of,
     tensors_in,
@@ -44,7 +45,14 @@ def tensor_type(name: object) -> tuple[str, str | None] | None:
 
 
 def prove(value: Value | None) -> None:
-    """The code takes it for a tensor, so it is one."""
+    """The code takes it for a tensor and not for a tuple of them. What is opaque could be an array or a number too."""
+    for option in options_of(value) if value else ():
+        if type(option) is Tensor and (option.storage.has_to or not option.storage.is_opaque):
+            option.storage.is_tensor = True
+
+
+def imply(value: Value | None) -> None:
+    """The code would fail unless it is a tensor, so it is one."""
     for option in options_of(value) if value else ():
         if type(option) is Tensor:
             option.storage.is_tensor = True
@@ -68,6 +76,8 @@ def compute(
     scalars = [one for one in loose if one.tensor.is_scalar or tracer.has_run or tracer.is_dormant]
     operands = [one._replace(need="lenient") if any(one is other for other in scalars) else one for one in operands]
     is_doubtful = any(one.tensor.device == "cpu" and not one.tensor.is_scalar for one in loose)
+    # Where a function takes a number, as `topk` does, a scalar on any device will do.
+    is_doubtful |= name != "operator" and any(one.tensor.device != "cpu" for one in loose if one is not operands[0])
     tracer.doubts += is_doubtful
     result = tracer.operate(site, name, operands)
     tracer.doubts -= is_doubtful
@@ -82,11 +92,20 @@ def _result(tracer: Tracer, call: Call, strict: bool = False) -> Value:
     """Also for a method that works in place, and for `inplace=` and `out=`."""
     name = call.last_name
     written = call.argument(0, "input") if works_in_place(call) else call.keywords.get("out")
-    prove(call.value(0))
+    (prove if call.is_method else imply)(call.value(0))
     if name.rstrip("_") in pytorch.RANDOM or "dropout" in name:
         tracer.effect("random", call.site)
-    result = compute(tracer, call.site, call.name, call.all, written, strict)
+    result = compute(tracer, call.site, call.name, meeting(call.name, call.all, call), written, strict)
     return written.value if written else result or (PLAIN if all(is_plain(one.value) for one in call.all) else UNKNOWN)
+
+
+def meeting(name: str, given: list[Argument], call: Call) -> list[Argument]:
+    """Those of a function's or a layer's arguments that have to be on one device."""
+    if name in pytorch.ONLY_THE_FIRST or constant(call.value(None, "check_device")) is False:
+        return given[:1]
+    if constant(call.value(None, "is_causal")) is True:  # attention may then ignore its mask
+        return [one for one in given if one is not call.keywords.get("attn_mask")]
+    return given
 
 
 def with_facts(value: Value, **facts: object) -> Value:
@@ -131,6 +150,8 @@ def _discrete(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("loss")
 def loss(tracer: Tracer, call: Call) -> Value:
+    for argument in call.arguments[:2]:
+        imply(argument.value)
     for argument in call.all:
         prove(argument.value)
     is_reduced = constant(call.value(None, "reduction")) != "none"
@@ -176,7 +197,7 @@ def view(tracer: Tracer, whole: Value, rank: int | None = None) -> Value:
     """Another tensor with the same storage."""
     if type(whole) is not Tensor:
         return UNKNOWN
-    whole.storage.is_tensor = True
+    prove(whole)
     part = whole.copy()
     part.is_leaf = part.is_parameter = False
     if rank is not None:
@@ -233,8 +254,8 @@ def cast(tracer: Tracer, site: Site, source: Argument, dtype: str | None) -> Val
     tracer.transfer(site, source, source.value.device, dtype)
     if source.value.is_leaf and dtype == source.value.dtype:
         return source.value
-    result = view(tracer, source.value)
-    if dtype and source.value.dtype not in (None, dtype):
+    result = source.value.copy() if is_opaque(source.value) else view(tracer, source.value)  # a model has casts too
+    if dtype and source.value.dtype not in (None, dtype) and not is_opaque(result):
         with_facts(result, storage=tracer.storage(), crossing=None)
     return with_facts(result, dtype=dtype, has_grad=source.value.has_grad and (dtype is None or "float" in dtype))
 
@@ -374,20 +395,37 @@ def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Ar
         hosted = [one for operand in operands for one in tracer.operands(operand, "host", operand is written)]
         tracer.operate(site, "operator", hosted, gives=False)
         tracer.write(written.value if written else NONE, site)
-        return written.value if written else tracer.origin("cpu", site)
+        is_a_tensor = any(not one.tensor.storage.is_opaque for one in hosted)
+        return written.value if written else tracer.origin("cpu", site) if is_a_tensor else UNKNOWN
     result = compute(tracer, site, "operator", operands, written)
     return written.value if written else result or UNKNOWN
 
 
+def _index_operands(tracer: Tracer, indices: list[Argument]) -> list[Operand]:
+    """A scalar is read as a number, from any device."""
+    operands = (one for index in indices for one in tracer.operands(index, "lenient"))
+    return [one._replace(need="free") if one.tensor.is_scalar else one for one in operands]
+
+
+def _select(tracer: Tracer, site: Site, name: str, operands: list[Operand], indices: list[Operand]) -> Tensor | None:
+    """An operation with indices. One that may be a scalar may be anywhere."""
+    is_doubtful = bool(indices) and not any(one.tensor.rank for one in indices if one.tensor.device != "cpu")
+    is_doubtful &= operands[0].tensor.device == "cpu"
+    tracer.doubts += is_doubtful
+    result = tracer.operate(site, name, operands + indices)
+    tracer.doubts -= is_doubtful
+    return result
+
+
 def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument], rank: int) -> Value:
     """`base[indices]`, which has at least `rank` dimensions. An index may be on the CPU."""
-    operands = [one for index in indices for one in tracer.operands(index, "lenient")]
+    operands = _index_operands(tracer, indices)
     for index in indices:
         prove(index.value)
     if not operands and not any(type(index.value) in (Array, Container) for index in indices):
         return view(tracer, base.value, rank)
     prove(base.value)
-    result = tracer.operate(site, "index", tracer.operands(base) + operands)
+    result = _select(tracer, site, "index", tracer.operands(base), operands)
     if result and type(base.value) is Tensor:
         result.dtype, result.origin, result.is_scalar = base.value.dtype, base.value.origin, False
         result.rank = max([rank, *(min(one.tensor.rank, 1) for one in operands)])
@@ -400,12 +438,12 @@ def store_into(tracer: Tracer, site: Site, base: Argument, indices: list[Argumen
     """`base[indices] = source`. A plain slice is filled by a copy, which may cross devices."""
     prove(base.value)
     operands = tracer.operands(base, is_written=True)
-    by_tensor = [one for index in indices for one in tracer.operands(index, "lenient")]
+    by_tensor = _index_operands(tracer, indices)
     is_scattered = any(one.tensor.rank for one in by_tensor) or any(type(one.value) is Container for one in indices)
     for given in tracer.operands(source):
         need: Need = "free" if not is_scattered else "lenient" if given.tensor.is_scalar else "together"
         operands.append(given._replace(need=need))
-    tracer.operate(site, "store", operands + by_tensor)
+    _select(tracer, site, "store", operands, by_tensor)
     tracer.write(base.value, site)
     if any(type(one) is Array and one.rank for one in options_of(source.value)) and not tracer.has_run:
         store = Call("store", site, tracer.frame, tracer.memory.time, [base, source], {}, is_dormant=tracer.is_dormant)

@@ -5,10 +5,11 @@ import sys
 import traceback
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import replace
+from importlib import metadata
 from pathlib import Path
 
 from ... import engine
-from ...model.machine import ACCELERATORS, Machine
+from ...model.machine import Machine
 from ...model.problem import Problem
 from ...model.program import Program
 from ...show.text import count
@@ -28,7 +29,7 @@ class _Batch:
         self.only_shows = only_shows
         self.read = 0
         self.changed: set[Path] = set()
-        self.has_bad_input = False
+        self.refused = 0
         self._shown: set[str] = set()  # two notebooks may want the same edit in a module
 
     def each(self, paths: Iterable[Path], action: Callable[[SourceFile], None]) -> None:
@@ -54,7 +55,7 @@ class _Batch:
                 print(*map(output.printable, traceback.format_exc().splitlines()), sep="\n", file=sys.stderr)
 
     def _refuse(self, path: object, reason: str | None) -> None:
-        self.has_bad_input = True
+        self.refused += 1
         say("error", path, reason)
 
     def apply(self, file: SourceFile, program: Program) -> list[Path]:
@@ -76,14 +77,15 @@ def say(*parts: object) -> None:
 
 
 def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, only_shows: bool) -> int:
-    kinds = [device] if device else [*ACCELERATORS, "cpu"]
+    kinds = [device] if device else ["cuda", "mps", "cpu"]
     machines = [Machine(() if kind == "cpu" else (f"{kind}:0",)) for kind in kinds]
-    batch, found = _Batch(only_shows), dict[object, Located]()
+    batch, found, read_in_part = _Batch(only_shows), dict[object, Located](), list[Path]()
 
     def check_one(file: SourceFile) -> None:
         if (fixes or only_shows) and batch.apply(file, engine.mended(file.program, machines)):
             file = SourceFile(file.path)
         report = engine.check_on(file.program, machines)
+        read_in_part.extend([] if report.is_whole else [file.path])
         for remark in report.remarks:
             say("warning", file.path, remark)
         for one in (_located(file, problem) for problem in report.problems):
@@ -96,9 +98,15 @@ def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, on
     if batch.changed:
         say(f"{'Would fix' if only_shows else 'Fixed'} {count(len(batch.changed), 'file')}.")
     if style == "text" and not only_shows and not problems:
-        print(f"Found no problem in {count(batch.read, 'file')}.")
+        print(_all_clear(batch.read - len(read_in_part), batch.refused + len(read_in_part)))
     has_failed = any(one.problem.severity == "error" for one in problems) or (only_shows and batch.changed)
-    return _BAD_INPUT if batch.has_bad_input else _FOUND if has_failed else _CLEAN
+    return _BAD_INPUT if batch.refused else _FOUND if has_failed else _CLEAN
+
+
+def _all_clear(whole: int, unread: int) -> str:
+    if not unread:
+        return f"Found no problem in {count(whole, 'file')}." if whole else "Found no file to check."
+    return f"Could not check all of {count(unread, 'file')}. Nothing was found in what was read."
 
 
 def _located(file: SourceFile, problem: Problem) -> Located:
@@ -109,18 +117,21 @@ def _located(file: SourceFile, problem: Problem) -> Located:
 
 
 def port(paths: Sequence[Path], only_shows: bool) -> int:
-    batch = _Batch(only_shows)
+    batch, fallen_short = _Batch(only_shows), list[Path]()
+    version = next((found.version for found in metadata.distributions(name="torch")), "")
 
     def port_one(file: SourceFile) -> None:
-        finding = engine.port(file.program)
-        notes = [*finding.remarks]
+        finding = engine.port(file.program, version)
+        notes = [f"Unchanged. {finding.summary} {finding.explanation}"]
         for remedy in finding.remedies[:1]:
-            notes += [remedy.note]
             for path in batch.apply(file, remedy.program):
                 print(output.printable(f"Ported {path}" + f", which {file.path} imports" * (path != file.path)))
-        for note in filter(None, notes):
-            say("note", file.path, note)
+            notes = [f"{'Would be edited' if only_shows else 'Edited'}. {finding.explanation}", remedy.note]
+        for note in filter(None, [*notes, *finding.remarks]):
+            say("note", file.path, note.strip())
+        fallen_short.extend([file.path] if finding.falls_short else [])
 
     batch.each(paths, port_one)
-    say(f"{'Would change' if only_shows else 'Changed'} {count(len(batch.changed), 'file')}, of {batch.read} read.")
-    return _BAD_INPUT if batch.has_bad_input else _CLEAN
+    total = f"{'Would change' if only_shows else 'Changed'} {count(len(batch.changed), 'file')}, of {batch.read} read."
+    say(f"{total} Could not wholly port {len(fallen_short)}." if fallen_short else total)
+    return _BAD_INPUT if batch.refused else _FOUND if fallen_short else _CLEAN

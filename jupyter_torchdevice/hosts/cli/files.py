@@ -6,7 +6,7 @@ from pathlib import Path
 
 from ...model.program import Program
 from ...source.document import Document
-from ...source.files import compile_quietly, decode
+from ...source.files import compile_quietly, decode, is_installed
 from ...source.ipynb import SavedNotebook
 from ...source.masking import split_lines
 from ...source.modules import LARGEST_MODULE, Modules
@@ -23,7 +23,7 @@ class BadFile(Exception):
 
 
 def files_in(paths: Iterable[Path], on_error: Callable[[OSError], None]) -> list[Path]:
-    """Each file once. A folder is searched, apart from what is hidden in it and from Python environments."""
+    """Each file once. A folder is searched, apart from what is hidden in it and from installed packages."""
     found: dict[str, Path] = {}
     for path in paths:
         for file in _search(path, on_error) if os.path.isdir(path) else [path]:
@@ -34,7 +34,8 @@ def files_in(paths: Iterable[Path], on_error: Callable[[OSError], None]) -> list
 def _search(top: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
     for folder, folders, names in os.walk(top, onerror=on_error):
         folders[:] = sorted(name for name in folders if _is_the_users(Path(folder, name)))
-        yield from (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+        paths = (Path(folder, name) for name in sorted(names) if name.lower().endswith(_SUFFIXES) and name[0] != ".")
+        yield from (path for path in paths if not is_installed(str(path.absolute())))
 
 
 def _is_the_users(folder: Path) -> bool:
@@ -66,6 +67,8 @@ class SourceFile:
         new = {self.path_of(old): _encoded(old.path, after.text) for old, after in edited.items() if old.path}
         if self._notebook and (cells := {old: after.text for old, after in edited.items() if not old.path}):
             new = {self.path: self._notebook.edited(cells)} | new
+        if any(is_installed(str(path.absolute())) for path in new):
+            raise BadFile("it belongs to an installed package, which is never edited")
         written: dict[Path, bytes] = {}
         try:
             for path, data in new.items():

@@ -6,8 +6,11 @@ import io
 import os
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
+from typing import TextIO
 
+_CANNOT_WRITE = 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
 
 
@@ -21,13 +24,19 @@ def _parser() -> argparse.ArgumentParser:
         help="report what will fail, and what leaves the GPU idle",
         epilog="The exit status is 0 with no error, 1 with any, and 2 for bad input.",
     )
-    port = commands.add_parser("port", help="rewrite files to run on the best device of any machine")
+    port = commands.add_parser(
+        "port",
+        help="rewrite files to run on the best device of any machine",
+        epilog="The exit status is 0 if all is ported, 1 if a model could not be, and 2 for bad input.",
+    )
     commands.add_parser("install-vscode", help="install the extension for VS Code")
     for command in (check, port):
         command.add_argument("paths", nargs="+", type=Path, metavar="PATH", help=".ipynb and .py files, and folders")
         command.add_argument("--diff", action="store_true", help="show the edits, and write nothing")
     check.add_argument("--fix", action="store_true", help="make the edits, and report what is left")
-    check.add_argument("--device", choices=("cuda", "mps", "xpu", "cpu"), help="the machine to assume (default: each)")
+    check.add_argument(
+        "--device", choices=("cuda", "mps", "xpu", "cpu"), help="the machine to assume (default: all but xpu)"
+    )
     check.add_argument("--format", choices=("text", "json", "github"), default="text", help="default: text")
     return parser
 
@@ -43,11 +52,22 @@ def main(arguments: Sequence[str] | None = None) -> int:
     except KeyboardInterrupt:
         return _INTERRUPTED
     except BrokenPipeError:  # as under `| head`
-        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
+        _drop_output(sys.stdout)
         return _PIPE_CLOSED
+    except OSError as error:  # as when the output goes to a full disk
+        _drop_output(sys.stdout)
+        with suppress(OSError):
+            print(f"error: cannot write the output: {error.strerror}", file=sys.stderr, flush=True)
+        _drop_output(sys.stderr)
+        return _CANNOT_WRITE
     finally:
         gc.enable()
     return status
+
+
+def _drop_output(stream: TextIO) -> None:
+    """Discard what is left in its buffer, which Python would try to write again as it exits."""
+    os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def _run(options: argparse.Namespace) -> int:

@@ -18,7 +18,17 @@ _CONTEXT, _MOST_COLUMNS, _MARGIN = 2, 160, 40
 
 
 def printable(line: str) -> str:
+    """A line that neither a terminal nor GitHub Actions takes for a command. Only a file's name can start one."""
+    line = _without_controls(line)
+    return f"./{line}" if _is_a_workflow_command(line) else line
+
+
+def _without_controls(line: str) -> str:
     return _UNPRINTABLE.sub("\N{REPLACEMENT CHARACTER}", line)
+
+
+def _is_a_workflow_command(line: str) -> bool:
+    return line.lstrip().startswith("::")
 
 
 @dataclass(frozen=True)
@@ -103,7 +113,7 @@ def as_github(found: Sequence[Located]) -> Iterator[str]:
         properties |= {} if one.cell else {"line": str(one.line), "col": str(one.columns[0] + 1)}
         head = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
         message = f"{place(one.path, problem.site.document, one.line)}: {problem.summary}"
-        yield printable(f"::{problem.severity} {head}::{_escaped(message)}")
+        yield _without_controls(f"::{problem.severity} {head}::{_escaped(message)}")
 
 
 def _escaped(text: str, also: str = "") -> str:
@@ -120,5 +130,6 @@ def diff(path: Path, before: Document, after: Document) -> str:
     for row in unified_diff(split_lines(before.text), split_lines(after.text), name, name):
         text = row.removesuffix("\n").removesuffix("\r")
         missing = "\n\\ No newline at end of file\n" if before.path else "\n"
-        rows.append(printable(text) + (row[len(text) :] if row.endswith("\n") else missing))
+        row = _without_controls(text) + (row[len(text) :] if row.endswith("\n") else missing)
+        rows += [f"-{row[1:]}", f"+{row[1:]}"] if _is_a_workflow_command(row) else [row]  # it was context
     return "".join(rows)

@@ -85,10 +85,16 @@ def has_chosen_cpu(flow: Flow, time: int) -> bool:
 
 def has_told_a_framework(flow: Flow) -> bool:
     """One takes the best device unless it is told otherwise."""
-    told = (one for call in flow.calls for one in call.keywords.items() if not call.is_dormant)
     steps = {one.site for one in flow.effects if one.sort == "step"}
     moves = {one.site: one.device for one in reversed(flow.transfers) if one.site in steps}  # the first of each run
-    return "cpu" in moves.values() or any((name, constant(given.value)) in CPU_SWITCHES for name, given in told)
+    return "cpu" in moves.values() or any(cpu_switches(flow))
+
+
+def cpu_switches(flow: Flow) -> Iterator[Site]:
+    """The calls that tell a framework to use the CPU."""
+    for call in (one for one in flow.calls if not one.is_dormant):
+        if any((name, constant(given.value)) in CPU_SWITCHES for name, given in call.keywords.items()):
+            yield call.site
 
 
 def _refused(flow: Flow) -> list[Call]:

@@ -2,12 +2,12 @@
 
 from contextlib import suppress
 
-from ...fixes import detour, names
+from ...fixes import detour, draws, generators, names
 from ...fixes.destination import Occasion, device_text
 from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
-from ...flow.values import Plain, Tensor, constant, device_of, truth
+from ...flow.values import Tensor, constant, device_of
 from ...knowledge.names import behaviour_of
 from ...model.actions import GiveGenerator
 from ...model.diagnosis import Culprit
@@ -41,11 +41,8 @@ def examine(analysis: Analysis) -> Finding:
 
 
 def _home(call: Call) -> str | None:
-    """Where the call's generator is. `torch.manual_seed` gives the CPU's."""
-    if not (generator := call.value(None, "generator")):
-        return None
-    known = device_of(names.member(generator, "device", call.time))
-    return known or ("cpu" if call.is_failed or type(generator) is Plain else None)
+    """Where the call's generator is. One that has failed and cannot be seen is the CPU's."""
+    return generators.home_of(call) or ("cpu" if call.is_failed and "generator" in call.keywords else None)
 
 
 def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
@@ -58,13 +55,11 @@ def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
     if home != "cpu":
         is_factory = call.behaviour == "factory" and not wanted and syntax.is_path(generator)
         return changes.set_keyword(document, node, "device", f"{document.text_of(generator)}.device") * is_factory
-    as_leaf = ".detach().requires_grad_()" if truth(call.value(None, "requires_grad") or Plain()) else ""
     if wanted and not detour.on_accelerator(call):
-        there = f".to({document.text_of(wanted)}){as_leaf}"
-        return changes.drop_keyword(document, node, "device") + changes.append(document, node, there)
+        return generators.moved_afterwards(call)
     if call.behaviour == "factory" and type(result) is Tensor:  # a default device has sent it there
-        there = f".to({_default(flow, call, result.device)}){as_leaf}"
-        return changes.set_keyword(document, node, "device", '"cpu"') + changes.append(document, node, there)
+        move = draws.then_moved(call.site, f".to({_default(flow, call, result.device)})")
+        return changes.set_keyword(document, node, "device", '"cpu"') + move
     return detour.through_cpu(flow, calls)
 
 

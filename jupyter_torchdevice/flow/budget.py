@@ -1,0 +1,29 @@
+"""The limits of a trace. docs/limits.md states them."""
+
+import ast
+from collections import Counter
+
+EXPRESSIONS = 150_000  # in all
+READINGS = 2_000  # of one expression, for one top-level statement. It stops calls that multiply.
+DEEPEST = 32  # calls inside calls
+
+
+class OutOfBudget(Exception):
+    pass
+
+
+class Budget:
+    def __init__(self) -> None:
+        self.left = EXPRESSIONS
+        self._readings: Counter[ast.expr] = Counter()
+
+    def begin_statement(self, is_failed: bool = False) -> None:
+        """The statement that has failed gets a share of its own, however much the others have spent."""
+        self.left = max(self.left, EXPRESSIONS // 10) if is_failed else self.left
+        self._readings.clear()
+
+    def spend(self, node: ast.expr) -> None:
+        self.left -= 1
+        self._readings[node] += 1
+        if self.left < 0 or self._readings[node] > READINGS:
+            raise OutOfBudget

@@ -1,0 +1,107 @@
+"""Calls whose code cannot be read, and that no table describes.
+
+The tensors that go into one are kept together. What comes out is opaque until the program uses it as only a tensor
+can be used.
+"""
+
+import ast
+
+from ...knowledge import pytorch
+from ...model.machine import kind_of
+from ...source import syntax
+from ..graph import Call, Operand
+from ..tracer import Tracer
+from ..values import (
+    UNKNOWN,
+    Argument,
+    Array,
+    Object,
+    Tensor,
+    Value,
+    is_module,
+    is_opaque,
+    leaves,
+    placed,
+    tensors_in,
+    weight_slots,
+)
+from .registry import behaviour
+from .sharing import may_fill, suspect_arrays
+from .tensors import compute
+
+
+@behaviour("unknown")
+def unknown(tracer: Tracer, call: Call) -> Value:
+    """It may give back its arguments' memory, write to it, or move a module."""
+    tracer.effect("unknown", call.site)
+    may_fill(call, Array, Tensor)
+    result, given = _meet(tracer, call), [tensor for one in call.all for tensor in tensors_in(one.value)]
+    suspect_arrays(call)
+    for tensor in given if not isinstance(call.site.parent, ast.Expr) else ():
+        tracer.memory.keep(tensor, tracer.frame)
+    if call.site.call and not tracer.is_dormant and not tracer.has_run and not all(map(is_opaque, given)):
+        tracer.flow.unseen.setdefault(call.site.at(call.site.call.func).text, call.site)
+    for module in (leaf for one in call.all for leaf in leaves(one.value) if leaf is not tracer.frame.owner):
+        if type(module) is Object and is_module(module):
+            _doubt_its_device(tracer, module)
+    if not result:
+        return UNKNOWN
+    result.is_guessed = not _is_of_something_placed(call)
+    return tracer.opaque(result)
+
+
+@behaviour("effect")
+def _effect(tracer: Tracer, call: Call) -> Value:
+    """It takes tensors on any device, unless it is given a model to run them through, or has just shown otherwise."""
+    tracer.effect("outside", call.site)
+    may_fill(call, Array)
+    if call.is_failed or any(is_module(one.value) for one in call.all):
+        _meet(tracer, call)
+    return tracer.instance("effect", call.site, call.name)
+
+
+@behaviour("cpu-only")
+def _cpu_only(tracer: Tracer, call: Call) -> Value:
+    """It needs its model on the CPU. Some of these can also use CUDA, and some only in part."""
+    operands = [Operand(tensor, one, "host") for one in call.all for tensor in placed(one.value)]
+    tracer.effect("unknown", call.site)
+    if call.name not in pytorch.ALSO_ON_CUDA or kind_of(tracer.machine.best) != "cuda":
+        tracer.doubts += 1
+        tracer.operate(call.site, call.name, operands, gives=False)
+        tracer.doubts -= 1
+    return UNKNOWN
+
+
+def _meet(tracer: Tracer, call: Call) -> Tensor | None:
+    """Record that the call's tensors are on one device, and return a tensor there."""
+    given = [*call.all, *_own_module(tracer, call)]
+    if any(is_module(one.value) for one in given):  # the batches of a loader reach the model out of sight
+        loaders = (one for one in call.all if getattr(one.value, "role", "") in ("loader", "dataset"))
+        given += [Argument(tracer.opaque(tracer.origin("cpu", call.site)), one.site) for one in loaders]
+    if result := compute(tracer, call.site, call.name, given):
+        operation = tracer.flow.operations[-1]
+        operation.is_unread, operation.is_guess, operation.is_certain = True, True, False
+        operation.has_unknown = any(one.value is UNKNOWN for one in call.all[call.is_method :])
+    return result
+
+
+def _own_module(tracer: Tracer, call: Call) -> list[Argument]:
+    """The module whose method this call is in, if what is called may be a part of it, as `self.layers[0]` is."""
+    owner, name = tracer.frame.owner, syntax.root_name(call.site.node)
+    is_local = any(name in scope.variables for scope in tracer.frame.scopes() if scope.function)
+    return [Argument(owner)] if owner and is_module(owner) and call.name == "<unknown>" and is_local else []
+
+
+def _is_of_something_placed(call: Call) -> bool:
+    """Whether what is called has been sent to a device, as a model or a pipeline is."""
+    owner = call.value(0) if call.is_method else None
+    return type(owner) is Tensor and owner.storage.has_to and not owner.is_guessed
+
+
+def _doubt_its_device(tracer: Tracer, module: Object) -> None:
+    for table, key in list(weight_slots(module)):
+        for weight in tensors_in(table[key].value)[:1]:
+            if weight.device == "cpu":
+                doubtful = weight.copy()
+                doubtful.device = None
+                tracer.memory.store(table, key, tracer.memory.join([weight, doubtful]), table[key].site)
