@@ -2,6 +2,7 @@
 
 import ast
 import math
+from collections.abc import Iterator
 
 from ..flow.graph import Crossing, Flow
 from ..flow.values import Container, Object, Tensor, assignments, is_module, is_opaque, tensors_in
@@ -243,11 +244,12 @@ def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
     return _OF_A_VARIABLE * ((2 if crossing.has_run else 1) + (3 if is_module(crossing.frame.owner) else 0))
 
 
-def is_offloaded(crossing: Crossing) -> bool:
-    """Whether a variable keeps the whole of what the user has sent to the CPU."""
-    return (
-        crossing.source.is_sent_to_cpu and _is_stored(crossing) and not (_is_weights(crossing) or _is_a_part(crossing))
-    )
+def offloaded(flow: Flow) -> Iterator[Crossing]:
+    """Where a variable keeps the whole of what the user has sent to the CPU."""
+    sent = (one.source.value for one in flow.transfers if one.source and one.device == "cpu")
+    origins = {one.origin for one in sent if type(one) is Tensor and one.device != "cpu"}
+    kept = (one for one in flow.crossings if one.source.is_sent_to_cpu and one.source.origin in origins)
+    return (one for one in kept if _is_stored(one) and not (_is_weights(one) or _is_a_part(one)))
 
 
 def _is_stored(crossing: Crossing) -> bool:

@@ -152,7 +152,7 @@ class Narrowing:
     def _brings_it(self, transfer: Transfer, trusts_the_error: bool) -> bool:
         if transfer.is_failed and trusts_the_error and transfer.dtype in (None, self.wide):
             return True
-        given = placed(transfer.source.value) if transfer.source else []
+        given = tensors_in(transfer.source.value) if transfer.source else []
         is_there = given and all(self.lacks(one.device) for one in given)  # by an earlier transfer, which is to blame
         return transfer.dtype == self.wide and not transfer.has_run and not is_there
 

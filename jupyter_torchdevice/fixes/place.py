@@ -217,7 +217,7 @@ def _wishes(flow: Flow) -> Iterator[tuple[Node, str | None, float]]:
         if type(tensor) is Tensor and transfer.device and tensor.device not in (transfer.device, None):
             yield tensor.node, tensor.device, costs.UNDOES_A_TRANSFER
     yield from ((tensor.node, "cpu", costs.CHANGES_A_DRAW) for tensor in draws.drawn_once(flow))
-    yield from ((one.target, "cpu", costs.UNDOES_AN_OFFLOAD) for one in flow.crossings if costs.is_offloaded(one))
+    yield from ((one.target, "cpu", costs.UNDOES_AN_OFFLOAD) for one in costs.offloaded(flow))
 
 
 def _nodes_of(link: Crossing | Operation) -> list[Node]:

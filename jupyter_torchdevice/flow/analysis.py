@@ -41,6 +41,8 @@ class Analysis:
             if not remaining or (sharper := _sharpened(clues, flow, machine)) == clues:
                 break
             clues = sharper
+        if shorter := _short_of_other_modules(evidence, flow):
+            return cls.of(program, machine, shorter)
         excused = {one.site for one in flow.operations if (one.has_run or one.is_dormant) and one.conflict}
         excused |= guesses.baseless(flow)
         # A line that fails now is not cleared by having run before.
@@ -67,6 +69,18 @@ class Analysis:
             guesses.keep_on_cpu(one for one in self.flow.operations if one.is_failed and one.is_unread)
         _blame_the_statement(self.flow, self.evidence)
         return self
+
+
+def _short_of_other_modules(evidence: Evidence, flow: Flow) -> Evidence | None:
+    """The evidence without the frames in modules that a library has called, if the call to it is at fault itself."""
+    failure = evidence.failure
+    if not failure or not failure.site or not failure.site.document.path:
+        return None
+    faulty = {one.site for one in flow.conflicts() if one.is_failed}
+    for level, frame in enumerate(failure.frames[:-1], 1):
+        if frame.site in faulty and all(one.site.document.path for one in failure.frames[level:]):
+            return replace(evidence, failure=replace(failure, frames=failure.frames[:level]))
+    return None
 
 
 def _blame_the_statement(flow: Flow, evidence: Evidence) -> None:

@@ -461,7 +461,10 @@ def _folded(site: Site, sign: ast.operator, left: Value, right: Value) -> Value:
     if isinstance(end := constant(right), str) and isinstance(sign, ast.Add | ast.Div):
         return Plain(ending=end)
     are_floats = (type(constant(one)) is float or getattr(one, "dtype", "") == "float64" for one in (left, right))
-    return Plain("float64") if isinstance(sign, ast.Div) or any(are_floats) else PLAIN
+    if isinstance(sign, ast.Div) or any(are_floats):
+        return Plain("float64")
+    are_whole = (type(constant(one)) is int or getattr(one, "dtype", "") == "int64" for one in (left, right))
+    return Plain("int64") if all(are_whole) else PLAIN
 
 
 def _rank_after(rank: int, node: ast.Subscript) -> int:

@@ -140,8 +140,9 @@ class Witness:
         definition, variables = self._definitions[level], self._frames[level].variables
         if not definition:
             return
+        document = self._clues.path[level].document
         self._sight_globals(is_recorded=False)
-        document, top = self._clues.path[level].document, self._tracer.flow.globals
+        top = Frame(document) if document.path else self._tracer.flow.globals  # a file has globals of its own
         known = (one for one in reversed(self._functions) if one.node is definition)
         function = next(known, None) or Function(definition, document, top, {})
         names = [*syntax.parameters(definition), *(one.arg for one in definition.args.kwonlyargs)]

@@ -80,7 +80,8 @@ TRANSFORMERS = Library(
         "encode": "<tokenizer>.{__call__,encode,encode_plus,batch_encode_plus,pad,apply_chat_template}",
         "encoding": "transformers.{BatchEncoding,BatchFeature}",
         "harmless": """<tokenizer>.* transformers.{*Config*,DataCollatorFor*,set_seed}
-            <module>.{save_pretrained,resize_token_embeddings,gradient_checkpointing_enable}""",
+            <module>.{num_parameters,get_memory_footprint,save_pretrained,
+            resize_token_embeddings,gradient_checkpointing_enable}""",
         "options": "transformers.*TrainingArguments",
         "wrapper-run": "<placing-wrapper>.{train,evaluate,predict}",
         "placing-wrapper": "transformers.{Trainer,Seq2SeqTrainer,pipeline}",

@@ -22,6 +22,8 @@ def examine(analysis: Analysis) -> Finding:
     plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])
     own_way = missing_callback.remedy(analysis) if analysis.flow.failed else None
     if not plan.is_sound or not plan.edits:
+        if failed[0].is_unread:
+            return mismatch_in_library.examine(analysis)
         strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
         others = [one for one in rows if one not in strays]
         why = "No edit is certain to keep your results as they are. Move one side with .to()."

@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ...flow.graph import Call, Flow, Operation
-from ...flow.values import UNKNOWN, Argument, Frame, Tensor, is_module, is_opaque, tensors_in
+from ...flow.values import UNKNOWN, Argument, Frame, Tensor, Value, is_module, tensors_in
 from ...knowledge.names import behaviour_of, is_listed
 from ...model.evidence import Observed
 from ...source import syntax
@@ -17,12 +17,13 @@ _GO_OVER = ("enumerate", "zip", "tqdm", "iter", "next")
 def models(flow: Flow) -> dict[Site, Observed]:
     """What has `parameters()` for an optimizer is a model, wherever it comes from."""
     hints = {}
+    moved = {one.source.site.text for one in flow.transfers if one.source and one.source.site and one.device != "cpu"}
     for call in flow.calls_that("optimizer"):
         site = (call.argument(0, "params") or Argument(UNKNOWN)).site
         owners = (syntax.receiver(one) for one in ast.walk(site.node) if _lists_parameters(one)) if site else ()
-        for slot in (call.frame.find(one.id, call.time) for one in owners if isinstance(one, ast.Name)):
-            is_unread = slot and (slot.value is UNKNOWN or (is_opaque(slot.value) and not _has_moved(slot.value)))
-            if is_unread and slot and slot.site and isinstance(slot.site.parent, ast.Assign):
+        names = (one.id for one in owners if isinstance(one, ast.Name) and one.id not in moved)
+        for slot in filter(None, (call.frame.find(name, call.time) for name in names)):
+            if _is_unplaced(slot.value) and slot.site and isinstance(slot.site.parent, ast.Assign):
                 hints[slot.site] = Observed("module", ("torch.nn.Module",), "cpu")
     return hints
 
@@ -31,8 +32,11 @@ def _lists_parameters(node: ast.AST) -> bool:
     return syntax.called_name(node) in ("parameters", "named_parameters")
 
 
-def _has_moved(value: object) -> bool:
-    return type(value) is Tensor and (value.storage.has_to or value.device != "cpu")
+def _is_unplaced(value: Value) -> bool:
+    """Whether it comes from unread code, and nothing has sent it or its parts anywhere."""
+    if type(value) is Tensor:
+        return value.storage.is_opaque and not value.storage.has_to and value.device == "cpu"
+    return value is UNKNOWN
 
 
 def inputs(flow: Flow) -> dict[Site, Observed]:

@@ -28,7 +28,18 @@ def unportable(survey: Survey, machines: tuple[str, ...]) -> list[Mention]:
         is_a_choice = any(isinstance(one, ast.IfExp) for one in ast.walk(mention.site.node))
         return is_ours and (is_a_choice or any(guards.narrow_tests(survey, mention.site)))
 
-    return [one for one in mentions if is_missed(survey, one, *machines) or leaves_it_idle(one)]
+    def fails(mention: Mention) -> bool:
+        return is_missed(survey, mention, *machines) and not _is_a_modules_own_choice(survey, mention)
+
+    return [one for one in mentions if fails(one) or leaves_it_idle(one)]
+
+
+def _is_a_modules_own_choice(survey: Survey, mention: Mention) -> bool:
+    """Whether another module picks this device by a test that cannot be followed. It is taken to know best."""
+    if mention.form != "value" or mention.site.document in survey.program.cells:
+        return False
+    branch = next(branches_around(mention.site), None)
+    return any(branch in flow.undecided for flow in survey.flows.values())
 
 
 def _decision(survey: Survey, mention: Mention) -> object:

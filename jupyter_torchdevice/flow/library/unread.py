@@ -41,10 +41,11 @@ def unknown(tracer: Tracer, call: Call) -> Value:
         tracer.memory.keep(tensor, tracer.frame)
     if call.site.call and not tracer.is_dormant and not tracer.has_run and not all(map(is_opaque, given)):
         tracer.flow.unseen.setdefault(call.site.at(call.site.call.func).text, call.site)
-    for module in (leaf for one in call.all for leaf in leaves(one.value) if leaf is not tracer.frame.owner):
-        if type(module) is Object and is_module(module):
-            _doubt_its_device(tracer, module)
-    if not result:
+    given_modules = (leaf for one in call.all for leaf in leaves(one.value) if type(leaf) is Object and is_module(leaf))
+    modules = [one for one in given_modules if one is not tracer.frame.owner]
+    for module in modules:
+        _doubt_its_device(tracer, module)
+    if not result or (modules and result.device == "cpu"):  # what holds a module goes where that is sent later
         return UNKNOWN
     result.is_guessed = not _is_of_something_placed(call)
     return tracer.opaque(result)

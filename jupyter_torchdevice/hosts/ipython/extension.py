@@ -108,8 +108,7 @@ class TorchDevice(Configurable):
         self.catch_up()  # or `%torchdevice fix` would, and take an old error's card for the latest
         with _collector_paused():
             diagnosis = (reports.use_gpu if subject == "gpu" else reports.check)(self.notebook, self.shell)
-        self.repairs.offer(diagnosis)
-        self.frontend.show_card(diagnosis)
+        self.frontend.show_card(self.repairs.offer(diagnosis))
 
     def device_map(self, budget: int | None = None) -> DeviceMap:
         cell = self.repairs.diagnosis and self.repairs.diagnosis.cell
@@ -180,7 +179,7 @@ class TorchDevice(Configurable):
 
     def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
         self._seen_error = id(error)
-        self.repairs.offer(None)
+        self.repairs.last_diagnosis = None
         if "torch" not in sys.modules:
             return
         from ...runtime.live import census, devices
@@ -200,9 +199,8 @@ class TorchDevice(Configurable):
         cell, seconds, held = self._failure
         with _collector_paused():
             diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
-        self.repairs.offer(diagnosis)
         private.drop_copies_of_locals(chain(error))
-        return diagnosis
+        return self.repairs.offer(diagnosis)
 
     def diagnose_again(self) -> Diagnosis | None:
         """The front end has told of more cells, and none has run since the error."""

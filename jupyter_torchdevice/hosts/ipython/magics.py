@@ -77,7 +77,7 @@ class TorchDeviceMagics:
 
         display(release_history())
 
-    def _apply(self, choice: str = "1") -> Repair | None:
+    def _apply(self, choice: str = "") -> Repair | None:
         """Apply a fix, and return the repair if a re-run is due."""
         extension = self.extension
         extension.catch_up()
@@ -94,6 +94,8 @@ class TorchDeviceMagics:
         return repair if repair.fix.rerun else None
 
     def _choose(self, diagnosis: Diagnosis, choice: str) -> Fix:
+        if not choice:
+            return self.extension.repairs.open_fixes(diagnosis)[0]
         for number, fix in enumerate(diagnosis.fixes, 1):
             if choice in (str(number), fix.id):
                 return fix
@@ -123,7 +125,7 @@ class TorchDeviceMagics:
         diagnosis = self.extension.repairs.diagnosis
         if not (found and diagnosis and diagnosis.cell and awaits(diagnosis.cell)):
             return lines
-        return [f"await get_ipython().find_line_magic('torchdevice').__self__.fix_async({found[1] or '1'!r})\n"]
+        return [f"await get_ipython().find_line_magic('torchdevice').__self__.fix_async({found[1] or ''!r})\n"]
 
     async def fix_async(self, choice: str) -> None:
         if repair := self._apply(choice):

@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
-from ...runtime.apply.transaction import Refusal
+from ...runtime.apply.transaction import Broken, Refusal
 from ...runtime.repairs.ledger import Repair
 from ...runtime.repairs.retry import Retry
 from ...show import card, notices, receipt
@@ -109,9 +109,9 @@ class Jupyter(Terminal):
         return recent[-1]
 
     def _add_fixes(self, panel: Controls, diagnosis: Diagnosis) -> None:
-        for fix in diagnosis.fixes:
+        for fix in (fixes := self._repairs.open_fixes(diagnosis)):
             click = partial(self._click, panel, partial(self._apply, panel, diagnosis, fix))
-            panel.add_button(fix.caption, fix.label.replace("`", ""), click, primary=fix is diagnosis.fixes[0])
+            panel.add_button(fix.caption, fix.label.replace("`", ""), click, primary=fix is fixes[0])
 
     def _add_undo(self, panel: Controls, repair: Repair, receipt_id: str | None = None) -> None:
         if repair in self._repairs.made:
@@ -155,7 +155,12 @@ class Jupyter(Terminal):
                 raise Refusal(f"{failed.name.capitalize()} has been edited or deleted since the error.")
             if edited := self._editor.edited([*(edit.before for edit in fix.edits), failed]):
                 return self._offer_retry(panel, diagnosis, edited, failed)
-        repair = self._repairs.apply(diagnosis, fix)
+        try:
+            repair = self._repairs.apply(diagnosis, fix)
+        except Broken:
+            panel.remove_buttons()
+            self._add_fixes(panel, diagnosis)
+            raise
         if fix.edits or fix.rerun:
             panel.remove_buttons()
         if panel in self._cards and not self._repairs.has_offer:  # from now on it holds a result

@@ -14,6 +14,10 @@ class Refusal(Exception):
     """A fix cannot be applied. The message tells the user why."""
 
 
+class Broken(Refusal):
+    """A step has raised, and would do so again."""
+
+
 class Journal:
     """How to get back to the exact state before a transaction. It lives only as long as the transaction."""
 
@@ -104,10 +108,10 @@ def transact_or_refuse(steps: list[Step]) -> list[Step]:
     try:
         return transact(steps)
     except Refusal as refusal:
-        why = str(refusal)
+        why, sort = str(refusal), Refusal
     except Exception as error:
-        why = f"It failed with {type(error).__name__}: {error}."
+        why, sort = f"It failed with {type(error).__name__}: {str(error).rstrip('.')}.", Broken
         if kind_of(message_of(error)) == "out-of-memory":
-            why = "There is no room for it on the device."
+            why, sort = "There is no room for it on the device.", Refusal
     # Raised out here, so that it keeps no frame of the steps alive through its context.
-    raise Refusal(why)
+    raise sort(why)

@@ -1,13 +1,13 @@
 """The fixes on offer, and those that have been made."""
 
 from collections import deque
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...model.evidence import Evidence
 from ...source.document import Document
-from ..apply.transaction import Refusal, Step, transact_or_refuse
+from ..apply.transaction import Broken, Refusal, Step, transact_or_refuse
 from ..notebook import Notebook
 from .offer import OUTDATED, Offer
 from .runs import Run
@@ -26,6 +26,16 @@ class Repair:
     before: Evidence = field(default_factory=Evidence, repr=False)  # the variables, just before it and just after
     after: Evidence = field(default_factory=Evidence, repr=False)
     undo_edits: tuple[Edit, ...] = ()  # once it is undone: from the text that each cell had by then
+    summary: str = ""  # of its card
+
+    def is_met_by(self, diagnosis: Diagnosis) -> bool:
+        """Whether a card is of the very error that these edits were to end."""
+        return bool(self.fix.edits and self.fix.rerun) and diagnosis.summary == self.summary
+
+
+def _gist(fix: Fix) -> object:
+    """What is the same for one fix on any card."""
+    return tuple(edit.after.text for edit in fix.edits) or (fix.id, fix.label)
 
 
 class Repairs:
@@ -37,6 +47,7 @@ class Repairs:
         self.made: list[Repair] = []
         self._offers: deque[Offer] = deque(maxlen=_MOST_OFFERS)
         self._runs: list[Run] = []
+        self._failed: set[object] = set()  # the fixes that have been tried in vain, by `_gist`
 
     @property
     def diagnosis(self) -> Diagnosis | None:
@@ -45,13 +56,21 @@ class Repairs:
 
     @property
     def has_offer(self) -> bool:
-        return bool(self.diagnosis and self.diagnosis.fixes and not self._offers[-1].spent)
+        return bool(self.diagnosis and self.open_fixes(self.diagnosis) and not self._offers[-1].spent)
 
-    def offer(self, diagnosis: Diagnosis | None) -> None:
-        """Take note of a new card, or of an error that has none. Earlier cards stay open."""
+    def open_fixes(self, diagnosis: Diagnosis) -> tuple[Fix, ...]:
+        """Those of a card that have not failed."""
+        return tuple(fix for fix in diagnosis.fixes if _gist(fix) not in self._failed)
+
+    def offer(self, diagnosis: Diagnosis) -> Diagnosis:
+        """Take note of a new card, and return it without the fixes that have failed. Earlier cards stay open."""
+        if self.made and self.made[-1].runs_before + 1 == len(self._runs) and self.made[-1].is_met_by(diagnosis):
+            self._failed.add(_gist(self.made[-1].fix))
+        if (fixes := self.open_fixes(diagnosis)) != diagnosis.fixes:
+            diagnosis = replace(diagnosis, fixes=fixes)
         self.last_diagnosis = diagnosis
-        if diagnosis:
-            self._offers.append(Offer(diagnosis, self.notebook, self.namespace, len(self._runs)))
+        self._offers.append(Offer(diagnosis, self.notebook, self.namespace, len(self._runs)))
+        return diagnosis
 
     def cell_ran(self, cell: Document, error: BaseException | None) -> None:
         missing = error.name if type(error) is NameError or type(error) is AttributeError else None
@@ -63,6 +82,8 @@ class Repairs:
     def apply(self, diagnosis: Diagnosis, fix: Fix) -> Repair:
         if not (offer := next((one for one in self._offers if one.diagnosis is diagnosis), None)):
             raise Refusal(OUTDATED)
+        if _gist(fix) in self._failed:
+            raise Refusal("This fix has failed already.")
         offer.check(fix, self._runs[offer.runs_before :])
         from ..apply.files import Rewrite
         from ..apply.patch import Patch
@@ -73,12 +94,20 @@ class Repairs:
         defining = (edit for edit in fix.edits if edit.before.path or edit.before.turn is not None)
         patches = [Patch(edit.before, edit.after, self.namespace) for edit in defining]
         before = snapshot(self.namespace)
-        undo_steps = transact_or_refuse([*early, *patches, *files, *late])
+        try:
+            undo_steps = transact_or_refuse([*early, *patches, *files, *late])
+        except Broken:
+            self._failed.add(_gist(fix))
+            if self.last_diagnosis is diagnosis:
+                self.last_diagnosis = replace(diagnosis, fixes=self.open_fixes(diagnosis))
+            raise
         for edit in fix.edits:
             if not edit.before.path:
                 self.notebook.rewrite(edit.before, edit.after.text)
         cell = next((edit.after for edit in fix.edits if edit.before is diagnosis.cell), diagnosis.cell)
-        repair = Repair(fix, cell, undo_steps, len(self._runs), before, snapshot(self.namespace))
+        repair = Repair(
+            fix, cell, undo_steps, len(self._runs), before, snapshot(self.namespace), summary=diagnosis.summary
+        )
         if fix.edits or fix.rerun:
             offer.withdraw("A fix from this card has been applied already.")
         if fix.edits or undo_steps:
