@@ -201,3 +201,27 @@ def test_autocast_for_a_device_that_is_not_in_use(context, is_idle):
     cells = net(), f"with {context}:\n    Net().to(device)(torch.ones(3, device=device))"
     assert found(*cells) == [("warning", "idle-autocast", context)] * is_idle
     assert not found(*cells, machine=COLAB)
+
+
+@pytest.mark.parametrize(
+    "text",
+    [
+        "torch.arange(5.0)[torch.ones(3, device=device).argmax()]",
+        "table = torch.zeros(5)\ntable[torch.ones(3, device=device).argmax()] = 1",
+        "torch.arange(5.0)[torch.ones(3, device=device).long()[0]]",
+        "torch.arange(5.0).topk(torch.ones(3, device=device).argmax())",
+        "nn.functional.ctc_loss(torch.ones(4, 1, 3, device=device), y, torch.tensor([4]), torch.tensor([2]))",
+        "nn.CTCLoss()(torch.ones(4, 1, 3, device=device), torch.ones(1, 2), torch.tensor([4]), torch.tensor([2]))",
+        "torch.testing.assert_close(torch.ones(3, device=device), torch.ones(3), check_device=False)",
+        "from transformers import AutoTokenizer, BertModel\n"
+        "tokens = AutoTokenizer.from_pretrained(name)(text, return_tensors='pt')\n"
+        "tokens.to(device)\nBertModel(config).to(device)(**tokens)",
+        "for batch in torch.utils.data.DataLoader(rows):\n    for key in ('x', 'y'):\n"
+        "        batch[key] = batch[key].to(device)\n    nn.Linear(3, 1).to(device)(batch['x'])",
+        "import zoo\nnp.stack(zoo.Painter().to(device)(2).images)",
+        "import zoo\nzoo.blend(torch.ones(3, device=device), torch.ones(3))",
+        "import zoo\nzoo.prepare(torch.ones(3)) + torch.ones(3, device=device)",
+    ],
+)
+def test_only_what_will_raise_is_an_error(text):
+    assert not [one for one in found(text) if one[0] == "error"]

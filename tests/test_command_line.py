@@ -152,7 +152,7 @@ def test_a_bad_file_gets_one_line_and_the_others_are_done(run, name, content, ca
 def test_what_is_not_the_users_python_is_passed_over(run):
     files = dict.fromkeys([".ipynb_checkpoints/a.py", "env/lib/a.py", "._a.py"], PICK + FAULTY)
     files |= {"env/pyvenv.cfg": "", "r.ipynb": notebook("x <- 1", language="R")}
-    assert run("check", ".", files=files) == (0, "Found no problem in 0 files.\n", "")
+    assert run("check", ".", files=files) == (0, "Found no file to check.\n", "")
 
 
 def test_a_cell_that_does_not_parse_is_skipped_and_said(run):
@@ -172,6 +172,79 @@ def test_the_users_text_stays_text(run, option):
         [line] = out.splitlines()
         assert line.startswith("::error title=torchdevice (host-conversion),file=a%2Cb%0A%3A%3Awarning")
         assert "%250A" in line
+
+
+TRAINED = "import torch\nnet = torch.nn.Linear(3, 1){}\ntorch.optim.SGD(net.parameters())\n"
+DOUBLING = "def f0(x): return net(x)\n" + "".join(f"def f{n + 1}(x): return f{n}(f{n}(x))\n" for n in range(30))
+
+
+@pytest.mark.parametrize(
+    ("script", "status", "reason"),
+    [
+        (TRAINED.format(""), 0, "Edited. PyTorch leaves a model on the CPU"),
+        ("print(1)\n", 0, "Unchanged. Found no model"),
+        (PICK + TRAINED.format(".to(device)"), 0, "Unchanged. This runs on the best device of any machine already"),
+        (
+            TRAINED.format("") + "fast = False\nif fast: net.cuda()\n",
+            0,
+            "`net` stays on the CPU: `fast` (a.py, line 5)",
+        ),
+        (TRAINED.format("") + "import zoo\nzoo.fit(net)\n", 1, "`net` is not moved: `zoo.fit(net)` (a.py, line 5)"),
+        (TRAINED.format("") + DOUBLING + "f30(torch.ones(3))\n", 1, "(a.py, line 35) is past the limits"),
+    ],
+    ids=lambda value: str(value)[:12],
+)
+def test_port_says_what_it_did_or_why_not(run, script, status, reason):
+    found, _, err = run("port", "a.py", files={"a.py": script})
+    assert found == status
+    assert reason in err
+    assert (Path("a.py").read_text() != script) == reason.startswith("Edited")
+
+
+@pytest.mark.parametrize(
+    "files",
+    [{"a.py": TRAINED.format("") + DOUBLING + "f30(1)"}, {"a.ipynb": notebook("def todo(:")}, {"a.py": "print 1"}],
+    ids=["limit", "cell", "file"],
+)
+def test_check_does_not_clear_what_it_could_not_read(run, files):
+    assert run("check", ".", files=files)[1] == "Could not check all of 1 file. Nothing was found in what was read.\n"
+
+
+def test_by_default_a_notebook_need_not_serve_xpu(run):
+    script = PICK + TRAINED.format(".to(device)") + "while True: net(torch.ones(3, device=device)).backward()\n"
+    assert "on-cpu" not in run("check", "a.py", files={"a.py": script})[1]
+    assert "on-cpu" in run("check", "--device=xpu", "a.py")[1]
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="links need a privilege there")
+def test_no_link_leads_an_edit_into_an_installed_package(run):
+    code = "import torch\ndef put(x):\n    return x.cuda()\nput(torch.ones(1))\n"
+    files = {"env/site-packages/kit/__init__.py": code, "course/a.py": "import kit\nkit.put(1)\n"}
+    run("check", "course", files=files)
+    Path("course/kit").symlink_to("../env/site-packages/kit")
+    Path("course/linked.py").symlink_to("../env/site-packages/kit/__init__.py")
+    assert run("port", "course")[0] == 0
+    status, _, err = run("port", "course/linked.py")
+    assert (status, "installed package" in err) == (2, True)
+    assert Path("env/site-packages/kit/__init__.py").read_text() == code
+
+
+@pytest.mark.skipif(not Path("/dev/full").exists(), reason="needs a full disk")
+def test_output_to_a_full_disk_is_one_line(tmp_path):
+    (tmp_path / "a.py").write_text(PICK + FAULTY)
+    code = "import sys; from jupyter_torchdevice.hosts.cli.main import main; sys.exit(main())"
+    with open("/dev/full", "w") as full:
+        done = subprocess.run([sys.executable, "-c", code, "check", tmp_path], stdout=full, stderr=subprocess.PIPE)
+    assert (done.returncode, done.stderr) == (2, b"error: cannot write the output: No space left on device\n")
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="it has no such file names")
+@pytest.mark.parametrize("command", ["check", "check --diff", "port --diff"])
+def test_no_line_starts_as_a_workflow_command_does(run, command):
+    script = PICK + "'''\n::error::a docstring\n'''; " + FAULTY
+    _, out, err = run(*command.split(), "::error::a.py", files={"::error::a.py": script})
+    assert "::error::" in out
+    assert not any(line.lstrip().startswith("::") for line in (out + err).splitlines())
 
 
 def test_it_runs_no_user_code_and_imports_neither_torch_nor_ipython(tmp_path):

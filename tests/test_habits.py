@@ -22,14 +22,14 @@ def test_a_line_ends_in_a_move_as_its_neighbour_does():
 @pytest.mark.parametrize(
     ("habit", "expected"),
     [
-        ("torch.ones(1).to(device)", "z = torch.randn(4).to(device)"),
-        ("torch.ones(1, device=device)", "z = torch.randn(4, device=device)"),
+        ("torch.ones(1).to(device)", "z = torch.zeros(4).to(device)"),
+        ("torch.ones(1, device=device)", "z = torch.zeros(4, device=device)"),
     ],
 )
 def test_a_new_tensor_is_placed_as_the_others_are(habit, expected):
     assert added(f"""{LOADER}
         a, b = {habit}, {habit}
-        z = torch.randn(4)
+        z = torch.zeros(4)
         model(z)
     """) == [expected]
 

@@ -234,3 +234,18 @@ def test_a_cell_that_ran_well_under_an_undone_fix_is_mended_again(nb):
     assert not nb.undo().error
     found = nb.fail("y = model(torch.ones(3))", "third")
     assert "x = torch.ones(3, device=device)" in [edit["source"] for edit in found["fixes"][0]["edits"]]
+
+
+def test_a_fix_that_has_failed_is_not_offered_again(nb):
+    nb.check("""
+class Stuck(nn.Linear):
+    def _apply(self, *_, **__):
+        raise RuntimeError("it will not move")
+""")
+    nb.ok("net = Stuck(2, 1)")
+    failing = "y = net(torch.ones(2, device=device))"
+    first, *others = (fix["id"] for fix in nb.fail(failing, "call")["fixes"])
+    assert "it will not move" in nb.try_fix().error
+    assert [fix["id"] for fix in nb.kernel.diagnosis()["fixes"]] == others
+    assert "has failed already" in nb.kernel.run(f"%torchdevice fix {first}", "click").error
+    assert [fix["id"] for fix in nb.fail(failing, "call")["fixes"]] == others

@@ -10,12 +10,9 @@ from jupyter_torchdevice.model.program import Program
 from jupyter_torchdevice.rules.use_gpu import port, use_gpu
 from jupyter_torchdevice.source.document import Document
 
-BEST = (
-    '"cuda" if torch.cuda.is_available() else "mps" if torch.backends.mps.is_available() '
-    'else "xpu" if torch.xpu.is_available() else "cpu"'
-)
+BEST = 'torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")'
 IMPORTS = "import torch\nfrom torch import nn\n"
-CHOSEN = f"{IMPORTS}device = torch.device({BEST})\n"
+CHOSEN = f"{IMPORTS}device = {BEST}\n"
 
 
 def program(*cells):
@@ -55,18 +52,18 @@ def test_a_notebook_with_no_device_gets_one_line_and_moves_its_model_and_batches
             (net(x) - y).sum().backward()
         """,
     )
-    assert head == f"{IMPORTS}\ndevice = torch.device(BEST)"
+    assert head == f"{IMPORTS}\ndevice = BEST"
     assert "net = nn.Linear(2, 1).to(device)" in cell and "x, y = x.to(device), y.to(device)" in cell
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ('dev = "cuda" if torch.cuda.is_available() else "cpu"', "dev = BEST"),
-        ('dev = torch.device("mps")', "dev = torch.device(BEST)"),
-        ('dev = "cpu"', "dev = BEST"),
-        ('if torch.cuda.is_available():\n    dev = "cuda"\nelse:\n    dev = "cpu"', "dev = BEST"),
-        ('fast = True\ndev = "cuda" if fast else "cpu"', 'fast = True\ndev = "cpu" if not fast else BEST'),
+        ('dev = "cuda" if torch.cuda.is_available() else "cpu"', "dev = (BEST).type"),
+        ('dev = torch.device("mps")', "dev = BEST"),
+        ('dev = "cpu"', "dev = (BEST).type"),
+        ('if torch.cuda.is_available():\n    dev = "cuda"\nelse:\n    dev = "cpu"', "dev = (BEST).type"),
+        ('fast = True\ndev = "cuda" if fast else "cpu"', 'fast = True\ndev = (BEST).type if fast else "cpu"'),
     ],
 )
 def test_the_notebooks_own_variable_is_kept(before, after):
@@ -84,13 +81,13 @@ def test_a_branch_that_does_more_than_choose_gets_others_beside_it():
         """,
         IMPORTS,
     )
-    assert '# on Colab\nelif torch.backends.mps.is_available():\n    dev = "mps"\n' in cell
+    assert "# on Colab\nelif torch.accelerator.is_available():\n    dev = torch.accelerator.current_acc" in cell
     assert cell.endswith("torch.ones(2).to(dev)")
 
 
 def test_a_new_variable_comes_after_what_hides_gpus():
     _, cell = ported(IMPORTS, 'import os\nos.environ["CUDA_VISIBLE_DEVICES"] = "1"\nx = torch.ones(2).cuda()')
-    assert cell.index("VISIBLE") < cell.index("device = torch.device(BEST)")
+    assert cell.index("VISIBLE") < cell.index("device = BEST")
 
 
 def test_a_new_variable_goes_only_in_a_cell_that_a_front_end_can_edit():
@@ -100,7 +97,7 @@ def test_a_new_variable_goes_only_in_a_cell_that_a_front_end_can_edit():
 
 def test_a_name_that_is_taken_is_left_alone():
     head, cell = ported(IMPORTS, 'device = "router"\nx = torch.ones(2).cuda()')
-    assert head.endswith("DEVICE = torch.device(BEST)") and cell.endswith('"router"\nx = torch.ones(2).to(DEVICE)')
+    assert head.endswith("DEVICE = BEST") and cell.endswith('"router"\nx = torch.ones(2).to(DEVICE)')
 
 
 @pytest.mark.parametrize(
@@ -110,6 +107,11 @@ def test_a_name_that_is_taken_is_left_alone():
         'title = "cuda"\nprint(title, "cuda" if torch.cuda.is_available() else "cpu")',
         'd = "mps" if torch.backends.mps.is_available() else "cuda" if torch.cuda.is_available() else "cpu"',
         "if torch.cuda.is_available():\n    print(torch.cuda.get_device_name(0))",
+        "if torch.cuda.is_available():\n    number = torch.cuda.current_device()",
+        "d = torch.utils.data.DataLoader(a, pin_memory=True)",
+        "from transformers import TFAutoModel\nmodel = TFAutoModel.from_pretrained(name)\nmodel(batch)",
+        'd = "cuda" if torch.cuda.device_count() > 1 else "cpu"\nx.to(d)',
+        'if device.type == "cuda":\n    x = x.cuda()\nelse:\n    x = x.to(device)',
     ],
 )
 def test_what_is_no_device_or_is_right_already_stays(text):
@@ -138,13 +140,29 @@ def test_layers_in_a_plain_list_are_moved_and_stay_untrained():
 # ---- From Colab
 
 WAIT = "torch.get_device_module(device).synchronize()"
+HAS_CUDA = "torch.cuda.is_available()"
 ANY = 'device.type != "cpu"'
 
 
 @pytest.mark.parametrize(
     ("before", "after"),
     [
-        ("x = torch.ones(2).cuda(non_blocking=True)", "x = torch.ones(2).to(device, non_blocking=True)"),
+        ("x.cuda(non_blocking=True)", f"x.to(device, non_blocking={HAS_CUDA})"),
+        ("x.cuda(non_blocking=fast)", f"x.to(device, non_blocking=fast and {HAS_CUDA})"),
+        ("x.cuda(1)", "x.to(1 if torch.cuda.device_count() > 1 else device)"),
+        ("x.cuda(rank)", f"x.to(rank if {HAS_CUDA} else device)"),
+        ("x.cuda(device)", "x.to(device)"),
+        ('x.to(f"cuda:{rank}")', f'x.to(f"cuda:{{rank}}" if {HAS_CUDA} else device)'),
+        (
+            "torch.set_default_tensor_type(torch.cuda.DoubleTensor)",
+            "torch.set_default_device(device)\ntorch.set_default_dtype(torch.float64)",
+        ),
+        (
+            "@torch.cuda.amp.custom_fwd(cast_inputs=torch.float32)\ndef f(): pass\n"
+            "@torch.cuda.amp.custom_bwd\ndef b(): pass",
+            "@torch.amp.custom_fwd(device_type=device.type, cast_inputs=torch.float32)\ndef f(): pass\n"
+            "@torch.amp.custom_bwd(device_type=device.type)\ndef b(): pass",
+        ),
         ("if torch.cuda.is_available():\n    x = torch.ones(2).cuda()", "x = torch.ones(2).to(device)"),
         ("gpu = torch.cuda.is_available()\nif gpu: x.cuda()", f"gpu = {ANY}\nif gpu: x.to(device)"),
         ("T = torch.cuda.LongTensor\nx = T(3)", "T = torch.LongTensor\nx = T(3).to(device)"),
@@ -159,16 +177,16 @@ ANY = 'device.type != "cpu"'
         ("torch.cuda.set_device(0)", "if torch.cuda.is_available():\n    torch.cuda.set_device(0)"),
         ('w = torch.load(p, map_location="cuda:0")', "w = torch.load(p, map_location=device)"),
         (
-            "d = torch.utils.data.DataLoader(a, pin_memory=True)",
-            "d = torch.utils.data.DataLoader(a, pin_memory=torch.cuda.is_available())",
+            "d = torch.utils.data.DataLoader(a.cuda(), pin_memory=True)",
+            f"d = torch.utils.data.DataLoader(a.to(device), pin_memory={HAS_CUDA})",
         ),
         (
             "from transformers import pipeline\np = pipeline(task, device=0)",
             "from transformers import pipeline\np = pipeline(task, device=device)",
         ),
         (
-            'import lightning as L\nt = L.Trainer(accelerator="gpu", devices=2)',
-            'import lightning as L\nt = L.Trainer(accelerator="auto", devices="auto")',
+            'import lightning as L\nt = L.Trainer(accelerator="gpu", devices=[0])',
+            f'import lightning as L\nt = L.Trainer(accelerator="auto", devices=[0] if {HAS_CUDA} else 1)',
         ),
     ],
 )
@@ -197,10 +215,34 @@ def test_a_timer_of_events_still_waits():
     )
 
 
-def test_what_cannot_be_ported_is_named_with_its_line():
-    text = 'import bitsandbytes as bnb\no = bnb.optim.Adam8bit([])\ntorch.distributed.init_process_group("nccl")'
-    remarks = " ".join(port(program(IMPORTS, text)).remarks)
-    assert "bitsandbytes (cell 2, line 2)" in remarks and "NCCL (cell 2, line 3)" in remarks
+def test_what_cannot_be_ported_is_named_with_its_line_and_nothing_changes():
+    text = 'import bitsandbytes as bnb\no = bnb.Adam8bit([])\ntorch.distributed.init_process_group("nccl")\nx.cuda()'
+    finding = port(program(IMPORTS, text))
+    assert finding.falls_short and not finding.remedies
+    assert "(cell 2, line 2) uses bitsandbytes" in finding.explanation
+    assert "(cell 2, line 3) uses NCCL" in finding.remarks[0]
+
+
+def test_what_cannot_be_ported_and_may_not_run_is_only_named():
+    text = 'if os.environ.get("RANK"):\n    torch.distributed.init_process_group("nccl")\nx.cuda()'
+    finding = port(program(f"{IMPORTS}import os", text))
+    assert finding.remedies and not finding.falls_short and "NCCL" in finding.remarks[0]
+
+
+def test_two_gpus_stay_two():
+    cell = body('a, b = x.to("cuda:0"), x.to("cuda:1")')
+    assert f'x.to("cuda:0" if {HAS_CUDA} else device)' in cell
+    assert 'x.to("cuda:1" if torch.cuda.device_count() > 1 else device)' in cell
+
+
+@pytest.mark.parametrize(
+    ("version", "is_short", "mixes"), [("2.6.0", False, False), ("2.7.1", True, False), ("2.8.0", True, True)]
+)
+def test_the_edits_suit_the_release_of_pytorch(version, is_short, mixes):
+    cells = program(IMPORTS, "with torch.cuda.amp.autocast():\n    x.cuda()")
+    head, cell = (one.text for one in port(cells, version).remedies[0].program.cells)
+    assert (BEST in head, '"mps" if torch.backends.mps.is_available()' in head) == (is_short, not is_short)
+    assert ("torch.autocast(device.type" in cell) == mixes
 
 
 # ---- Where the GPU will not help
@@ -241,4 +283,6 @@ def test_a_model_that_only_unreadable_code_trains_stays():
 
 def test_unreadable_code_that_took_cuda_tensors_gets_no_cpu_copies():
     rest = "\nimport zoo\nzoo.score(torch.ones(2).to(device))"
-    assert body('device = "cuda" if torch.cuda.is_available() else "cpu"' + rest, IMPORTS) == "device = BEST" + rest
+    assert (
+        body('device = "cuda" if torch.cuda.is_available() else "cpu"' + rest, IMPORTS) == "device = (BEST).type" + rest
+    )

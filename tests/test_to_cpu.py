@@ -54,3 +54,24 @@ def test_a_trainer_is_told_in_its_own_terms(bare):
     bare.fix("move-to-cpu")
     assert 'enable_checkpointing=False, accelerator="cpu")' in bare.text
     assert bare.value("[trainer.strategy.root_device.type, trainer.global_step]") == ["cpu", 4]
+
+
+@pytest.mark.parametrize("given", ["device", "pick()", "'DEVICE'"])
+@pytest.mark.parametrize("kept", ["device", "torch.device(device)"])
+def test_a_class_goes_on_obeying_its_device_parameter(bare, given, kept):
+    bare.ok("import torch\ndef pick():\n    return torch.accelerator.current_accelerator()\ndevice = pick()")
+    bare.ok(
+        f"""
+        class Runner:
+            def __init__(self, device):
+                self.device = {kept}
+                self.net = torch.nn.Linear(2, 1).to(self.device)
+    """,
+        "class",
+    )
+    written = bare.cells["class"]
+    bare.ok(f"runner = Runner({given})")
+    bare.fail("y = runner.net(torch.ones(2))")
+    bare.fix("move-to-cpu")
+    assert bare.cells["class"] == written
+    bare.assert_lasting("assert y.is_cpu")

@@ -10,12 +10,10 @@ from jupyter_torchdevice import engine
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
 from jupyter_torchdevice.source.document import Document
-from tests.support.casebook import IMPORTS, run_all, tomllib
+from tests.support.casebook import IMPORTS, ZOO, run_all, tomllib
 from tests.support.machine import DEVICE, REAL
 from tests.support.shell import fresh_runner
 
-# To the analysis it is a library that no table has.
-ZOO = f"sys.path.append({str(Path(__file__).parent / 'support')!r})\nimport zoo"
 RESULT = "(lambda it: [str(it.dtype), it.tolist()])(torch.as_tensor(result).detach().cpu())"
 
 

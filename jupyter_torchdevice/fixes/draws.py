@@ -43,5 +43,7 @@ def drawn_once(flow: Flow) -> Iterator[Tensor]:
 
 
 def is_a_draw(call: Call) -> bool:
+    if call.behaviour == "sample":
+        return "sample" in call.last_name
     is_pytorchs = call.name.startswith(("torch.", "<tensor>."))
     return is_pytorchs and (call.last_name in pytorch.RANDOM or call.last_name.endswith(pytorch.RANDOM_FILLS))

@@ -4,7 +4,7 @@ import ast
 from collections import Counter
 
 EXPRESSIONS = 150_000  # in all
-READINGS = 2_000  # of one expression, for one top-level statement. It stops calls that multiply.
+READINGS = 1_000  # of one expression, for one top-level statement. It stops calls that multiply.
 DEEPEST = 32  # calls inside calls
 
 
@@ -20,7 +20,8 @@ class Budget:
     def begin_statement(self, is_failed: bool = False) -> None:
         """The statement that has failed gets a share of its own, however much the others have spent."""
         self.left = max(self.left, EXPRESSIONS // 10) if is_failed else self.left
-        self._readings.clear()
+        spent = {} if is_failed else {node: count for node, count in self._readings.items() if count > READINGS}
+        self._readings = Counter(spent)  # what has multiplied once would do so again
 
     def spend(self, node: ast.expr) -> None:
         self.left -= 1

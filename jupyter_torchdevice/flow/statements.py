@@ -240,6 +240,12 @@ class Statements(Expressions, ABC):
         whole, site = base.value, self.site(target)
         if type(whole) is Tensor and not isinstance(constant(indices[0].value), str):
             tensors.store_into(self, site, base, indices, source)
+        elif type(whole) is Tensor and isinstance(target.value, ast.Name) and type(source.value) is Tensor:
+            # A batch whose keys are not known. Those that are moved are most likely those that will be used.
+            self.effect("change", site, whole.storage.born)
+            if is_accelerator(source.value.device) and source.value.device != whole.device:
+                batch = tensors.with_facts(self.part_of(source.value), is_guessed=True)
+                self.assign(target.value, Argument(batch))
         elif type(whole) is Array:
             operands = [one for argument in (*indices, source) for one in self.operands(argument, "host")]
             self.operate(site, "store", operands, gives=False)

@@ -73,9 +73,11 @@ LIGHTNING_STEPS = {
 # Those that it calls after the steps, while the model is still on the accelerator.
 LIGHTNING_ENDINGS = ("on_train_epoch_end", "on_validation_epoch_end", "on_test_epoch_end", "on_predict_epoch_end")
 
+_MODELS = "{*Model,*Model.from_*,*For*,*ModelFor*.from_*}"
 TRANSFORMERS = Library(
     behaviours={
-        "model": "transformers.{*Model,*Model.from_*,*For*,*ModelFor*.from_*}",
+        "model": f"transformers.{_MODELS}",
+        "unknown": f"transformers.{{TF,Flax}}{_MODELS}",
         "tokenizer": "transformers.{*Tokenizer*,*Processor*,*FeatureExtractor*}",
         "encode": "<tokenizer>.{__call__,encode,encode_plus,batch_encode_plus,pad,apply_chat_template}",
         "encoding": "transformers.{BatchEncoding,BatchFeature}",

@@ -142,7 +142,8 @@ TORCH = Library(
             initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
         "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
             torchvision.utils.save_image <module>.register_*hook <optimizer>.* <scaler>.* <effect>.*""",
-        "unknown": "torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*",
+        "unknown": """torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*
+            torchmetrics.functional.*""",
     },
     aliases={
         "torch.nn.parameter": "torch.nn",
@@ -186,6 +187,8 @@ TENSORS_ALONE = frozenset(
 )
 # The whole models whose first argument is a tensor.
 TAKE_A_TENSOR = re.compile(r"torch\.nn\.(?!Module)|torchvision\.models\.(?!detection)|timm\.|transformers\.")
+# The modules that only score a model, and so are no reason to use an accelerator.
+METRICS = ("torchmetrics.",)
 # These take their other tensors from any device.
 ONLY_THE_FIRST = frozenset(
     """torch.nn.functional.ctc_loss torch.ctc_loss torch.nn.CTCLoss torch.result_type <tensor>.resize_as_""".split()

@@ -46,6 +46,8 @@ def _found(analysis: Analysis, checks: tuple[Check, ...], known: Container[objec
 
 
 def _remedy(analysis: Analysis, problems: list[Problem]) -> tuple[Plan, Remedy | None]:
+    if analysis.flow.cut_short:  # an edit could break what was not read
+        return Plan(analysis, analysis), None
     for problem in (one for one in problems if one.kind == "unavailable"):
         with suppress(CannotEdit):
             port = ported(analysis)

@@ -1,7 +1,8 @@
 """Port a whole program: pick the device in one line, translate what names a backend, and mend what follows."""
 
+import ast
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
@@ -14,6 +15,7 @@ from ..fixes.porting.translations import for_any_accelerator, translate
 from ..fixes.porting.unportable import switched_off, unportable
 from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
+from ..flow.graph import Call, Flow, Operand
 from ..flow.survey import Survey
 from ..knowledge.names import behaviour_of
 from ..model.actions import Action
@@ -21,9 +23,11 @@ from ..model.evidence import Observed
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import quoted
 from ..source.site import Site
-from .checks.context import is_guarded
+from .checks.context import around
 from .checks.float64 import float64
 from .mending import coverage, mend
+
+_UNREAD = "has data from code that cannot be read, so no edit is known to be safe"
 
 
 class Hindrance(NamedTuple):
@@ -89,7 +93,7 @@ class _Porter:
         # Nor is the port to blame for what fails here already, or only seems to on CUDA.
         doubtful = (one for one in flows["cuda"].conflicts() if not one.is_certain)
         self._old_faults = {one.site for one in doubtful if behaviour_of(one.name) != "cpu-only"}
-        self._old_faults |= {one.site for one in _broken(analysis)}
+        self._old_faults |= {one.site for one in _broken(analysis)} | set(_half_moved(flows["cuda"]))
 
     def _speller_for(self, analysis: Analysis) -> Speller:
         here, evidence = kind_of(analysis.machine.best), analysis.evidence
@@ -128,13 +132,12 @@ class _Porter:
 
     def translate(self) -> list[Hindrance]:
         """It returns the calls that work only on their own hardware."""
-        program, flows = self.analysis.program, self.speller.survey.flows.values()
+        program, survey = self.analysis.program, self.speller.survey
+        found = translate(self.speller, is_moving=bool(program.edited()))
         obstacles = []
-        for call, what in translate(self.speller, is_moving=bool(program.edited())).items():
-            is_sure = not call.is_dormant and not any(is_guarded(flow, call.site, call.frame) for flow in flows)
-            obstacles.append(
-                Hindrance(program.original(call.site), f"uses {what}, which cannot be ported", is_sure=is_sure)
-            )
+        for call, what in found.items():
+            site, is_sure = program.original(call.site), _is_unavoidable(survey, call, found)
+            obstacles.append(Hindrance(site, f"uses {what}, which cannot be ported", is_sure=is_sure))
         self._revise()
         return obstacles
 
@@ -175,10 +178,33 @@ class _Porter:
         return self._with_those_that_can(self._with_those_that_can(port, group[:half]), group[half:])
 
 
+def _is_unavoidable(survey: Survey, obstacle: Call, obstacles: Iterable[Call]) -> bool:
+    """Whether the program comes to it, or to another in its place, however its tests turn out."""
+
+    def has_one(block: list[ast.stmt]) -> bool:
+        return any(not set(block).isdisjoint(around(one.site, one.frame)) for one in obstacles)
+
+    undecided = {test for flow in survey.flows.values() for test in flow.undecided}
+    tests = (one for one in around(obstacle.site, obstacle.frame) if one in undecided)
+    either_way = (isinstance(one, ast.If) and has_one(one.body) and has_one(one.orelse) for one in tests)
+    return not obstacle.is_dormant and all(either_way)
+
+
+def _half_moved(flow: Flow) -> Iterator[Site]:
+    """The calls that give weights on the accelerator an input that cannot be seen."""
+    away = {one.site for one in flow.operations if any(map(_is_a_weight_away, one.operands))}
+    return (call.site for call, _ in hints.unseen_inputs(flow) if call.site in away)
+
+
+def _is_a_weight_away(operand: Operand) -> bool:
+    return operand.tensor.is_parameter and is_accelerator(operand.tensor.device)
+
+
 def _broken(analysis: Analysis) -> Iterator[Hindrance]:
+    yield from (Hindrance(site, _UNREAD) for site in _half_moved(analysis.flow))
     for operation in analysis.flow.conflicts():
         if operation.is_guess:
-            yield Hindrance(operation.site, "has data from code that cannot be read, so no edit is known to be safe")
+            yield Hindrance(operation.site, _UNREAD)
         elif operation.conflict == "host":
             yield Hindrance(operation.site, "needs the CPU, and a copy would not do")
         else:

@@ -13,6 +13,7 @@ from ..model.finding import Finding, Remedy, listing, situated
 from ..model.machine import Machine, is_accelerator, kind_of
 from ..model.problem import quoted
 from ..model.program import Program
+from ..source import syntax
 from ..source.changes import CannotEdit
 from .checks.cpu_training import backwards, cpu_switches, has_chosen_cpu
 from .culprits import culprit
@@ -46,7 +47,7 @@ def _finding(analysis: Analysis, target: str) -> Finding:
     if port.hindrance:
         return refusal(port.hindrance, port.remarks)
     left = _left_on_the_cpu(port)
-    reasons = [f"{_staying(names)} on the CPU: {one}." for one, names in left.items()]
+    reasons = [f"{_staying(names, one.is_chosen)}: {one}." for one, names in left.items()]
     finding = _offer(port, target) if port.plan.after.program.edited() else _no_edit(port, target, reasons)
     finding.remarks = [*(one for one in reasons if one != finding.summary), *port.remarks]
     finding.falls_short = not all(one.is_chosen for one in left)
@@ -73,8 +74,9 @@ def _other_training(analysis: Analysis) -> Iterator[Hindrance]:
             yield Hindrance(original(call.site), reason, is_chosen)
 
 
-def _staying(names: list[str]) -> str:
-    return f"{listing(map(quoted, names)) or 'The training'} {'stay' if len(names) > 1 else 'stays'}"
+def _staying(names: list[str], is_chosen: bool) -> str:
+    one, several = ("stays on the CPU", "stay on the CPU") if is_chosen else ("is not moved", "are not moved")
+    return f"{listing(map(quoted, names)) or 'The training'} {several if len(names) > 1 else one}"
 
 
 def _no_edit(port: Port, target: str, reasons: list[str]) -> Finding:
@@ -83,6 +85,8 @@ def _no_edit(port: Port, target: str, reasons: list[str]) -> Finding:
     is_used |= any(is_accelerator(device_of(one.result)) for one in flow.calls_that("device", "current-device"))
     if reasons or is_used:
         return Finding(reasons[0] if reasons else f"This runs on {target} already.")
+    if move := next((one.site for one in flow.transfers if not one.device and syntax.moved_by(one.site.node)), None):
+        return Finding(f"This picks its own device: {Hindrance(move, 'gets it from code that cannot be read')}.")
     return Finding("Found no model to move: none is trained or run in the code that can be read.")
 
 

@@ -19,10 +19,13 @@ else:
 
 PASSES = Path(tempfile.gettempdir()) / f"torchdevice-passes-{os.getuid()}"
 MOST_CULPRITS = 4
+_ZOO = Path(__file__).with_name("zoo.py").read_text(encoding="utf-8")
 MOST_CLICKS = 3
 DEVICE_LITERAL = re.compile(r"""["'](?:mps|cuda)\b|\.cuda\(""")
 COUNTER = "cell_runs = __import__('itertools').count()\n"
 IMPORTS = "import numpy as np\nimport torch\nfrom torch import nn\ntorch.manual_seed(0)\n"
+# It imports a library that the analysis can neither read nor look up.
+ZOO = f"import types; zoo = sys.modules['zoo'] = types.ModuleType('zoo'); exec({_ZOO!r}, vars(zoo)); del zoo"
 
 
 @dataclass
@@ -47,6 +50,9 @@ class Case:
         line = r"\1\3" if solved else r"\1\2"
         cells = [re.sub(r"(?m)^( *)(.*?) *#-> ?(.*)$", line, cell) for cell in [first, *self.cells]]
         return [cell.strip().replace("DEVICE", device) for cell in cells]
+
+    def __post_init__(self):
+        self.rig = self.rig.replace("ZOO", ZOO)
 
     def kernel(self, device):
         return fresh_runner(device, COUNTER + self.rig, "\n".join(self.cells), self.real_kernel)

@@ -71,3 +71,21 @@ def centre(array):
 def fit(model, loader):
     for x, _ in loader:
         model(x).sum().backward()
+
+
+def encode():
+    return {"input": torch.ones(2, 3)}
+
+
+@torch.no_grad()
+def agreement(scores, labels, weights=None):
+    hits = scores.argmax(1) == labels
+    return (hits if weights is None else hits * weights).float().mean()
+
+
+class Meter:
+    def update(self, scores, labels):
+        self.error = (scores - labels).abs().mean()
+
+    def __call__(self, batch, scores):
+        return (scores - batch["target"]).abs().mean()

@@ -18,8 +18,15 @@ def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
     """What keeps this code from running with some accelerator. For a flag, that is where it gets its value."""
     if isinstance(site.parent, ast.Assert):
         yield from questions_in(survey, site)
-    for branch in branches_around(site):
+    for branch in (*branches_around(site), *_returns_before(site)):
         yield from questions_in(survey, site.at(branch.test))
+
+
+def _returns_before(site: Site) -> Iterator[ast.If]:
+    """The branches above it that leave its function with no accelerator, as `if not available: return "cpu"` does."""
+    above = site.document.statements_before(site.statement) if isinstance(site.statement, ast.Return) else ()
+    branches = (one for one in above if isinstance(one, ast.If) and isinstance(one.body[-1], ast.Return))
+    return (one for one in branches if "'cpu'" in ast.unparse(one.body[-1]))
 
 
 def questions_in(survey: Survey, test: Site) -> Iterator[Site]:

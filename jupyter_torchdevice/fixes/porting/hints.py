@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ...flow.graph import Call, Flow, Operation
-from ...flow.values import UNKNOWN, Argument, Frame, Tensor, Value, is_module, tensors_in
+from ...flow.values import UNKNOWN, Argument, Frame, Tensor, Value, is_module, leaves, tensors_in
 from ...knowledge.names import behaviour_of, is_listed
 from ...model.evidence import Observed
 from ...source import syntax
@@ -44,9 +44,25 @@ def inputs(flow: Flow) -> dict[Site, Observed]:
 
     It is opaque: the parts that the program shows to be tensors can be moved, and any other holds the model back.
     """
-    unknown = ((call, one) for call in flow.calls for one in _data_of(call) if one.value is UNKNOWN and one.site)
-    sources = (_sources(one.site, call.frame, call.time) for call, one in unknown if one.site and not call.is_dormant)
-    return {site: Observed("other", device="cpu") for some in sources for site in some}
+    hints: dict[Site, Observed] = {}
+    for call, given in unseen_inputs(flow):
+        for site in [given.site] if given.site else _spread_in(call):
+            sources = _sources(site, call.frame, call.time) if given.value is UNKNOWN else ()
+            hints |= dict.fromkeys(sources, Observed("other", device="cpu"))
+    return hints
+
+
+def unseen_inputs(flow: Flow) -> Iterator[tuple[Call, Argument]]:
+    """The arguments of models and losses that come from unread code, in whole or in part."""
+    calls = (call for call in flow.calls if not call.is_dormant)
+    return ((call, one) for call in calls for one in _data_of(call) if UNKNOWN in leaves(one.value))
+
+
+def _spread_in(call: Call) -> list[Site]:
+    """What it is given with a `*` or a `**`."""
+    node = call.site.call
+    starred = [one.value for one in node.args if isinstance(one, ast.Starred)] if node else []
+    return [*map(call.site.at, starred + [one.value for one in (node.keywords if node else ()) if not one.arg])]
 
 
 def _data_of(call: Call) -> list[Argument]:

@@ -102,7 +102,8 @@ class _Finder:
         whole = self._whole(site)
         parts = set(ast.walk(whole.node))
         is_assigned = bool(destination_of(choice_around(whole)))
-        is_picked = is_assigned and (is_template(node) or (device != "gpu" and self._is_tested_for(site)))
+        is_a_name = isinstance(node, ast.Constant) and device != "gpu"
+        is_picked = is_assigned and (is_template(node) or (is_a_name and self._is_tested_for(site)))
         if not (is_picked or node in self._origins or parts & self._arguments):
             return None
         if isinstance(whole.parent, ast.Compare):

@@ -22,6 +22,7 @@ from ...flow.values import (
     tensors_in,
     weights,
 )
+from ...knowledge.pytorch import METRICS
 from ...model.machine import is_accelerator
 from ...source import changes, syntax
 from ...source.changes import Change
@@ -62,6 +63,7 @@ def idlers(flow: Flow) -> list[Idler]:
     else:
         run = _run(flow)
         wanted = [one for one in made if one in run and (one.of_class or one.behaviour in ("model", "sequential"))]
+        wanted = [one for one in wanted if not one.type_name.startswith(METRICS)]
     found = [Idler(one, made[one]) for one in wanted if _stays_on_cpu(flow, one)]
     loose = [tensor for one in given if not owners(one) for tensor in tensors_in(one) if tensor.device == "cpu"]
     return found + list(_leaves(flow, loose))

@@ -72,7 +72,8 @@ def for_any_accelerator(survey: Survey) -> Iterator[Site]:
 def _calls_in(survey: Survey) -> list[Call]:
     """One for each place, in the order of the program."""
     order = {document: position for position, document in enumerate(survey.documents)}
-    found = {call.site: call for call in survey.calls() if call.site.call or call.name in backends.CUSTOM_CASTS}
+    named = (call for call in survey.calls() if call.name != "<unknown>")  # as a decorator's result is called
+    found = {call.site: call for call in named if call.site.call or call.name in backends.CUSTOM_CASTS}
     return sorted(found.values(), key=lambda one: (order[one.site.document], syntax.start(one.site.node)))
 
 

@@ -19,10 +19,10 @@ def unportable(survey: Survey, machines: tuple[str, ...]) -> list[Mention]:
     mentions, served = mentions_in(survey), defaultdict[object, set[str]](lambda: {"cpu"})
     for mention in mentions:
         served[_decision(survey, mention)].update(_kinds_served(survey, mention))
-    wanted = _sources_of_idle_devices(survey, machines)
+    wanted, is_hidden = _sources_of_idle_devices(survey, machines), _hiding_the_gpus(survey)
 
     def leaves_it_idle(mention: Mention) -> bool:
-        if served[_decision(survey, mention)].issuperset(machines):
+        if is_hidden or served[_decision(survey, mention)].issuperset(machines):
             return False
         is_ours = mention.site.document in survey.program.cells or not wanted.isdisjoint(ast.walk(mention.site.node))
         is_a_choice = any(isinstance(one, ast.IfExp) for one in ast.walk(mention.site.node))
@@ -100,6 +100,8 @@ def _sends_away(call: Call) -> bool:
 
 def switched_off(survey: Survey) -> Site | None:
     """What keeps the program from its own way to an accelerator, or may: a flag or a guard."""
+    if hiding := _hiding_the_gpus(survey):
+        return hiding
     for value, site in (given for call in survey.flows["mps"].calls for given in call.device_arguments):
         if site and {"cpu", "mps:0"} <= set(map(device_of, options_of(value))):  # as after a test of the version
             return site
@@ -111,6 +113,15 @@ def switched_off(survey: Survey) -> Site | None:
                 branch = next((one for one in branches_around(Site(cell, node)) if survey.reached_on(one.test)), None)
                 if branch and not survey.is_about_hardware(branch.test) and not _asks_for_xpu(branch.test):
                     return Site(cell, branch.test)
+    return None
+
+
+def _hiding_the_gpus(survey: Survey) -> Site | None:
+    """The line that sets CUDA_VISIBLE_DEVICES to none, which is a way to ask for the CPU."""
+    for cell in survey.program.cells:
+        for line in cell.mentioning("CUDA_VISIBLE_DEVICES"):
+            if isinstance(line, ast.Assign) and getattr(line.value, "value", None) in ("", "-1"):
+                return Site(cell, line)
     return None
 
 

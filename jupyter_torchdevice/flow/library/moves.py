@@ -21,6 +21,7 @@ from ..values import (
     Tensor,
     Value,
     constant,
+    contents,
     device_of,
     is_module,
     is_none,
@@ -96,7 +97,12 @@ def move(tracer: Tracer, call: Call) -> Value:
         made = sent(tracer, call.site, target)
         made.storage.is_tensor, made.storage.is_unread, made.storage.has_to, made.has_grad = False, True, True, True
         return made
-    return tracer.mapped(source.value, lambda one: moved(tracer, call.site, Argument(one, source.site), target, dtype))
+    whole, owner = source
+    result = tracer.mapped(whole, lambda one: moved(tracer, call.site, Argument(one, owner), target, dtype))
+    if type(whole) is Container and isinstance(call.site.parent, ast.Expr):  # a tokenizer's result moves in place
+        for key, slot in contents(result).items.items():
+            tracer.memory.store(whole.items, key, slot.value, call.site)
+    return result
 
 
 def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype: str | None = None) -> Tensor:

@@ -81,11 +81,16 @@ def compute(
     tracer.doubts += is_doubtful
     result = tracer.operate(site, name, operands)
     tracer.doubts -= is_doubtful
-    if result and any(one.value is UNKNOWN for one in arguments):
+    if result and any(one.value is UNKNOWN or _may_have_dimensions(one.value) for one in arguments):
         tracer.flow.operations[-1].has_unknown = True
     if written:
         tracer.write(written.value, site)
     return result
+
+
+def _may_have_dimensions(value: Value) -> bool:
+    """Of an array. One that has any meets only CPU tensors."""
+    return type(value) is Array and not value.is_scalar
 
 
 def _result(tracer: Tracer, call: Call, strict: bool = False) -> Value:
@@ -396,7 +401,8 @@ def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Ar
         tracer.operate(site, "operator", hosted, gives=False)
         tracer.write(written.value if written else NONE, site)
         is_a_tensor = any(not one.tensor.storage.is_opaque for one in hosted)
-        return written.value if written else tracer.origin("cpu", site) if is_a_tensor else UNKNOWN
+        dtype = "float64" if any(getattr(one.value, "dtype", None) == "float64" for one in operands) else None
+        return written.value if written else tracer.origin("cpu", site, dtype=dtype) if is_a_tensor else UNKNOWN
     result = compute(tracer, site, "operator", operands, written)
     return written.value if written else result or UNKNOWN
 
