@@ -19,13 +19,13 @@ class Numbers:
         self._speller, self._survey = speller, speller.survey
         named = {_index(self._survey, one) for one in mentions_in(self._survey)} - {None}
         chosen = (call.value(0) for call in self._survey.calls() if call.name == "torch.cuda.set_device")
-        self._matter = len(named) > 1 or any(device_of(one) != "cuda:0" for one in chosen)
+        self._tells_gpus_apart = len(named) > 1 or any(device_of(one) != "cuda:0" for one in chosen)
 
     def kept(self, mention: Mention, otherwise: str) -> str:
         """An expression for the mention's own GPU where a machine has it, and `otherwise` elsewhere."""
         index, site = _index(self._survey, mention), mention.site
         may_go = index == "0" or (self._speller.may_drop_number and (mention.is_argument or mention.form == "method"))
-        if index is None or (may_go and not self._matter):
+        if index is None or (may_go and not self._tells_gpus_apart):
             return otherwise
         torch = self._speller.torch(site)
         is_counted = index.isdigit() and index != "0"
