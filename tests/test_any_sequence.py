@@ -28,6 +28,7 @@ BUILD = """
 {0} = nn.Linear(3, 1){1}
 {0}_optimizer = torch.optim.Adam({0}.parameters())
 {0}_data = torch.ones(3{2})
+{0}_outputs = []
 """
 # Each fails for a model on the CPU or for one on the accelerator, unless a fix has made `device` the CPU.
 MISTAKES = [
@@ -124,9 +125,17 @@ class Session(RuleBasedStateMachine):
         if undoes:
             self.undo()
 
+    @precondition(lambda self: self.known)
+    @rule(data=st.data())
+    def collect(self, data):
+        name = self.pick(data)
+        self.run(f"{name}_outputs = []\nfor _ in range(3):\n    {name}_outputs.append({name}.bias.detach() + 1)")
+
     @rule()
     def undo(self):
         self.seen["undos"] += "Undone" in self.nb.undo().text
+        for name in self.known:
+            assert self.nb.value(f"len({{one.device for one in {name}_outputs}})") <= 1, "a list is on two devices"
         self.assert_nothing_lost()
 
     @precondition(lambda self: self.known)
@@ -137,7 +146,7 @@ class Session(RuleBasedStateMachine):
     def forget(self, names):
         self.nb.check(f"watched = [one for name in {names} for one in references(name)]")
         for name in names:
-            self.run(f"del {name}, {name}_optimizer, {name}_data")
+            self.run(f"del {name}, {name}_optimizer, {name}_data, {name}_outputs")
             self.untrained.discard(name)
             del self.known[name]
         self.run("1 / 0")  # IPython lets go of the last error

@@ -214,6 +214,7 @@ def test_a_failure_at_any_step_leaves_objects_cells_and_files_as_they_were(nb, e
     assert fix["files"] and fix["edits"]
     before, nth = nb.value("snapshot()"), 1
     while nb.value(f"sabotage({nth}, {error})"):
+        assert nth < 1000, "the fix is refused for good"
         assert nb.value("snapshot()") == before, f"after a failure at step {nth}"
         nth += 3
     assert nth > 20

@@ -268,24 +268,81 @@ def test_every_learner_follows_fastais_default_device_both_ways_and_keeps_its_tr
     assert nb.value("fresh.model.fc.weight.tolist()") == trained
 
 
-@pytest.mark.parametrize("mode", ["no_grad", "inference_mode"])
+HELPED = """
+from torch.utils.data import DataLoader as PlainLoader
+rows = [(torch.rand(3), torch.rand(1)) for _ in range(8)]
+class Distil(Callback):
+    def __init__(self): self.teacher = nn.Linear(3, 1).to(default_device())
+    def after_pred(self): self.teacher(self.x) + self.pred + tutor(self.x) + tables["shift"]
+class Batches:  # it names no device, so a fit takes the model to the default one
+    def __init__(self): self.train = self.valid = PlainLoader(rows, 4)
+    def __getitem__(self, index): return self.train
+class ToModel(Callback):
+    def before_batch(self): self.learn.xb, self.learn.yb = to_device((self.xb, self.yb), self.model.weight.device)
+def scaled(out, y): return (out * scale).mean()
+def make():
+    global scale, tutor, tables
+    scale, tutor = torch.ones(1, device=default_device()), nn.Linear(3, 1).to(default_device())
+    tables = {"shift": torch.ones(1, device=default_device())}
+    def own(**more):
+        return Learner(DataLoaders.from_dsets(rows, rows, bs=4, device=default_device()), nn.Linear(3, 1), mse, **more)
+    plain = Learner(Batches(), nn.Linear(3, 1), mse, cbs=ToModel())
+    return [own(opt_func=ranger), own(metrics=scaled), own(cbs=Distil()), plain]
+def use():
+    for one in learners:
+        one.fit(4)
+    return sorted({one.model.weight.device.type for one in learners})
+"""
+
+
+@pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
+@pytest.mark.parametrize("starts_on_cpu", [False, True])
+def test_what_an_optimizer_a_metric_or_a_callback_uses_follows_the_switch(nb, starts_on_cpu):
+    nb.ok("from fastai.basics import *")
+    nb.check("from jupyter_torchdevice.runtime.libraries.fastai_device import switch_default_device")
+    nb.ok(f"{HELPED}switch_default_device({starts_on_cpu})\nlearners = make(); use()")
+    for on_cpu in (not starts_on_cpu, starts_on_cpu):
+        nb.check(f"switch_default_device({on_cpu})")
+        assert nb.value("use()") == ["cpu" if on_cpu else DEVICE]
+
+
 @pytest.mark.parametrize(
-    ("before_the_failure", "is_taken_back"),
+    ("made", "held"),
     [
-        ("state[key] /= 1 + rate", True),
-        ("state[key].mul_(rate - 0.5)", True),
-        ("state[key] *= 0.5; state[key] += 1", False),
-        ("state[key] *= float('0.5')", False),
-        ("state[key] *= rate - 0.5; rate = 3.0", False),
+        ("for _ in range(20):\n    old.append(model(x).detach())", "old"),
+        ("new = []\nfor _ in range(20):\n    new.append(model(x).detach())", "new"),
+        ("new = {}\nfor n in range(3):\n    new[n] = model(x).detach()", "new.values()"),
+        ("new = Holder(device)", "[new.net.weight, torch.ones(1, device=new.dev)]"),
+        ("new = Layer(device)", "[new.net.weight, torch.ones(1, device=new.dev)]"),
+        ("pass", "[one for own in (holder, layer) for one in (own.net.weight, torch.ones(1, device=own.dev))]"),
     ],
 )
-def test_half_an_update_is_taken_back_or_else_warned_of(nb, mode, before_the_failure, is_taken_back):
-    nb.ok(f"with torch.{mode}(): state = dict(mean=torch.full((2,), 8.0, device=device))")
-    nb.ok(
-        f"@torch.{mode}()\ndef update(state, new, rate):\n    for key in state:\n"
-        f"        {before_the_failure}\n        state[key] += new"
-    )
-    found = nb.fail("update(state, torch.ones(2), 1.0)")
-    assert ("fix-only" not in [fix["id"] for fix in found["fixes"]]) == is_taken_back
-    assert not nb.fix().error
-    assert (nb.value("state['mean'].tolist()") == [5, 5]) == is_taken_back
+def test_undo_takes_back_all_of_what_was_made_since(nb, made, held):
+    nb.ok("""
+        class Holder:
+            def __init__(self, dev):
+                super().__init__()
+                self.dev, self.net = dev, nn.Linear(3, 1).to(dev)
+        class Layer(Holder, nn.Module):
+            pass
+        model, x = nn.Linear(3, 1).to(device), torch.ones(3, device=device)
+        old, holder, layer = [model(x).detach()], Holder(device), Layer(device)
+    """)
+    nb.fail("model(torch.ones(3))")
+    nb.fix("move-to-cpu")
+    nb.ok(made)
+    assert nb.value(f"sorted({{one.device.type for one in {held}}})") == ["cpu"]
+    undo(nb)
+    assert nb.value(f"sorted({{one.device.type for one in {held}}})") == [DEVICE]
+
+
+def test_rounds_of_error_fix_and_undo_leave_nothing_behind(nb):
+    nb.ok("import comm, gc\nmodel = nn.Linear(3, 1).to(device)")
+    counts = []
+    for _ in range(20):
+        nb.fail("y = model(torch.ones(3))", "again")
+        nb.fix()
+        undo(nb)
+        counts.append(nb.value("[gc.collect(), len(gc.get_objects()), len(comm.get_comm_manager().comms)][1:]"))
+    (objects, comms), (more_objects, more_comms) = counts[11], counts[-1]
+    assert more_comms == comms and more_objects - objects < 8 * 40

@@ -157,3 +157,67 @@ def test_accumulating_gradients_keeps_the_number_of_steps(nb, library, setup, fi
     assert written in found["fixes"][1]["edits"][0]["source"]
     nb.ok("%torchdevice fix accumulate-gradients")
     assert nb.value(steps) == 2
+
+
+ROWS = "X = torch.ones(512, 4)\nopt = torch.optim.SGD(model.parameters(), 0.1)\nschedules = torch.optim.lr_scheduler\n"
+STEPPED = "for (x,) in loader:\n    with torch.no_grad(): seen.append(work(x))\n    opt.step(); schedule.step()"
+
+
+@needs_switches
+@pytest.mark.parametrize(
+    ("setup", "loop"),
+    [
+        ("", "for i in range(0, 512, 256):\n    seen.append(work(X[i : i + 256]))"),
+        ("bs = 256", "for i in range(0, 512, bs):\n    seen.append(work(X[i : min(i + 256, 512)]))"),
+        ("", "seen = [work(X[i : i + 256]) for i in range(0, 512, 256)]"),
+        ("bs = 256; n = len(X) // bs", "for i in range(n):\n    seen.append(work(X[i * bs : (i + 1) * bs]))"),
+        (
+            "loader = DataLoader(data, 256); total = len(loader)\nschedule = schedules.LinearLR(opt, 0.5, 0.0, total)",
+            f"{STEPPED}\n    rates.append(opt.param_groups[0]['lr'])\n"
+            "assert np.allclose(rates, [0.0375, 0.025, 0.0125, 0])",
+        ),
+    ],
+)
+def test_all_that_follows_from_a_batch_size_changes_with_it(nb, setup, loop):
+    nb.ok(f"{LOADER}{WIDE}{ROWS}seen, rates = [], []\ntorch.set_grad_enabled(False)\n{setup}")
+    nb.check("host_device.leave_free(33 * 2**20)")
+    nb.fail(loop)
+    nb.fix("halve-batch-size")
+    assert nb.value("seen") == [128] * 4
+    nb.assert_lasting("assert seen == [128] * 4")
+
+
+@needs_switches
+@pytest.mark.parametrize(
+    ("setup", "loop"),
+    [
+        ("bs = 256", "for i in range(2):\n    work(X[i * bs : (i + 1) * bs])"),
+        ("def rows(i): return X[i : i + 256]", "for i in range(0, 512, 256):\n    work(rows(i))"),
+        ("", "for i in range(0, 512, 256):\n    work(X[i : i + 256].view(256, 4))"),
+        ("loader = DataLoader(data, 256); schedule = schedules.OneCycleLR(opt, 0.1, 2)", STEPPED),
+        (
+            "loader = DataLoader(data, 256); schedule = schedules.StepLR(opt, len(loader)); schedule.step()",
+            STEPPED,
+        ),
+    ],
+)
+def test_smaller_batches_are_not_offered_if_something_would_keep_the_old_size(nb, setup, loop):
+    nb.ok(f"{LOADER}{WIDE}{ROWS}seen = []\n{setup}")
+    nb.check("host_device.leave_free(33 * 2**20)")
+    found = nb.fail(loop)
+    assert found["kind"] == "out-of-memory" and "halve-batch-size" not in ids(found)
+
+
+@needs_switches
+def test_the_card_and_the_map_agree_on_an_earlier_traceback(nb):
+    nb.ok("import gc; gc.disable()")
+    nb.ok("def fill():\n    kept = torch.ones(6 * 2**20, device=device)\n    return torch.ones(2**22, device=device)")
+    nb.check("host_device.leave_free(30 * 2**20)")
+    nb.fail("fill()")
+    for _ in range(2):
+        culprit, *_ = nb.fail("fill()")["culprits"]
+        mapped = nb.value("__import__('jupyter_torchdevice').device_map().to_dict()")
+        assert culprit["name"] == mapped["objects"][0]["name"] == "the previous traceback"
+        assert mapped["memory"][f"{DEVICE}:0"]["releasable"] == 24 * 2**20
+    nb.ok("%torchdevice release")
+    assert nb.value("__import__('jupyter_torchdevice').device_map().to_dict()['objects']") == []

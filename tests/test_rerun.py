@@ -8,7 +8,7 @@ import pytest
 from jupyter_torchdevice.fixes.rerun.planner import Replay
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.actions import MoveTo
-from jupyter_torchdevice.model.evidence import Evidence, Failure, Observed, UserFrame
+from jupyter_torchdevice.model.evidence import Evidence, Failure, Laps, Observed, UserFrame
 from jupyter_torchdevice.model.finding import Remedy
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
@@ -33,17 +33,19 @@ stream = batches()
 BAD = "model(stray)"
 
 
-def failing(text, at=BAD, kind="mismatch", seconds=0.0, **numbers):
+def failing(text, at=BAD, kind="mismatch", seconds=0.0, lap=None, **numbers):
+    """`lap` is the one that the outermost loop is in. The items that its loops have left are lost."""
     cell = Document(dedent(text).strip(), turn=2, passed=False)
     node = [one for one in ast.walk(cell.parsed) if isinstance(one, ast.Call) and cell.text_of(one) == at][-1]
     variables = {name: Observed("constant", value=value) for name, value in numbers.items()}
-    failure = Failure(kind, "", (UserFrame(Site(cell, node), {}),), seconds=seconds)
+    laps = {one: Laps(lap) for one in cell.statements if isinstance(one, ast.For)}
+    failure = Failure(kind, "", (UserFrame(Site(cell, node), {}, laps=laps),), seconds=seconds)
     return Analysis.of(Program([Document(SETUP, turn=1), cell]), Machine(("mps:0",)), Evidence(variables, failure))
 
 
 def rerun(*given, **more):
     analysis = failing(*given, **more)
-    return Replay.of(analysis).after(Remedy("fix", "", analysis.program))
+    return Replay.of(analysis).after(Remedy("fix", "", analysis.program))[0]
 
 
 @pytest.mark.parametrize(
@@ -83,30 +85,23 @@ def test_a_slow_cell_goes_back_only_as_far_as_it_must():
     ("text", "given", "words"),
     [
         ("np.array(train(3))", {"at": "np.array(train(3))", "kind": "host-conversion"}, "taken optimizer steps"),
-        (f"while steps < 3:\n    steps += 1\n    {BAD}", {}, "run `steps += 1`"),
-        (f"while True:\n    if len(history) > 2: {BAD}\n    train(1)", {}, "taken optimizer steps"),
-        (f"for i in range(3):\n    {BAD}\n    train(1)", {"i": 2}, "taken optimizer steps"),
-        (
-            f"for i in range(3):\n    for i in range(2):\n        if flag: {BAD}\n    train(1)",
-            {"i": 0},
-            "optimizer steps",
-        ),
+        (f"for i in range(3):\n    {BAD}\n    train(1)", {"lap": 3}, "taken optimizer steps"),
         ("for x in [good, stray]:\n    model(x)\n    train(1)", {"at": "model(x)"}, "taken optimizer steps"),
         ("for x in stream:\n    model(x)", {"at": "model(x)"}, "taken items from `stream`"),
         ("model(next(stream))", {"at": "model(next(stream))"}, "taken items from `stream`"),
-        (f"for i in range(3):\n    model(good).backward()\n    {BAD}", {"i": 0}, "adds to the gradients"),
-        (f"for i in range(3):\n    model.bias.data -= 1\n    {BAD}", {"i": 0}, "run `model.bias.data -= 1`"),
+        (f"for i in range(3):\n    model(good).backward()\n    {BAD}", {"lap": 1}, "adds to the gradients"),
+        (f"for i in range(3):\n    model.bias.data -= 1\n    {BAD}", {"lap": 1}, "run `model.bias.data -= 1`"),
         (f"print(mylib.fit(), {BAD})", {}, "called `mylib.fit()`"),
         (f"with mylib.run():\n    train(1)\n    {BAD}", {}, "starts `mylib.run()` afresh"),
         (f"with open('a') as f:\n    f.readline(); train(1)\n    {BAD}", {}, "starts `open('a')` afresh"),
         (f"try:\n    {BAD}\nfinally:\n    history.append(1)", {}, "run `history.append(1)`"),
         (
             f"for phase in ['train', 'val']:\n    if phase == 'val': {BAD}\n    else: train(1)",
-            {"phase": "val"},
+            {"lap": 2},
             "taken optimizer steps",
         ),
         (
-            "while True:\n    model(good)\n    out = train(1)",
+            "for x in history:\n    model(good)\n    out = train(1)",
             {"at": "model(good)", "kind": "out-of-memory", "out": 1},
             "taken optimizer steps",
         ),
@@ -119,9 +114,11 @@ def test_the_card_says_what_will_repeat(text, given, words):
 @pytest.mark.parametrize(
     ("text", "given"),
     [
-        (f"for i in range(1, 3):\n    {BAD}\n    train(1)", {"i": 1}),
+        (f"for i in range(1, 3):\n    {BAD}\n    train(1)", {"lap": 1}),
         (f"while True:\n    {BAD}\n    train(1)", {}),
-        (f"for i in range(3):\n    opt.zero_grad(); model(good).backward()\n    {BAD}", {"i": 0}),
+        (f"for i in range(3):\n    opt.zero_grad(); model(good).backward()\n    {BAD}", {"lap": 1}),
+        (f"while steps < 3:\n    steps += 1\n    {BAD}", {}),
+        (f"while True:\n    if len(history) > 2: {BAD}\n    train(1)", {}),
         (f"history.append({BAD})", {}),
         (f"with torch.no_grad():\n    history.append(1)\n    {BAD}", {}),
         ("while True:\n    model(good)\n    out = train(1)", {"at": "model(good)", "kind": "out-of-memory"}),
@@ -148,8 +145,8 @@ def test_an_edit_above_runs_unless_an_action_stands_in_for_it():
     analysis = failing(f"stray = torch.randn(3)\n{BAD}")
     cell = analysis.program.cells[-1]
     program = analysis.program.revised(changes.append(cell, cell.statements[0].value, ".to('mps')"))
-    assert Replay.of(analysis).after(Remedy("fix", "", program)).start is None
-    assert Replay.of(analysis).after(Remedy("fix", "", program, [MoveTo((("stray",),), "mps:0")])).start == (2, 0)
+    assert Replay.of(analysis).after(Remedy("fix", "", program))[0].start is None
+    assert Replay.of(analysis).after(Remedy("fix", "", program, [MoveTo((("stray",),), "mps:0")]))[0].start == (2, 0)
 
 
 @pytest.mark.parametrize("write", [changes.insert_before, changes.put_under])
@@ -160,66 +157,4 @@ def test_what_a_fix_puts_before_the_failed_statement_runs_too(write):
     program = analysis.program.revised(write(cell, cell.statements[1], line))
     cell = program.cells[-1]
     program = program.revised(changes.insert_before(cell, cell.statements[0], "import os"))
-    assert Replay.of(analysis).after(Remedy("fix", "", program)).start == (3, 0)
-
-
-def test_the_fix_is_also_offered_without_a_rerun_that_repeats_work(nb):
-    nb.ok("model, done = nn.Linear(3, 1).to(device), []\nx = torch.ones(3)")
-    first, second, *_ = nb.fail("while not done:\n    done.extend([1])\n    model(x)")["fixes"]
-    assert "`done.extend([1])`" in first["notes"][0]
-    assert (second["id"], second["rerun"], second["edits"], second["notes"]) == ("fix-only", False, first["edits"], [])
-    nb.ok("%torchdevice fix fix-only")
-    assert nb.value("[done, len(model(x))]") == [[1], 1]
-
-
-TALLIES = """
-model, x = nn.Linear(3, 1).to(device), torch.ones(3)
-opt = torch.optim.SGD(model.parameters(), 0.1)
-steps, left, seen, log = 10, {"laps": 5}, ["old"], []
-def note(into):
-    global steps
-    steps += 1
-    into.append(steps)
-    return model(x)
-"""
-
-
-@pytest.mark.parametrize(
-    ("lap", "expected"),
-    [
-        ("steps += 2; left['laps'] -= 1; seen.append(i); model(x)", [14, 3, ["old", 0, 1]]),
-        ("left['laps'] += steps; model(x)", [10, 25, ["old"]]),
-        ("note(seen)", [12, 5, ["old", 11, 12]]),
-    ],
-)
-def test_a_tally_of_the_failed_lap_is_not_made_twice(nb, lap, expected):
-    nb.ok(TALLIES)
-    assert nb.fail(f"for i in range(2):\n    {lap}")["fixes"][0]["notes"] == []
-    nb.ok("%torchdevice fix")
-    assert nb.value("[steps, left['laps'], seen]") == expected
-
-
-@pytest.mark.parametrize(
-    "lap",
-    [
-        "model(x.to(device)).backward(); opt.step(); seen.append(i); model(x)",
-        "seen.append(i)\n    if i: model(x)",
-        "seen.append(i); steps += len(x); model(x)",
-        "seen.append(i); steps += steps; model(x)",
-        "seen.append(i); steps += left['laps']; left['laps'] += 1; model(x)",
-    ],
-)
-def test_a_tally_stands_if_more_than_that_was_done(nb, lap):
-    nb.ok(TALLIES)
-    assert "`seen.append(i)`" in nb.fail(f"for i in range(2):\n    {lap}")["fixes"][0]["notes"][0]
-    before = nb.value("seen")
-    nb.ok("%torchdevice fix")
-    assert nb.value("seen") == [*before, 0, 1]
-
-
-def test_a_list_that_has_grown_since_the_error_loses_nothing(nb):
-    nb.ok(TALLIES)
-    nb.fail("for i in range(2):\n    seen.append(i); model(x)")
-    nb.ok("seen.append('mine')")
-    nb.run("%torchdevice fix")
-    assert nb.value("seen") == ["old", 0, "mine"]
+    assert Replay.of(analysis).after(Remedy("fix", "", program))[0].start == (3, 0)

@@ -75,13 +75,14 @@ SHARED_ORDER = """
         "np.add.at(order, 0, 1)",
         "cv2.circle(order, (0, 0), 1, 1)",
         "mylib.refill(into=order[:2])",
+        "top = mylib.largest(order)",
     ],
 )
-def test_a_call_on_a_line_of_its_own_may_write_to_its_arrays(call):
+def test_a_call_that_no_table_has_may_write_to_its_arrays(call):
     assert added(SHARED_ORDER.format(call)) == ["torch.ones(3, device=device).index_select(0, index.to(device))"]
 
 
-@pytest.mark.parametrize("call", ["np.save('order', order)", "mylib.model.fit(order)", "top = mylib.largest(order)"])
+@pytest.mark.parametrize("call", ["np.save('order', order)", "mylib.model.fit(order)"])
 def test_a_call_that_only_reads_an_array_lets_its_tensor_move(call):
     assert added(SHARED_ORDER.format(call)) == ["index = torch.from_numpy(order).to(device)"]
 

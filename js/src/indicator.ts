@@ -11,7 +11,7 @@ export class Indicator extends Widget {
   private link: Link | null = null;
   private readonly button = element('button', { className: 'torchdevice-label' });
   private readonly dismiss = element('button', { title: 'Dismiss the warning', ariaLabel: 'Dismiss the warning' }, '✕');
-  private readonly popup = new Popup(name => this.act(name));
+  private readonly popup = new Popup((name, checked) => this.act(name, checked));
 
   constructor() {
     super();
@@ -32,11 +32,11 @@ export class Indicator extends Widget {
     this.render();
   }
 
-  private act(name: string): void {
+  private act(name: string, checked?: boolean): void {
     if (this.link?.kernel?.status === 'busy') {
       Notification.info('This waits for the running cell. Interrupt the kernel to have it now.', { autoClose: 10_000 });
     }
-    this.link?.act(name);
+    this.link?.act(name, checked);
   }
 
   private open(): void {

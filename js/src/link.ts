@@ -121,8 +121,8 @@ export class Link {
     await this.sendInTurn({ event: 'click', panel, button });
   }
 
-  act(name: string): void {
-    void this.sendInTurn({ event: 'action', name });
+  act(name: string, checked?: boolean): void {
+    void this.sendInTurn({ event: 'action', name, checked });
   }
 
   /** It takes effect here at once, since the kernel is usually busy training. */

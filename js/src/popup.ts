@@ -12,7 +12,7 @@ export class Popup {
   private readonly map = element('div');
   private readonly actions = element('div', { className: 'torchdevice-actions' });
 
-  constructor(private readonly onAction: (name: string) => void) {
+  constructor(private readonly onAction: (name: string, checked?: boolean) => void) {
     const role = { popover: 'auto', role: 'dialog', ariaLabel: 'Device map', tabIndex: -1 };
     this.node = element('div', { className: 'torchdevice-popup', ...role }, this.warning, this.map, this.actions);
   }
@@ -32,11 +32,11 @@ export class Popup {
 
   private control({ name, caption, tooltip, checked }: Action): HTMLElement {
     if (checked !== null) {
-      const toggle = element('input', {
+      const toggle: HTMLInputElement = element('input', {
         type: 'checkbox',
         role: 'switch',
         checked,
-        onchange: () => this.onAction(name),
+        onchange: () => this.onAction(name, toggle.checked),
       });
       return element('label', { title: tooltip }, toggle, caption);
     }

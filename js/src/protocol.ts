@@ -79,5 +79,5 @@ export type ToKernel =
   | { event: 'refresh'; whole: boolean }
   | { event: 'recall' }
   | { event: 'click'; panel: string; button: string }
-  | { event: 'action'; name: string }
+  | { event: 'action'; name: string; checked?: boolean }
   | { event: 'dismiss' };

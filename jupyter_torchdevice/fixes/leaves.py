@@ -100,9 +100,7 @@ def _made_there(leaf: MovedLeaf, maker: Call | None) -> list[Change]:
 
 
 def _live(flow: Flow, leaf: MovedLeaf) -> Iterator[Action]:
-    started = next((one.start for one in reversed(flow.stretches) if one.start <= (flow.arrival or 0)), 0)
-    runs_again = any(one.sort == "backward" and started <= one.time <= (flow.arrival or 0) for one in flow.effects)
     for seen in flow.seen_globals:
         is_it = type(value := seen.slot.value) is Tensor and value.storage is leaf.copy.storage
         if is_it and not seen.observed.is_leaf:
-            yield MakeLeaf(seen.path, not runs_again)
+            yield MakeLeaf(seen.path)

@@ -1,34 +1,80 @@
 """Bring the live objects to the state that the edited source would have made."""
 
 from collections import defaultdict
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import pairwise
 
 from ..flow.graph import Flow, Sighting
 from ..flow.sightings import devices_seen
 from ..flow.values import (
+    UNKNOWN,
     Bound,
     Container,
+    Device,
     Function,
     Node,
     Object,
     Tensor,
     Value,
     contents,
+    device_of,
     is_module,
     is_plain,
     options_of,
     tensors_in,
 )
 from ..knowledge.pytorch import NARROWER
-from ..model.actions import Action, DropGraphs, MoveTo, Narrow
-from ..model.evidence import Observed, Path
+from ..model.actions import Action, DropGraphs, MoveTo, Narrow, SetValue
+from ..model.evidence import Local, Observed, Path
 from ..model.machine import lacks_float64
+
+_Places = dict[tuple[Path, Observed], list[Sighting]]
 
 
 def actions(before: Flow, after: Flow) -> list[Action]:
     """An object moves if the edit changes where the trace has it, and it is not there yet."""
-    old, new = _by_place(before), _by_place(after)
+    return _differences(_by_place(before.seen_globals), _by_place(after.seen_globals))
+
+
+def actions_in_calls(before: Flow, after: Flow) -> list[Action]:
+    """The same for the variables of the calls on the traceback, with the devices that they were given."""
+    found = _differences(_by_place(_seen_locals(before)), _by_place(_seen_locals(after)))
+    for old, new in zip(before.failing_frames[1:], after.failing_frames[1:], strict=False):
+        for name in old.variables.keys() & new.variables.keys():
+            was, now = (
+                getattr(one.find(str(name), flow.arrival or 0), "value", UNKNOWN)
+                for one, flow in ((old, before), (new, after))
+            )
+            if type(now) is Device and now.name and now.name != device_of(was) and old.level:
+                found.append(SetValue((Local.of(old.level, name),), "device", now.name))
+    return found
+
+
+def joined(general: list[Action], in_calls: list[Action], deepest: int) -> list[Action]:
+    """With those for the calls that go on. What goes to one device goes in one move, so that aliases stay so."""
+
+    def goes_on(path: Path) -> bool:
+        return isinstance(path[0], Local) and path[0].level <= deepest
+
+    found = list(general)
+    for action in in_calls:
+        if not isinstance(action, MoveTo):
+            found[:0] = [action] if goes_on(getattr(action, "path", ("",))) else []
+        elif paths := tuple(filter(goes_on, action.paths)):
+            same = next((one for one in found if isinstance(one, MoveTo) and one.device == action.device), None)
+            merged = replace(same, paths=same.paths + paths) if same else replace(action, paths=paths)
+            found = [merged if one is same else one for one in found] if same else [*found, merged]
+    return found
+
+
+def _seen_locals(flow: Flow) -> Iterator[Sighting]:
+    for one in flow.sightings:
+        if one.frame.level and one.frame.function:
+            yield one._replace(path=(Local.of(one.frame.level, one.path[0]), *one.path[1:]))
+
+
+def _differences(old: _Places, new: _Places) -> list[Action]:
     moves: defaultdict[str, dict[Path, None]] = defaultdict(dict)
     drops: dict[Path, Action] = {}
     casts: list[Action] = []
@@ -61,9 +107,9 @@ def _casts(path: Path, seen: Observed) -> Iterator[Action]:
     return (Narrow(path, wide, narrow) for wide, narrow in NARROWER.items() if wide in dtypes)
 
 
-def _by_place(flow: Flow) -> dict[tuple[Path, Observed], list[Sighting]]:
+def _by_place(sightings: Iterable[Sighting]) -> _Places:
     found = defaultdict(list)
-    for sighting in flow.seen_globals:
+    for sighting in sightings:
         found[sighting.path, sighting.observed].append(sighting)
     return found
 

@@ -55,7 +55,9 @@ class Analysis:
 
     def revised(self, edit: Iterable[Change], hints: dict[Site, Observed] | None = None) -> "Analysis":
         """Trace again, with these changes made. It raises `CannotEdit` if they do not fit together."""
-        program = self.program.revised(edit)
+        return self.for_version(self.program.revised(edit), hints)
+
+    def for_version(self, program: Program, hints: dict[Site, Observed] | None = None) -> "Analysis":
         clues = replace(self.clues, hints=self.clues.hints | (hints or {})).in_version(program)
         flow = Interpreter(program, self.machine, clues).trace()
         excused, hosted = (frozenset(map(program.counterpart, sites)) for sites in (self.excused, self.hosted))
@@ -130,6 +132,8 @@ def _is_wrong(sighting: Sighting, is_explained: bool, flow: Flow) -> bool:
     really = devices_seen(sighting.observed)
     if not really or sighting.devices == really:
         return False
+    if any(one.site.document.is_edited and one.start < sighting.slot.time for one in flow.stretches):
+        return False  # the object is from another text
     is_local = sighting.frame is not flow.globals
     # A variable that a loop keeps changing may be seen in another lap than the one that was traced.
     return not (is_explained and (is_local or really <= sighting.devices) and sighting.observed.sort == "tensor")

@@ -3,7 +3,6 @@
 import ast
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
-from functools import lru_cache
 
 from ..knowledge.names import behaviour_of
 from ..source import syntax
@@ -237,6 +236,6 @@ def _takes_self(function: syntax.Function) -> bool:
     return syntax.parameters(function)[:1] == ["self"]
 
 
-@lru_cache(maxsize=1024)
+@syntax.remembered
 def _is_generator(function: syntax.Function) -> bool:
     return any(isinstance(node, ast.Yield | ast.YieldFrom) for node in syntax.own_nodes(syntax.body_of(function)))

@@ -1,5 +1,6 @@
 """What a trace leaves: where tensors meet, where a transfer could be written, and what else the program does."""
 
+import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
@@ -197,6 +198,7 @@ class Effect(NamedTuple):
     frame: Frame
     time: int
     born: int = 0  # when the thing that changes was made
+    until: float = math.inf  # for an overwrite, when the old value was last read: a later start does not notice it
 
 
 class Sighting(NamedTuple):
@@ -210,7 +212,7 @@ class Sighting(NamedTuple):
 
 
 class Stretch(NamedTuple):
-    """When a top-level statement ran."""
+    """When a statement ran."""
 
     site: Site
     start: int
@@ -228,7 +230,8 @@ class Flow:
     calls: list[Call] = field(default_factory=list)
     array_stores: list[Call] = field(default_factory=list)  # each `tensor[...] = array`, which PyTorch refuses
     effects: list[Effect] = field(default_factory=list)
-    stretches: list[Stretch] = field(default_factory=list)
+    stretches: list[Stretch] = field(default_factory=list)  # of the top-level statements
+    visits: list[tuple[int, Stretch]] = field(default_factory=list)  # of those on the traceback, with their level
     sightings: list[Sighting] = field(default_factory=list)
     optimizers: list[Object] = field(default_factory=list)
     hooks: list[Object] = field(default_factory=list)

@@ -33,11 +33,12 @@ class Interpreter(Statements):
     def trace(self) -> Flow:
         cells = [cell for cell in self.program.cells if not cell.writes]
         latest_turn, last_run = -1, max((n for n, cell in enumerate(cells) if cell.turn is not None), default=None)
+        is_edited = False
         for position, cell in enumerate(cells):
-            # A cell that ran before one above it has proved nothing about the notebook as it now is.
-            self.has_run = (
-                cell.turn is not None and cell.turn > latest_turn and (cell.passed or self.witness.is_in(cell))
-            )
+            # A cell that ran before an edit, or out of order, has proved nothing about the notebook as it now is.
+            is_edited |= cell.is_edited
+            is_in_order = cell.turn is not None and cell.turn > latest_turn and not is_edited
+            self.has_run = is_in_order and (not self.witness.made_below if self.witness.is_in(cell) else cell.passed)
             latest_turn = max(latest_turn, -1 if cell.turn is None else cell.turn)
             self._read_cell(cell)
             if position == last_run:

@@ -42,8 +42,10 @@ class _Pair(NamedTuple):
 
 
 class Sighter:
-    def __init__(self, tracer: Tracer, stand_ins: StandIns, doubted: frozenset[Observed]) -> None:
+    def __init__(self, tracer: Tracer, stand_ins: StandIns, doubted: frozenset[Observed], made_below: set[str]) -> None:
+        """A variable in `made_below` has its value from a later cell, and after a restart will have this one's."""
         self._tracer, self._stand_ins, self._doubted = tracer, stand_ins, set(doubted)
+        self._made_below = made_below
         self._looked_at: set[Observed] = set()
 
     def look(
@@ -65,7 +67,11 @@ class Sighter:
         self._looked_at.add(seen)
         value = table[key].value
         if seen in self._doubted and (devices_of(value) != devices_seen(seen) or is_vague(value)):
-            self._tracer.memory.store(table, key, value := self._stand_ins.corrected(value, seen), table[key].site)
+            really, memory = self._stand_ins.corrected(value, seen), self._tracer.memory
+            is_either = path[0] in self._made_below and type(value) is Tensor and not is_vague(value)
+            value = memory.join([value, really]) if is_either else really
+            self._doubted -= {seen} if is_either else set()
+            memory.store(table, key, value, table[key].site)
         if frame and (seen.sort not in ("constant", "library", "other") or value is UNKNOWN):
             self._tracer.flow.sightings.append(Sighting(path, frame, table[key], seen, devices_of(value)))
         if (value, seen) in visited or len(path) > _DEEPEST:

@@ -1,6 +1,7 @@
 """Statements. A loop is read once, and again if one lap leaves a tensor for the next; a branch, in both ways."""
 
 import ast
+import math
 import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
@@ -11,6 +12,7 @@ from ..model.machine import is_accelerator
 from ..source import syntax
 from ..source.site import Site
 from .expressions import Expressions
+from .graph import Stretch
 from .library import containers, tensors, training
 from .memory import Journal
 from .patterns import captures
@@ -70,6 +72,14 @@ class Statements(Expressions, ABC):
         return None
 
     def execute(self, node: ast.stmt) -> Exit:
+        if (level := self.frame.level) is None:
+            return self._execute(node)
+        started = self.memory.tick()
+        way_out = self._execute(node)
+        self.flow.visits.append((level, Stretch(self.site(node), started, self.memory.tick())))
+        return way_out
+
+    def _execute(self, node: ast.stmt) -> Exit:
         if not isinstance(node, _DEFINITIONS) and not is_module(self.frame.owner) and not self.frame.is_class_body:
             self._cross_before(node)
         read = getattr(self, f"_{type(node).__name__}", self._simple)
@@ -181,6 +191,8 @@ class Statements(Expressions, ABC):
             case ast.Name(name):
                 frame = self.frame.outer_names.get(name, self.frame)
                 self.memory.store(frame.variables, name, value, site, frame)
+                if frame is not self.frame and frame.function:
+                    self.effect("change", site, frame.started)
             case ast.Tuple(parts) | ast.List(parts):
                 given = syntax.items_of(source.site and source.site.node)
                 for index, (part, item) in enumerate(zip(parts, self._unpacked(value, parts), strict=True)):
@@ -220,7 +232,11 @@ class Statements(Expressions, ABC):
     def _set_attribute(self, owner: Value, name: str, value: Value, target: ast.Attribute) -> None:
         site = self.site(target)
         if type(owner) is Object or type(owner) is Class:
-            self.effect("change", site, getattr(owner, "born", 0))
+            old = owner.attributes.get(name)
+            is_read_here = site.document.text_of(site.statement).count(f".{name}") > 1
+            is_overwritten = isinstance(site.statement, ast.Assign) and not is_read_here
+            read_at = max((one.read_at for one in old.history()), default=-1) if old else -1
+            self.effect("change", site, getattr(owner, "born", 0), read_at if is_overwritten else math.inf)
             if type(owner) is Object and owner.has_bias and name == "weight" and "bias" not in owner.attributes:
                 self.memory.store(owner.attributes, "bias", self.field(owner, name))
             is_a_layer = (

@@ -1,6 +1,7 @@
 """The state of a trace, and the few things that can happen to a tensor: it is made, crosses, is used or is written."""
 
 import ast
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
@@ -320,9 +321,9 @@ class Tracer(ABC):
                 target.storage.is_written = True
                 self.effect("change", site, target.storage.born)
 
-    def effect(self, sort: Any, site: Site, born: int = 0) -> None:
+    def effect(self, sort: Any, site: Site, born: int = 0, until: float = math.inf) -> None:
         if not self.is_dormant:
-            self.flow.effects.append(Effect(sort, site, self.frame, self.memory.tick(), born))
+            self.flow.effects.append(Effect(sort, site, self.frame, self.memory.tick(), born, until))
 
 
 _NOBODY = Frame(None, is_running=False)  # type: ignore[arg-type]  # a container that is being made has no name yet

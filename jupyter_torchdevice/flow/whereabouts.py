@@ -21,6 +21,8 @@ def _under(path: Path, value: Value) -> Iterator[tuple[Path, str]]:
     if type(value) is Container and value.sort in ("list", "dict") and value.is_exact:
         for key, slot in value.items.items():
             yield from _under((*path, key), slot.value) if isinstance(key, str | int) else ()
+        if home := sole(one.device for one in placed(value)):  # a loop may have put more in than was traced
+            yield path, home
     elif type(value) is Object and value.role == "other":
         for name, slot in value.attributes.items():
             yield from _under((*path, Attribute(name)), slot.value) if isinstance(name, str) else ()

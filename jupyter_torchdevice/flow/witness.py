@@ -53,7 +53,8 @@ class Witness:
         self._operands = {node for site in clues.path for node in syntax.operands(site.node)}
         self._definitions = [site.document.function_of(site.node) for site in clues.path]
         self._arrivals = [0] * len(clues.path)
-        self._sighter = Sighter(tracer, self._stand_ins, clues.doubted)
+        self.made_below = _made_below(tracer.program, clues)
+        self._sighter = Sighter(tracer, self._stand_ins, clues.doubted, self.made_below)
         self._is_active = False
         self._is_sighted = False
         self.watched: set[ast.AST] = {*(site.node for site in clues.path), *self._hints, *self._operands}
@@ -196,3 +197,12 @@ class Witness:
     def _sight_globals(self, is_wanted: Callable[[str], bool] = lambda name: True, is_recorded: bool = True) -> None:
         self._is_sighted |= is_recorded
         self._sighter.look(self._tracer.flow.globals, self._clues.evidence.variables, is_wanted, is_recorded)
+
+
+def _made_below(program: Program, clues: Clues) -> set[str]:
+    """The doubted variables that cells under the failed one have assigned."""
+    failed = [site.document for site in clues.path[:1] if clues.doubted and site.document in program.cells]
+    below = program.cells[program.cells.index(failed[0]) + 1 :] if failed else ()
+    lines = (line for cell in below if cell.turn is not None for line in cell.statements)
+    names = syntax.stored_names(syntax.own_nodes(lines))
+    return {name for name in names if clues.evidence.variables.get(name) in clues.doubted}

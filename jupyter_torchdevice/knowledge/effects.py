@@ -1,7 +1,5 @@
 """What a re-run has to know of the libraries: their random numbers, their iterators and their counts of steps."""
 
-import re
-
 # Each call that seeds, with the packages whose draws it makes repeatable.
 SEEDS = {
     **dict.fromkeys(("torch.manual_seed", "torch.random.manual_seed"), ("torch",)),
@@ -23,8 +21,17 @@ GENERATOR_METHODS = frozenset(
 # What writes a file, in NumPy and the libraries around it.
 SAVES = frozenset("save savez savez_compressed savetxt tofile to_csv to_parquet to_pickle imwrite imsave".split())
 
-# The types whose instances are used up as they are read.
-ITERATOR = re.compile(r"builtins\.(generator|map|filter|zip|enumerate|reversed|\w+iterator)|itertools\.\w+|.*Iter")
+# What gives the items of its first argument, and shows how far it has come.
+PROGRESS_BARS = ("tqdm", "tqdm_notebook", "progress_bar", "track")
+# What a loop's header may call, and give the same items when it is evaluated again.
+REPEATABLE = frozenset(
+    """range trange len min max int round ceil floor sorted reversed list tuple arange linspace items keys values size
+    split chunk unbind tolist state_dict parameters named_parameters children named_children
+    modules named_modules""".split()
+)
+
+# The optimizers that have a state from their first step on.
+KEEP_STATE = frozenset("Adam AdamW Adamax NAdam RAdam RMSprop Adadelta".split())
 
 # For each role that trains by itself, the attributes that lead to the number of steps that it has taken.
 STEP_COUNTS = {

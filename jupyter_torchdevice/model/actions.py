@@ -1,7 +1,7 @@
 """What a fix does to live objects, as data. Only the runtime carries these out."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass
-from typing import Literal
 
 from .evidence import Path
 
@@ -47,7 +47,7 @@ class MakeLeaf(Action):
     """Cut the moved copies at a path loose from the trainable tensors that they were made from."""
 
     path: Path
-    takes_gradient: bool  # what has gone to the original so far is not going to be computed again
+    takes_gradient: bool = True  # what has gone to the original so far is not going to be computed again
 
 
 @dataclass(frozen=True)
@@ -59,13 +59,10 @@ class DropGraphs(Action):
 
 
 @dataclass(frozen=True)
-class TakeBack(Action):
-    """Reverse what the failed statement had done to the tensor, number or list at a path, and will do again."""
+class ClearGradients(Action):
+    """Drop what half a backward pass has left in the model or the optimizer at a path."""
 
     path: Path
-    how: Literal["scale", "add", "multiply", "append"]  # a tensor is scaled in place, and a number is replaced
-    amount: float = 1
-    function: str = ""  # the one on the traceback whose variable the path starts at
 
 
 # ---- Variables
@@ -83,7 +80,7 @@ class SetValue(Action):
 
 @dataclass(frozen=True)
 class MakeAgain(Action):
-    """Assign an edited call to its variable once more, for an object whose device is fixed when it is made."""
+    """Assign an expression to its variable once more, for an object whose device or size is fixed when it is made."""
 
     name: str
     expression: str
@@ -93,7 +90,7 @@ class MakeAgain(Action):
 class Renumber(Action):
     """Give new values to the numbers at `paths`, and to those in `fields` of whatever is under `owners`."""
 
-    new: dict[int, int]  # by the old value. Any other number stays.
+    new: Mapping[int | None, int]  # by the old value. Any other number stays.
     paths: tuple[Path, ...] = ()
     owners: tuple[Path, ...] = ()
     fields: tuple[str, ...] = ()
@@ -104,6 +101,11 @@ class Forget(Action):
     """Bind a variable to None."""
 
     name: str
+
+
+@dataclass(frozen=True)
+class StepOneByOne(Action):
+    """Turn `foreach` off in the optimizer whose step has failed."""
 
 
 # ---- Data loaders

@@ -3,6 +3,8 @@
 from dataclasses import asdict, dataclass, field
 from typing import Any
 
+TRACEBACK, EARLIER = "the last traceback", "the previous traceback"  # the names of their rows
+
 
 @dataclass(frozen=True)
 class Memory:

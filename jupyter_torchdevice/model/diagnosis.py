@@ -1,10 +1,11 @@
 """What was found and what can be done about it, as plain data. The card, the text and the JSON are views of it."""
 
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 from ..source.changes import Change
 from ..source.document import Document
+from .evidence import Laps
 from .kinds import Kind
 
 if TYPE_CHECKING:
@@ -30,12 +31,36 @@ class Edit:
     changes: tuple[Change, ...] = ()
 
 
+class Swap(NamedTuple):
+    """An expression that has run, in whole or in part, and what stands for it in the run that goes on."""
+
+    text: str  # as `ast.unparse` gives it
+    way: Literal["call", "receiver", "argument"]  # the rest of the call; what it changed in place; its value as it was
+    key: int | str = 0  # which argument of the failed call, and where the edit has put it
+    device: str = ""
+
+
+class Stop(NamedTuple):
+    """Where the cell, or a call that it had made, goes on."""
+
+    document: Document  # as edited
+    position: tuple[int, int]
+    laps: tuple[Laps, ...] = ()  # of the `for` loops around that, outermost first
+    swaps: tuple[Swap, ...] = ()
+
+
 @dataclass(frozen=True)
 class Rerun:
     """How the failed cell runs again."""
 
     start: tuple[int, int] | None = None  # line and column in the edited cell, when earlier statements are skipped
     warning: str = ""  # what the run will repeat
+    stops: tuple[Stop, ...] = ()  # if it starts inside a loop or a call: for the cell, and then for each call
+    relies_on: frozenset[str] = frozenset()  # the global variables that those loops had set, or were reading from
+
+    @property
+    def enters_a_call(self) -> bool:
+        return any(swap.way != "receiver" for stop in self.stops for swap in stop.swaps)
 
 
 @dataclass(frozen=True)
@@ -54,6 +79,8 @@ class Fix:
         """What the button says."""
         if not self.rerun:
             return self.button
+        if self.rerun.stops:
+            return f"{self.button} and go on"
         return f"{self.button} and re-run" + (f" from line {self.rerun.start[0]}" if self.rerun.start else "")
 
     def to_dict(self) -> dict[str, Any]:

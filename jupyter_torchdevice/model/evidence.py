@@ -1,5 +1,6 @@
 """What a live kernel shows, as plain facts. It holds no frame and no tensor."""
 
+import ast
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
@@ -17,12 +18,28 @@ class Attribute(NamedTuple):
     name: str
 
 
-Path = tuple[str | int | Attribute, ...]  # a global variable's name, and the steps from there
+class Local(str):
+    """The name of a variable of a call on the traceback. It is spelled like `1:x`, so that it equals no other."""
+
+    @classmethod
+    def of(cls, level: int, name: object) -> "Local":
+        return cls(f"{level}:{name}")
+
+    @property
+    def level(self) -> int:
+        return int(self.partition(":")[0])
+
+    @property
+    def name(self) -> str:
+        return self.partition(":")[2]
+
+
+Path = tuple[str | int | Attribute, ...]  # a variable's name, and the steps from there
 
 
 def spelled(path: Path) -> str:
     """A path as the user would write it: `batch['ids']`, `model.layers[0]`."""
-    text = str(path[0])
+    text = path[0].name if isinstance(path[0], Local) else str(path[0])
     for step in path[1:]:
         if isinstance(step, Attribute):
             text += f"[{step.name}]" if step.name.isdigit() else f".{step.name}"
@@ -45,6 +62,7 @@ class Observed:
     size: int = 0  # the bytes of a tensor or of a module's weights, or a container's length
     value: object = None  # a constant, or the qualified name of a library's module, class or function
     is_users: bool = False  # whether the user wrote its class
+    is_iterator: bool = False  # it is used up as it is read
     has_to: bool = False  # it is neither a tensor nor a module, and its own `.to()` moves what it holds
     items: dict[str | int, "Observed"] = field(default_factory=dict)  # the first few
     unnamed: list["Observed"] = field(default_factory=list)  # a dict's values whose keys no path can spell
@@ -77,11 +95,22 @@ class Observed:
         return found.union(*(one.devices(depth - 1) for one in inner if depth))
 
 
+class Laps(NamedTuple):
+    """How far a `for` loop had come."""
+
+    begun: int | None = None  # with the one that failed
+    # How to get the other items: go over the source again and skip so many, or just take what it has left.
+    rest: Literal["by-count", "as-left", "lost"] = "lost"
+    iterators: tuple[str, ...] = ()  # the variables in its header that have kept their place
+
+
 @dataclass(frozen=True)
 class UserFrame:
     site: Site  # what it was running
     variables: dict[str, Observed]  # without the globals
     arguments: dict[int | str, Observed] = field(default_factory=dict)  # as the call at `site` received them
+    laps: dict[ast.AST, Laps] = field(default_factory=dict)  # for the loops around `site`
+    is_direct: bool = False  # its result goes straight to the frame before it, with no library's work in between
 
 
 @dataclass(frozen=True)
@@ -103,6 +132,8 @@ class Failure:
     frames: tuple[UserFrame, ...] = ()  # outermost first
     beneath: tuple[LibraryFrame, ...] = ()  # under the last of those, outermost first
     seconds: float = 0.0  # how long the cell had run
+    was_resumed: bool = False  # the cell had gone on from an earlier error
+    optimizer_step: Literal["", "finishable", "half-made"] = ""  # if the error came out of one that had changed things
 
     @property
     def site(self) -> Site | None:

@@ -1,6 +1,7 @@
 """From an exception to a Diagnosis: gather the evidence, ask the engine, and bind its remedies to live objects."""
 
 import sys
+from collections import Counter
 from dataclasses import replace
 from pathlib import Path
 from types import CodeType
@@ -13,7 +14,7 @@ from ..boundary import boundary, fault_remarks
 from ..flow.analysis import Analysis
 from ..knowledge import messages
 from ..knowledge.names import behaviour_of
-from ..model.devicemap import DeviceMap, Row
+from ..model.devicemap import EARLIER, DeviceMap, Row
 from ..model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
 from ..model.evidence import Evidence, Failure
 from ..model.finding import Finding, Remedy, listing, unexplained
@@ -24,14 +25,14 @@ from ..source import syntax
 from ..source.document import Document
 from ..source.files import is_installed
 from ..source.modules import Modules
-from . import evidence, namespace
+from . import evidence, namespace, suspended
 from .actions import steps_for
 from .export import salvaged
 from .failure import failure_of, frames_of
 from .live.absence import why_missing
 from .notebook import Notebook
 from .recognise import Recognised
-from .resume import Resumption, with_fix_only
+from .resume import Resumption, guarded, without_rerun
 
 _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
@@ -55,7 +56,7 @@ def diagnose(
     held_before: dict[str, int],
 ) -> Diagnosis:
     faults: list[str] = []
-    finding, fixes = unexplained(found.message), []
+    finding, fixes = unexplained(found.message), list[Fix]()
     with boundary("reading the notebook", faults):
         memory = _map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
         analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds, memory)
@@ -63,20 +64,32 @@ def diagnose(
         resumption = Resumption(analysis, faults)
         for remedy in finding.remedies:
             with boundary(f"preparing {remedy.id}", faults):
-                fixes.append(fix_of(resumption.prepared(remedy), shell, resumption.after(remedy)))
-    return diagnosis_of(found.kind, finding, with_fix_only(fixes), cell, faults)
+                planned, rerun = resumption.planned(remedy)
+                if rerun and rerun.warning and not fixes and (remedy.actions or remedy.program.edited()):
+                    fixes.append(without_rerun(fix_of(remedy, shell)))
+                fixes.append(guarded(fix_of(planned, shell, rerun)))
+    if not any(fix.rerun and fix.rerun.enters_a_call for fix in fixes):
+        suspended.take()
+    return diagnosis_of(found.kind, finding, fixes, cell, faults)
 
 
 def _map_at_failure(shell: Any, cell: Document | None, held_before: dict[str, int]) -> DeviceMap:
-    """The error before this one held its frames while the cell ran, though IPython has let go of them by now."""
+    """The error before this one held its frames while the cell ran, though they may have been freed by now."""
+    suspended.take()
     found = namespace.map_of(shell, first=sorted(syntax.names_in(cell.parsed)) if cell and cell.parsed else ())
-    previous = [Row("the previous traceback", "frames", "other", held_before, is_history=True)] if held_before else []
-    return replace(found, rows=(*found.rows, *previous))
+    if not held_before or any(row.name == EARLIER for row in found.rows):
+        return found
+    memory = dict(found.memory)
+    for device, now in found.memory.items():
+        freed = min(held_before.get(device, 0), now.free)
+        memory[device] = replace(now, used=now.used + freed, free=now.free - freed)
+    rows = (*found.rows, Row(EARLIER, "frames", "traceback", held_before, is_history=True))
+    return replace(found, rows=rows, memory=memory, totals=dict(Counter(found.totals) + Counter(held_before)))
 
 
 def analysis_of(notebook: Notebook, shell: Any) -> Analysis:
-    """The notebook and its live objects, with no failure."""
-    return _analysis(Program(notebook.cells(), _modules(notebook, [])), shell, evidence.Observer(), None)
+    """The notebook as it is on screen, and its live objects, with no failure."""
+    return _analysis(Program(notebook.cells_as_shown(), _modules(notebook, [])), shell, evidence.Observer(), None)
 
 
 def _analysis_of_failure(
@@ -114,8 +127,6 @@ def _analysis(
 ) -> Analysis:
     first = [frame.site.document for frame in failure.frames[:1]] if failure else []
     variables = namespace.variables(shell)
-    if type(counter := shell.user_ns.get("_")) is int:  # `for _ in range(n)` shows by it how far it has come
-        variables["_"] = counter
     wanted = evidence.names_in([*first, *reversed(program.cells)])
     seen = observer.each({name: variables[name] for name in wanted if name in variables})
     observer.finish()

@@ -84,6 +84,8 @@ class Observer:
     def of(self, obj: object, depth: int = 0) -> Observed:
         if id(obj) not in self._seen:
             self._seen[id(obj)] = obj, (seen := self._glance(obj))
+            is_opaque = seen.sort in ("object", "other", "array")
+            seen.is_iterator = is_opaque and read.class_attribute(type(obj), "__next__") is not read.UNKNOWN
             has_parts = seen.sort in _WHOLES or (seen.sort == "other" and read.closure(obj))
             if has_parts and depth < _DEEPEST:
                 self._pending.append((obj, seen, depth + 1))

@@ -1,24 +1,28 @@
 """From a traceback to the places in the user's own code that it passes through, and what their variables hold."""
 
 import ast
+import inspect
 import sys
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass
 from itertools import islice
 from types import CodeType, FrameType, TracebackType
 from typing import Any
 
 import torch
 
-from ..model.evidence import Failure, LibraryFrame, Observed, UserFrame
+from ..model.evidence import Failure, LibraryFrame, UserFrame
 from ..source import syntax
 from ..source.document import Document
 from ..source.site import Site
-from . import private
+from . import private, suspended
 from .evidence import Observer
+from .half_step import HalfStep
 from .live import read
+from .live.laps import laps_around, look_up
 from .notebook import MAGIC_FILENAMES, is_compiled_from
 from .recognise import Recognised, chain, traceback_of
+from .suspended import HANDLE, Scope
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _ENDS = 40  # of a deep recursion, the two ends tell all there is
@@ -28,7 +32,20 @@ _ENDS = 40  # of a deep recursion, the two ends tell all there is
 class _Stop:
     site: Site
     variables: dict[str, Any]
-    beneath: list[FrameType] = field(default_factory=list)
+    frame: FrameType
+    entries: list[TracebackType]  # those under it
+
+    @property
+    def beneath(self) -> list[FrameType]:
+        return [one.tb_frame for one in self.entries]
+
+    @property
+    def own(self) -> dict[str, Any]:
+        return {name: value for name, value in self.variables.items() if name != HANDLE}
+
+    @property
+    def visible(self) -> dict[str, Any]:
+        return self.frame.f_globals | self.variables
 
 
 def frames_of(error: BaseException, found: Recognised) -> list[FrameType]:
@@ -50,9 +67,50 @@ def failure_of(
         and stops[-1].site.node is stops[-1].site.statement
     ):
         stops.pop()  # it only reports what its caller did
-    frames = tuple(UserFrame(one.site, observer.each(one.variables), _received(one, observer)) for one in stops)
-    beneath = stops[-1].beneath if stops else []
-    return Failure(found.kind, found.message, frames, tuple(_library_frame(one, observer) for one in beneath), seconds)
+    if not stops:
+        return Failure(found.kind, found.message, seconds=seconds)
+    wrappers = [None, *map(_wrappers_between, stops, stops[1:])]
+    frames = tuple(_user_frame(stop, observer, way is not None) for stop, way in zip(stops, wrappers, strict=True))
+    beneath = tuple(_library_frame(one, observer) for one in stops[-1].beneath)
+    half_step = HalfStep.of(stops[-1].entries)
+    suspended.hold(_scope_of(stop, way, half_step) for stop, way in zip(stops, wrappers, strict=True))
+    step = "" if not half_step else "finishable" if half_step.can_finish else "half-made"
+    was_resumed = any(HANDLE in (*one.frame.f_code.co_names, *one.variables) for one in stops)
+    return Failure(found.kind, found.message, frames, beneath, seconds, was_resumed, step)  # type: ignore[arg-type]
+
+
+def _user_frame(stop: _Stop, observer: Observer, is_direct: bool) -> UserFrame:
+    variables, arguments = observer.each(stop.own), observer.each(_received(stop))
+    return UserFrame(stop.site, variables, arguments, laps_around(stop.site, stop.visible), is_direct)
+
+
+def _scope_of(stop: _Stop, wrappers: tuple[Any, ...] | None, half_step: HalfStep | None) -> Scope:
+    scope = Scope(stop.own)
+    scope.globals, scope.arguments, scope.wrappers = stop.frame.f_globals, _received(stop), wrappers or ()
+    scope.finish_step = half_step.finish if half_step else None
+    return scope
+
+
+def _wrappers_between(caller: _Stop, callee: _Stop) -> tuple[Any, ...] | None:
+    """What makes each context that the callee ran in. None if more than that stands between the two, as `map` does."""
+    beneath = caller.beneath
+    if not caller.site.call or callee.frame not in beneath:
+        return None
+    between = [one.f_locals for one in beneath[: beneath.index(callee.frame)] if not _only_passes_on(one)]
+    called = look_up(caller.site.call.func, caller.visible)
+    function = getattr(called, "__func__", called) if inspect.isroutine(called) else type(called).__call__
+    is_first = getattr(getattr(function, "__code__", None), "co_name", "") == beneath[0].f_code.co_name
+    if (is_first or HANDLE in callee.variables) and all(private.CONTEXT_FACTORY in one for one in between):
+        return tuple(one[private.CONTEXT_FACTORY] for one in between)
+    return None
+
+
+def _only_passes_on(frame: FrameType) -> bool:
+    """As the frames around a module's `forward` and an optimizer's `step` do, if no hook is due afterwards."""
+    name, variables = frame.f_code.co_name, frame.f_locals
+    if name == "wrapper" and str(frame.f_globals.get("__name__")).startswith("torch.optim."):
+        return not getattr(variables.get("self"), private.STEP_HOOKS, None)
+    return name in private.CALL_FRAMES and private.CALL_HOOKS not in variables
 
 
 def _library_frame(frame: FrameType, observer: Observer) -> LibraryFrame:
@@ -64,7 +122,7 @@ def _library_frame(frame: FrameType, observer: Observer) -> LibraryFrame:
     return LibraryFrame(str(frame.f_globals.get("__name__")), code.co_name, parameters, variables, code.co_names)
 
 
-def _received(stop: _Stop, observer: Observer) -> dict[int | str, Observed]:
+def _received(stop: _Stop) -> dict[int | str, Any]:
     """The failing call's temporaries are gone from the caller's frame, and still alive in the callee's."""
     if not stop.site.call or not stop.beneath:
         return {}
@@ -72,16 +130,13 @@ def _received(stop: _Stop, observer: Observer) -> dict[int | str, Observed]:
     variables, called = frame.f_locals, syntax.called_name(stop.site.node)
     packed = next((variables[name] for name in private.CALL_ARGS if type(variables.get(name)) is tuple), None)
     named, owner = variables.get(private.CALL_KWARGS), variables.get("self")
-    given: dict[int | str, Any]
     if packed is not None and type(named) is dict and read.is_a(owner, torch.nn.Module):
-        given = {"": owner, **dict(enumerate(packed)), **named}
-    elif callee := next((one for one in stop.beneath if one.f_code.co_name == called), None):  # under any decorators
+        return {"": owner, **dict(enumerate(packed)), **named}
+    if callee := next((one for one in stop.beneath if one.f_code.co_name == called), None):  # under any decorators
         variables, code = callee.f_locals, callee.f_code
         names = [name for name in code.co_varnames[: code.co_argcount] if name != "self"]
-        given = {key: variables[name] for index, name in enumerate(names) if name in variables for key in (index, name)}
-    else:
-        return {}
-    return observer.each(given)
+        return {key: variables[name] for index, name in enumerate(names) if name in variables for key in (index, name)}
+    return {}
 
 
 def _stops(
@@ -106,7 +161,7 @@ def _stops(
             outer = stops[-1].site
             if outer.document is document and document.function_of(outer.node) is document.function_of(node):
                 variables = stops.pop().variables | variables
-        stops.append(_Stop(Site(document, node), variables, [one.tb_frame for one in entries[index + 1 :]]))
+        stops.append(_Stop(Site(document, node), variables, frame, entries[index + 1 :]))
     return stops
 
 

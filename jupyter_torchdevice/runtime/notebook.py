@@ -1,7 +1,9 @@
 """The notebook as the kernel knows it: the cells that ran, and what the front end or the file says of the rest."""
 
+import ast
 import linecache
 import os
+import re
 import time
 import traceback
 from collections.abc import Iterable
@@ -13,11 +15,13 @@ from types import CodeType
 from IPython.core.inputtransformer2 import TransformerManager
 
 from ..source.document import Document
-from ..source.files import user_file
+from ..source.files import compile_quietly, user_file
+from .namespace import current_shell
 from .saved import Cell, SavedFile
 
 # Code run by these magics has no text in linecache.
 MAGIC_FILENAMES = ("<timed exec>", "<timed eval>", "<magic-timeit>")
+_NUMBER = re.compile(r"(?<=Constant\(value=)[\d.e+-]+")
 
 
 class Notebook:
@@ -92,6 +96,11 @@ class Notebook:
         """The cells whose code the kernel runs, in the order of Restart & Run All."""
         return [cell for cell in self._in_order() if not cell.writes]
 
+    def cells_as_shown(self) -> list[Document]:
+        """The same, with what has been typed in them since they ran."""
+        shown = ((cell, cell.text if (text := self.shown_text(cell)) is None else text) for cell in self.cells())
+        return [cell if text.rstrip("\n") == cell.text.rstrip("\n") else _retyped(cell, text) for cell, text in shown]
+
     def file_cells(self) -> list[Document]:
         """The `%%writefile` cells that make Python files, in the same order."""
         return [cell for cell in self._in_order() if cell.writes]
@@ -125,6 +134,13 @@ class Notebook:
         return None
 
 
+def _retyped(ran: Document, text: str) -> Document:
+    def outline(cell: Document) -> str:
+        return _NUMBER.sub("", " ".join(map(ast.dump, cell.statements)))
+
+    return replace(ran, text=text, is_edited=outline(ran) != outline(ran.with_text(text)))
+
+
 def is_compiled_from(code: CodeType, document: Document) -> bool:
     if document.path:
         return os.path.realpath(code.co_filename) == str(document.path)
@@ -137,6 +153,17 @@ def is_compiled_from(code: CodeType, document: Document) -> bool:
     # Transforming a cell is slow, so first see whether it could be the one.
     likely = compiled and (first in document.text or "get_ipython()" in first)
     return bool(likely) and _plain(compiled_text(document)) == compiled
+
+
+def compiled(document: Document, part: ast.Module | None = None) -> CodeType:
+    """Its code, or that of a part of its tree, under a file name by which tracebacks find its text."""
+    source = compiled_text(document)
+    if document.path:
+        linecache.checkcache()
+        return compile_quietly(part or source, str(document.path))
+    compiler = current_shell().compile
+    filename = compiler.cache(source, document.count or 0, raw_code=document.text)
+    return compile_quietly(part or source, filename, compiler.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
 
 
 def compiled_text(document: Document) -> str:

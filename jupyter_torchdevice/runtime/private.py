@@ -32,6 +32,15 @@ FASTAI_METRICS = "_metrics"
 EXPORT_DLS, EXPORT_OPTIMIZER_STATE = "old_dbunch", "state"
 # Locals of Module.__call__ that hold its arguments. Without them a temporary's device must be inferred.
 CALL_ARGS, CALL_KWARGS = ("args", "input"), "kwargs"
+# The frames between a call of a module with no hooks and its `forward`, and a local that only hooks give one of them.
+# Without the first, a run cannot go on inside `forward`.
+CALL_FRAMES, CALL_HOOKS = ("_wrapped_call_impl", "_call_impl"), "bw_hook"
+# An optimizer's hooks for after its step. Without it they miss a step of the user's own that goes on.
+STEP_HOOKS = "_optimizer_step_post_hooks"
+# The local of `@torch.no_grad()`'s wrapper that makes its context. Without it a run cannot go on under that.
+CONTEXT_FACTORY = "ctx_factory"
+# How the names of torch.optim's update functions begin. Without them a step that failed half-way is not noticed.
+UPDATES = ("_single_tensor_", "_multi_tensor_")
 # Marks a tensor subclass that wraps others, as a quantized weight does. Without it the inner ones do not count.
 WRAPPER_MARK = "__tensor_flatten__"
 # The module and name of `Tensor.backward`. Without them there is no warning about training on the CPU.

@@ -1,12 +1,16 @@
-"""Give a card's fixes their re-run, and a way to do without it."""
+"""Give a card's fixes their re-run, and put first the one that repeats no work."""
 
-from dataclasses import replace
+import weakref
+from collections.abc import Iterable
+from dataclasses import dataclass, replace
 
 from ..boundary import boundary
 from ..fixes.rerun.planner import Replay
 from ..flow.analysis import Analysis
 from ..model.diagnosis import Fix, Rerun
 from ..model.finding import Remedy
+from . import suspended
+from .apply.transaction import Journal, Refusal, Step
 
 
 class Resumption:
@@ -17,17 +21,32 @@ class Resumption:
         with boundary("working out the re-run", faults):
             self._replay = Replay.of(analysis)
 
-    def prepared(self, remedy: Remedy) -> Remedy:
-        return self._replay.prepared(remedy) if self._replay and remedy.reruns else remedy
+    def planned(self, remedy: Remedy) -> tuple[Remedy, Rerun | None]:
+        if not (self._replay and remedy.reruns):
+            return remedy, None
+        rerun, actions = self._replay.after(remedy)
+        return replace(remedy, actions=actions), rerun
 
-    def after(self, remedy: Remedy) -> Rerun | None:
-        return self._replay.after(remedy) if self._replay and remedy.reruns else None
+
+def guarded(fix: Fix) -> Fix:
+    """A fix that goes on inside a call is refused once that call's variables have been let go."""
+    if not (fix.rerun and fix.rerun.enters_a_call):
+        return fix
+    return replace(fix, steps=(_StillSuspended(weakref.ref(suspended.at(0))), *fix.steps))
 
 
-def with_fix_only(fixes: list[Fix]) -> list[Fix]:
-    """Where the first fix's re-run repeats work, the same fix without it comes second."""
-    if not (fixes and fixes[0].rerun and fixes[0].rerun.warning and (fixes[0].edits or fixes[0].steps)):
-        return fixes
-    first, *rest = fixes
-    label = "Make the same fix, and run nothing again"
-    return [first, replace(first, id="fix-only", label=label, button=f"{first.button} only", rerun=None), *rest]
+def without_rerun(fix: Fix) -> Fix:
+    note = f"{fix.note} Nothing runs again, since that would repeat work.".strip()
+    return replace(fix, id="fix-only", button=f"{fix.button} only", note=note)
+
+
+@dataclass(frozen=True)
+class _StillSuspended(Step):
+    scope: "weakref.ref[suspended.Scope]"
+
+    def check(self) -> None:
+        if self.scope() is None:
+            raise Refusal("The variables of the failed call have been freed since. Run the cell again for a new card.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        return ()

@@ -24,6 +24,9 @@ def _rows(objects: tuple[Culprit, ...]) -> list[tuple[str, str, str, str]]:
 def _extent(fix: Fix) -> str:
     if not fix.rerun:
         return ""
+    if fix.rerun.stops:
+        document, (line, _), *_ = fix.rerun.stops[-1]
+        return f"Goes on from {document.name}, line {line}, with the work so far."
     if fix.rerun.start:
         return f"Re-runs the cell from line {fix.rerun.start[0]}; the lines above it do not run again."
     return "Re-runs the whole cell."

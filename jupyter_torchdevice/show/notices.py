@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from ..model.finding import listing
 from ..source.document import Document
 from . import markup, text
 from .markup import Html, line, prose, tag
@@ -30,6 +31,11 @@ def edited(
     ]
     heading = tag("div", tag("b", "Nothing was changed. "), prose(reason))
     return markup.box("refusal", "Refused", markup.RED, heading, line(" ".join(advice)))
+
+
+def lost(cells: Sequence[Document]) -> str:
+    names = listing(cell.name for cell in cells)
+    return f"The fix in {names} had not been saved, so the fault is back. Run %torchdevice check to mend it again."
 
 
 def run_caption(cells: int) -> str:

@@ -23,6 +23,7 @@ class Document:
     passed: bool = True
     path: Path | None = None
     number: int | None = None  # its position, from 1, among all the cells of the saved notebook
+    is_edited: bool = False  # since it ran, and in more than its numbers, so the live objects say little about it
 
     @property
     def name(self) -> str:

@@ -1,5 +1,6 @@
 """The user's own `.py` files, as opposed to installed packages."""
 
+import ast
 import io
 import os
 import sys
@@ -41,7 +42,7 @@ def code_objects(code: CodeType) -> Iterator[CodeType]:
             yield from code_objects(constant)
 
 
-def compile_quietly(text: str, filename: str, flags: int = 0) -> CodeType:
+def compile_quietly(text: str | ast.Module, filename: str, flags: int = 0) -> CodeType:
     with warnings.catch_warnings():
         warnings.simplefilter("ignore")
         code: CodeType = compile(text, filename, "exec", flags, dont_inherit=True)

@@ -1,14 +1,23 @@
 """Small questions about syntax trees."""
 
 import ast
-from collections.abc import Iterable, Iterator
-from functools import lru_cache
+from collections.abc import Callable, Iterable, Iterator
+from typing import TypeVar
+from weakref import WeakKeyDictionary
 
 Function = ast.FunctionDef | ast.AsyncFunctionDef | ast.Lambda
 Comprehension = ast.ListComp | ast.SetComp | ast.DictComp | ast.GeneratorExp
 Node = ast.expr | ast.stmt
 
 MOVES = frozenset({"to", "cuda", "cpu", "mps", "xpu"})
+_Node = TypeVar("_Node", bound=ast.AST)
+_Answer = TypeVar("_Answer")
+
+
+def remembered(question: Callable[[_Node], _Answer]) -> Callable[[_Node], _Answer]:
+    """A cache that keeps no tree alive."""
+    answers: WeakKeyDictionary[_Node, _Answer] = WeakKeyDictionary()
+    return lambda node: answers[node] if node in answers else answers.setdefault(node, question(node))
 
 
 def called_name(node: ast.AST | None) -> str:
@@ -174,7 +183,7 @@ def operands(node: ast.AST) -> list[ast.expr]:
     return subexpressions(node)
 
 
-@lru_cache(maxsize=512)
+@remembered
 def local_names(function: Function) -> set[str]:
     nodes = list(own_nodes(body_of(function)))
     return stored_names(nodes) - {name for node in nodes if isinstance(node, ast.Global) for name in node.names}

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.machine import DEVICE, REAL
 
-from .cells import CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
 from .lab import KERNEL, PANEL, expect
 
 TRAIN = """\
@@ -152,3 +152,18 @@ def test_the_switch_takes_each_learner_along(lab):
         expect(lab.output(2)).not_to_contain_text("Error")
         places = "{default_device().type, learn.dls.device.type, next(learn.parameters()).device.type}"
         assert lab.value(places) == repr({device.partition(":")[0]})
+
+
+def test_the_switch_ends_as_it_was_left_while_a_cell_ran(lab):
+    pytest.importorskip("fastai")
+    lab.open(SETUP, LEARNER, BUSY)
+    lab.run(0, 1)
+    expect(lab.indicator).to_have_text(re.compile(f"^{DEVICE}:0"))
+    lab.start(2)
+    lab.indicator.click()
+    for on_cpu in (True, False):
+        lab.popup.get_by_role("switch").set_checked(on_cpu)
+    lab.let_go()
+    lab.page.wait_for_timeout(3000)
+    expect(lab.popup.get_by_role("switch")).not_to_be_checked()
+    assert lab.value("default_device().type") == repr(DEVICE)

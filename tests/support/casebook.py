@@ -40,6 +40,7 @@ class Case:
     rig: str = ""
     bare: bool = False
     lasting: bool = True
+    stops: bool = False
     retry: bool = False
     portable: bool = False
     real_kernel: bool = False
@@ -103,7 +104,7 @@ def reach_failure(kernel, cells):
     return error
 
 
-def click_until_it_runs(kernel, cells):
+def click_until_it_runs(kernel, cells, stops=False):
     """Take the first fix of each card in turn; return the edited cells, the clicks and the last error."""
     for clicks in range(1, MOST_CLICKS + 1):
         found = kernel.diagnosis()
@@ -111,7 +112,9 @@ def click_until_it_runs(kernel, cells):
             return cells, clicks, "no fix offered"
         edits = {edit["cell_id"]: edit["source"] for edit in found["fixes"][0]["edits"]}
         cells = [edits.get(f"cell-{index}", cell) for index, cell in enumerate(cells)]
-        if not (error := kernel.run("%torchdevice fix", f"click-{clicks}").error):
+        if stops != (found["fixes"][0]["id"] == "fix-only"):
+            return cells, clicks, f"the first button {'runs' if stops else 'stops'}"
+        if not (error := kernel.run(f"%torchdevice fix {1 + stops}", f"click-{clicks}").error):
             break
     return cells, clicks, error
 
@@ -152,7 +155,7 @@ def score(case, device):
             marks["named"] = "" if hit and len(names) <= MOST_CULPRITS else f"culprits are {names}"
         if case.expect != "fix":
             return marks, cells
-        edited, clicks, error = click_until_it_runs(kernel, cells)
+        edited, clicks, error = click_until_it_runs(kernel, cells, case.stops)
         marks["fixed"] = error or kernel.run(no_replay).error or kernel.run(check).error
         marks["once"] = "not fixed" if marks["fixed"] else f"{clicks} clicks" if clicks > 1 else ""
     if case.lasting:

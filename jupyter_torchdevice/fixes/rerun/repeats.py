@@ -4,18 +4,18 @@ import ast
 import math
 import re
 from bisect import bisect_left, bisect_right
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Stretch
-from ...flow.values import Array, Object, Slot, constant
+from ...flow.values import Array, Object, Slot, constant, leaves
 from ...knowledge import effects
-from ...model.actions import TakeBack
+from ...model.evidence import Failure, Local, Path
 from ...source import syntax
 from ...source.site import Site
-from . import take_back
+from .entries import Entries, is_first_call
 from .progress import Progress, history, is_assigned, trail_of
 
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
@@ -23,149 +23,191 @@ _TRAINABLE = ("module", "optimizer", *effects.STEP_COUNTS)
 SLOW_SECONDS = 5.0
 
 
-class Step(NamedTuple):
-    """A statement that a re-run could start at."""
-
-    site: Site
-    start: int
-
-
 class Work(NamedTuple):
     """It is done twice by a re-run that starts between `since` and `until`. An earlier one makes its object anew."""
 
-    sort: Literal["step", "gradient", "item", "change", "unknown"]
+    sort: Literal["step", "half-step", "gradient", "item", "change", "unknown"]
     text: str
     step: int  # the index of the one that did it
-    since: int = 0
+    time: int = 0
+    since: float = 0
     until: float = math.inf
-    statement: ast.stmt | None = None  # the one that made a change
 
 
 class Past:
-    """The statements that lead to the failure, through any `if`, `with` or `try`. The last is the one that failed."""
+    """What the steps on the way to a failure had done, and how far into them a re-run has to start."""
 
-    def __init__(self, analysis: Analysis, top: Site, stretch: Stretch) -> None:
-        self._analysis, self._flow, self._cell = analysis, analysis.flow, top.document
-        self.progress = Progress(analysis, stretch)
-        starts = {one.site.node: one.start for one in self._flow.stretches if one.site.document is self._cell}
-        way = _way_to(top)
-        nested = [one for one in way if one not in starts]
-        starts.update(zip(nested, self.progress.starts_of(nested), strict=True))
-        self.steps = [Step(top.at(one), starts[one]) for one in way]
-        self._starts, self._horizon = [step.start for step in self.steps], self.progress.horizon
-        around = (one for one in self._cell.lineage(top.node) if isinstance(one, ast.Try))
-        self._cleanup = set(syntax.own_nodes(line for one in around for line in one.finalbody))  # the error ran it
-        self.calls = [one for one in self._flow.calls if self._starts[0] < one.time < stretch.end]
+    def __init__(self, analysis: Analysis, stretch: Stretch) -> None:
+        assert analysis.evidence.failure
+        self._analysis, self._failure, self._flow = analysis, analysis.evidence.failure, analysis.flow
+        self._cell, self.progress = stretch.site.document, Progress(analysis, stretch)
+        self.steps, self.entries = self.progress.steps, Entries(analysis, self.progress)
+        attempts = (one.site.node for one in self.steps if one.is_open and isinstance(one.site.node, ast.Try))
+        self._cleanup = set(syntax.own_nodes(line for one in attempts for line in one.finalbody))  # the error ran it
+        self.calls = [one for one in self._flow.calls if self.start_of(0) < one.time < stretch.end]
         self._calls_at = {one.site: one for one in self.calls}
-        self.effects = [one for one in self._flow.effects if self._starts[0] < one.time < stretch.end]
-        self.above = [one for one in self.calls if one.time <= self._starts[-1] and self.has_happened(one)]
+        self.effects = [one for one in self._flow.effects if self.start_of(0) < one.time < stretch.end]
+        *outer, deepest = self.entries.reachable()
+        # A run that starts inside an `if` goes the way that it went.
+        choices = [*(one for one in outer if not _is_a_block(self.steps[one].site.node)), deepest]
+        self.plain = choices[0]  # the last step that is in no loop or call
+        can_replace = deepest == len(self.steps) - 1 and is_first_call(self._failure.frames[-1].site)
+        self.finishes_a_step = can_replace and self._failure.optimizer_step == "finishable"
+        parts, changing = self.entries.finished_parts(), [one for one in self.effects if one.sort != "random"]
+        self.finished = {
+            site: key for site, key in parts.items() if any(any(map(site.covers, trail_of(one))) for one in changing)
+        }
+        self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._iterators(), *self._commands()]
+        self.work += [*self._half_step(), *self._unread()]
+        # The failed statement: the outermost one that is as harmless to start again as any inside it.
+        self.last = min(choices, key=self._cost_of_starting_at)
+        self.above = [one for one in self.calls if one.time <= self.start_of(self.last) and self.has_happened(one)]
         self.figures = self._figures()
-        reversible = dict(take_back.reversible(analysis.evidence, self.steps[-1].site.statement))
-        self.taken_back = self._scalings({site: one for site, one in reversible.items() if one.how == "scale"})
-        self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._switches(), *self._plots()]
-        self.work += [*self._iterators(), *self._commands(), *self._unread()]
-        self._take_back_tallies({site.statement: (site, one) for site, one in reversible.items() if one.how != "scale"})
+        self.work += [*self._switches(), *self._plots()]
 
-    def step_at(self, time: int) -> int:
-        return bisect_left(self._starts, time) - 1
+    def start_of(self, index: int, time: int = 0) -> int:
+        return self.progress.start_of(index, time)
+
+    def step_of(self, event: Call | Effect) -> int:
+        """The index of the step that had done it, or -1. A module's top level does not count: it runs only once."""
+        trail = trail_of(event)
+        if trail[-1].document is not self._cell:
+            return -1
+        if self._cleanup and any(site.statement in self._cleanup for site in trail):
+            return len(self.steps) - 1
+        step = self.progress.step_at(event.time)
+        return -1 if step is None else self._before_if_finished(step, trail)
+
+    def _before_if_finished(self, step: int, trail: Iterable[Site]) -> int:
+        """A run that starts at the failed statement leaves out its finished parts."""
+        is_finished = step == len(self.steps) - 1 and any(one.covers(site) for site in trail for one in self.finished)
+        return step - is_finished
 
     def has_happened(self, event: Call | Effect) -> bool:
-        """The top level of a module does not count, since a second import does not run it."""
-        root = trail_of(event)[-1]
-        return root.document is self._cell and (event.time <= self._horizon or root.statement in self._cleanup)
+        return self.step_of(event) >= 0
 
     def call_at(self, site: Site) -> Call | None:
         return self._calls_at.get(site)
 
+    def repeated_from(self, index: int) -> list[Work]:
+        later = (one for one in self.work if one.step >= index)
+        return [one for one in later if one.since <= self.start_of(index, one.time) <= one.until]
+
+    def _cost_of_starting_at(self, index: int) -> tuple[int, bool, bool]:
+        draws = any(one.sort == "random" and self.step_of(one) >= index for one in self.effects)
+        is_slow = self._failure.seconds > SLOW_SECONDS and any(one >= index for one in self.progress.lapped)
+        return len(self.repeated_from(index)), draws, is_slow
+
     # ---- What the trace has noted
 
     def _effects(self) -> Iterator[Work]:
-        failing = set(self._analysis.clues.path)
+        failing = {self._failure.frames[step.level].site: index for index, step in enumerate(self.steps)}
         for effect in self.effects:
-            call, step = self.call_at(effect.site), self.step_at(effect.time)
-            is_lapped = self.progress.lapped and any(map(self.progress.lapped.covers, trail_of(effect)))
-            is_midway = effect.site in failing and not is_lapped and step == len(self.steps) - 1
-            is_done = self._had_begun(effect, call) if is_midway else self.has_happened(effect)
-            is_done &= bool(is_lapped) or effect.site not in self.taken_back
-            if is_done and effect.sort != "random" and not (call and call.name in effects.SEEDS):
+            call, step = self.call_at(effect.site), self.step_of(effect)
+            if effect.site in failing:  # the error came out of it
+                lapped = self.progress.lapped_around(failing[effect.site])
+                step = failing[effect.site] if self._had_begun(effect, call) else -1 if lapped is None else lapped
+            if step >= 0 and effect.sort != "random" and not (call and call.name in effects.SEEDS):
                 yield from self._work_of(effect, call, step)
 
-    def _scalings(self, found: dict[Site, TakeBack]) -> dict[Site, TakeBack]:
-        """Dividing restores a tensor only if nothing else has been done to it in this lap."""
-        now = self._flow.arrival or 0
-        until = min((one.time for one in self._flow.operations if one.is_failed and one.time > now), default=now)
-        writes = [one for one in self.effects if one.sort == "change" and self._starts[-1] < one.time < until]
-        spoilt = {one.born for one in writes if one.site not in found}
-        return {one.site: found[one.site] for one in writes if one.born not in spoilt}
-
-    def _take_back_tallies(self, found: dict[ast.stmt, tuple[Site, TakeBack]]) -> None:
-        """Only if they are all that the failed statement had done, and once each: a tally of real work should stand."""
-        own = [one for one in self.work if one.step == len(self.steps) - 1 and one.since <= self._starts[-1]]
-        tallies = {one.statement: found[one.statement] for one in own if one.statement in found}
-        if len(tallies) == len(own) and not self.progress.lapped:
-            self.taken_back.update(tallies.values())
-            self.work = [one for one in self.work if one not in own]
-
     def _work_of(self, effect: Effect, call: Call | None, step: int) -> Iterator[Work]:
-        site = effect.site
+        site, time = effect.site, effect.time
         match effect.sort:
             case "step":
-                yield Work("step", site.text, step)
+                yield Work("step", site.text, step, time)
             case "backward":
-                if step < len(self.steps) - 1 or not self._is_cleared(effect):
-                    yield Work("gradient", site.text, step)
+                yield from self._gradients(effect, step)
             case "outside" if effect.born:  # a file is emptied. Only what is above could have read the old one.
-                yield Work("change", site.text, step, until=self._starts[step] - 1)
+                yield Work("change", site.text, step, time, until=self.start_of(min(step, self.plain), time) - 1)
             case "change" if site.node is getattr(site.parent, "iter", None) or (call and call.name == "builtins.next"):
                 source = call.arguments[0].site if call and call.last_name == "next" and call.arguments else site
-                yield Work("item", (source or site).text, step, effect.born)
+                yield Work("item", (source or site).text, step, time, effect.born)
             case "change":
-                text = site.text if call else _statement_text(site)
-                yield Work("change", text, step, effect.born, statement=site.statement)
+                yield Work(
+                    "change", site.text if call else _statement_text(site), step, time, effect.born, effect.until
+                )
+            case "unknown" if call and self._only_gives_an_argument(call):
+                pass
             case _:
-                yield Work("unknown" if effect.sort == "unknown" else "change", site.text, step)
+                yield Work("unknown" if effect.sort == "unknown" else "change", site.text, step, time)
 
-    def _is_cleared(self, backward: Effect) -> bool:
-        """Whether its gradients are gone before the re-run's first backward pass adds to them."""
-        zeroings = [one for one in self.calls if one.last_name == "zero_grad" and one.time > self._starts[-1]]
-        return any(one.time < backward.time or self.has_happened(one) for one in zeroings)
+    def _only_gives_an_argument(self, call: Call) -> bool:
+        """As `f(transforms())` does: a function called for its value, and given nothing that it could change."""
+        is_given_state = call.is_method or any(type(one) is Object for given in call.all for one in leaves(given.value))
+        return not is_given_state and any(frame.site.covers(call.site) for frame in self._failure.frames)
+
+    def _gradients(self, backward: Effect, step: int) -> Iterator[Work]:
+        """A backward pass may run again after its `zero_grad`, and after the forward pass whose graph it has used."""
+        begun = self.start_of(self.plain)
+        calls = [one for one in self.calls if one.time > begun]
+        zeroings = [one for one in calls if one.last_name == "zero_grad"]
+        if any(one.time > backward.time > begun and self.step_of(one) >= step for one in zeroings):
+            return
+        zeroed = max((one.time for one in zeroings if one.time < backward.time), default=0)
+        lap = max((self.start_of(one + 1, backward.time) for one in self.progress.lapped if one < step), default=begun)
+        computed = min((one.time for one in calls if one.behaviour == "forward" and one.time > lap), default=zeroed)
+        yield Work("gradient", backward.site.text, step, backward.time, min(zeroed, computed))
 
     def _had_begun(self, effect: Effect, call: Call | None) -> bool:
         """For a library's call that the error came out of."""
-        failure = self._analysis.evidence.failure
-        assert failure
+        failure = self._failure
         objects = [one.value for one in call.all if type(one.value) is Object] if call else []
         if effect.sort == "step":
-            return any(one.role in effects.STEP_COUNTS and _steps_taken(one) != 0 for one in objects[:1])
+            return any(one.role in effects.STEP_COUNTS and _steps_taken(one, failure) != 0 for one in objects[:1])
+        if effect.sort == "backward":
+            return failure.kind == "out-of-memory" and not self.to_clear
         is_likely = failure.seconds > SLOW_SECONDS or any(one.role == "optimizer" for one in objects)
-        is_deep = any(not frame.is_in("torch") for frame in failure.beneath) or effect.site != failure.site
-        is_given_weights = any(one.role in _TRAINABLE for one in objects[bool(call and call.is_method) :])
-        return effect.sort == "unknown" and (is_likely or (is_deep and is_given_weights))
+        own = [seen for frame in failure.beneath for seen in frame.variables.values()]
+        held = (one for seen in own for one in (seen, *seen.members.values()))
+        has_an_optimizer = any(name.endswith(".Optimizer") for one in held for name in one.types)
+        calls_back = effect.site != failure.site and any(one.role in _TRAINABLE for one in objects)
+        return effect.sort == "unknown" and (is_likely or has_an_optimizer or calls_back)
+
+    @cached_property
+    def to_clear(self) -> Path | None:
+        """What holds the gradients of a backward pass that ran out of memory, if each lap ends by clearing them."""
+        site, level, _ = self.steps[-1]
+        called = syntax.called_name(self._failure.frames[-1].site.node)
+        if self._failure.kind != "out-of-memory" or called != "backward":
+            return None
+        block = site.document.block_of(site.statement)
+        calls = [node for node in syntax.own_nodes(block) if syntax.called_name(node) == "backward"]
+        for line in block[block.index(site.statement) :] if len(calls) == 1 else ():
+            match line:
+                case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "zero_grad"))):
+                    return (Local.of(level, name) if name in self._failure.frames[-1].variables else name,)
+        return None
+
+    def _half_step(self) -> Iterator[Work]:
+        """Only a run that starts at the optimizer's step can finish it."""
+        if self._failure.optimizer_step:
+            yield Work("half-step", self._failure.frames[-1].site.text, len(self.steps) - 1 - self.finishes_a_step)
 
     def _rebindings(self) -> Iterator[Work]:
         """`X = X / 255`: a variable was read, and then given another value."""
-        for name, slot in history(self._flow.globals):
-            if not (self._starts[0] < slot.time <= self._horizon and is_assigned(slot) and slot.site):
-                continue
-            old, read_at = _replaced(slot)
-            step = self.step_at(slot.time)
-            if old is None or old.time == 0:  # no cell in sight has bound it, so the trace has not noted the reads
-                read_at = self._first_read(name, step)
-            is_same = old and old.value is slot.value and type(slot.value) is Object
-            if read_at >= self._starts[0] and not is_same and not syntax.is_import(slot.site.node):
-                text = _statement_text(slot.site)
-                yield Work("change", text, step, old.time if old else 0, read_at, slot.site.statement)
+        callees = {one.frame for one in self.calls if one.frame.level and one.frame.function}
+        for frame in (self._flow.globals, *callees.union(self._flow.failing_frames[1:])):
+            for name, slot in history(frame):
+                step = self.progress.step_at(slot.time)
+                if step is None or not slot.site or not is_assigned(slot):
+                    continue
+                old, read_at = _replaced(slot)
+                if frame is self._flow.globals and (old is None or old.time == 0):
+                    read_at = self._first_read(name, step)  # no cell in sight has bound it, so no read was noted
+                is_same = old and old.value is slot.value and type(slot.value) is Object
+                if read_at >= self.start_of(0) and not is_same and not syntax.is_import(slot.site.node):
+                    yield Work("change", _statement_text(slot.site), step, slot.time, old.time if old else 0, read_at)
 
     def _first_read(self, name: str, bound_in: int) -> int:
         step, node = self._first_mentions.get(name, (bound_in, None))
         is_read = node and (isinstance(node.ctx, ast.Load) or isinstance(self._cell.parent(node), ast.AugAssign))
-        return self._starts[bound_in] if is_read and step <= bound_in else -1
+        return self.start_of(bound_in) if is_read and step <= bound_in else -1
 
     @cached_property
     def _first_mentions(self) -> dict[str, tuple[int, ast.Name]]:
-        """Of each name, with the index of its step."""
+        """Of each name in the cell, with the index of its step."""
         first: dict[str, tuple[int, ast.Name]] = {}
-        for index, step in enumerate(self.steps):
+        for index, step in enumerate(self.steps[: self.plain + 1]):
             for node in _in_running_order(step.site.node):
                 if isinstance(node, ast.Name):
                     first.setdefault(node.id, (index, node))
@@ -178,19 +220,22 @@ class Past:
             if call.is_failed or call.behaviour != "host":
                 continue
             if call.last_name in effects.SAVES:
-                yield Work("change", call.site.text, self.step_at(call.time))
+                yield self._change(call)
             elif constant(call.value(None, "inplace")) is True and type(table := call.value(0)) is Array:
-                yield Work("change", call.site.text, self.step_at(call.time), table.storage.born)
+                yield self._change(call, table.storage.born)
+
+    def _change(self, call: Call, since: int = 0, until: float = math.inf) -> Work:
+        return Work("change", call.site.text, self.step_of(call), call.time, since, until)
 
     def _switches(self) -> Iterator[Work]:
         """`model.eval()` may run twice, but what was computed above it would then come out differently."""
         times = [one.time for one in self._flow.operations]
         for call in self.above:
             is_switch = call.last_name == "zero_grad" or call.behaviour in ("set-mode", "cast-module")
-            if is_switch and (before := bisect_left(times, call.time)):
-                born = getattr(call.value(0), "born", 0)
-                last = min(times[before - 1], self._starts[self.step_at(call.time)] - 1)
-                yield Work("change", call.site.text, self.step_at(call.time), born, last)
+            is_own_lap = call.last_name == "zero_grad" and self.step_of(call) > self.plain
+            if is_switch and not is_own_lap and (before := bisect_left(times, call.time)):
+                last = min(times[before - 1], self.start_of(self.step_of(call)) - 1)
+                yield self._change(call, getattr(call.value(0), "born", 0), last)
 
     def _figures(self) -> list[list[Call]]:
         """The calls that drew each, above the failed statement. The last was still open, and may have none."""
@@ -203,27 +248,34 @@ class Past:
     def _plots(self) -> Iterator[Work]:
         """A notebook closes its figures when a cell ends, so one is drawn again from its start or not at all."""
         for first, *rest in filter(None, self.figures):
-            yield from (Work("change", one.site.text, self.step_at(one.time), first.time) for one in rest)
+            yield from (self._change(one, first.time) for one in rest)
 
     # ---- What it cannot see
 
     def _iterators(self) -> Iterator[Work]:
         """A live iterator is taken to be advanced by whatever mentions it."""
-        variables = self._analysis.evidence.variables
-        names = {name for name, seen in variables.items() if any(map(effects.ITERATOR.fullmatch, seen.types[:1]))}
-        top, lapped = self._analysis.clues.path[0], self.progress.lapped
-        reached = syntax.end((lapped if lapped and lapped.covers(top) else top).node)
-        for index, (site, start) in enumerate(self.steps if names else ()):
-            is_entered = site.covers(top) and index < len(self.steps) - 1
-            for node in () if is_entered else syntax.own_nodes([site.node]):
-                is_read = isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and syntax.start(node) < reached
-                name = getattr(node, "id", "")
-                if is_read and name in names and (slot := self._flow.globals.find(name, start)):
-                    yield Work("item", name, index, slot.time)
+        for level, frame in enumerate(self._failure.frames):
+            variables = self._analysis.evidence.variables | frame.variables
+            names = {name for name, seen in variables.items() if seen.is_iterator}
+            own = [index for index, step in enumerate(self.steps) if step.level == level and names]
+            for index, site in ((at, one) for at in own for one in self._reads_of(at) if one.text in names):
+                slot = self._flow.globals.find(site.text, self.start_of(index))
+                born = self.start_of(own[0]) if site.text in frame.variables else slot.time if slot else math.inf
+                yield Work("item", site.text, self._before_if_finished(index, [site]), since=born)
+
+    def _reads_of(self, index: int) -> Iterator[Site]:
+        """The variables that a step may have read, apart from the steps inside it."""
+        site, level, is_open = self.steps[index]
+        is_whole = not is_open or index in self.progress.lapped
+        reached = syntax.end(site.node if is_whole else self._failure.frames[level].site.node)
+        for node in syntax.own_nodes([site.node] if is_whole else _header_of(site.node)):
+            if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load) and syntax.start(node) < reached:
+                yield site.at(node)
 
     def _commands(self) -> Iterator[Work]:
         """`!mv a b` and `%cd data`."""
-        firsts, last = [step.site.node.lineno for step in self.steps], self._analysis.clues.path[0].node.lineno
+        own = [step.site.node for step in self.steps if not step.level]
+        firsts, last = [node.lineno for node in own], self._failure.frames[0].site.node.lineno
         for number, masked in enumerate(self._cell.masked.lines[:last], 1):
             line = self._cell.text[slice(*self._cell.line_span(number))]
             if _COMMAND.match(line) and masked.rstrip("\r\n") != line and number not in self._cell.masked.timed:
@@ -231,21 +283,18 @@ class Past:
 
     def _unread(self) -> Iterator[Work]:
         """Past the analysis's budget, nothing is proven."""
-        last = len(self.steps) - 1
-        if self._flow.cut_short and last:
-            yield Work("unknown", _statement_text(self.steps[-2].site), last - 1)
+        if self._flow.cut_short and self.plain:
+            yield Work("unknown", _statement_text(self.steps[self.plain - 1].site), self.plain - 1)
         if self._flow.cut_short and self._flow.arrival is None:
-            yield Work("unknown", _statement_text(self.steps[-1].site), last)
+            yield Work("unknown", _statement_text(self.steps[self.plain].site), self.plain)
 
 
-def _way_to(site: Site) -> list[ast.stmt]:
-    document, way = site.document, list[ast.stmt]()
-    for statement in reversed([part for part in document.lineage(site.node) if isinstance(part, ast.stmt)]):
-        can_enter = not way or isinstance(way[-1], ast.If | ast.With)
-        if not can_enter and not (isinstance(way[-1], ast.Try) and statement in way[-1].body):
-            break
-        way += [*document.statements_before(statement), statement]
-    return way
+def _is_a_block(node: ast.AST) -> bool:
+    return isinstance(node, ast.If | ast.With | ast.Try)
+
+
+def _header_of(statement: ast.AST) -> list[ast.AST]:
+    return [part for part in ast.iter_child_nodes(statement) if not isinstance(part, ast.stmt | ast.ExceptHandler)]
 
 
 def _replaced(slot: Slot) -> tuple[Slot | None, int]:
@@ -267,8 +316,9 @@ def _in_running_order(node: ast.AST) -> Iterator[ast.AST]:
             yield from _in_running_order(part)
 
 
-def _steps_taken(trainer: Object) -> object:
-    seen = trainer.observed
+def _steps_taken(trainer: Object, failure: Failure) -> object:
+    """One that has no variable is still in its own frames."""
+    seen = trainer.observed or next((frame.variables.get("self") for frame in failure.beneath), None)
     for name in effects.STEP_COUNTS[trainer.role]:
         seen = seen and seen.members.get(name)
     return seen and seen.value

@@ -7,6 +7,7 @@ import time
 from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any, ClassVar
 
 from traitlets import Float, Int
@@ -106,9 +107,9 @@ class TorchDevice(Configurable):
         from ...runtime import reports
 
         self.catch_up()  # or `%torchdevice fix` would, and take an old error's card for the latest
-        with _collector_paused():
-            diagnosis = (reports.use_gpu if subject == "gpu" else reports.check)(self.notebook, self.shell)
-        self.frontend.show_card(self.repairs.offer(diagnosis))
+        read = reports.use_gpu if subject == "gpu" else reports.check
+        make = _collector_paused()(partial(read, self.notebook, self.shell))
+        self.frontend.show_card(self.repairs.offer(make(), make))
 
     def device_map(self, budget: int | None = None) -> DeviceMap:
         cell = self.repairs.diagnosis and self.repairs.diagnosis.cell

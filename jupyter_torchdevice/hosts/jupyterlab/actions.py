@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
-from functools import partial
 from typing import TYPE_CHECKING
 
 from ...model.devicemap import DeviceMap, format_bytes
@@ -20,7 +19,7 @@ class Action:
     name: str
     caption: str
     tooltip: str
-    run: Callable[[], str | None]  # returns the text of a cell to add and run, if it has a card to show
+    run: Callable[..., str | None]  # a switch is given its new state. It may return the text of a cell to add and run.
     checked: bool | None = None  # None for a button; otherwise it is a switch
 
     def to_dict(self) -> dict[str, object]:
@@ -62,13 +61,12 @@ def _fastai_switch(situation: Situation) -> Iterator[Action]:
     from ...runtime.live import devices
 
     if devices.best() != "cpu":
-        is_on = fastai.uses_the_cpu()
         yield Action(
-            "fastai-on-accelerator" if is_on else "fastai-on-cpu",
+            "fastai-on-cpu",
             "Have fastai use the CPU",
             "Sets default_device in this kernel, and takes each Learner along. No cell is edited.",
-            partial(switch_default_device, not is_on),
-            checked=is_on,
+            switch_default_device,
+            checked=fastai.uses_the_cpu(),
         )
 
 

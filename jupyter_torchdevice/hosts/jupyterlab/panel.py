@@ -31,13 +31,12 @@ class LabPanels:
         self.channel = channel
         self.open: dict[str, LabPanel] = {}
         channel.on("click", self._click)
-        channel.on("recall", self._recall)
 
     def _click(self, panel: str, button: str) -> None:
         if found := self.open.get(panel):
             found.click(button)
 
-    def _recall(self) -> None:
+    def recall(self) -> None:
         self.channel.send("panels", panels={key: panel.state() for key, panel in self.open.items()})
 
 

@@ -82,12 +82,12 @@ class StatusBar:
         self._actions |= {action.name: action for action in offered}
         return [action.to_dict() for action in offered]
 
-    def _request(self, name: str) -> None:
-        self._channel.send("request", ticket=tickets.issue(partial(self._act, name)))
+    def _request(self, name: str, checked: bool | None = None) -> None:
+        self._channel.send("request", ticket=tickets.issue(partial(self._act, name, checked)))
 
-    def _act(self, name: str) -> None:
+    def _act(self, name: str, checked: bool | None) -> None:
         try:
-            if cell := self._actions[name].run():
+            if cell := self._actions[name].run(*() if checked is None else [checked]):
                 self._channel.send("insert", source=cell)
         except Refusal as refusal:
             self._channel.send("refusal", reason=f"{refusal} Nothing was changed.")

@@ -7,7 +7,7 @@ from contextlib import suppress
 from functools import partial
 from typing import TYPE_CHECKING
 
-from IPython.display import display
+from IPython.display import display, update_display
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...runtime.apply.transaction import Broken, Refusal
@@ -39,10 +39,12 @@ class Jupyter(Terminal):
         self._lab_panels = LabPanels(self._channel)
         self._cards: deque[Controls] = deque()
         self._receipts: deque[Controls] = deque()
+        self._retired: deque[Controls] = deque()
         self._unmade: list[Edit] = []  # of the latest edits, those that the user has to make
         # Where each repair says "Applied": its panel, and the id of its static receipt if we can redraw that.
         self._shown: dict[Repair, tuple[Controls, str | None]] = {}
         self._retried: Document | None = None  # a failed cell that is due to run as it now is
+        self._channel.on("recall", self._page_loaded)
 
     def start(self) -> None:
         self._channel.open()
@@ -52,8 +54,13 @@ class Jupyter(Terminal):
         tickets.void_all()
         self._status.stop()
         self._channel.close()
-        for panel in (*self._cards, *self._receipts):
+        for panel in (*self._cards, *self._receipts, *self._retired):
             panel.close()
+
+    def _page_loaded(self) -> None:
+        self._lab_panels.recall()
+        if lost := self._repairs.lost():
+            self._channel.send("refusal", reason=notices.lost(lost))
 
     def warm_up(self) -> None:
         if not self._channel.is_caller_listening:
@@ -82,13 +89,19 @@ class Jupyter(Terminal):
 
     def show_repair(self, repair: Repair) -> None:
         key = os.urandom(8).hex()
-        display(receipt.applied(repair.fix, self._unmade), raw=True, metadata={NAME: key})
+        display_id = None if self._channel.is_caller_listening else key
+        display(
+            receipt.applied(repair.fix, self._unmade),
+            raw=True,
+            metadata={NAME: key},
+            display_id=display_id,
+        )
         passed = repair.cell if repair.fix.rerun and self._shell.last_execution_succeeded else None
         if repair in self._repairs.made or (passed and self._editor.waiting_after(passed)):
             panel = self._new_panel(self._receipts, _RECEIPTS)
             if passed:
                 self._add_continue(panel, passed)
-            self._add_undo(panel, repair, key if isinstance(panel, LabPanel) else None)
+            self._add_undo(panel, repair, key)
             panel.show()
 
     def show_undone(self, repair: Repair) -> None:
@@ -98,8 +111,7 @@ class Jupyter(Terminal):
 
     def _new_panel(self, recent: "deque[Controls]", most: int, cell: Document | None = None) -> Controls:
         """`cell` is one that it may re-run. Only ipywidgets can show a run that has no cell to run in."""
-        while len(recent) >= most:
-            recent.popleft().close()
+        self._close_all_but(most - 1, recent)
         if self._editor.id_of(cell) if cell else self._channel.is_caller_listening:
             recent.append(LabPanel(self._lab_panels, notices.CLOSED if recent is self._cards else ""))
         else:
@@ -220,7 +232,23 @@ class Jupyter(Terminal):
         panel, receipt_id = self._shown.pop(repair)
         panel.remove_buttons()
         undone = receipt.undone(repair.fix, unmade)
+        self._retire(panel)
         if not receipt_id:
             return undone["text/html"]
-        self._channel.send("replace", id=receipt_id, data=undone)
-        return ""
+        if isinstance(panel, LabPanel):
+            self._channel.send("replace", id=receipt_id, data=undone)
+            return ""
+        update_display(undone, raw=True, display_id=receipt_id)
+        return undone["text/html"]
+
+    def _retire(self, panel: Controls) -> None:
+        """It has no button left. Only the latest such panel stays open, for its last message."""
+        if panel in self._receipts:
+            self._receipts.remove(panel)
+            self._retired.append(panel)
+        self._close_all_but(1, self._retired)
+
+    def _close_all_but(self, most: int, recent: "deque[Controls]") -> None:
+        while len(recent) > most:
+            (panel := recent.popleft()).close()
+            self._shown = {repair: where for repair, where in self._shown.items() if where[0] is not panel}

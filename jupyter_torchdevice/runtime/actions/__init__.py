@@ -6,7 +6,7 @@ from typing import Any
 from ...model import actions
 from ..apply.places import Namespace
 from ..apply.transaction import Step
-from . import files, kernel, learners, loaders, take_back, tensors, variables
+from . import files, kernel, learners, loaders, tensors, variables
 
 _STEPS: dict[type[actions.Action], Callable[[Any, Namespace], list[Step]]] = {
     actions.MoveTo: tensors.move,
@@ -14,10 +14,11 @@ _STEPS: dict[type[actions.Action], Callable[[Any, Namespace], list[Step]]] = {
     actions.Narrow: tensors.narrow,
     actions.MakeLeaf: tensors.make_leaf,
     actions.DropGraphs: tensors.drop_graphs,
-    actions.TakeBack: take_back.steps,
+    actions.ClearGradients: tensors.clear_gradients,
     actions.SetValue: variables.set_value,
     actions.MakeAgain: variables.make_again,
     actions.Renumber: variables.renumber,
+    actions.StepOneByOne: variables.step_one_by_one,
     actions.Forget: variables.forget,
     actions.SetLoaderOptions: loaders.set_options,
     actions.GiveGenerator: loaders.give_generator,

@@ -8,10 +8,10 @@ from typing import Any
 
 import torch
 
-from ...model.actions import DropGraphs, MakeLeaf, MoveTo, Narrow, RegisterAttribute
+from ...model.actions import ClearGradients, DropGraphs, MakeLeaf, MoveTo, Narrow, RegisterAttribute
 from ...model.evidence import Attribute, spelled
 from ..apply.move import Move
-from ..apply.places import Namespace, Place, place_at
+from ..apply.places import Itself, Namespace, Place, place_at
 from ..apply.register import Register
 from ..apply.steps import Assign, Convert
 from ..apply.transaction import Journal, Step
@@ -58,6 +58,20 @@ def drop_graphs(action: DropGraphs, namespace: Namespace) -> list[Step]:
         return value.item() if action.as_numbers and value.numel() == 1 else value.detach()
 
     return [Convert(place_at(action.path, namespace), dropped)]
+
+
+def clear_gradients(action: ClearGradients, namespace: Namespace) -> list[Step]:
+    return [_ClearGradients(Itself(place_at(action.path, namespace).get()))]
+
+
+@dataclass(frozen=True)
+class _ClearGradients(Step):
+    owner: Place
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        if (owner := self.owner.get()) is not read.UNKNOWN:
+            journal.on_commit(owner.zero_grad)
+        return ()
 
 
 def _tensors_at(place: Place) -> list[torch.Tensor]:

@@ -5,6 +5,7 @@ import sys
 from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
+from types import NoneType
 from typing import Any
 
 import torch
@@ -14,8 +15,9 @@ from ...model.actions import (
     MakeAgain,
     Renumber,
     SetValue,
+    StepOneByOne,
 )
-from ..apply.places import Namespace, Place, place_at
+from ..apply.places import Namespace, Place, place_at, values_at
 from ..apply.steps import Assign, Convert
 from ..apply.transaction import Journal, Step
 from ..live import read
@@ -43,8 +45,14 @@ def renumber(action: Renumber, namespace: Namespace) -> list[Step]:
     for owner in (part for path in action.owners for part in _parts(place_at(path, namespace).get(), _DEEPEST)):
         for step in (read.Field(name) for name in action.fields if name in read.fields(owner)):
             places[id(owner), step] = Place(owner, step)
-    numbers = ((place, old) for place in places.values() if type(old := place.get()) is int)
+    numbers = ((place, old) for place in places.values() if type(old := place.get()) in (int, NoneType))
     return [Assign(place, action.new[old]) for place, old in numbers if old in action.new]
+
+
+def step_one_by_one(_: StepOneByOne, namespace: Namespace) -> list[Step]:
+    optimizer = next(one for one in values_at(("self",), "step", namespace) if read.is_a(one, torch.optim.Optimizer))
+    groups = Place(optimizer, read.Field("param_groups"))
+    return [Assign(Place(Place(groups, index), "foreach"), False) for index in range(len(groups.get()))]
 
 
 def forget(action: Forget, namespace: Namespace) -> list[Step]:
@@ -76,4 +84,8 @@ class _Evaluate(Step):
         self.place.check()
 
     def apply(self, journal: Journal) -> Iterable[Step]:
+        if read.is_from(schedule := self.place.get(), "torch.optim.lr_scheduler.LRScheduler"):
+            for group in schedule.optimizer.param_groups:  # making a schedule has scaled the rate once
+                journal.keep_contents(group)
+                group["lr"] = group.pop("initial_lr")
         return Assign(self.place, eval(self.expression, self.namespace)).apply(journal)

@@ -94,5 +94,5 @@ def _children(obj: Any, walk: Walk, deep: bool) -> Iterator[tuple[Any, Any]]:
     if deep and read.length(obj) < 1000:
         for step, value in (*read.members(obj), *(read.entries(obj) if read.is_a(obj, dict) else ())):
             label = step.name if type(step) is Field else step
-            if type(label) is str and "device" in label.lower() and devices.device_named(value):
+            if type(label) is str and devices.device_variable(label, value):
                 yield step, Remembered(value)

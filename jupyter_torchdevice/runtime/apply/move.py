@@ -6,6 +6,7 @@ from typing import Any
 
 import torch
 
+from ...flow.values import sole
 from .. import private
 from ..live import devices, read, tensors
 from . import gpu_only
@@ -130,7 +131,20 @@ def _bring_dependants(moved: list[tuple[torch.Tensor, str]], named: list[Any], j
             if is_named or id(parameter) in parameters:
                 journal.set_item(state, key, state[key].to(tensors.device_of(parameter)))
         if parameters.intersection(map(id, tensors.trained_by(one))):
+            _bring_copies_of_weights(one, journal)
             gpu_only.suspend_options(one, journal)
+
+
+def _bring_copies_of_weights(optimizer: object, journal: Journal) -> None:
+    """An optimizer may keep more than its state, as Ranger keeps slow weights."""
+    weights = tensors.trained_by(optimizer)
+    if not (home := sole(map(tensors.device_of, weights))):
+        return
+    places = [Place(optimizer, step) for step, _ in read.members(optimizer) if step.name != "state"]
+    graph, shapes = Graph(places, False, {}), {one.shape for one in weights if one.dim()}
+    copies = (one for one in graph.of_type(torch.Tensor) if one.shape in shapes and not tensors.is_trainable(one))
+    if moving := [(one, home) for one in copies if tensors.device_of(one) != home]:
+        graph.rewire(move_tensors(moving, journal), journal)
 
 
 def _depends_on_weights(obj: object) -> bool:

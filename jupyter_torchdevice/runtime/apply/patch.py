@@ -1,9 +1,9 @@
 """Bring an edit to the functions that were defined by the old text, and so to every instance of their classes."""
 
 import ast
-import linecache
 from collections.abc import Iterable
 from dataclasses import dataclass, field, fields, is_dataclass
+from difflib import SequenceMatcher
 from functools import update_wrapper
 from types import CodeType, FunctionType
 from typing import Any
@@ -15,8 +15,7 @@ from ...source.document import Document
 from ...source.files import code_objects, compile_quietly, is_installed
 from .. import private
 from ..live import read
-from ..namespace import current_shell
-from ..notebook import compiled_text, is_compiled_from
+from ..notebook import compiled, is_compiled_from
 from .places import everything
 from .transaction import Journal, Step
 
@@ -31,11 +30,10 @@ class Patch(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         if self.before.writes:  # the kernel has run none of it
             return ()
-        # No fix adds or removes a `def`, so the definitions pair up in order.
         old, new = _definitions(self.before), _definitions(self.after)
-        pairs = dict(zip(old, new, strict=True)) if len(old) == len(new) else _named_pairs(old, new)
+        pairs = dict(zip(old, new, strict=True)) if _names(old) == _names(new) else _named_pairs(old, new)
         if pairs:
-            codes = list(code_objects(self._compile()))
+            codes = list(code_objects(compiled(self.after)))
             for function in self._live_functions():
                 if (definition := self.before.definition_of(function.__code__)) in pairs:
                     self._update(function, definition, pairs[definition], codes, journal)
@@ -62,17 +60,8 @@ class Patch(Step):
                 if is_dataclass(kind) and name in {one.name for one in fields(kind)}:
                     _set_default(vars(kind)["__init__"], name, value, journal)
 
-    def _compile(self) -> CodeType:
-        source = compiled_text(self.after)
-        if self.after.path:
-            linecache.checkcache()
-            return compile_quietly(source, str(self.after.path))
-        compiler = current_shell().compile
-        filename = compiler.cache(source, self.after.count or 0, raw_code=self.after.text)
-        return compile_quietly(source, filename, compiler.flags | ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-
     def _live_functions(self) -> list[FunctionType]:
-        names = {getattr(one, "name", "<lambda>") for one in _definitions(self.before)}
+        names = set(_names(_definitions(self.before)))
         functions = everything(lambda obj: type(obj) is FunctionType)
         namesakes = (one for one in functions if one.__code__.co_name in names)
         own = (one for one in namesakes if not is_installed(one.__code__.co_filename))
@@ -92,7 +81,7 @@ class Patch(Step):
         journal.set_attribute(function, "__code__", matching[0])
         were = syntax.defaults(old)
         for name, default in syntax.defaults(new).items():
-            if ast.dump(default) != ast.dump(were[name]):
+            if ast.dump(default) != ast.dump(were.get(name, default)):
                 _set_default(function, name, _evaluate(default, function.__globals__), journal)
 
 
@@ -120,10 +109,15 @@ def _definitions(document: Document) -> list[syntax.Function]:
     return sorted(found, key=syntax.start)
 
 
+def _names(definitions: list[syntax.Function]) -> list[str]:
+    return [getattr(one, "name", "<lambda>") for one in definitions]
+
+
 def _named_pairs(old: list[syntax.Function], new: list[syntax.Function]) -> dict[syntax.Function, syntax.Function]:
-    """For an edit that adds a lambda."""
-    named = ([one for one in side if not isinstance(one, ast.Lambda)] for side in (old, new))
-    return dict(zip(*named, strict=True))
+    """For an edit that adds a lambda, and for a cell in which the user has typed another `def` since it ran."""
+    before, after = ([one for one in side if not isinstance(one, ast.Lambda)] for side in (old, new))
+    blocks = SequenceMatcher(None, [one.name for one in before], [one.name for one in after]).get_matching_blocks()
+    return {before[start + at]: after[now + at] for start, now, size in blocks for at in range(size)}
 
 
 def _set_default(function: FunctionType, name: str, value: object, journal: Journal) -> None:

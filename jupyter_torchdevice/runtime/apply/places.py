@@ -9,8 +9,8 @@ from typing import Any
 
 import torch
 
-from ...model.evidence import Attribute, Path, spelled
-from .. import private
+from ...model.evidence import Attribute, Local, Path, spelled
+from .. import private, suspended
 from ..live import read
 from ..live.read import Field
 from .transaction import Journal, Refusal
@@ -45,7 +45,8 @@ class Place:
         return read.attribute(owner, self.step.name) if isinstance(self.step, Field) else read.item(owner, self.step)
 
     def set(self, value: object, journal: Journal) -> None:
-        assign(self._owner(), self.step, value, journal)
+        if (owner := self._owner()) is not None:  # a call's variables are gone by the time of an Undo
+            assign(owner, self.step, value, journal)
 
     def _identity(self) -> tuple[int, int]:
         return id(value := self.get()), id(type(value))
@@ -57,7 +58,8 @@ class Place:
 
 
 def place_at(path: Path, namespace: Namespace) -> Place:
-    place = Place(namespace, str(path[0]))
+    root = path[0]
+    place = Place(suspended.at(root.level), root.name) if isinstance(root, Local) else Place(namespace, str(root))
     for step in path[1:]:
         place = Place(place, Field(step.name) if isinstance(step, Attribute) else step, spelled(path))
     return place

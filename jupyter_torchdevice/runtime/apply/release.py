@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import Any
 
 from ...model.devicemap import DeviceMap
-from .. import private
+from .. import private, suspended
 from ..live import devices
 from ..namespace import current_shell, map_of
 from ..recognise import chain
@@ -30,6 +30,7 @@ class Release(Step):
 def release_history() -> DeviceMap:
     """Free all that the map shows as releasable, and give the new map. No variable changes."""
     shell = current_shell()
+    suspended.take()
     # Where several outputs hold one tensor the map lists the first, and the next only once that is gone.
     while numbers := _outputs_in(map_of(shell)):
         for number in numbers:

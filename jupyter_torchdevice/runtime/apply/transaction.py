@@ -110,7 +110,8 @@ def transact_or_refuse(steps: list[Step]) -> list[Step]:
     except Refusal as refusal:
         why, sort = str(refusal), Refusal
     except Exception as error:
-        why, sort = f"It failed with {type(error).__name__}: {str(error).rstrip('.')}.", Broken
+        why = f"It failed with {type(error).__name__}: {str(error).rstrip('.')}."
+        sort = Refusal if isinstance(error, OSError) else Broken  # a full disk can be cleared
         if kind_of(message_of(error)) == "out-of-memory":
             why, sort = "There is no room for it on the device.", Refusal
     # Raised out here, so that it keeps no frame of the steps alive through its context.

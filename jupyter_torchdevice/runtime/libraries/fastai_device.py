@@ -1,6 +1,7 @@
 """fastai's default device. Alone, a change to it breaks each Learner that exists, so they follow it."""
 
 import gc
+import sys
 import weakref
 from collections.abc import Iterator
 from dataclasses import dataclass, field
@@ -59,7 +60,8 @@ def _followers() -> list[Any]:
 
 def _leave_for_cpu(is_again: bool, journal: Journal) -> None:
     followers = _followers()
-    borrowed = (place for one in filter(tensors.is_learner, followers) for place in _borrowed_by(one))
+    learners = filter(tensors.is_learner, followers)
+    borrowed = (place for one in learners for place in _borrowed_by(one) if _holds_tensors(place.get()))
     places = (*map(Itself, followers), *dict.fromkeys(borrowed))
     way_back = [*Move(places, "cpu", deep=True).apply(journal), *_departures.way_back]
     journal.set_attribute(_departures, "way_back", way_back)
@@ -68,7 +70,7 @@ def _leave_for_cpu(is_again: bool, journal: Journal) -> None:
 
 
 def _come_back(device: str, journal: Journal) -> None:
-    followers = [one for one in _followers() if _device_of(one)]
+    followers = _followers()
     for step in _departures.way_back:
         step.apply(journal)
     # A deep move of a whole newcomer would also take what belongs on the CPU, such as its data and recorded losses.
@@ -76,11 +78,12 @@ def _come_back(device: str, journal: Journal) -> None:
         if not tensors.is_learner(loaders) and id(loaders) not in _departures.known and _device_of(loaders) == "cpu":
             _redirect(loaders, device, journal)
     for learner in filter(tensors.is_learner, followers):
-        if (home := _device_of(learner)) and is_accelerator(home):
+        if is_accelerator(home := _device_of(learner) or _plain_home(learner, device)):
             # Even a model that was on the CPU goes: fastai would move it for the next fit, and leave its state behind.
             parts = (Place(learner, Field("model")), Place(learner, Field("loss_func")))
             if is_new := id(learner) not in _departures.known:
-                Move(tuple(_borrowed_by(learner)), home, only_from="cpu").apply(journal)
+                used = (*_borrowed_by(learner), *_kept_by_helpers(learner))
+                Move(tuple(one for one in used if _is_a_setting(one.get())), home, only_from="cpu").apply(journal)
             Move(parts, home, deep=is_new, only_from="cpu").apply(journal)
     journal.set_attribute(_departures, "way_back", [])
     journal.set_attribute(_departures, "known", weakref.WeakValueDictionary())
@@ -92,18 +95,49 @@ def _device_of(follower: object) -> str | None:
     return devices.device_named(read.attribute(loaders, "device"))
 
 
+def _plain_home(learner: object, default: str) -> str:
+    """With PyTorch's own loaders, a fit takes the model to the default device, unless they are said to have none."""
+    has_none = read.attribute(read.attribute(learner, "dls"), "device") is None
+    weights = tensors.weights(read.attribute(learner, "model"))
+    return next((tensors.device_of(one) for _, one in weights), "cpu") if has_none else default
+
+
 def _redirect(loaders: Any, device: str, journal: Journal) -> None:
     old = loaders.device
     journal.on_rollback(lambda: loaders.to(old))
     loaders.to(torch.device(device))
 
 
+def _helpers_of(learner: object) -> list[Any]:
+    """All that a fit runs on its batches: the model, the loss, the metrics and the callbacks, with what they use."""
+    loaders = read.attribute(learner, "dls")
+    parts = [one for _, one in read.members(learner) if one is not loaders]
+    return list(reachable(parts, through_code=True, barred=_FOLLOWERS))
+
+
 def _borrowed_by(learner: object) -> Iterator[Place]:
-    """The variables outside a Learner that its model and its loss use, such as class weights."""
-    parts = [read.attribute(learner, name) for name in ("model", "loss_func")]
-    functions = (one for one in reachable(parts, through_code=True) if type(one) is FunctionType)
-    for function in (one for one in functions if one.__name__ != "__init__"):
-        places = [Place(function.__globals__, name) for name in globals_of(function)]
-        places += [Place(function, Field(name)) for name in read.closure(function)]
-        values = ((place, place.get()) for place in places)
-        yield from (place for place, one in values if read.is_a(one, torch.Tensor) or read.is_a(one, torch.nn.Module))
+    """The variables outside a Learner that it uses, such as class weights or a teacher."""
+    for function in (one for one in _helpers_of(learner) if type(one) is FunctionType and one.__name__ != "__init__"):
+        yield from (Place(function.__globals__, name) for name in globals_of(function))
+        yield from (Place(function, Field(name)) for name in read.closure(function))
+
+
+def _kept_by_helpers(learner: object) -> Iterator[Place]:
+    """The attributes of the user's own callbacks and metrics."""
+    for helper in _helpers_of(learner):
+        is_own = read.is_the_users(sys.modules.get(read.package_of(type(helper))))
+        if is_own and not read.is_a(helper, torch.nn.Module):
+            yield from (Place(helper, step) for step, _ in read.members(helper))
+
+
+def _is_placed(value: object) -> bool:
+    return read.is_a(value, torch.Tensor) or read.is_a(value, torch.nn.Module)
+
+
+def _is_a_setting(value: object) -> bool:
+    """As opposed to a list, in which results are collected for the CPU."""
+    return _is_placed(value) or (type(value) is dict and bool(value) and all(map(_is_placed, value.values())))
+
+
+def _holds_tensors(value: object) -> bool:
+    return _is_placed(value) or any(_is_placed(part) for _, part in tensors.contents(value))

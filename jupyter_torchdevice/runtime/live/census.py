@@ -5,14 +5,15 @@ import re
 import traceback
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from itertools import filterfalse
 from types import FunctionType, MethodType
 from typing import Any
+from weakref import WeakSet
 
 import torch
 
-from ...model.devicemap import DeviceMap, Memory, Row
+from ...model.devicemap import EARLIER, TRACEBACK, DeviceMap, Memory, Row
 from .. import private
 from ..recognise import chain, message_of
 from . import devices, read, tensors
@@ -25,7 +26,6 @@ _FEW, _DEPTH = 12, 3
 _ROLES = ("model", "learner", "tensor", "optimizer", "loader", "other")
 # Every error pays for a glance at its frames, and only one that holds this much pays for a map.
 _FRAMES, _GLANCE_BUDGET, _WORTH_A_MAP, _ERROR_BUDGET = 40, 2_000, 2**20, 50_000
-TRACEBACK = "the last traceback"
 _RAN_OUT = re.compile(r"(CUDA|HIP|XPU) out of memory.*?GPU +(\d+)|MPS backend out of memory")
 
 
@@ -59,7 +59,8 @@ def census(
         rows = count.with_graphs(rows)
         kept = count.rows(history, depth=0)
         kept.append(replace(count.row(TRACEBACK, _locals_of(error), "traceback"), description="frames", shares=None))
-        rows += [replace(row, is_history=True) for row in count.with_graphs(kept) if any(row.bytes.values())]
+        kept = [*count.with_graphs(kept), Row(EARLIER, "frames", "traceback", _held_by_earlier_errors(error))]
+        rows += [replace(row, is_history=True) for row in kept if any(row.bytes.values())]
     totals: Counter[str] = Counter()
     for row in rows:
         totals.update(row.bytes)
@@ -91,7 +92,7 @@ def _locals_of(error: BaseException | None) -> list[object]:
 
 
 def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
-    """The bytes, on each device, that only this error's frames keep alive. IPython holds them until the next error."""
+    """The bytes, on each device, that only this error's frames keep alive. Later maps count them too."""
     own = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
     named = set(map(id, variables.values()))
     for model in [value for value in own if id(value) in named and read.is_a(value, torch.nn.Module)][:1]:
@@ -101,7 +102,26 @@ def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dic
     if not has_graph and sum(map(tensors.size_of, glimpsed)) < _WORTH_A_MAP:
         return {}
     found = census(variables, {}, _ERROR_BUDGET, frozenset(), error)
-    return next((row.bytes for row in found.rows if row.role == "traceback"), {})
+    held = next((row.bytes for row in found.rows if row.name == TRACEBACK), {})
+    vars(error)[_Tag.__name__] = tag = _Tag(held)
+    _tags.add(tag)
+    return held
+
+
+@dataclass(eq=False)
+class _Tag:
+    """It lives as long as its error, which takes no weak reference itself."""
+
+    held: dict[str, int]
+
+
+_tags: WeakSet[_Tag] = WeakSet()
+
+
+def _held_by_earlier_errors(last: BaseException | None) -> dict[str, int]:
+    """IPython has let go of them, but they are in cycles, and so stay until the collector runs."""
+    own = [vars(link).get(_Tag.__name__) for link in chain(last)]
+    return dict(sum((Counter(tag.held) for tag in _tags if tag not in own), Counter[str]()))
 
 
 class _Count:

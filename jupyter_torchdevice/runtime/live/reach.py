@@ -17,17 +17,17 @@ _FEW = 1000
 _bases, _class_fields = (vars(type)[name].__get__ for name in ("__bases__", "__dict__"))
 
 
-def reachable(roots: Iterable[object], through_code: bool) -> Iterator[Any]:
-    """The roots and all that they lead to, each once."""
+def reachable(roots: Iterable[object], through_code: bool, barred: tuple[str, ...] = ()) -> Iterator[Any]:
+    """The roots and all that they lead to, each once. It does not go through the library classes in `barred`."""
     walk = Walk(sys.maxsize)
-    found = {id(root): root for root in roots}
+    found = {id(root): root for root in roots if not read.is_from(root, *barred)}
     pending = list(found.values())
     while pending:
         yield (obj := pending.pop())
         is_open = walk.sort(obj) in (Sort.CONTAINER, Sort.OBJECT)
         parts = [child for _, child in walk.children(obj)] if is_open else []
         for part in [*parts, *(_behind_code(obj, walk) if through_code else ())]:
-            if type(part) not in read.ATOMS and id(part) not in found:
+            if type(part) not in read.ATOMS and id(part) not in found and not read.is_from(part, *barred):
                 found[id(part)] = part
                 pending.append(part)
 

@@ -149,6 +149,8 @@ def optimizer_state(optimizer: object) -> Iterator[tuple[torch.Tensor, dict[Any,
 
 def trained_by(optimizer: object) -> list[torch.Tensor]:
     own = read.fields(optimizer)
+    if wrapped := [one for one in own.values() if is_optimizer(one) and "param_groups" not in own]:
+        return trained_by(wrapped[0])
     groups = [group["params"] for group in own.get("param_groups", [])]
     groups += [group for _, group in read.entries(own.get("param_lists"))]  # fastai's
     return [parameter for group in groups for _, parameter in read.entries(group)]

@@ -1,12 +1,14 @@
 """The fixes on offer, and those that have been made."""
 
 from collections import deque
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 from ...model.diagnosis import Diagnosis, Edit, Fix
 from ...model.evidence import Evidence
 from ...source.document import Document
+from .. import suspended
 from ..apply.transaction import Broken, Refusal, Step, transact_or_refuse
 from ..notebook import Notebook
 from .offer import OUTDATED, Offer
@@ -62,14 +64,14 @@ class Repairs:
         """Those of a card that have not failed."""
         return tuple(fix for fix in diagnosis.fixes if _gist(fix) not in self._failed)
 
-    def offer(self, diagnosis: Diagnosis) -> Diagnosis:
+    def offer(self, diagnosis: Diagnosis, remake: Callable[[], Diagnosis] | None = None) -> Diagnosis:
         """Take note of a new card, and return it without the fixes that have failed. Earlier cards stay open."""
         if self.made and self.made[-1].runs_before + 1 == len(self._runs) and self.made[-1].is_met_by(diagnosis):
             self._failed.add(_gist(self.made[-1].fix))
         if (fixes := self.open_fixes(diagnosis)) != diagnosis.fixes:
             diagnosis = replace(diagnosis, fixes=fixes)
         self.last_diagnosis = diagnosis
-        self._offers.append(Offer(diagnosis, self.notebook, self.namespace, len(self._runs)))
+        self._offers.append(Offer(diagnosis, self.notebook, self.namespace, len(self._runs), remake))
         return diagnosis
 
     def cell_ran(self, cell: Document, error: BaseException | None) -> None:
@@ -78,13 +80,15 @@ class Repairs:
         for offer in self._offers:
             if offer.diagnosis.cell and run.is_of(offer.diagnosis.cell):
                 offer.withdraw("The cell has run without an error since." if error is None else OUTDATED)
+        if not self.has_offer:
+            suspended.take()
 
     def apply(self, diagnosis: Diagnosis, fix: Fix) -> Repair:
         if not (offer := next((one for one in self._offers if one.diagnosis is diagnosis), None)):
             raise Refusal(OUTDATED)
         if _gist(fix) in self._failed:
             raise Refusal("This fix has failed already.")
-        offer.check(fix, self._runs[offer.runs_before :])
+        fix = offer.checked(fix, self._runs[offer.runs_before :])
         from ..apply.files import Rewrite
         from ..apply.patch import Patch
         from ..evidence import snapshot
@@ -92,7 +96,7 @@ class Repairs:
         early, late = ([step for step in fix.steps if step.is_final == final] for final in (False, True))
         files = [Rewrite(edit.before.path, edit.before.text, edit.after.text) for edit in fix.edits if edit.before.path]
         defining = (edit for edit in fix.edits if edit.before.path or edit.before.turn is not None)
-        patches = [Patch(edit.before, edit.after, self.namespace) for edit in defining]
+        patches = [Patch(self._as_compiled(edit.before), edit.after, self.namespace) for edit in defining]
         before = snapshot(self.namespace)
         try:
             undo_steps = transact_or_refuse([*early, *patches, *files, *late])
@@ -114,6 +118,15 @@ class Repairs:
             self.made.append(repair)
             self._withdraw_others(offer, "applied")
         return repair
+
+    def _as_compiled(self, cell: Document) -> Document:
+        """A card with no error is made from the text on screen, which may not be the one that ran."""
+        return cell if cell.path else self.notebook.current(cell) or cell
+
+    def lost(self) -> list[Document]:
+        """The cells that have their text from before a fix again, though it has not been undone."""
+        edits = (edit for repair in self.made for edit in repair.fix.edits if not edit.before.path)
+        return [edit.before for edit in edits if self.notebook.shown_text(edit.after) == edit.before.text]
 
     def undo(self, repair: Repair) -> None:
         if repair not in self.made:

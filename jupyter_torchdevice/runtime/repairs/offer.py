@@ -1,7 +1,7 @@
 """A card, and whether it is still true."""
 
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -21,6 +21,7 @@ class Offer:
     notebook: Notebook
     namespace: dict[str, Any] = field(repr=False)
     runs_before: int  # how many runs of cells came before the card
+    remake: Callable[[], Diagnosis] | None = None  # for a card that the user asked for
     spent: str = ""  # why its fixes can no longer be taken
 
     def __post_init__(self) -> None:
@@ -29,10 +30,17 @@ class Offer:
     def withdraw(self, why: str) -> None:
         self.spent = self.spent or why
 
-    def check(self, fix: Fix, since: Sequence[Run]) -> None:
-        """Raise `Refusal` if a cell or an object that the fix counts on has changed."""
+    def checked(self, fix: Fix, since: Sequence[Run]) -> Fix:
+        """The fix, for the objects as they now are. Raises `Refusal` if something that it counts on has changed."""
         if self.spent:
             raise Refusal(self.spent)
+        fresh = self.remake().fixes if self.remake and since else ()
+        if same := next((one for one in fresh if one.id == fix.id and _texts(one) == _texts(fix)), None):
+            return same
+        self._check(fix, since)
+        return fix
+
+    def _check(self, fix: Fix, since: Sequence[Run]) -> None:
         failed = self.diagnosis.cell if fix.rerun else None
         cells = [edit.before for edit in fix.edits if not edit.before.path] + ([failed] if failed else [])
         for cell in cells:
@@ -41,10 +49,11 @@ class Offer:
             return
         self._check_devices([*cells, *(edit.after for edit in fix.edits)])
         if failed and fix.rerun:
-            from .rerun_guard import check_nothing_is_rebuilt
+            from .rerun_guard import check_loops_are_as_left, check_nothing_is_rebuilt
 
             edited = next((edit.after for edit in fix.edits if edit.before is failed), failed)
             check_nothing_is_rebuilt(edited, fix.rerun.start, since, self.namespace)
+            check_loops_are_as_left(fix.rerun.relies_on, since, self.namespace)
 
     def _check_cell(self, cell: Document) -> None:
         shown = self.notebook.shown_text(cell)
@@ -74,3 +83,7 @@ class Offer:
 
         named = ((name, value) for name, value in dict(self.namespace).items() if type(name) is str)
         return {name: device for name, value in named if (device := device_variable(name, value))}
+
+
+def _texts(fix: Fix) -> list[tuple[str, str]]:
+    return [(edit.before.text, edit.after.text) for edit in fix.edits]

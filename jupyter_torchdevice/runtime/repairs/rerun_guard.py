@@ -45,6 +45,20 @@ def check_nothing_is_rebuilt(
                 )
 
 
+def check_loops_are_as_left(names: frozenset[str], since: Iterable[Run], namespace: Mapping[str, object]) -> None:
+    """Raise `Refusal` if the runs `since` have set a variable of a loop that is to go on, or read from its iterator."""
+    for run in since:
+        assigned, _ = run.names()
+        read_from = {
+            name for one in run.statements for name in syntax.names_in(one) if isinstance(namespace.get(name), Iterator)
+        }
+        if spoilt := sorted(names & (assigned | read_from)):
+            raise Refusal(
+                f"`{spoilt[0]}` has been changed by {run.cell.name} since the error, so the loop cannot go on from "
+                "where it stopped. Run the cell again for a new card."
+            )
+
+
 def _statements_from(cell: Document, start: tuple[int, int] | None) -> Iterator[ast.stmt]:
     statements = (node for node in syntax.own_nodes(cell.statements) if isinstance(node, ast.stmt))
     return (one for one in statements if syntax.start(one) >= start) if start else iter(cell.statements)

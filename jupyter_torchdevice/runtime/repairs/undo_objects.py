@@ -1,6 +1,7 @@
 """For Undo: take what has been made since a fix to where the restored source would have made it."""
 
 import ast
+import sys
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
@@ -18,6 +19,7 @@ from ..apply.move import Move
 from ..apply.places import Namespace, place_at
 from ..apply.transaction import Journal, Step
 from ..live import devices, read, tensors
+from ..live.walk import Walk
 from .runs import Run
 
 _DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
@@ -49,35 +51,38 @@ class Latecomers(Step):
     def __init__(self, namespace: Namespace, fixed: Story, restored: Story) -> None:
         self._namespace, would_be = namespace, restored.outcome()
         self._targets = {
-            path: would_be[path]
+            path: (home, would_be[path])
             for path, home in fixed.outcome().items()
             # A variable from before the fix may need holding where it is, against the fix's own way back.
             if path in would_be and (home != would_be[path] or path[0] in restored.start.variables)
-            if home == _home_of(place_at(path, namespace).get())
+            if home in _homes_of(place_at(path, namespace).get())
         }
 
     def apply(self, journal: Journal) -> Iterable[Step]:
         groups = defaultdict(list)
-        for path, there in self._targets.items():
+        for path, (home, there) in self._targets.items():
             value = (place := place_at(path, self._namespace)).get()
-            if (here := _home_of(value)) is None or here == there or not _can_go(value, there):
-                continue
-            if devices.device_named(value):
-                place.set(type(value)(there), journal)
-            else:  # an object that keeps a device has put its own attributes there
-                groups[there, "device" in read.fields(value), here].append(place)
+            strays = _homes_of(value) - {there}
+            for here in (strays if home == there else strays & {home}) if _can_go(value, there) else ():
+                if devices.device_named(value):
+                    place.set(type(value)(there), journal)
+                else:  # an object that keeps a device has put its own attributes there
+                    keeps_one = any(devices.device_variable(step.name, one) for step, one in read.members(value))
+                    groups[there, keeps_one, here].append(place)
         for (there, deep, here), places in groups.items():
             Move(tuple(places), there, deep, only_from=here).apply(journal)
         return ()
 
 
 def _held_by(value: object) -> list[torch.Tensor]:
-    return [part for _, part in tensors.contents(value) if read.is_a(part, torch.Tensor)]
+    if read.is_a(value, torch.nn.Module):
+        return [weight for _, weight in tensors.weights(value)]
+    return Walk(sys.maxsize).tensors(value)
 
 
-def _home_of(value: object) -> str | None:
+def _homes_of(value: object) -> set[str]:
     """Where a tensor, a model or a container's tensors are, or what a device says."""
-    return devices.device_named(value) or next(map(tensors.device_of, _held_by(value)), None)
+    return {named} if (named := devices.device_named(value)) else set(map(tensors.device_of, _held_by(value)))
 
 
 def _can_go(value: object, device: str) -> bool:
@@ -85,4 +90,4 @@ def _can_go(value: object, device: str) -> bool:
     is_too_wide = any(tensors.dtype_of(one) in ("float64", "complex128") for one in _held_by(value))
     if is_too_wide and lacks_float64(device):
         return False
-    return devices.exists(device) and "meta" not in (device, _home_of(value))
+    return devices.exists(device) and "meta" not in (device, *_homes_of(value))

@@ -10,7 +10,7 @@ from ....model.devicemap import Row, format_bytes
 from ....model.diagnosis import Culprit
 from ....model.finding import Finding, Remedy
 from ....source.changes import CannotEdit
-from . import room
+from . import options, room
 from .accumulation import accumulate
 from .batches import Batches
 from .graphs import Graphs
@@ -55,6 +55,8 @@ def _remedies(shortage: Shortage) -> Iterator[Remedy]:
     """Those that change no result come first. Releasing history is the best of all, if it is enough."""
     graphs, batches = Graphs(shortage), Batches(shortage)
     savings: list[Callable[[], Remedy | None]] = [
+        partial(options.step_one_by_one, shortage),
+        partial(options.offload_predictions, shortage, batches),
         graphs.detach,
         graphs.no_grad,
         partial(room.collect_on_cpu, shortage),

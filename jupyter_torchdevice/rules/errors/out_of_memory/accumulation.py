@@ -6,6 +6,7 @@ from fnmatch import fnmatchcase
 from ....flow.graph import Call, Flow
 from ....flow.values import Constant, Container, Object, constant
 from ....knowledge.batches import ACCUMULATION, Accumulation
+from ....knowledge.effects import STEP_COUNTS
 from ....model.actions import Action, AddCallback, Renumber
 from ....model.finding import Remedy
 from ....source import changes, syntax
@@ -16,7 +17,7 @@ from .shortage import Shortage
 
 def accumulate(shortage: Shortage, cut: Batches) -> Remedy | None:
     """Where a framework trains, and one argument has it add up the gradients of several batches."""
-    if not cut.sizes or not (call := _trainer(shortage.flow)) or not call.site.call:
+    if not cut.sizes or cut.is_evaluating or not (call := trainers_maker(shortage.flow)) or not call.site.call:
         return None
     times = cut.largest // cut.smaller(cut.largest)
     way = ACCUMULATION[call.behaviour]
@@ -27,16 +28,16 @@ def accumulate(shortage: Shortage, cut: Batches) -> Remedy | None:
         "accumulate-gradients",
         f"Use batches of {cut.smaller(cut.largest)}, and add up the gradients of {times} for each step",
         shortage.analysis.program.revised(cut.edit() + edit),
-        [cut.renumbering(), *actions],
+        [*cut.actions(), *actions],
         "Accumulate gradients",
         "The effective batch size stays as it was. Batch normalisation sees the smaller batches.",
     )
 
 
-def _trainer(flow: Flow) -> Call | None:
-    """The call that has made what is training, or its arguments."""
-    steps = {one.site for one in flow.effects if one.sort == "step"}
-    trainer = next((one.value(0) for one in flow.calls if one.is_failed and one.site in steps), None)
+def trainers_maker(flow: Flow) -> Call | None:
+    """The call that has made the trainer that failed, or its arguments."""
+    owners = (one.value(0) for one in flow.calls if one.is_failed)
+    trainer = next((one for one in owners if getattr(one, "role", "") in STEP_COUNTS), None)
     maker = next((one for one in flow.calls if type(trainer) is Object and one.result is trainer), None)
     given = [one.value for one in maker.all if type(one.value) is Object] if maker else []
     makers = (one for one in reversed(flow.calls) if one is maker or one.result in given)

@@ -12,12 +12,14 @@ from ....knowledge import batches
 from ....model.actions import Action, Renumber
 from ....model.evidence import Attribute, Path
 from ....model.finding import Remedy
-from ....source import changes
+from ....source import changes, syntax
 from ....source.changes import Change
 from ....source.site import Site
+from .followers import Followers
 from .shortage import Shortage
 
 _MOST_HALVINGS, _DEEPEST = 4, 3
+_STRIDING = ast.Add | ast.FloorDiv | ast.Div
 _LAYERS = ("layer", "recurrent-layer", "model")
 
 
@@ -26,6 +28,7 @@ class _Size(NamedTuple):
     number: Constant | None  # what it is worked out from, unless it is the library's default
     call: Call | None = None
     given: Site | None = None  # the argument
+    keyword: str = ""  # the one that the call has left out
 
 
 class Batches:
@@ -34,7 +37,7 @@ class Batches:
     def __init__(self, shortage: Shortage) -> None:
         self._shortage, self._flow = shortage, shortage.flow
         self._time = shortage.stretch.end if shortage.stretch else shortage.flow.arrival or 0
-        self._shift = _halvings(shortage)
+        self._shift, self.is_evaluating = _halvings(shortage), shortage.is_beneath(batches.EVALUATION)
         every = [
             one for call in self._flow.calls if not call.is_dormant for one in self._sizes_of(call) if one.size > 1
         ]
@@ -42,6 +45,10 @@ class Batches:
         self._numbers = {one.number for one in in_use if one.number and self._is_free(one.number)}
         self.sizes = in_use + [one for one in every if one not in in_use and one.number in self._numbers]
         self.largest = max((one.size for one in in_use), default=0)
+        are_sliced = all(map(self._follow_slices, in_use))
+        self._followers = Followers(shortage, self._paths(), self._owners())
+        if shortage.is_in_a_step or not are_sliced or not self._followers.are_known:
+            self.sizes = []
 
     def smaller(self, size: int) -> int:
         return max(size >> self._shift, 1)
@@ -54,7 +61,7 @@ class Batches:
             "halve-batch-size",
             f"{verb} the batch size, from {self.largest} to {self.smaller(self.largest)}",
             self._shortage.analysis.program.revised(self.edit()),
-            [self.renumbering()],
+            self.actions(),
             "Use smaller batches",
             "A smaller batch changes training: more steps in an epoch, and noisier gradients.",
         )
@@ -65,12 +72,36 @@ class Batches:
         position = batches.POSITIONS.get(call.name)
         if call.name in batches.SLICERS and self._is_failing_loop_over(call):
             position = batches.SLICERS[call.name]
-        given = [call.argument(position), *map(call.keywords.get, batches.KEYWORDS)]
+        keywords, default = batches.KEYWORDS, batches.default_of(call.name)
+        if self.is_evaluating:
+            keywords, default = batches.EVALUATION_SIZE[:1], default and batches.EVALUATION_SIZE
+        given = [call.argument(position), *map(call.keywords.get, keywords)]
         for argument in filter(None, given):
             if found := _worked_out(argument, call.frame, call.time):
                 yield _Size(*found, call, argument.site)
-        if (default := batches.default_of(call.name)) and default[0] not in call.keywords and not call.is_open:
-            yield _Size(default[1], None, call)
+        if default and default[0] not in call.keywords and not call.is_open:
+            yield _Size(default[1], None, call, keyword=default[0])
+
+    def _follow_slices(self, step: _Size) -> bool:
+        """For `range(0, n, 64)`, take in the 64 of `X[i : i + 64]`. False if the loop's use of its step is unclear."""
+        if not step.call or step.call.name != "builtins.range" or not step.given:
+            return True
+        site, frame = step.call.site, step.call.frame
+        clause = next(one for one in site.document.lineage(site.node) if isinstance(one, ast.For | ast.comprehension))
+        loop = clause if isinstance(clause, ast.For) else site.document.parent(clause) or clause
+        counters, nodes = syntax.names_in(clause.target), list(ast.walk(loop))
+        pairs = ((one.left, one.right) for one in nodes if isinstance(one, ast.BinOp) and isinstance(one.op, _STRIDING))
+        beside = [other for pair in pairs for one, other in (pair, pair[::-1]) if getattr(one, "id", "") in counters]
+        sizes = (_size_at(site.at(one), frame, self._time) for one in beside)
+        numbers = {found[1] for found in sizes if found and found[0] == step.size}
+        if not all(map(self._is_free, numbers)):
+            return False
+        self.sizes += [_Size(step.size, number) for number in numbers - self._numbers]
+        self._numbers |= numbers
+        cut = {one.site.node for one in self._numbers if one.site}
+        others = (one for one in nodes if isinstance(one, ast.Constant) and one.value == step.size and one not in cut)
+        is_named = step.number in self._numbers and not isinstance(step.given.node, ast.Constant)
+        return (is_named or bool(numbers)) and not any(others)
 
     def _is_failing_loop_over(self, call: Call) -> bool:
         around = (part for site in self._shortage.analysis.clues.path for part in site.document.lineage(site.node))
@@ -124,21 +155,27 @@ class Batches:
 
     def edit(self) -> list[Change]:
         edit: list[Change] = []
-        for size, number, call, given in self.sizes:
+        for size, number, call, given, keyword in self.sizes:
             if number and number.site and number in self._numbers and type(number.value) is int:
                 edit += changes.replace(*number.site, str(self.smaller(number.value)))
             elif given:
                 edit += changes.surround(*given, "", f" // {2**self._shift}")
-            elif call and call.site.call and (default := batches.default_of(call.name)):
-                edit += changes.set_keyword(call.site.document, call.site.call, default[0], str(self.smaller(size)))
+            elif call and call.site.call and keyword:
+                edit += changes.set_keyword(call.site.document, call.site.call, keyword, str(self.smaller(size)))
         return edit
 
-    def renumbering(self) -> Action:
+    def actions(self) -> list[Action]:
         olds = {one.size for one in self.sizes} | {one.value for one in self._numbers if type(one.value) is int}
-        paths = tuple(path for path, number in self._constants() if number in self._numbers)
+        fields = batches.EVALUATION_SIZE[:1] if self.is_evaluating else batches.FIELDS
+        numbers = Renumber({old: self.smaller(old) for old in olds}, self._paths(), self._owners(), fields)
+        return [numbers, *self._followers.remade]
+
+    def _paths(self) -> tuple[Path, ...]:
+        return tuple(path for path, number in self._constants() if number in self._numbers)
+
+    def _owners(self) -> tuple[Path, ...]:
         calls = [one.call for one in self.sizes if one.call] + [one for one in self._flow.calls if self._takes(one)]
-        owners = (path for call in calls for path in self.owners(call))
-        return Renumber({old: self.smaller(old) for old in olds}, paths, tuple(dict.fromkeys(owners)), batches.FIELDS)
+        return tuple(dict.fromkeys(path for call in calls for path in self.owners(call)))
 
     def _takes(self, call: Call) -> bool:
         """As a Trainer takes its arguments, and copies the size from them."""
@@ -172,7 +209,13 @@ def _worked_out(given: Argument, frame: Frame, time: int) -> tuple[int, Constant
     return None
 
 
-def _value_of(path: ast.expr, frame: Frame, time: int) -> Value:
+def _size_at(site: Site, frame: Frame, time: int) -> tuple[int, Constant] | None:
+    node = site.node
+    value = Constant(node.value, site) if isinstance(node, ast.Constant) else _value_of(node, frame, time)
+    return _worked_out(Argument(value, site), frame, time)
+
+
+def _value_of(path: ast.AST, frame: Frame, time: int) -> Value:
     match path:
         case ast.Name(name) if slot := frame.find(name, time):
             return slot.value

@@ -9,7 +9,7 @@ from ....fixes.rerun.progress import trail_of
 from ....flow.analysis import Analysis
 from ....flow.graph import Call, Effect, Operation
 from ....flow.values import Value
-from ....model.devicemap import DeviceMap, Memory, Row
+from ....model.devicemap import TRACEBACK, DeviceMap, Memory, Row
 from ....model.evidence import Observed, Path
 from ....model.finding import Remedy
 from ....model.machine import kind_of
@@ -33,7 +33,7 @@ class Shortage:
         self.memory = self.map.memory.get(self.device) or Memory(0, 0, 0)
         self.missing = max(self.wanted - self.memory.free, 1)
         # The last traceback's frames are this cell's own work.
-        rows = (row for row in self.map.rows if row.role != "traceback" and self.size(row))
+        rows = (row for row in self.map.rows if row.name != TRACEBACK and self.size(row))
         self.holders = sorted(rows, key=self.size, reverse=True)
         tops = [site for site in analysis.clues.path[:1] if not site.document.function_of(site.node)]
         self.stretch = next((one for one in self.flow.stretches if any(map(one.site.covers, tops))), None)
@@ -45,8 +45,17 @@ class Shortage:
     def working(self) -> int:
         """What the failed statement holds itself, which grows with its batch."""
         bound = syntax.stored_names(syntax.own_nodes([self.stretch.site.node])) if self.stretch else set()
-        own = (row for row in self.map.rows if row.role == "traceback" or (row.role == "tensor" and row.name in bound))
+        own = (row for row in self.map.rows if row.name == TRACEBACK or (row.role == "tensor" and row.name in bound))
         return self.size(*own) + self.map.unnamed(self.device)
+
+    def is_beneath(self, *functions: str) -> bool:
+        """Whether the error came out of a library's function whose name begins like one of these."""
+        return any(frame.function.startswith(functions) for frame in self.failure.beneath)
+
+    @property
+    def is_in_a_step(self) -> bool:
+        """An optimizer needs the same memory for any batch."""
+        return any(frame.is_in("torch.optim", "fastai.optimizer") for frame in self.failure.beneath[-1:])
 
     def is_during(self, event: Call | Effect | Operation) -> bool:
         """Whether the failed statement does it."""

@@ -1,0 +1,96 @@
+"""Finish an optimizer's step that failed half-way, so that each write of the update is made exactly once."""
+
+import inspect
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from types import CodeType, FrameType, TracebackType
+from typing import Any
+
+import torch
+
+from . import private
+from .live import tensors
+
+
+@dataclass
+class HalfStep:
+    optimizer: Any
+    done: list[torch.Tensor]  # the weights whose update is whole
+    begun: list[torch.Tensor]  # those that the failing function was working on
+    code: CodeType | None = None  # that function, and the instruction that it had come to
+    instruction: int = 0
+    can_finish: bool = True
+
+    @classmethod
+    def of(cls, entries: Sequence[TracebackType]) -> "HalfStep | None":
+        """From the part of a traceback that is under the user's code. None if no step had changed anything."""
+        steps = (one.tb_frame.f_locals for one in entries if one.tb_frame.f_code.co_name == "step")
+        step = next((one for one in steps if tensors.is_optimizer(one.get("self")) and "group" in one), None)
+        if step is None:
+            return None
+        optimizer, group = step["self"], step["group"]
+        found = cls(optimizer, _before(group["params"][0], optimizer), [])
+        update = next((one for one in entries if one.tb_frame.f_code.co_name.startswith(private.UPDATES)), None)
+        is_pytorchs = all(str(one.tb_frame.f_globals.get("__name__")).startswith("torch.") for one in entries)
+        is_direct = "grad_scaler" not in entries[0].tb_frame.f_code.co_filename and not step.get("closure")
+        found.can_finish = is_pytorchs and is_direct and not group.get("fused")
+        if update:
+            variables = update.tb_frame.f_locals
+            is_one_by_one = update.tb_frame.f_code.co_name.startswith(private.UPDATES[0])
+            found.begun = [variables["param"]] if is_one_by_one else list(variables["params"])
+            found.done = _before(found.begun[0], optimizer)
+            found.code, found.instruction = update.tb_frame.f_code, update.tb_lasti
+            found.can_finish &= len({(one.device, one.dtype) for one in found.begun}) == 1
+        # SGD keeps its first momentum only once a whole group is done.
+        found.can_finish &= not group.get("momentum") or all(map(optimizer.state.get, found.done + found.begun))
+        return found if found.done or found.begun or not is_pytorchs else None
+
+    def finish(self) -> None:
+        """Step once more, one weight at a time, and leave out the writes that have been made."""
+        groups, done, begun = self.optimizer.param_groups, set(map(id, self.done)), set(map(id, self.begun))
+        as_before = {"foreach": not (self.code and self.code.co_name.startswith(private.UPDATES[0]))}
+        self.optimizer.param_groups = [
+            group | {"params": [weight]} | (as_before if id(weight) in begun else {})
+            for group in groups
+            for weight in group["params"]
+            if id(weight) not in done
+        ]
+        try:
+            with _SkipWrites(self._has_been_written):
+                self.optimizer.step()
+        finally:
+            self.optimizer.param_groups = groups
+
+    def _has_been_written(self, target: torch.Tensor) -> bool:
+        update = next((one for one in _callers() if one.f_code is self.code), None)
+        if not update or update.f_lasti >= self.instruction:
+            return False
+        lasting = (
+            one for weight in self.begun for one in (weight, weight.grad, *self.optimizer.state[weight].values())
+        )
+        return any(isinstance(one, torch.Tensor) and one.data_ptr() == target.data_ptr() for one in lasting)
+
+
+def _before(weight: torch.Tensor, optimizer: Any) -> list[torch.Tensor]:
+    weights = [one for group in optimizer.param_groups for one in group["params"]]
+    return [one for one in weights[: [*map(id, weights)].index(id(weight))] if one.grad is not None]
+
+
+def _callers() -> Iterator[FrameType]:
+    frame = inspect.currentframe()
+    while frame := frame and frame.f_back:
+        yield frame
+
+
+class _SkipWrites(torch.overrides.TorchFunctionMode):
+    def __init__(self, is_skipped: Callable[[torch.Tensor], bool]) -> None:
+        super().__init__()
+        self._is_skipped = is_skipped
+
+    def __torch_function__(self, func: Any, types: object, args: Sequence[Any] = (), kwargs: Any = None) -> Any:
+        name, target = func.__name__, (kwargs or {}).get("out", args[0] if args else None)
+        writes = name.startswith("__i") or "out" in (kwargs or ()) or (name.endswith("_") and not name.endswith("__"))
+        first = target[0] if isinstance(target, list | tuple) and target else target
+        if writes and isinstance(first, torch.Tensor) and self._is_skipped(first):
+            return target
+        return func(*args, **(kwargs or {}))

@@ -1,0 +1,72 @@
+"""A card is about the text that the user sees, and a run goes on in its own cell."""
+
+import re
+
+from tests.support.machine import DEVICE
+
+from .cells import CALL, MENDED, MODEL, SETUP
+from .lab import PANEL, expect
+
+TRAINING = """\
+EPOCHS = 2
+model = nn.Linear(3, 1)
+opt = torch.optim.SGD(model.parameters(), 0.1)
+def train():
+    for x in torch.ones(EPOCHS, 3):
+        opt.zero_grad(); model(x).backward(); opt.step()"""
+
+
+def test_a_loop_in_a_function_goes_on_under_its_earlier_output(lab):
+    fit = """\
+def fit():
+    for epoch in range(3):
+        print("epoch", epoch)
+        epochs.append(epoch)
+        if epoch == 1:
+            model(torch.ones(3))
+model, epochs = nn.Linear(3, 1).to(device), []"""
+    lab.open(SETUP, fit, "fit()")
+    lab.run_all()
+    expect(lab.output(2)).to_contain_text("Goes on from cell [2], line 6")
+    lab.screenshot("going-on")
+    lab.button("Fix and go on").click()
+    expect(lab.output(2)).to_contain_text(re.compile(r"epoch 0\s+epoch 1\s+epoch 2"))
+    assert lab.value("epochs") == "[0, 1, 2]"
+
+
+def test_check_reads_what_has_been_typed_since_a_cell_ran(lab):
+    lab.open(SETUP, "y = torch.ones(3, device=device)", "print(y.shape)", "%torchdevice check")
+    lab.run(0, 1, 2)
+    lab.type_at_end(2, "; y.numpy()")
+    lab.run(3)
+    expect(lab.output(3)).to_contain_text("Found 1 error.")
+    lab.button("Fix").click()
+    lab.expect_source(2, "print(y.shape); y.cpu().numpy()")
+
+
+def test_use_the_gpu_takes_an_edit_that_has_not_run_and_outlives_a_loop_variable(lab):
+    loop = "for x in torch.ones(2, 3):\n    model(x)"
+    lab.open(SETUP, TRAINING, f"train()\n{loop}", "%torchdevice gpu")
+    lab.run(0, 1, 2)
+    lab.page.evaluate(f"text => {PANEL}.model.cells.get(1).sharedModel.setSource(text)", TRAINING.replace("2", "5"))
+    lab.run(3, 2)
+    lab.button("Use the GPU").click()
+    expect(lab.output(3)).to_contain_text("Applied")
+    assert "EPOCHS = 5" in lab.source(1)
+    assert lab.value("train(), model.weight.device.type") == repr((None, DEVICE))
+
+
+def test_a_reload_that_loses_a_fix_says_so(lab):
+    lab.open(SETUP, MODEL, CALL, "%torchdevice check")
+    lab.run(0, 1, 2)
+    lab.save()
+    lab.button().click()
+    lab.expect_source(1, MENDED)
+    lab.page.on("dialog", lambda dialog: dialog.accept())
+    lab.page.reload()
+    lab.wait_for_kernel()
+    expect(lab.page.get_by_text("The fix in cell [2] had not been saved").first).to_be_visible()
+    lab.screenshot("lost-fix")
+    lab.run(3)
+    lab.output(3).get_by_role("button", name="Fix").click()
+    lab.expect_source(1, MENDED)

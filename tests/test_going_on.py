@@ -1,0 +1,201 @@
+"""A click does the work exactly once: generated programs fail on some lap, and end as they do on the CPU."""
+
+import os
+import sys
+from collections import Counter
+
+import pytest
+
+from tests.support.machine import DEVICE
+from tests.support.shell import fresh_runner
+from tests.support.stopped_programs import OUTCOME, stopped_program
+
+HEAD = f"import numpy as np, torch\nfrom torch import nn\ndevice = torch.device({DEVICE!r})"
+CARD = "__import__('jupyter_torchdevice').last_diagnosis()"
+
+
+def fate_of(seed):
+    """One of: works, one click, more clicks, stops, wrong."""
+    cells = stopped_program(seed)
+    with fresh_runner(DEVICE, "", "") as shell:
+        shell.check(f"names = {{}}; exec({HEAD.replace(DEVICE, 'cpu') + chr(10) + chr(10).join(cells)!r}, names)")
+        expected = shell.value(f"eval({OUTCOME!r}, names)")
+        for number, cell in enumerate(["%load_ext jupyter_torchdevice", HEAD, *cells]):
+            error = shell.run(cell, f"cell-{number}").error
+        clicks = 0
+        while error:
+            fixes = shell.value(f"{CARD} and {CARD}.to_dict()['fixes']")
+            if not fixes or not fixes[0]["rerun"] or clicks == 3:
+                return "stops"
+            error, clicks = shell.run("%torchdevice fix", "click").error, clicks + 1
+        is_right = shell.value(OUTCOME) == pytest.approx(expected, rel=1e-4, abs=1e-5)
+    return ("works", "one click", "more clicks")[min(clicks, 2)] if is_right else "wrong"
+
+
+@pytest.mark.parametrize("first", range(0, 60, 20))
+def test_a_run_that_goes_on_gives_the_numbers_of_one_that_never_stopped(first):
+    fates = {seed: fate_of(seed) for seed in range(first, first + 20)}
+    assert [seed for seed, fate in fates.items() if fate == "wrong"] == []
+    assert [*fates.values()].count("one click") >= 12
+
+
+TRAINING = """
+from torch.utils.data import DataLoader, TensorDataset
+torch.manual_seed(0)
+X, Y = torch.randn(12, 3), torch.randn(12, 1)
+model = nn.Linear(3, 1).to(device)
+opt = torch.optim.Adam(model.parameters())
+seen = []
+def step(x=X, y=Y):
+    opt.zero_grad()
+    (model(x.to(device)) - y.to(device)).pow(2).mean().backward()
+    opt.step()
+def steps():
+    return int(opt.state[model.bias]["step"])
+def fit(epochs):
+    for epoch in range(epochs):
+        step()
+    return model(X.to(device)).detach().numpy()
+"""
+
+
+def test_a_function_that_fails_in_its_last_line_does_not_train_again(nb):
+    nb.ok(TRAINING)
+    assert nb.fail("preds = fit(10)")["fixes"][0]["button"] == "Fix and go on"
+    nb.fix()
+    assert nb.value("[steps(), len(preds), '__go_on__' in globals()]") == [10, 12, False]
+    nb.undo()
+    assert nb.fail("fit(1)")["kind"] == "host-conversion"
+
+
+def test_the_ninth_epoch_goes_on_with_its_plot_and_then_the_tenth(nb):
+    nb.ok(f"{TRAINING}import matplotlib.pyplot as plt")
+    nb.fail("""
+        %%time
+        for epoch in range(10):
+            step()
+            if epoch >= 8:
+                plt.plot(Y)
+                plt.plot(model(X.to(device)).detach())
+                seen.append(len(plt.gca().lines))
+                plt.show()
+    """)
+    nb.fix()
+    assert nb.value("[steps(), seen]") == [10, [2, 2]]
+
+
+def test_a_function_in_a_file_goes_on_with_its_own_variables_moved(nb):
+    (nb.kernel.folder / "helper.py").write_text(
+        "import torch\n@torch.no_grad()\ndef run(model, rows, into):\n    total = torch.zeros(1)\n"
+        "    for row in rows:\n        into.append(torch.is_grad_enabled())\n"
+        "        total += model(row)\n    return total\n"
+    )
+    nb.ok(f"{TRAINING}import helper")
+    nb.fail("total = helper.run(model, X.to(device), seen)")
+    nb.fix()
+    nb.check("assert seen == [False] * 12 and torch.allclose(total, model(X.to(device)).sum())")
+
+
+def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
+    nb.ok(f"{TRAINING}hidden = eval('lambda: torch.ones(3)')")
+    nb.ok("""
+        def loop():
+            for epoch in range(4):
+                step()
+                if epoch == 1: model(torch.ones(3))
+                if epoch == 2: model(hidden())
+    """)
+    nb.fail("loop()")
+    assert nb.try_fix().error
+    nb.fix()
+    assert nb.value("steps()") == 4
+
+
+@pytest.mark.parametrize(
+    "loop",
+    [
+        "for x, y in DataLoader(TensorDataset(X, Y), 4, shuffle=True):\n    step(x, y)\n    model(x)",
+        "rows = [1, 1, 1]\nfor x in rows:\n    step()\n    if steps() == 2: model(X)",
+        "n = 3\nfor i in range(n):\n    step(); n += 1\n    model(X)",
+        "for i in range(3):\n    for i in range(2):\n        if seen: model(X)\n    step(); seen.append(i)",
+        "def lap(i):\n    step()\n    model(X)\nlist(map(lap, range(3)))",
+    ],
+)
+def test_where_the_rest_is_not_known_the_first_button_runs_nothing(nb, loop):
+    nb.ok(TRAINING)
+    first, second, *_ = nb.fail(loop)["fixes"]
+    assert (first["id"], first["rerun"], first["edits"]) == ("fix-only", False, second["edits"])
+    assert "optimizer steps" in second["notes"][0]
+    taken = nb.value("steps()")
+    nb.fix()
+    assert nb.value("steps()") == taken
+
+
+@pytest.mark.parametrize("meddling", ["i = 0", "next(stream)"])
+def test_a_loop_does_not_go_on_once_another_cell_has_changed_its_place(nb, meddling):
+    nb.ok(f"{TRAINING}stream = iter(X)")
+    nb.fail("for i, row in enumerate(stream):\n    seen.append(model(row))")
+    nb.ok(meddling)
+    assert "cannot go on" in nb.try_fix().error
+
+
+def test_a_call_goes_on_after_another_cells_error_but_not_after_a_release(nb):
+    nb.ok(TRAINING)
+    nb.fail("fit(2)")
+    nb.run("1 / 0")
+    assert not nb.kernel.run("%torchdevice fix", "click").error
+    nb.undo()
+    nb.fail("fit(2)")
+    nb.ok("%torchdevice release")
+    assert "have been freed" in nb.try_fix().error
+    assert nb.value("steps()") == 4
+
+
+@pytest.mark.parametrize("late", [0, 1])
+@pytest.mark.parametrize(
+    "optimizer",
+    [
+        "AdamW(groups, 0.1, weight_decay=0.5)",
+        "Adam(groups, 0.1, weight_decay=0.5, amsgrad=True)",
+        "SGD(groups, 0.1, momentum=0.5, nesterov=True)",
+        "RMSprop(groups, 0.1, alpha=0.5, momentum=0.5)",
+        "Adagrad(groups, 0.1, lr_decay=0.5)",
+        "NAdam(groups, 0.1)",
+    ],
+)
+def test_an_optimizers_step_that_failed_half_way_is_finished_exactly(optimizer, late):
+    cells = [
+        f"{HEAD}\ntorch.manual_seed(0)\nlayers = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])",
+        f"layers[{1 - late}].to(device)",
+        f"groups = [dict(params=one.parameters()) for one in layers]\nopt = torch.optim.{optimizer}",
+        "def loss(): return sum(one.pow(2).sum().cpu() for one in layers.parameters())\nloss().backward(); opt.step()",
+        "layers.to(device)",
+        "for _ in range(2):\n    opt.zero_grad(); loss().backward()\n    opt.step()",
+    ]
+    weights = "torch.cat([one.flatten() for one in layers.parameters()]).tolist()"
+    with fresh_runner(DEVICE, "", "") as shell:
+        shell.check(f"names = {{}}; exec({chr(10).join(cells).replace(DEVICE, 'cpu')!r}, names)")
+        for number, cell in enumerate(["%load_ext jupyter_torchdevice", *cells]):
+            error = shell.run(cell, f"cell-{number}").error
+        assert error and not shell.run("%torchdevice fix", "click").error
+        assert shell.value(weights) == pytest.approx(shell.value(f"eval({weights!r}, names)"), rel=1e-6)
+
+
+@pytest.mark.parametrize(("above", "below"), [("", ", device=device"), (", device=device", "")])
+def test_a_fix_for_cells_that_ran_out_of_order_holds_after_a_restart(nb, above, below):
+    nb.ok(f"model = nn.Linear(3, 1).to(device)\nx = torch.ones(3{above})")
+    nb.ok("pass", "middle")
+    nb.ok(f"x = torch.zeros(3{below})")
+    nb.fail("y = model(x)\nz = x.numpy()", "middle")
+    nb.fix()
+    nb.assert_lasting()
+
+
+if __name__ == "__main__":  # python -m tests.test_going_on FIRST LAST
+    from concurrent.futures import ThreadPoolExecutor
+
+    seeds = range(int(sys.argv[1]), int(sys.argv[2]))
+    with ThreadPoolExecutor(os.cpu_count()) as pool:
+        found = dict(zip(seeds, pool.map(fate_of, seeds), strict=True))
+    for fate, count in Counter(found.values()).most_common():
+        print(count, fate, *(seed for seed in seeds if found[seed] == fate and fate not in ("works", "one click")))
