@@ -96,6 +96,21 @@ def test_a_function_in_a_file_goes_on_with_its_own_variables_moved(nb):
     nb.check("assert seen == [False] * 12 and torch.allclose(total, model(X.to(device)).sum())")
 
 
+def test_an_evaluation_that_goes_on_leaves_later_shuffles_as_they_were(nb):
+    nb.ok(f"{TRAINING}data = TensorDataset(X, Y)\nplain = DataLoader(data, 4)")
+    nb.fail("""
+        torch.manual_seed(1)
+        for epoch in range(2):
+            for x, y in DataLoader(data, 4, shuffle=True):
+                step(x, y)
+                seen.append(x[0, 0].item())
+            for x, y in plain:
+                model(x)
+    """)
+    nb.fix()
+    nb.assert_lasting(f"assert seen == {nb.value('seen')}")
+
+
 def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
     nb.ok(f"{TRAINING}hidden = eval('lambda: torch.ones(3)')")
     nb.ok("""
@@ -118,6 +133,8 @@ def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
         "rows = [1, 1, 1]\nfor x in rows:\n    step()\n    if steps() == 2: model(X)",
         "n = 3\nfor i in range(n):\n    step(); n += 1\n    model(X)",
         "for i in range(3):\n    for i in range(2):\n        if seen: model(X)\n    step(); seen.append(i)",
+        "from sklearn.model_selection import KFold\nfolds = KFold(3, shuffle=True)\n"
+        "for rows, _ in folds.split(X):\n    step()\n    model(X)",
         "def lap(i):\n    step()\n    model(X)\nlist(map(lap, range(3)))",
     ],
 )

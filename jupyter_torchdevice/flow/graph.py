@@ -193,7 +193,8 @@ class Effect(NamedTuple):
     """Something that would happen twice if its statement ran again."""
 
     # change: of an object, a storage or an iterator. outside: a file, say. unknown: a call that cannot be read.
-    sort: Literal["change", "step", "backward", "random", "outside", "unknown"]
+    # loading: a loader starts, and draws a seed even if it does not shuffle.
+    sort: Literal["change", "step", "backward", "random", "loading", "outside", "unknown"]
     site: Site
     frame: Frame
     time: int

@@ -199,6 +199,7 @@ class Objects(Tracer, ABC):
             case "iterator":
                 return self.element(self.field(iterable, "source"), site)
             case "loader":
+                self.effect("loading", site)
                 return data.batch_of(self, iterable, site)
             case "dataset":
                 return data.sample_of(self, iterable, site)

@@ -25,8 +25,10 @@ class HalfStep:
     def of(cls, entries: Sequence[TracebackType]) -> "HalfStep | None":
         """From the part of a traceback that is under the user's code. None if no step had changed anything."""
         steps = (one.tb_frame.f_locals for one in entries if one.tb_frame.f_code.co_name == "step")
-        step = next((one for one in steps if tensors.is_optimizer(one.get("self")) and "group" in one), None)
-        if step is None:
+        step = next((one for one in steps if tensors.is_optimizer(one.get("self"))), None)
+        if step is None or not isinstance(step["self"], torch.optim.Optimizer):
+            return cls(step["self"], [], [], can_finish=False) if step else None
+        if not step.get("group", {}).get("params"):
             return None
         optimizer, group = step["self"], step["group"]
         found = cls(optimizer, _before(group["params"][0], optimizer), [])
@@ -34,9 +36,8 @@ class HalfStep:
         is_pytorchs = all(str(one.tb_frame.f_globals.get("__name__")).startswith("torch.") for one in entries)
         is_direct = "grad_scaler" not in entries[0].tb_frame.f_code.co_filename and not step.get("closure")
         found.can_finish = is_pytorchs and is_direct and not group.get("fused")
-        if update:
-            variables = update.tb_frame.f_locals
-            is_one_by_one = update.tb_frame.f_code.co_name.startswith(private.UPDATES[0])
+        is_one_by_one = bool(update and update.tb_frame.f_code.co_name.startswith(private.UPDATES[0]))
+        if update and ("param" if is_one_by_one else "params") in (variables := update.tb_frame.f_locals):
             found.begun = [variables["param"]] if is_one_by_one else list(variables["params"])
             found.done = _before(found.begun[0], optimizer)
             found.code, found.instruction = update.tb_frame.f_code, update.tb_lasti

@@ -20,8 +20,9 @@ from ...source import changes, syntax
 from ...source.document import Document
 from ...source.site import Site
 from .. import live
+from .midway import SLOW_SECONDS, gradients_to_clear
 from .progress import Step, trail_of
-from .repeats import SLOW_SECONDS, Past, Work
+from .repeats import Past, Work
 from .way_in import WayIn
 
 _FURTHEST = 200  # statements above the failed one
@@ -86,7 +87,7 @@ class Replay:
         else:
             rerun = Rerun(stops[0].position if best.index_ else None, self._warning(best))
         actions = live.joined([self._adapted(one, best) for one in remedy.actions], own, level)
-        return rerun, [*actions, *([ClearGradients(path)] if (path := self._past.to_clear) else ())]
+        return rerun, [*actions, *([ClearGradients(path)] if (path := gradients_to_clear(self._failure)) else ())]
 
     def _adapted(self, action: Action, start: _Start) -> Action:
         backwards = (self._past.step_of(one) for one in self._past.effects if one.sort == "backward")

@@ -12,15 +12,14 @@ from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Stretch
 from ...flow.values import Array, Object, Slot, constant, leaves
 from ...knowledge import effects
-from ...model.evidence import Failure, Local, Path
 from ...source import syntax
 from ...source.site import Site
 from .entries import Entries, is_first_call
+from .midway import SLOW_SECONDS, had_begun
 from .progress import Progress, history, is_assigned, trail_of
 
+_DRAWS = ("random", "loading")
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
-_TRAINABLE = ("module", "optimizer", *effects.STEP_COUNTS)
-SLOW_SECONDS = 5.0
 
 
 class Work(NamedTuple):
@@ -53,7 +52,7 @@ class Past:
         self.plain = choices[0]  # the last step that is in no loop or call
         can_replace = deepest == len(self.steps) - 1 and is_first_call(self._failure.frames[-1].site)
         self.finishes_a_step = can_replace and self._failure.optimizer_step == "finishable"
-        parts, changing = self.entries.finished_parts(), [one for one in self.effects if one.sort != "random"]
+        parts, changing = self.entries.finished_parts(), [one for one in self.effects if one.sort not in _DRAWS]
         self.finished = {
             site: key for site, key in parts.items() if any(any(map(site.covers, trail_of(one))) for one in changing)
         }
@@ -94,7 +93,8 @@ class Past:
         return [one for one in later if one.since <= self.start_of(index, one.time) <= one.until]
 
     def _cost_of_starting_at(self, index: int) -> tuple[int, bool, bool]:
-        draws = any(one.sort == "random" and self.step_of(one) >= index for one in self.effects)
+        sorts = _DRAWS if index > self.plain else ("random",)  # a loader may start again if nothing has been done
+        draws = any(one.sort in sorts and self.step_of(one) >= index for one in self.effects)
         is_slow = self._failure.seconds > SLOW_SECONDS and any(one >= index for one in self.progress.lapped)
         return len(self.repeated_from(index)), draws, is_slow
 
@@ -106,8 +106,9 @@ class Past:
             call, step = self.call_at(effect.site), self.step_of(effect)
             if effect.site in failing:  # the error came out of it
                 lapped = self.progress.lapped_around(failing[effect.site])
-                step = failing[effect.site] if self._had_begun(effect, call) else -1 if lapped is None else lapped
-            if step >= 0 and effect.sort != "random" and not (call and call.name in effects.SEEDS):
+                is_begun = had_begun(self._failure, effect, call)
+                step = failing[effect.site] if is_begun else -1 if lapped is None else lapped
+            if step >= 0 and effect.sort not in _DRAWS and not (call and call.name in effects.SEEDS):
                 yield from self._work_of(effect, call, step)
 
     def _work_of(self, effect: Effect, call: Call | None, step: int) -> Iterator[Work]:
@@ -123,9 +124,8 @@ class Past:
                 source = call.arguments[0].site if call and call.last_name == "next" and call.arguments else site
                 yield Work("item", (source or site).text, step, time, effect.born)
             case "change":
-                yield Work(
-                    "change", site.text if call else _statement_text(site), step, time, effect.born, effect.until
-                )
+                text = site.text if call else _statement_text(site)
+                yield Work("change", text, step, time, effect.born, effect.until)
             case "unknown" if call and self._only_gives_an_argument(call):
                 pass
             case _:
@@ -134,7 +134,8 @@ class Past:
     def _only_gives_an_argument(self, call: Call) -> bool:
         """As `f(transforms())` does: a function called for its value, and given nothing that it could change."""
         is_given_state = call.is_method or any(type(one) is Object for given in call.all for one in leaves(given.value))
-        return not is_given_state and any(frame.site.covers(call.site) for frame in self._failure.frames)
+        around = [frame.site for frame in self._failure.frames if frame.site.covers(call.site)]
+        return not is_given_state and bool(around) and call.site not in around
 
     def _gradients(self, backward: Effect, step: int) -> Iterator[Work]:
         """A backward pass may run again after its `zero_grad`, and after the forward pass whose graph it has used."""
@@ -147,36 +148,6 @@ class Past:
         lap = max((self.start_of(one + 1, backward.time) for one in self.progress.lapped if one < step), default=begun)
         computed = min((one.time for one in calls if one.behaviour == "forward" and one.time > lap), default=zeroed)
         yield Work("gradient", backward.site.text, step, backward.time, min(zeroed, computed))
-
-    def _had_begun(self, effect: Effect, call: Call | None) -> bool:
-        """For a library's call that the error came out of."""
-        failure = self._failure
-        objects = [one.value for one in call.all if type(one.value) is Object] if call else []
-        if effect.sort == "step":
-            return any(one.role in effects.STEP_COUNTS and _steps_taken(one, failure) != 0 for one in objects[:1])
-        if effect.sort == "backward":
-            return failure.kind == "out-of-memory" and not self.to_clear
-        is_likely = failure.seconds > SLOW_SECONDS or any(one.role == "optimizer" for one in objects)
-        own = [seen for frame in failure.beneath for seen in frame.variables.values()]
-        held = (one for seen in own for one in (seen, *seen.members.values()))
-        has_an_optimizer = any(name.endswith(".Optimizer") for one in held for name in one.types)
-        calls_back = effect.site != failure.site and any(one.role in _TRAINABLE for one in objects)
-        return effect.sort == "unknown" and (is_likely or has_an_optimizer or calls_back)
-
-    @cached_property
-    def to_clear(self) -> Path | None:
-        """What holds the gradients of a backward pass that ran out of memory, if each lap ends by clearing them."""
-        site, level, _ = self.steps[-1]
-        called = syntax.called_name(self._failure.frames[-1].site.node)
-        if self._failure.kind != "out-of-memory" or called != "backward":
-            return None
-        block = site.document.block_of(site.statement)
-        calls = [node for node in syntax.own_nodes(block) if syntax.called_name(node) == "backward"]
-        for line in block[block.index(site.statement) :] if len(calls) == 1 else ():
-            match line:
-                case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "zero_grad"))):
-                    return (Local.of(level, name) if name in self._failure.frames[-1].variables else name,)
-        return None
 
     def _half_step(self) -> Iterator[Work]:
         """Only a run that starts at the optimizer's step can finish it."""
@@ -314,14 +285,6 @@ def _in_running_order(node: ast.AST) -> Iterator[ast.AST]:
         parts = list(ast.iter_child_nodes(node))
         for part in reversed(parts) if isinstance(node, ast.Assign | ast.NamedExpr) else parts:
             yield from _in_running_order(part)
-
-
-def _steps_taken(trainer: Object, failure: Failure) -> object:
-    """One that has no variable is still in its own frames."""
-    seen = trainer.observed or next((frame.variables.get("self") for frame in failure.beneath), None)
-    for name in effects.STEP_COUNTS[trainer.role]:
-        seen = seen and seen.members.get(name)
-    return seen and seen.value
 
 
 def _statement_text(site: Site) -> str:

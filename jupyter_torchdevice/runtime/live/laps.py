@@ -18,6 +18,7 @@ from . import read
 _MOST_ITEMS = 10_000  # that are searched for the one in hand
 _CONTAINERS: tuple[type, ...] = (Sequence, Mapping, MappingView, torch.Tensor, torch.nn.ModuleList)
 _WRAPPERS = (*PROGRESS_BARS, "enumerate", "zip", "islice")
+_TRUSTED = ("builtins", "math", "numpy", "torch")  # whose `split` or `items` is the one that is meant
 _READS = ast.Name | ast.Attribute | ast.Subscript | ast.Slice
 _HARMLESS = _READS | ast.Constant | ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp
 
@@ -28,26 +29,30 @@ def laps_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, Laps]:
         loop = site.document.parent(node)
         if isinstance(loop, ast.For) and node in loop.body and site.document.function_of(loop) is function:
             rebound = _rebound_in(loop.body[: loop.body.index(node) + 1])
-            found[loop] = _Header(variables, rebound).laps(loop.target, loop.iter)
+            with suppress(RuntimeError):  # the device may be full, or past use
+                found[loop] = _Header(variables, rebound).laps(loop.target, loop.iter)
     return found
 
 
 def look_up(node: ast.expr, variables: dict[str, Any]) -> Any:
     """The value of an expression that only reads, and so gives the same each time; or else UNKNOWN."""
-    parts = [part for part in ast.walk(node) if isinstance(part, ast.expr)]
-    if not all(isinstance(part, _HARMLESS) or syntax.called_name(part) in REPEATABLE for part in parts):
-        return read.UNKNOWN
 
     def value_of(part: ast.expr) -> Any:
         return eval(compile(ast.Expression(part), "<header>", "eval"), variables)
 
+    def only_reads(part: ast.expr) -> bool:
+        match part:
+            case ast.Subscript(whole):
+                return _is_a_container(value_of(whole))
+            case ast.Call(function) if (name := syntax.called_name(part)) in REPEATABLE:
+                given = [value_of(one) for one in syntax.arguments(part) if syntax.is_path(one) and name != "len"]
+                package = str(getattr(value_of(function), "__module__", None) or "builtins").partition(".")[0]
+                return package in _TRUSTED and all(type(one) in read.ATOMS or _is_a_container(one) for one in given)
+        return isinstance(part, _HARMLESS)
+
     with suppress(Exception):
-        for part in reversed(parts):  # the inner ones first
-            if isinstance(part, ast.Subscript) and not _is_a_container(value_of(part.value)):
-                break
-            if part is not node and syntax.is_path(part) and isinstance(value_of(part), Iterator):
-                break
-        else:
+        inner_first = reversed([part for part in ast.walk(node) if isinstance(part, ast.expr)])
+        if all(map(only_reads, inner_first)):
             return value_of(node)
     return read.UNKNOWN
 
