@@ -123,6 +123,8 @@ class Past:
             case "change" if site.node is getattr(site.parent, "iter", None) or (call and call.name == "builtins.next"):
                 source = call.arguments[0].site if call and call.last_name == "next" and call.arguments else site
                 yield Work("item", (source or site).text, step, time, effect.born)
+            case "change" if call and self._only_fills_a_set(call):
+                pass
             case "change":
                 text = site.text if call else _statement_text(site)
                 yield Work("change", text, step, time, effect.born, effect.until)
@@ -136,6 +138,16 @@ class Past:
         is_given_state = call.is_method or any(type(one) is Object for given in call.all for one in leaves(given.value))
         around = [frame.site for frame in self._failure.frames if frame.site.covers(call.site)]
         return not is_given_state and bool(around) and call.site not in around
+
+    def _only_fills_a_set(self, call: Call) -> bool:
+        """To add the same items again changes nothing, unless the failed code also asks what the set holds."""
+        owner = syntax.receiver(call.site.node)
+        seen = self._analysis.evidence.variables.get(getattr(owner, "id", ""))
+        if not seen or seen.types != ("builtins.set",) or call.last_name not in ("add", "update"):
+            return False
+        code = [call.frame.function or call.site.statement, *(step.site.node for step in self.steps)]
+        mentions = {node for part in code for node in ast.walk(part) if isinstance(node, ast.Name)}
+        return all(node is owner or node.id != getattr(owner, "id", "") for node in mentions)
 
     def _gradients(self, backward: Effect, step: int) -> Iterator[Work]:
         """A backward pass may run again after its `zero_grad`, and after the forward pass whose graph it has used."""
