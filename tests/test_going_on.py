@@ -111,6 +111,20 @@ def test_an_evaluation_that_goes_on_leaves_later_shuffles_as_they_were(nb):
     nb.assert_lasting(f"assert seen == {nb.value('seen')}")
 
 
+def test_a_shuffled_loader_starts_again_and_its_first_lap_counts_once(nb):
+    nb.ok(f"{TRAINING}count, loader = 0, DataLoader(TensorDataset(X, Y), 4, shuffle=True)")
+    nb.fail("""
+        for epoch in range(2):
+            for x, y in loader:
+                count += 1
+                firsts = x[:, 0].tolist()
+                out = model(x)
+                seen += firsts
+    """)
+    nb.fix()
+    nb.check("assert count == 6 and sorted(seen) == sorted(X[:, 0].tolist() * 2)")
+
+
 def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
     nb.ok(f"{TRAINING}hidden = eval('lambda: torch.ones(3)')")
     nb.ok("""

@@ -99,8 +99,9 @@ class Laps(NamedTuple):
     """How far a `for` loop had come."""
 
     begun: int | None = None  # with the one that failed
-    # How to get the other items: go over the source again and skip so many, or just take what it has left.
-    rest: Literal["by-count", "as-left", "lost"] = "lost"
+    # How to get the other items: go over the source again and skip so many; just take what it has left; or, for a
+    # loader's first batch, start it again and do anew what the lap had done with that batch.
+    rest: Literal["by-count", "as-left", "afresh", "lost"] = "lost"
     iterators: tuple[str, ...] = ()  # the variables in its header that have kept their place
 
 

@@ -28,11 +28,15 @@ class Entries:
         chain = [found]
         while inner and self._can_enter(chain[-1], steps[inner[0]]):
             chain.append(inner.pop(0))
+            if self.laps_of(chain[-2]).rest == "afresh":  # what is further in has the old batch
+                break
         return chain
 
     def laps_of(self, index: int) -> Laps:
         site, level, _ = self._progress.steps[index]
         laps = self._frames[level].laps.get(site.node, Laps())
+        if laps.rest == "lost" and index not in self._progress.lapped and self._can_start_afresh(site, level):
+            return Laps(1, "afresh")
         return laps._replace(begun=1) if index not in self._progress.lapped or _needs_no_count(laps) else laps
 
     def finished_parts(self) -> dict[Site, int | str | None]:
@@ -40,7 +44,9 @@ class Entries:
         that it is chained to, if each has given back the tensor that it changed."""
         frame = self._frames[-1]
         site, found = frame.site, dict[Site, int | str | None]()
-        if not site.call or not runs_once(site) or self.reachable()[-1] != len(self._progress.steps) - 1:
+        *outer, deepest = self.reachable()
+        has_another_batch = any(self.laps_of(one).rest == "afresh" for one in outer)
+        if not site.call or not runs_once(site) or deepest != len(self._progress.steps) - 1 or has_another_batch:
             return found
         for key, seen in frame.arguments.items() if "" in frame.arguments else ():
             if seen.sort == "tensor" and (given := syntax.passed_as(site.call, key)):
@@ -67,6 +73,26 @@ class Entries:
             return laps.rest != "lost" and laps.begun is not None and self._is_steady(site, node.iter)
         return isinstance(node, ast.While) and is_in_body
 
+    def _can_start_afresh(self, loop: Site, level: int) -> bool:
+        """Whether the work of a loader's first lap, such as `step += 1`, has nothing to do with its batch."""
+        if not isinstance(node := loop.node, ast.For) or self._frames[level].laps.get(node, Laps()).iterators:
+            return False
+        if not any(one.sort == "loading" and loop.at(node.iter).covers(one.site) for one in self._flow.effects):
+            return False
+        done = [one for one in node.body if syntax.end(one) <= syntax.start(self._frames[level].site.node)]
+        again, own = using_the_item(node.target, done), syntax.names_in(node.target)
+        kept = syntax.stored_names(syntax.own_nodes(one for one in done if one not in again))
+        for line in again:
+            stored = syntax.stored_names(ast.walk(line))
+            read = {one.id for one in ast.walk(line) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Load)}
+            effects = (one for one in self._flow.effects if any(map(loop.at(line).covers, trail_of(one))))
+            if not isinstance(line, ast.Assign) or (stored & read) - own - _inner_names(line) or read & kept:
+                return False
+            if any(one.sort != "random" for one in effects):
+                return False
+            own |= stored
+        return True
+
     def _is_steady(self, loop: Site, source: ast.expr) -> bool:
         """Whether nothing in a loop changes what its header reads."""
         own = (node for node in syntax.own_nodes([loop.node]) if syntax.is_stored(node))
@@ -88,6 +114,21 @@ class Entries:
         stretch, slots = self._flow.failed, (slot for _, slot in history(self._flow.globals))
         during = (one.site for one in slots if one.site and stretch and stretch.start < one.time < stretch.end)
         yield from (one.node for one in during if one.document.function_of(one.node) and syntax.is_stored(one.node))
+
+
+def using_the_item(target: ast.expr, lines: list[ast.stmt]) -> list[ast.stmt]:
+    """Those of a lap's statements that read its item, or something made from that."""
+    names, found = syntax.names_in(target), []
+    for line in lines:
+        if names & syntax.names_in(line):
+            names |= syntax.stored_names(ast.walk(line))
+            found.append(line)
+    return found
+
+
+def _inner_names(line: ast.stmt) -> set[str]:
+    clauses = (one for one in ast.walk(line) if isinstance(one, ast.comprehension))
+    return {name for one in clauses for name in syntax.names_in(one.target)}
 
 
 def _are_apart(changed: Iterable[ast.AST], read: Iterable[ast.AST]) -> bool:

@@ -20,8 +20,9 @@ def had_begun(failure: Failure, effect: Effect, call: Call | None) -> bool:
         case "backward":
             return failure.kind == "out-of-memory" and not gradients_to_clear(failure)
         case "unknown":
-            roles = {one.role for one in objects}
-            calls_back = effect.site != failure.site and not roles.isdisjoint(_TRAINABLE)
+            roles = [one.role for one in objects]
+            given = roles[bool(call and call.is_method) :]
+            calls_back = effect.site != failure.site and any(role in _TRAINABLE for role in given)
             return failure.seconds > SLOW_SECONDS or "optimizer" in roles or calls_back or _has_an_optimizer(failure)
     return False
 

@@ -9,6 +9,7 @@ from copy import deepcopy
 from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
+from ...fixes.rerun.entries import using_the_item
 from ...fixes.rerun.planner import writing_mode
 from ...knowledge.effects import FILE_WRITERS
 from ...model.diagnosis import Stop, Swap
@@ -60,6 +61,10 @@ class Continuation:
         scope.clear()
         return values
 
+    def first(self, items: Iterable[Any]) -> Iterator[Any]:
+        self.others = iter(items)
+        return islice(self.others, 1)
+
     @staticmethod
     def skip(count: int, items: Iterable[Any]) -> Iterator[Any]:
         import torch
@@ -107,10 +112,15 @@ class Rest:
 
     def _rest_of_loop(self, loop: ast.For | ast.While) -> ast.stmt:
         """The lap is a loop of one item, whose `else` has the other laps, so `break` and `continue` still work."""
-        if isinstance(loop, ast.For):
-            loop.iter = _other_items(loop.iter, next(self._laps))
         once: Any = _at(loop, ast.parse("for () in [()]: pass").body[0])
-        once.body, once.orelse = self.of(deepcopy(loop.body)), [loop]
+        lap, again = deepcopy(loop.body), []
+        if isinstance(loop, ast.For) and (laps := next(self._laps)).rest == "afresh":
+            again = using_the_item(loop.target, [one for one in lap if syntax.end(one) <= self._start])
+            once.target, once.iter = loop.target, _through("first", loop.iter)
+            loop.iter = _at(loop.iter, _expression(f"{HANDLE}.others"))
+        elif isinstance(loop, ast.For):
+            loop.iter = _other_items(loop.iter, laps)
+        once.body, once.orelse = [*again, *self.of(lap)], [loop]
         return once  # type: ignore[no-any-return]
 
     def _swapped(self, rest: list[ast.stmt]) -> list[ast.stmt]:
@@ -147,14 +157,15 @@ class _Undeclare(ast.NodeTransformer):
 
 
 def _other_items(source: ast.expr, laps: Laps) -> ast.expr:
-    def through(helper: str, items: ast.expr) -> ast.expr:
-        call: Any = _at(items, _expression(f"{HANDLE}.{helper}({laps.begun})"))
-        call.args.append(items)
-        return call  # type: ignore[no-any-return]
-
     for node in [one for one in ast.walk(source) if isinstance(one, ast.expr) and ast.unparse(one) in laps.iterators]:
-        source = _Replace(node, through("pad", node)).visit(source)
-    return through("skip", source)
+        source = _Replace(node, _through("pad", node, laps.begun)).visit(source)
+    return _through("skip", source, laps.begun)
+
+
+def _through(helper: str, items: ast.expr, count: int | None = None) -> ast.expr:
+    call: Any = _at(items, _expression(f"{HANDLE}.{helper}({count or ''})"))
+    call.args.append(items)
+    return call  # type: ignore[no-any-return]
 
 
 def _expression(text: str) -> ast.expr:
