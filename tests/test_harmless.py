@@ -85,14 +85,15 @@ def test_undo_does_not_keep_a_list_or_a_dict_of_models_alive(nb, holder):
 def test_a_card_does_not_need_the_collector_to_let_go_of_an_errors_frames(nb):
     nb.ok("""
         import gc, traceback, weakref
-        def add():
-            global reference
-            reference = weakref.ref(local := torch.ones(2, device=device))
-            return local + torch.ones(2)
+        def add(size):
+            local = torch.ones(size, device=device)
+            return local + torch.ones(size)
     """)
-    nb.fail("add()")  # the first card's imports make garbage of their own
+    nb.fail("add(2)")  # the first card's imports make garbage of their own
     nb.ok("%xmode Minimal\ngc.disable()")
-    assert nb.fail("add()")["fixes"]
+    assert nb.fail("add(77)")["fixes"]
+    tensors = "(x for x in gc.get_objects() if type(x) is torch.Tensor)"
+    nb.check(f"[reference] = [weakref.ref(x) for x in {tensors} if x.shape == (77,)]")
     nb.ok("%torchdevice")
     nb.check("traceback.clear_frames(sys.last_traceback); assert reference() is None")
 
