@@ -63,17 +63,6 @@ def test_a_second_fault_in_a_patched_cell_is_still_placed(nb):
     nb.assert_lasting()
 
 
-def test_the_card_warns_of_optimizer_steps_that_will_be_repeated(nb):
-    nb.ok(f"{MODEL}\noptimizer = torch.optim.Adam(model.parameters())")
-    found = nb.fail("""
-        for epoch in range(2):
-            model(torch.ones(3, device=device)).backward()
-            optimizer.step()
-            model(torch.ones(3))
-    """)
-    assert "already taken optimizer steps" in found["fixes"][0]["notes"][0]
-
-
 def test_a_counter_with_no_name_shows_that_the_loop_has_gone_round(nb):
     nb.ok(f"{MODEL}\noptimizer = torch.optim.Adam(model.parameters())")
     nb.ok("draw = eval('[torch.ones(3), torch.ones(3, device=device)].pop')")
@@ -83,7 +72,9 @@ def test_a_counter_with_no_name_shows_that_the_loop_has_gone_round(nb):
             model(x).backward()
             optimizer.step()
     """)
-    assert "already taken optimizer steps" in found["fixes"][0]["notes"][0]
+    assert found["fixes"][0]["button"] == "Fix and go on"
+    nb.fix()
+    assert nb.value("int(optimizer.state[model.bias]['step'])") == 2
 
 
 def test_a_trainable_leaf_is_not_copied_on_its_way_into_a_function(nb):

@@ -119,6 +119,7 @@ def test_the_card_says_what_will_repeat(text, given, words):
         (f"for i in range(3):\n    opt.zero_grad(); model(good).backward()\n    {BAD}", {"lap": 1}),
         (f"while steps < 3:\n    steps += 1\n    {BAD}", {}),
         (f"while True:\n    if len(history) > 2: {BAD}\n    train(1)", {}),
+        (f"net = nn.Sequential(mylib.Layer(), model)\nnet(good) + {BAD}", {}),
         (f"history.append({BAD})", {}),
         (f"with torch.no_grad():\n    history.append(1)\n    {BAD}", {}),
         ("while True:\n    model(good)\n    out = train(1)", {"at": "model(good)", "kind": "out-of-memory"}),

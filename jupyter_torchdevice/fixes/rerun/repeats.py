@@ -46,7 +46,8 @@ class Past:
         self.calls = [one for one in self._flow.calls if self.start_of(0) < one.time < stretch.end]
         self._calls_at = {one.site: one for one in self.calls}
         self.effects = [one for one in self._flow.effects if self.start_of(0) < one.time < stretch.end]
-        self._loading = {one.site for one in self.effects if one.sort == "loading"}
+        self._passes = {one.site for one in self.effects if one.sort == "loading"}
+        self._passes |= {one.site for one in self.calls if one.behaviour == "forward"}
         *outer, deepest = self.entries.reachable()
         # A run that starts inside an `if` goes the way that it went.
         choices = [*(one for one in outer if not _is_a_block(self.steps[one].site.node)), deepest]
@@ -129,7 +130,7 @@ class Past:
             case "change":
                 text = site.text if call else _statement_text(site)
                 yield Work("change", text, step, time, effect.born, effect.until)
-            case "unknown" if (call and self._only_gives_an_argument(call)) or self._only_loads(effect):
+            case "unknown" if (call and self._only_gives_an_argument(call)) or self._only_feeds_forward(effect):
                 pass
             case _:
                 yield Work("unknown" if effect.sort == "unknown" else "change", site.text, step, time)
@@ -140,9 +141,9 @@ class Past:
         around = [frame.site for frame in self._failure.frames if frame.site.covers(call.site)]
         return not is_given_state and bool(around) and call.site not in around
 
-    def _only_loads(self, effect: Effect) -> bool:
-        """A loader may start again, so what its data set and its collator call is no work."""
-        return not self._loading.isdisjoint(trail_of(effect))
+    def _only_feeds_forward(self, effect: Effect) -> bool:
+        """A loader and a forward pass may start again, also with a collator or a layer that cannot be read."""
+        return not self._passes.isdisjoint(trail_of(effect))
 
     def _only_fills_a_set(self, call: Call) -> bool:
         """To add the same items again changes nothing, unless the failed code also asks what the set holds."""
