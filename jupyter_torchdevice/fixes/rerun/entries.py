@@ -3,13 +3,14 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 
 from ...flow.analysis import Analysis
 from ...knowledge import sharing
 from ...model.evidence import Laps, UserFrame
 from ...source import syntax
 from ...source.site import Site
-from .progress import Progress, Step, around, history, trail_of
+from .progress import Progress, Step, around, history, is_under
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.If)
 _TIED_TO_ITS_FRAME = (ast.Yield, ast.YieldFrom, ast.Nonlocal)
@@ -21,6 +22,7 @@ class Entries:
         assert analysis.evidence.failure
         self._flow, self._frames, self._progress = analysis.flow, analysis.evidence.failure.frames, progress
 
+    @cached_property
     def reachable(self) -> list[int]:
         """The open steps that a run can start at, outermost first."""
         steps = self._progress.steps
@@ -44,7 +46,7 @@ class Entries:
         that it is chained to, if each has given back the tensor that it changed."""
         frame = self._frames[-1]
         site, found = frame.site, dict[Site, int | str | None]()
-        *outer, deepest = self.reachable()
+        *outer, deepest = self.reachable
         has_another_batch = any(self.laps_of(one).rest == "afresh" for one in outer)
         if not site.call or not runs_once(site) or deepest != len(self._progress.steps) - 1 or has_another_batch:
             return found
@@ -85,7 +87,7 @@ class Entries:
         for line in again:
             stored = syntax.stored_names(ast.walk(line))
             read = {one.id for one in ast.walk(line) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Load)}
-            effects = (one for one in self._flow.effects if any(map(loop.at(line).covers, trail_of(one))))
+            effects = (one for one in self._flow.effects if is_under(one, loop.at(line)))
             if not isinstance(line, ast.Assign) or (stored & read) - own - _inner_names(line) or read & kept:
                 return False
             if any(one.sort != "random" for one in effects):
@@ -109,7 +111,7 @@ class Entries:
 
     def _changes_under(self, code: Site) -> Iterator[ast.AST]:
         """The stores and the calls that change something, and the functions' assignments to global variables."""
-        effects = (one for one in self._flow.effects if one.sort == "change" and any(map(code.covers, trail_of(one))))
+        effects = (one for one in self._flow.effects if one.sort == "change" and is_under(one, code))
         yield from (one.site.node for one in effects)
         stretch, slots = self._flow.failed, (slot for _, slot in history(self._flow.globals))
         during = (one.site for one in slots if one.site and stretch and stretch.start < one.time < stretch.end)

@@ -21,7 +21,7 @@ from ...source.document import Document
 from ...source.site import Site
 from .. import live
 from .midway import SLOW_SECONDS, gradients_to_clear
-from .progress import Step, trail_of
+from .progress import Step, is_under
 from .repeats import Past, Work
 from .way_in import WayIn
 
@@ -51,7 +51,7 @@ class Replay:
     def __init__(self, analysis: Analysis, past: Past) -> None:
         assert analysis.evidence.failure
         self._analysis, self._failure, self._past, self._last = analysis, analysis.evidence.failure, past, past.last
-        self._steps, self._cell = past.steps[: past.last + 1], past.steps[0].site.document
+        self._steps = past.steps[: past.last + 1]
         self._starts = list(self._harmless_starts())
 
     @classmethod
@@ -155,7 +155,7 @@ class Replay:
                     is_lost = was_read or index > past.plain
                     is_lost &= not any(one.site == context for one in past.effects)
                 else:
-                    own = (one for one in past.effects if any(map(context.covers, trail_of(one))))
+                    own = (one for one in past.effects if is_under(one, context))
                     inside = range(number + 1, index)
                     has_worked = any(not self._steps[one].is_open or one in past.progress.lapped for one in inside)
                     is_lost = has_worked and any(one.sort in ("outside", "unknown") for one in own)

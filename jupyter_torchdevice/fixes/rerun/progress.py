@@ -35,6 +35,10 @@ def trail_of(event: Call | Effect | Operation) -> tuple[Site, ...]:
     return (event.site, *(frame.call for frame in event.frame.stack() if frame.call))
 
 
+def is_under(event: Call | Effect | Operation, code: Site) -> bool:
+    return any(map(code.covers, trail_of(event)))
+
+
 def history(frame: Frame) -> Iterator[tuple[str, Slot]]:
     """Every assignment to one of its variables."""
     return ((str(name), slot) for name, latest in frame.variables.items() for slot in latest.history())
@@ -165,6 +169,6 @@ def _is_a_choice(node: ast.AST) -> bool:
 
 def around(site: Site) -> list[ast.AST]:
     """The node and its parents, as far as its function's body."""
-    lineage = [one for one in site.document.lineage(site.node) if not isinstance(one, ast.Module)]
+    lineage = list(site.document.lineage(site.node))
     function = site.document.function_of(site.node)
     return lineage[: lineage.index(function)] if function else lineage

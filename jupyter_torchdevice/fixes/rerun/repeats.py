@@ -16,7 +16,7 @@ from ...source import syntax
 from ...source.site import Site
 from .entries import Entries, is_first_call
 from .midway import SLOW_SECONDS, had_begun
-from .progress import Progress, history, is_assigned, trail_of
+from .progress import Progress, history, is_assigned, is_under, trail_of
 
 _DRAWS = ("random", "loading")
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
@@ -48,16 +48,14 @@ class Past:
         self.effects = [one for one in self._flow.effects if self.start_of(0) < one.time < stretch.end]
         self._passes = {one.site for one in self.effects if one.sort == "loading"}
         self._passes |= {one.site for one in self.calls if one.behaviour == "forward"}
-        *outer, deepest = self.entries.reachable()
+        *outer, deepest = self.entries.reachable
         # A run that starts inside an `if` goes the way that it went.
         choices = [*(one for one in outer if not _is_a_block(self.steps[one].site.node)), deepest]
         self.plain = choices[0]  # the last step that is in no loop or call
         can_replace = deepest == len(self.steps) - 1 and is_first_call(self._failure.frames[-1].site)
         self.finishes_a_step = can_replace and self._failure.optimizer_step == "finishable"
         parts, changing = self.entries.finished_parts(), [one for one in self.effects if one.sort not in _DRAWS]
-        self.finished = {
-            site: key for site, key in parts.items() if any(any(map(site.covers, trail_of(one))) for one in changing)
-        }
+        self.finished = {site: key for site, key in parts.items() if any(is_under(one, site) for one in changing)}
         self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._iterators(), *self._commands()]
         self.work += [*self._half_step(), *self._unread()]
         # The failed statement: the outermost one that is as harmless to start again as any inside it.

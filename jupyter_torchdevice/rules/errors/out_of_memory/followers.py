@@ -4,14 +4,14 @@ import ast
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from ....fixes.rerun.progress import around
+from ....fixes.rerun.progress import around, is_under
 from ....flow.graph import Call, Stretch
 from ....knowledge import batches, effects
 from ....model.actions import MakeAgain
 from ....model.evidence import Path
 from ....source import syntax
 from ....source.site import Site
-from .shortage import Shortage, is_under
+from .shortage import Shortage
 
 
 class Followers:

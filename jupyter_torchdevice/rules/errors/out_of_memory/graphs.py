@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from ....fixes import names
-from ....fixes.rerun.progress import trail_of
+from ....fixes.rerun.progress import is_under, trail_of
 from ....flow.gradients import Gradients
 from ....flow.graph import Call, Operation
 from ....flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
@@ -18,7 +18,7 @@ from ....model.finding import Remedy, listing
 from ....source import changes, syntax
 from ....source.changes import CannotEdit
 from ....source.site import Site
-from .shortage import Shortage, is_under
+from .shortage import Shortage
 
 # These run a model in ways that the flow does not show, with a backward pass or a `no_grad` of their own.
 _IN_CHARGE = ("learner-run", "trainer-run", "wrapper-run")

@@ -15,7 +15,6 @@ from ....model.finding import Remedy
 from ....model.machine import kind_of
 from ....source import syntax
 from ....source.changes import Change
-from ....source.site import Site
 from ...mending import mend
 
 _UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
@@ -95,7 +94,3 @@ class Shortage:
         plan = mend(self.analysis.revised(edit), since=self.analysis)
         remedy.program, remedy.actions = plan.after.program, [*remedy.actions, *plan.actions]
         return remedy if plan.is_sound else None
-
-
-def is_under(event: Call | Effect | Operation, code: Site) -> bool:
-    return any(map(code.covers, trail_of(event)))
