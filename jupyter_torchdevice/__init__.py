@@ -15,13 +15,13 @@ def last_diagnosis() -> "Diagnosis | None":
     """The diagnosis of the last failed cell, or None if that was no device error."""
     from .hosts.ipython.extension import TorchDevice
 
-    return TorchDevice.active.repairs.last_diagnosis if TorchDevice.active else None
+    return TorchDevice.active.ledger.last_diagnosis if TorchDevice.active else None
 
 
 def device_map() -> "DeviceMap":
     """What lives where in the notebook, and how many bytes it takes."""
     from .hosts.ipython.extension import TorchDevice
-    from .runtime.namespace import current_shell, map_of
+    from .runtime.observe.namespace import current_shell, map_of
 
     return TorchDevice.active.device_map() if TorchDevice.active else map_of(current_shell())
 

@@ -2,10 +2,12 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 
 from .boundary import boundary
 from .flow.analysis import Analysis
-from .model.finding import Finding, Remedy, unexplained
+from .model.diagnosis import Fix
+from .model.finding import Finding, unexplained
 from .model.machine import Machine
 from .model.problem import Report
 from .model.program import Program
@@ -27,16 +29,17 @@ def explain(analysis: Analysis, faults: list[str]) -> Finding:
         finding = rule.examine(analysis)
     for fallback in rule.fallbacks:
         with boundary(f"proposing {fallback.__name__}", faults), suppress(CannotEdit):
-            if (remedy := fallback(analysis)) and remedy.id not in {one.id for one in finding.remedies}:
-                finding.remedies.append(remedy)
-    finding.remedies = list(filter(_changes_anything, finding.remedies))
-    for remedy in finding.remedies:
-        remedy.actions = [*finding.prelude, *remedy.actions, *(rule.epilogue if remedy.reruns else ())]
-    return finding
+            if (fix := fallback(analysis)) and fix.id not in {one.id for one in finding.fixes}:
+                finding.fixes.append(fix)
+    fixes = [
+        replace(fix, actions=[*finding.prelude, *fix.actions, *(rule.epilogue if fix.rerun else ())])
+        for fix in filter(_changes_anything, finding.fixes)
+    ]
+    return replace(finding, fixes=fixes)
 
 
-def _changes_anything(remedy: Remedy) -> bool:
-    return bool(remedy.program.edited() or (remedy.actions and not remedy.program.revisions))
+def _changes_anything(fix: Fix) -> bool:
+    return bool(fix.program.edited() or (fix.actions and not fix.program.revisions))
 
 
 def check_on(program: Program, machines: Sequence[Machine]) -> Report:
@@ -54,6 +57,6 @@ def check_on(program: Program, machines: Sequence[Machine]) -> Report:
 def mended(program: Program, machines: Sequence[Machine]) -> Program:
     """The program with the fixes that `check` has for it, on each machine in turn."""
     for machine in machines:
-        if remedy := check(Analysis.of(program, machine)).remedy:
-            program = remedy.program
+        if fix := check(Analysis.of(program, machine)).fix:
+            program = fix.program
     return program

@@ -5,7 +5,7 @@ import pytest
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
-from jupyter_torchdevice.rules.mending import mend
+from jupyter_torchdevice.rules.mending import plan_fix
 from jupyter_torchdevice.source.document import Document
 
 HEAD = 'import numpy as np, torch\nfrom torch import nn\ndevice = torch.device("{}")\n'
@@ -13,7 +13,7 @@ HEAD = 'import numpy as np, torch\nfrom torch import nn\ndevice = torch.device("
 
 def mended(source, device="mps"):
     program = Program([Document(HEAD.format(device)), Document(source)])
-    return mend(Analysis.of(program, Machine((f"{device}:0",)))).after.program.cells[-1].text
+    return plan_fix(Analysis.of(program, Machine((f"{device}:0",)))).after.program.cells[-1].text
 
 
 @pytest.mark.parametrize(

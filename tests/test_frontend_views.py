@@ -4,11 +4,13 @@ import re
 from dataclasses import replace
 
 from jupyter_torchdevice.hosts.widgets.transcript import Transcript
-from jupyter_torchdevice.model.devicemap import DeviceMap, Memory, Row
-from jupyter_torchdevice.model.diagnosis import Culprit, Diagnosis, Edit, Fix, Rerun
+from jupyter_torchdevice.model.devicemap import DeviceMap, DeviceMemory, Row
+from jupyter_torchdevice.model.diagnosis import Culprit, Diagnosis, Fix, Rerun
+from jupyter_torchdevice.model.program import Edit
 from jupyter_torchdevice.show import card, diff, indicator, receipt
 from jupyter_torchdevice.show import map as map_view
 from jupyter_torchdevice.source.document import Document
+from tests.support.static import rewriting
 
 GB = 2**30
 
@@ -19,7 +21,16 @@ def edit(before, after):
 
 def test_every_string_stays_text():
     bad = "<script>\x1b[2J`<script>`"
-    fix = Fix(bad, bad, bad, (edit(bad, f"{bad}!"),), rerun=Rerun(warning=bad), note=bad, irreversible=bad)
+    fix = Fix(
+        bad,
+        bad,
+        rewriting([Document(bad, count=2)], "{}!".format),
+        (),
+        bad,
+        rerun=Rerun(warning=bad),
+        note=bad,
+        irreversible=bad,
+    )
     diagnosis = Diagnosis("mismatch", bad, bad, (Culprit(bad, bad, bad, bad),), fixes=(fix, replace(fix)))
     diagnosis = replace(diagnosis, remarks=(bad,))
     found = DeviceMap((Row(bad, bad, "model", {bad: 1}, bad),), {bad: 1})
@@ -68,8 +79,8 @@ def test_a_huge_diff_says_how_much_it_leaves_out():
 
 def test_a_card_leads_with_the_cause_and_has_every_line_of_every_fix():
     def fix(name, cells):
-        texts = ((f"id{n}", f"x{n} = f()", f"x{n} = f().{name}()") for n in range(cells))
-        return Fix(name, name, name, tuple(Edit(Document(old, key), Document(new, key)) for key, old, new in texts))
+        documents = [Document(f"x{n} = f()", f"id{n}") for n in range(cells)]
+        return Fix(name, name, rewriting(documents, lambda text: f"{text}.{name}()"), button=name, rerun=None)
 
     fixes = fix("cuda", 10), fix("cpu", 3)
     diagnosis = Diagnosis("mismatch", "Summary", fixes=fixes, cell=Document("f()"), remarks=("Checked all 14 cells",))
@@ -85,7 +96,8 @@ def test_a_card_leads_with_the_cause_and_has_every_line_of_every_fix():
 
 
 def test_a_card_with_no_failed_cell_is_no_error():
-    diagnosis = Diagnosis("on-cpu", "model is on the CPU.", fixes=(Fix("use-gpu", "Move it", edits=(edit("a", "b"),)),))
+    fix = Fix("use-gpu", "Move it", rewriting([Document("a", count=2)], str.upper), rerun=None)
+    diagnosis = Diagnosis("on-cpu", "model is on the CPU.", fixes=(fix,))
     for view in card.bundle(diagnosis).values():
         assert not re.search("error|re-run", view, re.IGNORECASE)
 
@@ -93,7 +105,7 @@ def test_a_card_with_no_failed_cell_is_no_error():
 def test_a_split_model_says_where_its_parts_are():
     homes = {"mps:0": ("model.body",), "cpu": ("model.fc",)}
     row = Row("model", "Net", "model", {"mps:0": GB, "cpu": 2048}, homes=homes)
-    found = DeviceMap((row,), row.bytes, {"mps:0": Memory(4 * GB, 16 * GB, 12 * GB)}, complete=False)
+    found = DeviceMap((row,), row.bytes, {"mps:0": DeviceMemory(4 * GB, 16 * GB, 12 * GB)}, complete=False)
     text = map_view.as_text(found)
     assert "mps:0  [#####               ]  4 GB used, 12 GB free of 16 GB" in text
     assert "split: model.fc on cpu" in text
@@ -115,7 +127,7 @@ def test_the_indicator_says_when_the_accelerator_is_taken():
     learner = Row("learn", "Learner", "learner", {"cpu": 0}, "model", {"cpu": ("learn.model",)})
 
     def label(used, free, **bound):
-        memory = {"cuda:0": Memory(used * GB, 16 * GB, free * GB)}
+        memory = {"cuda:0": DeviceMemory(used * GB, 16 * GB, free * GB)}
         return indicator.label(DeviceMap((model, learner), {"cpu": 8}, memory), bound)
 
     assert label(1, 15) == "cpu"

@@ -3,7 +3,7 @@
 import pytest
 
 from jupyter_torchdevice.hosts.widgets.hand_edits import HandEdits
-from jupyter_torchdevice.model.diagnosis import Edit
+from jupyter_torchdevice.model.program import Edit
 from jupyter_torchdevice.source.document import Document
 
 OLD = "a = f()\nb = g()\nc = 1\nshow(a, b)"

@@ -116,7 +116,7 @@ def test_the_debugger_still_has_the_frames_after_a_card_and_a_refusal(nb):
 
 
 def test_a_bug_of_ours_hides_no_traceback_and_breaks_no_cell(nb):
-    nb.check("import jupyter_torchdevice.runtime.diagnose as d; d.diagnose = lambda *args: 1 / 0")
+    nb.check("import jupyter_torchdevice.runtime.session.diagnose as d; d.diagnose = lambda *args: 1 / 0")
     run = nb.run("torch.ones(2) + torch.ones(2, device=device)")
     assert [error["ename"] for error in run.of_type("error")] == ["RuntimeError"] and "ZeroDivision" not in run.text
     nb.ok("x = 1")
@@ -193,10 +193,10 @@ def sabotage(nth, error):
             if (seen := seen + 1) == nth:
                 raise error
     from jupyter_torchdevice.hosts.ipython.extension import TorchDevice
-    repairs = TorchDevice.active.repairs
+    ledger = TorchDevice.active.ledger
     sys.setprofile(trace)
     try:
-        repairs.apply(repairs.diagnosis, repairs.diagnosis.fixes[0])
+        ledger.apply(ledger.diagnosis, ledger.diagnosis.fixes[0])
     except BaseException:
         return True
     finally:

@@ -23,7 +23,7 @@ def show(nb, **changed):
 def undo(nb):
     """Return the edits that a front end is asked to make."""
     nb.check("from jupyter_torchdevice.hosts.ipython.extension import TorchDevice")
-    nb.check("repair = TorchDevice.active.repairs.made[-1]")
+    nb.check("repair = TorchDevice.active.ledger.made[-1]")
     run = nb.undo()
     assert not run.error, run.error
     return nb.value("[[edit.before.text, edit.after.text] for edit in repair.undo_edits]")
@@ -44,14 +44,12 @@ def test_a_card_outlives_typos_and_looks_at_its_objects(nb):
 
 
 def test_a_card_outlives_a_later_one_until_a_fix_is_taken(nb):
-    nb.check(
-        "from jupyter_torchdevice.hosts.ipython.extension import TorchDevice; repairs = TorchDevice.active.repairs"
-    )
+    nb.check("from jupyter_torchdevice.hosts.ipython.extension import TorchDevice; ledger = TorchDevice.active.ledger")
     nb.fail(BUILDING)
-    nb.check("first = repairs.diagnosis")
+    nb.check("first = ledger.diagnosis")
     nb.fail("torch.ones(2) + torch.ones(2, device=device)")
-    nb.check("repairs.apply(first, first.fixes[0])")
-    assert not nb.value("repairs.has_offer")
+    nb.check("ledger.apply(first, first.fixes[0])")
+    assert not nb.value("ledger.has_offer")
 
 
 @pytest.mark.parametrize(
@@ -164,10 +162,12 @@ def test_undo_works_around_later_edits_to_a_file(nb):
 
 
 WHOLE_NOTEBOOK = """
-from jupyter_torchdevice.model.diagnosis import Diagnosis, Edit, Fix
+from jupyter_torchdevice.model.program import Edit, Program
+from jupyter_torchdevice.model.diagnosis import Diagnosis, Fix
 cells = [cell for cell in TorchDevice.active.notebook.cells() if cell.cell_id in ("second", "third")]
-edits = tuple(Edit(cell, cell.with_text(cell.text.replace("(2)", "(2, device=device)"))) for cell in cells)
-TorchDevice.active.repairs.offer(Diagnosis("mismatch", "", fixes=(Fix("all", "All", edits=edits),)))
+edits = {cell: Edit(cell, cell.with_text(cell.text.replace("(2)", "(2, device=device)"))) for cell in cells}
+fix = Fix("all", "All", Program(cells, revisions=edits), rerun=None)
+TorchDevice.active.ledger.offer(Diagnosis("mismatch", "", fixes=(fix,)))
 """
 
 

@@ -5,7 +5,7 @@ from importlib.util import find_spec
 import pytest
 
 from jupyter_torchdevice.flow.analysis import Analysis
-from jupyter_torchdevice.model.devicemap import DeviceMap, Memory, Row
+from jupyter_torchdevice.model.devicemap import DeviceMap, DeviceMemory, Row
 from jupyter_torchdevice.model.evidence import Evidence, Failure
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
@@ -40,7 +40,7 @@ def ids(found):
 )
 def test_the_card_says_how_much_is_this_kernels(used, free, summary, shares):
     rows = (Row("model", "Linear", "model", {"cuda:0": used * GB}),)
-    memory = DeviceMap(rows, {"cuda:0": used * GB}, {"cuda:0": Memory(used * GB, 16 * GB, free * GB)})
+    memory = DeviceMap(rows, {"cuda:0": used * GB}, {"cuda:0": DeviceMemory(used * GB, 16 * GB, free * GB)})
     evidence = Evidence({}, Failure("out-of-memory", "Tried to allocate 2.00 GiB. GPU 0"), memory=memory)
     finding = out_of_memory.examine(Analysis.of(Program([]), Machine(("cuda:0",)), evidence))
     assert summary in finding.summary and finding.explanation.startswith(shares)

@@ -21,9 +21,9 @@ def program(*cells):
 
 def ported(*cells):
     """The cells after a port, with `BEST` for the choice. A second port must change nothing."""
-    remedies = port(program(*cells)).remedies
-    texts = [cell.text for cell in (remedies[0].program if remedies else program(*cells)).cells]
-    assert not port(program(*texts)).remedies
+    fixes = port(program(*cells)).fixes
+    texts = [cell.text for cell in (fixes[0].program if fixes else program(*cells)).cells]
+    assert not port(program(*texts)).fixes
     return [text.replace(BEST, "BEST") for text in texts]
 
 
@@ -92,7 +92,7 @@ def test_a_new_variable_comes_after_what_hides_gpus():
 
 def test_a_new_variable_goes_only_in_a_cell_that_a_front_end_can_edit():
     cells = [Document(IMPORTS), Document("x = torch.ones(2).cuda()", cell_id="a")]
-    assert list(port(Program(cells)).remedies[0].program.edited()) == cells[1:]
+    assert list(port(Program(cells)).fixes[0].program.edited()) == cells[1:]
 
 
 def test_a_name_that_is_taken_is_left_alone():
@@ -218,7 +218,7 @@ def test_a_timer_of_events_still_waits():
 def test_what_cannot_be_ported_is_named_with_its_line_and_nothing_changes():
     text = 'import bitsandbytes as bnb\no = bnb.Adam8bit([])\ntorch.distributed.init_process_group("nccl")\nx.cuda()'
     finding = port(program(IMPORTS, text))
-    assert finding.falls_short and not finding.remedies
+    assert finding.falls_short and not finding.fixes
     assert "(cell 2, line 2) uses bitsandbytes" in finding.explanation
     assert "(cell 2, line 3) uses NCCL" in finding.remarks[0]
 
@@ -226,7 +226,7 @@ def test_what_cannot_be_ported_is_named_with_its_line_and_nothing_changes():
 def test_what_cannot_be_ported_and_may_not_run_is_only_named():
     text = 'if os.environ.get("RANK"):\n    torch.distributed.init_process_group("nccl")\nx.cuda()'
     finding = port(program(f"{IMPORTS}import os", text))
-    assert finding.remedies and not finding.falls_short and "NCCL" in finding.remarks[0]
+    assert finding.fixes and not finding.falls_short and "NCCL" in finding.remarks[0]
 
 
 def test_two_gpus_stay_two():
@@ -240,7 +240,7 @@ def test_two_gpus_stay_two():
 )
 def test_the_edits_suit_the_release_of_pytorch(version, is_short, mixes):
     cells = program(IMPORTS, "with torch.cuda.amp.autocast():\n    x.cuda()")
-    head, cell = (one.text for one in port(cells, version).remedies[0].program.cells)
+    head, cell = (one.text for one in port(cells, version).fixes[0].program.cells)
     assert (BEST in head, '"mps" if torch.backends.mps.is_available()' in head) == (is_short, not is_short)
     assert ("torch.autocast(device.type" in cell) == mixes
 
@@ -251,13 +251,13 @@ TRAINED = "net = nn.Linear({0}, {0})\noptimizer = torch.optim.SGD(net.parameters
 
 
 def test_a_tiny_model_is_said_to_gain_nothing():
-    small, large = (port(program(IMPORTS, TRAINED.format(width))).remedies[0].note for width in (4, 1024))
+    small, large = (port(program(IMPORTS, TRAINED.format(width))).fixes[0].note for width in (4, 1024))
     assert "so small" in small and not large
 
 
 def test_with_no_accelerator_there_is_no_remedy():
     finding = use_gpu(Analysis.of(program(IMPORTS, TRAINED.format(4)), Machine()))
-    assert not finding.remedies and "no GPU" in finding.summary
+    assert not finding.fixes and "no GPU" in finding.summary
 
 
 # ---- Code that cannot be read

@@ -6,7 +6,7 @@ import pkgutil
 import pytest
 import torch
 
-from jupyter_torchdevice.knowledge import operators
+from jupyter_torchdevice.libraries import operators
 from jupyter_torchdevice.runtime import private
 
 NAMES = [name for name in vars(private) if name.isupper()]

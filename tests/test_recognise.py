@@ -3,8 +3,8 @@ from pathlib import Path
 
 import pytest
 
-from jupyter_torchdevice.knowledge.messages import kind_of
-from jupyter_torchdevice.runtime.recognise import recognise
+from jupyter_torchdevice.libraries.messages import kind_of
+from jupyter_torchdevice.runtime.observe.recognise import recognise
 
 # It quotes other projects, so it is kept outside this one.
 MESSAGES = Path(__file__).parents[2] / "shared/casebook/messages.tsv"

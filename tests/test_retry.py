@@ -3,7 +3,7 @@
 import pytest
 
 from jupyter_torchdevice.runtime.notebook import Notebook
-from jupyter_torchdevice.runtime.repairs.retry import Retry
+from jupyter_torchdevice.runtime.session.retry import Retry
 
 CELL = """\
 class Net:

@@ -15,7 +15,7 @@ def outcome(source, device):
 
 def test_a_fixed_program_gives_the_numbers_that_it_gives_on_the_cpu():
     plans = ((cells, plan_for(cells)) for cells in map(small_program, range(1000)))
-    fixed = [(cells, plan.after.program.cells) for cells, plan in plans if plan.edits and not plan.unmended]
+    fixed = [(cells, plan.after.program.cells) for cells, plan in plans if plan.transfers and not plan.unfixed]
     assert len(fixed) > 400, "hardly any program was fixed"
     with fresh_runner(DEVICE, RUN, "") as shell:
         for cells, after in fixed:

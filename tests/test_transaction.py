@@ -1,6 +1,6 @@
 import pytest
 
-from jupyter_torchdevice.runtime.apply.transaction import Journal
+from jupyter_torchdevice.runtime.change.transaction import Journal
 
 
 def test_a_rollback_that_fails_does_not_stop_the_others():

@@ -52,11 +52,11 @@ PROGRAMS = tomllib.loads(Path(__file__).with_name("working.toml").read_text(enco
 def test_a_port_breaks_nothing(name):
     working = Working(name, **PROGRAMS[name])
     finding = engine.port(program(working.cells))
-    cells = [cell.text for cell in finding.remedies[0].program.cells] if finding.remedies else working.cells
+    cells = [cell.text for cell in finding.fixes[0].program.cells] if finding.fixes else working.cells
     text, said = "\n".join(cells), " ".join([finding.summary, finding.explanation, *finding.remarks])
     assert finding.falls_short == bool(working.stopped_by) and working.stopped_by in said, said
     assert all(part in text for part in working.keeps) and not any(part in text for part in working.lacks), text
-    assert not engine.port(program(cells)).remedies, "a second port changes it again"
+    assert not engine.port(program(cells)).fixes, "a second port changes it again"
     assert not [
         one for one in engine.check_on(program(cells), [Machine(("mps:0",))]).problems if one.severity == "error"
     ]

@@ -12,11 +12,11 @@ from ..source import syntax
 from ..source.changes import Change
 from ..source.site import Site
 from . import guesses
-from .graph import Flow, Sighting
+from .graph import Flow, LiveValue
 from .interpreter import Interpreter
-from .sightings import devices_of, devices_seen, is_vague
+from .kernel_view import Observations
+from .live_values import devices_of, devices_seen, is_vague
 from .values import UNKNOWN, Array, Object, Tensor, Value, placed
-from .witness import Clues
 
 _MOST_TRACES = 3
 
@@ -25,7 +25,7 @@ _MOST_TRACES = 3
 class Analysis:
     program: Program
     machine: Machine
-    clues: Clues
+    observations: Observations
     flow: Flow
     excused: frozenset[Site] = frozenset()  # conflicts in code that has run or never will, and those that are guesses
     hosted: frozenset[Site] = frozenset()  # the calls that have only had CPU tensors, and may take no others
@@ -35,34 +35,34 @@ class Analysis:
         evidence = evidence or Evidence()
         path = tuple(frame.site for frame in evidence.failure.frames) if evidence.failure else ()
         above = path[0].document.statements_before(path[0].document.top_statement_of(path[0].node)) if path else []
-        clues = Clues(evidence, path, path[0].at(above[-1]) if above else None)
+        observations = Observations(evidence, path, path[0].at(above[-1]) if above else None)
         for remaining in reversed(range(_MOST_TRACES)):
-            flow = Interpreter(program, machine, clues).trace()
-            if not remaining or (sharper := _sharpened(clues, flow, machine)) == clues:
+            flow = Interpreter(program, machine, observations).trace()
+            if not remaining or (sharper := _sharpened(observations, flow, machine)) == observations:
                 break
-            clues = sharper
+            observations = sharper
         if shorter := _short_of_other_modules(evidence, flow):
             return cls.of(program, machine, shorter)
         excused = {one.site for one in flow.operations if (one.has_run or one.is_dormant) and one.conflict}
         excused |= guesses.baseless(flow)
         # A line that fails now is not cleared by having run before.
         excused -= {one.site for one in flow.operations if one.is_failed and one.conflict}
-        return cls(program, machine, clues, flow, frozenset(excused), guesses.hosted(flow))._with_excuses()
+        return cls(program, machine, observations, flow, frozenset(excused), guesses.hosted(flow))._with_excuses()
 
     @property
     def evidence(self) -> Evidence:
-        return self.clues.evidence
+        return self.observations.evidence
 
     def revised(self, edit: Iterable[Change], hints: dict[Site, Observed] | None = None) -> "Analysis":
         """Trace again, with these changes made. It raises `CannotEdit` if they do not fit together."""
         return self.for_version(self.program.revised(edit), hints)
 
     def for_version(self, program: Program, hints: dict[Site, Observed] | None = None) -> "Analysis":
-        clues = replace(self.clues, hints=self.clues.hints | (hints or {})).in_version(program)
-        flow = Interpreter(program, self.machine, clues).trace()
+        observations = replace(self.observations, hints=self.observations.hints | (hints or {})).in_version(program)
+        flow = Interpreter(program, self.machine, observations).trace()
         excused, hosted = (frozenset(map(program.counterpart, sites)) for sites in (self.excused, self.hosted))
         guesses.keep_on_cpu(one for one in flow.operations if one.site in hosted)
-        return Analysis(program, self.machine, clues, flow, excused, hosted)._with_excuses()
+        return Analysis(program, self.machine, observations, flow, excused, hosted)._with_excuses()
 
     def _with_excuses(self) -> "Analysis":
         for one in self.flow.operations if self.excused else ():
@@ -95,31 +95,35 @@ def _blame_the_statement(flow: Flow, evidence: Evidence) -> None:
             operation.is_failed = True
 
 
-def _sharpened(clues: Clues, flow: Flow, machine: Machine) -> Clues:
+def _sharpened(observations: Observations, flow: Flow, machine: Machine) -> Observations:
     """What is unknown gets a hint where it was bound. What is known and wrong is corrected where it is seen."""
-    hints, by_object = dict(clues.hints), defaultdict(list)
-    for sighting in flow.sightings:
-        by_object[sighting.observed].append(sighting)
-        if sighting.slot.site and _is_news(sighting, flow):
-            hints.setdefault(sighting.slot.site, sighting.observed)
-    hints |= _from_the_failing_call(clues, flow, hints)
-    if hints != clues.hints:
-        return replace(clues, hints=hints)
+    hints, by_object = dict(observations.hints), defaultdict(list)
+    for live_value in flow.live_values:
+        by_object[live_value.observed].append(live_value)
+        if live_value.slot.site and _is_news(live_value, flow):
+            hints.setdefault(live_value.slot.site, live_value.observed)
+    hints |= _from_the_failing_call(observations, flow, hints)
+    if hints != observations.hints:
+        return replace(observations, hints=hints)
     is_explained = any(one.is_failed and one.conflict for one in flow.operations)
     doubted = {seen for seen, all_of in by_object.items() if all(_is_wrong(one, is_explained, flow) for one in all_of)}
-    if doubted - clues.doubted:
-        return replace(clues, doubted=clues.doubted | doubted)
-    return clues if is_explained else replace(clues, hints=hints | _by_elimination(clues, flow, machine))
+    if doubted - observations.doubted:
+        return replace(observations, doubted=observations.doubted | doubted)
+    return (
+        observations
+        if is_explained
+        else replace(observations, hints=hints | _by_elimination(observations, flow, machine))
+    )
 
 
-def _is_news(sighting: Sighting, flow: Flow) -> bool:
-    value, seen = sighting.slot.value, sighting.observed
+def _is_news(live_value: LiveValue, flow: Flow) -> bool:
+    value, seen = live_value.slot.value, live_value.observed
     if type(value) is Tensor:  # for one that may be a tensor or a record, to be the first is no news
         is_elsewhere = value.device is None or (value.is_guessed and value.device != seen.device)
         return is_vague(value) and (seen.sort != "tensor" or is_elsewhere)
     if type(value) is Array:
         return seen.sort == "tensor"
-    is_read = sighting.slot.read_at >= 0
+    is_read = live_value.slot.read_at >= 0
     return (
         value is UNKNOWN
         and is_read
@@ -128,21 +132,23 @@ def _is_news(sighting: Sighting, flow: Flow) -> bool:
     )
 
 
-def _is_wrong(sighting: Sighting, is_explained: bool, flow: Flow) -> bool:
-    really = devices_seen(sighting.observed)
-    if not really or sighting.devices == really:
+def _is_wrong(live_value: LiveValue, is_explained: bool, flow: Flow) -> bool:
+    really = devices_seen(live_value.observed)
+    if not really or live_value.devices == really:
         return False
-    if any(one.site.document.is_edited and one.start < sighting.slot.time for one in flow.stretches):
+    if any(one.site.document.is_edited and one.start < live_value.slot.time for one in flow.stretches):
         return False  # the object is from another text
-    is_local = sighting.frame is not flow.globals
+    is_local = live_value.frame is not flow.globals
     # A variable that a loop keeps changing may be seen in another lap than the one that was traced.
-    return not (is_explained and (is_local or really <= sighting.devices) and sighting.observed.sort == "tensor")
+    return not (is_explained and (is_local or really <= live_value.devices) and live_value.observed.sort == "tensor")
 
 
-def _from_the_failing_call(clues: Clues, flow: Flow, known: dict[Site, Observed]) -> dict[Site, Observed]:
+def _from_the_failing_call(observations: Observations, flow: Flow, known: dict[Site, Observed]) -> dict[Site, Observed]:
     """A temporary is gone from the caller's frame, and still there in the callee's."""
     hints = {}
-    for site, frame in zip(clues.path, clues.evidence.failure.frames if clues.evidence.failure else (), strict=True):
+    for site, frame in zip(
+        observations.path, observations.evidence.failure.frames if observations.evidence.failure else (), strict=True
+    ):
         for key, seen in frame.arguments.items() if site.call else ():
             assert site.call
             given = flow.failing_operands.get(syntax.passed_as(site.call, key))
@@ -161,9 +167,9 @@ def _is_placed(value: Value) -> bool:
     return any(devices_of(value)) and not getattr(value, "is_guessed", False)
 
 
-def _by_elimination(clues: Clues, flow: Flow, machine: Machine) -> dict[Site, Observed]:
+def _by_elimination(observations: Observations, flow: Flow, machine: Machine) -> dict[Site, Observed]:
     """The operation failed, so the one operand that cannot be seen is at fault."""
-    failure = clues.evidence.failure
+    failure = observations.evidence.failure
     if not failure or not failure.site:
         return {}
     given = [

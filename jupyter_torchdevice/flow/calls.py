@@ -4,7 +4,7 @@ import ast
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
 
-from ..knowledge.names import behaviour_of
+from ..libraries.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
 from .budget import DEEPEST, OutOfBudget

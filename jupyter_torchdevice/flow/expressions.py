@@ -12,6 +12,7 @@ from typing import Any, TypeVar
 from ..source import syntax
 from ..source.site import Site
 from .calls import NAMED_SPREAD, SPREAD, Calls, Keywords, owned_by
+from .kernel_view import KernelView
 from .library import BEHAVIOURS, arrays, containers, tensors
 from .values import (
     ANY,
@@ -41,7 +42,6 @@ from .values import (
     tensors_in,
     truth,
 )
-from .witness import Witness
 
 T = TypeVar("T")
 MOST_UNROLLED = 8
@@ -52,7 +52,7 @@ _OPERATOR_METHODS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "
 
 
 class Expressions(Calls, ABC):
-    witness: Witness
+    kernel_view: KernelView
 
     @abstractmethod
     def assign(self, target: ast.expr, source: Argument, is_new: bool = False) -> None: ...
@@ -70,7 +70,7 @@ class Expressions(Calls, ABC):
     def evaluate(self, node: ast.expr) -> Value:
         self.budget.spend(node)
         read = getattr(self, f"_{type(node).__name__}", self._other)
-        value: Value = self.witness.around(node, read) if node in self.witness.watched else read(node)
+        value: Value = self.kernel_view.around(node, read) if node in self.kernel_view.watched else read(node)
         kind = type(value)
         if kind is Tensor or (kind is OneOf and all(type(one) not in (Container, Object) for one in options_of(value))):
             value = self.cross_all(value, "expression", Site(self.frame.document, node))

@@ -7,8 +7,8 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
-from ..knowledge.backends import DEVICE_KEYWORDS, DEVICE_POSITIONS
-from ..knowledge.names import behaviour_of
+from ..libraries.backends import DEVICE_KEYWORDS, DEVICE_POSITIONS
+from ..libraries.names import behaviour_of
 from ..model.evidence import Observed, Path
 from ..model.machine import is_accelerator
 from ..source.document import Document
@@ -202,7 +202,7 @@ class Effect(NamedTuple):
     until: float = math.inf  # for an overwrite, when the old value was last read: a later start does not notice it
 
 
-class Sighting(NamedTuple):
+class LiveValue(NamedTuple):
     """A live object, beside what the trace has in its place."""
 
     path: Path
@@ -233,7 +233,7 @@ class Flow:
     effects: list[Effect] = field(default_factory=list)
     stretches: list[Stretch] = field(default_factory=list)  # of the top-level statements
     visits: list[tuple[int, Stretch]] = field(default_factory=list)  # of those on the traceback, with their level
-    sightings: list[Sighting] = field(default_factory=list)
+    live_values: list[LiveValue] = field(default_factory=list)
     optimizers: list[Object] = field(default_factory=list)
     hooks: list[Object] = field(default_factory=list)
     losses: list[Node] = field(default_factory=list)  # what `backward` is called on
@@ -283,6 +283,6 @@ class Flow:
         return [call for call in self.calls if call.behaviour in behaviours]
 
     @property
-    def seen_globals(self) -> list[Sighting]:
+    def seen_globals(self) -> list[LiveValue]:
         """The live objects that a fix can reach, since a global variable leads to them."""
-        return [one for one in self.sightings if one.frame is self.globals]
+        return [one for one in self.live_values if one.frame is self.globals]

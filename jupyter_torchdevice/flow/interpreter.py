@@ -5,30 +5,30 @@ import builtins
 from collections.abc import Callable
 from functools import partial
 
-from ..knowledge.names import behaviour_of, canonical, exported_by
+from ..libraries.names import behaviour_of, canonical, exported_by
 from ..model.machine import Machine
 from ..model.program import Program
 from ..source.document import Document
 from ..source.site import Site
 from .budget import OutOfBudget
 from .graph import Flow, Stretch
+from .kernel_view import KernelView, Observations
 from .statements import Statements
 from .values import Constant, Frame, Function, Object, Symbol, Value, constant
-from .witness import Clues, Witness
 
 _STARS = "*"  # among a frame's variables: the libraries whose names it has imported wholesale
 
 
 class Interpreter(Statements):
-    def __init__(self, program: Program, machine: Machine, clues: Clues) -> None:
+    def __init__(self, program: Program, machine: Machine, observations: Observations) -> None:
         super().__init__(program, machine, Frame(Document("")))
         self.functions, self.classes = [], {}
-        self.witness = Witness(self, clues, self.classes, self.functions)
+        self.kernel_view = KernelView(self, observations, self.classes, self.functions)
         self._modules: dict[Document, Object] = {}
         self.memory.store(self.frame.variables, "__name__", Constant("__main__"))
 
     def is_failing(self, site: Site) -> bool:
-        return self.frame.level is not None and self.witness.is_failing(site)
+        return self.frame.level is not None and self.kernel_view.is_failing(site)
 
     def trace(self) -> Flow:
         cells = [cell for cell in self.program.cells if not cell.writes]
@@ -38,13 +38,15 @@ class Interpreter(Statements):
             # A cell that ran before an edit, or out of order, has proved nothing about the notebook as it now is.
             is_edited |= cell.is_edited
             is_in_order = cell.turn is not None and cell.turn > latest_turn and not is_edited
-            self.has_run = is_in_order and (not self.witness.made_below if self.witness.is_in(cell) else cell.passed)
+            self.has_run = is_in_order and (
+                not self.kernel_view.made_below if self.kernel_view.is_in(cell) else cell.passed
+            )
             latest_turn = max(latest_turn, -1 if cell.turn is None else cell.turn)
             self._read_cell(cell)
             if position == last_run:
-                self.witness.sight_the_rest()
+                self.kernel_view.sight_the_rest()
         self.has_run, self.is_dormant = False, True
-        self.witness.enter_orphan()
+        self.kernel_view.enter_orphan()
         for function in [one for one in self.functions if not one.is_called and not one.defined_in]:
             if not function.is_called and not function.parent.function and not function.document.path:
                 self.read_uncalled(function)
@@ -60,15 +62,15 @@ class Interpreter(Statements):
         top = self.flow.globals
         self.frame = Frame(cell, variables=top.variables)
         self.flow.documents.append(cell)
-        self.witness.after(cell, None)
+        self.kernel_view.after(cell, None)
         for statement in cell.statements:
             site, started = Site(cell, statement), self.memory.tick()
-            if is_failed := self.witness.begin(site):
+            if is_failed := self.kernel_view.begin(site):
                 self.has_run = False
             self._guarded(site, partial(self.execute, statement), is_failed)
             if is_failed:
-                self.witness.end()
-            self.witness.after(cell, statement)
+                self.kernel_view.end()
+            self.kernel_view.after(cell, statement)
             self.flow.stretches.append(Stretch(site, started, self.memory.tick()))
             self.flow.failed = self.flow.stretches[-1] if is_failed else self.flow.failed
 
@@ -138,7 +140,7 @@ class Interpreter(Statements):
         return tuple(constant(slot.value)) if slot else ()  # type: ignore[arg-type]
 
     def missing(self, name: str) -> Value | None:
-        if not self.frame.document.path and (seen := self.witness.global_named(name)):
+        if not self.frame.document.path and (seen := self.kernel_view.global_named(name)):
             return seen
         guesses = (f"{canonical(module)}.{name}" for module in reversed(self._stars()))
         is_new = not hasattr(builtins, name)

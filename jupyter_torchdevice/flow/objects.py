@@ -2,9 +2,9 @@
 
 from abc import ABC
 
-from ..knowledge import arrays, pytorch
-from ..knowledge.names import behaviour_of, canonical, is_listed
-from ..knowledge.sharing import is_named_in_place
+from ..libraries import arrays, pytorch
+from ..libraries.names import behaviour_of, canonical, is_listed
+from ..libraries.sharing import is_named_in_place
 from ..model.machine import kind_of
 from ..source.site import Site
 from .library import containers, data, modules, tensors

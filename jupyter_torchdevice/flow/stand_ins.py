@@ -1,6 +1,6 @@
 """Values for the interpreter, made from what is seen of live objects."""
 
-from ..knowledge.names import behaviour_of
+from ..libraries.names import behaviour_of
 from ..model.evidence import Observed
 from .tracer import Tracer
 from .values import (

@@ -58,7 +58,7 @@ class Statements(Expressions, ABC):
 
     def run(self, frame: Frame) -> Value:
         assert frame.function
-        self.witness.enter(frame)
+        self.kernel_view.enter(frame)
         if isinstance(frame.function, ast.Lambda):
             return self.evaluate(frame.function.body)
         if not self.block(frame.function.body):
@@ -83,7 +83,7 @@ class Statements(Expressions, ABC):
         if not isinstance(node, _DEFINITIONS) and not is_module(self.frame.owner) and not self.frame.is_class_body:
             self._cross_before(node)
         read = getattr(self, f"_{type(node).__name__}", self._simple)
-        way_out: Exit = self.witness.around(node, read) if node in self.witness.watched else read(node)
+        way_out: Exit = self.kernel_view.around(node, read) if node in self.kernel_view.watched else read(node)
         return way_out
 
     def _cross_before(self, node: ast.stmt) -> None:
@@ -174,7 +174,7 @@ class Statements(Expressions, ABC):
         value, site = self.argument(node.value)
         assert site
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        if (seen := self.witness.stand_in(targets[0], value)) is not value:
+        if (seen := self.kernel_view.stand_in(targets[0], value)) is not value:
             value = self.cross_all(seen, "expression", site)
             if type(value) is Object and is_module(value) and site.call:
                 self.cross_module(value, "construction", site)
@@ -197,7 +197,7 @@ class Statements(Expressions, ABC):
                 given = syntax.items_of(source.site and source.site.node)
                 for index, (part, item) in enumerate(zip(parts, self._unpacked(value, parts), strict=True)):
                     if len(given) == len(parts):
-                        self.assign(part, Argument(self.witness.stand_in(part, item), self.site(given[index])))
+                        self.assign(part, Argument(self.kernel_view.stand_in(part, item), self.site(given[index])))
                     else:
                         self.bind(syntax.unstarred(part), item, is_new)
             case ast.Attribute(owner, name):
@@ -211,7 +211,7 @@ class Statements(Expressions, ABC):
     def bind(self, target: ast.expr, value: Value, is_new: bool) -> None:
         """Assign what has no expression of its own: a loop's item, or a part of a tuple."""
         if isinstance(target, ast.Name):
-            seen = self.witness.stand_in(target, value)
+            seen = self.kernel_view.stand_in(target, value)
             value = self.rebound(seen, self.site(target), target.id, is_new or seen is not value)
         self.assign(target, Argument(value), is_new)
 
@@ -314,7 +314,7 @@ class Statements(Expressions, ABC):
 
     def _If(self, node: ast.If) -> Exit:
         verdict = truth(self.evaluate(node.test))
-        if verdict is None or self.witness.passes_through(node.orelse if verdict else node.body):
+        if verdict is None or self.kernel_view.passes_through(node.orelse if verdict else node.body):
             self.flow.undecided.add(node)
             return self._fork(self.ways_of(node.test, partial(self.block, node.body), partial(self.block, node.orelse)))
         return self.block(node.body if verdict else node.orelse)

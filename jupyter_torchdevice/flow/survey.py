@@ -11,8 +11,8 @@ from ..source.document import Document
 from ..source.site import Site
 from .graph import Call, Flow
 from .interpreter import Interpreter
+from .kernel_view import Observations
 from .values import Frame, Symbol, Table, Value, options_of, truth
-from .witness import Clues
 
 
 class Reading(NamedTuple):
@@ -25,7 +25,7 @@ class Reading(NamedTuple):
 
 class _Surveyor(Interpreter):
     def __init__(self, program: Program, kind: str) -> None:
-        super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",), kind == "cuda"), Clues())
+        super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",), kind == "cuda"), Observations())
         self.readings: defaultdict[ast.AST, list[Reading]] = defaultdict(list)
         self.trace()
 

@@ -7,7 +7,7 @@ TRACEBACK, EARLIER = "the last traceback", "the previous traceback"  # the names
 
 
 @dataclass(frozen=True)
-class Memory:
+class DeviceMemory:
     used: int  # held by PyTorch's allocator, or on the CPU by this process
     total: int  # on mps, the most that the allocator will give
     free: int
@@ -36,7 +36,7 @@ class DeviceMap:
 
     rows: tuple[Row, ...] = ()
     totals: dict[str, int] = field(default_factory=dict)
-    memory: dict[str, Memory] = field(default_factory=dict)
+    memory: dict[str, DeviceMemory] = field(default_factory=dict)
     complete: bool = True
 
     def unnamed(self, device: str) -> int:

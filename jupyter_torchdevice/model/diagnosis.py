@@ -1,15 +1,17 @@
 """What was found and what can be done about it, as plain data. The card, the text and the JSON are views of it."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from functools import cached_property
+from pathlib import Path
+from typing import Any, Literal, NamedTuple
 
-from ..source.changes import Change
 from ..source.document import Document
+from .actions import Action
 from .evidence import Laps
 from .kinds import Kind
-
-if TYPE_CHECKING:
-    from ..runtime.apply.transaction import Step
+from .program import Edit, Program
+from .wording import listing
 
 
 @dataclass(frozen=True)
@@ -20,15 +22,6 @@ class Culprit:
     device: str
     description: str = ""
     detail: str = ""
-
-
-@dataclass(frozen=True)
-class Edit:
-    """A cell or a file, before and after."""
-
-    before: Document
-    after: Document
-    changes: tuple[Change, ...] = ()
 
 
 class Swap(NamedTuple):
@@ -63,25 +56,41 @@ class Rerun:
         return any(swap.way != "receiver" for stop in self.stops for swap in stop.swaps)
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class Fix:
+    """One button of a card: a new version of the program, and the actions that bring live objects in line with it."""
+
     id: str
     label: str
+    program: Program = field(repr=False)
+    actions: Sequence[Action] = ()
     button: str = "Fix"
-    edits: tuple[Edit, ...] = ()
-    steps: "tuple[Step, ...]" = ()
-    rerun: Rerun | None = None
     note: str = ""
     irreversible: str = ""  # what Undo cannot bring back
+    rerun: Rerun | None = Rerun()
+
+    @cached_property
+    def edits(self) -> tuple[Edit, ...]:
+        """Each cell and file that changes, including the files that edited `%%writefile` cells have written."""
+        edits = [Edit(before, after) for before, after in self.program.edited().items()]
+        written = (edit for edit in edits if edit.before.writes and Path(edit.before.writes).exists())
+        return (*edits, *map(_written_file, written))
+
+    @property
+    def title(self) -> str:
+        """The short name of the fix, with the files that it edits."""
+        if not (files := listing(edit.before.name for edit in self.edits if edit.before.path)):
+            return self.button
+        return f"Edit {files}" if self.button == "Fix" else f"{self.button}, edit {files}"
 
     @property
     def caption(self) -> str:
-        """What the button says."""
+        """The text on the button."""
         if not self.rerun:
-            return self.button
+            return self.title
         if self.rerun.stops:
-            return f"{self.button} and go on"
-        return f"{self.button} and re-run" + (f" from line {self.rerun.start[0]}" if self.rerun.start else "")
+            return f"{self.title} and go on"
+        return f"{self.title} and re-run" + (f" from line {self.rerun.start[0]}" if self.rerun.start else "")
 
     def to_dict(self) -> dict[str, Any]:
         after = [edit.after for edit in self.edits]
@@ -99,6 +108,15 @@ class Fix:
     def notes(self) -> list[str]:
         lost = self.irreversible and f"Undo cannot bring back {self.irreversible}."
         return [note for note in (self.note, self.rerun.warning if self.rerun else "", lost) if note]
+
+
+def _written_file(edit: Edit) -> Edit:
+    """What an edit to a `%%writefile` cell would do to its file, if the cell ran again."""
+    path = Path(edit.before.writes or "").resolve()
+    before, after = (
+        cell.text.lstrip().partition("\n")[2].removesuffix("\n") + "\n" for cell in (edit.before, edit.after)
+    )
+    return Edit(Document(before, path=path), Document(after, path=path))
 
 
 @dataclass(frozen=True)

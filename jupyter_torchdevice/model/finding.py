@@ -4,22 +4,8 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from .actions import Action
-from .diagnosis import Culprit
-from .program import Program
-
-
-@dataclass
-class Remedy:
-    """A new version of the program, and the actions that bring the live objects in line with it."""
-
-    id: str
-    label: str
-    program: Program
-    actions: list[Action] = field(default_factory=list)
-    button: str = "Fix"
-    note: str = ""
-    irreversible: str = ""  # what Undo cannot bring back
-    reruns: bool = True
+from .diagnosis import Culprit, Fix
+from .wording import listing
 
 
 @dataclass
@@ -27,9 +13,9 @@ class Finding:
     summary: str
     explanation: str = ""
     culprits: list[Culprit] = field(default_factory=list)
-    remedies: list[Remedy] = field(default_factory=list)  # best first
+    fixes: list[Fix] = field(default_factory=list)  # best first
     bystanders: list[Culprit] = field(default_factory=list)
-    prelude: list[Action] = field(default_factory=list)  # repairs that every fix on the card begins with
+    prelude: list[Action] = field(default_factory=list)  # what every fix on the card begins with
     remarks: list[str] = field(default_factory=list)
     falls_short: bool = False  # a port leaves a model on the CPU that the user has not kept there
 
@@ -37,14 +23,6 @@ class Finding:
 def unexplained(message: str) -> Finding:
     """For when nothing is known beyond the error's own words."""
     return Finding(message.strip().partition("\n")[0][:200])
-
-
-def listing(names: Iterable[str], most: int = 4) -> str:
-    """`a`, `a and b`, `a, b and c`."""
-    unique = [name if len(name) <= 48 else f"{name[:47]}…" for name in dict.fromkeys(names)]
-    if len(unique) > most:
-        unique[most - 1 :] = [f"{len(unique) - most + 1} more"]
-    return " and ".join(filter(None, [", ".join(unique[:-1]), *unique[-1:]]))
 
 
 def named(culprits: Iterable[Culprit]) -> str:

@@ -6,8 +6,9 @@ from dataclasses import dataclass, field
 from typing import Literal
 
 from ..source.site import Site
-from .finding import Remedy, listing
+from .diagnosis import Fix
 from .kinds import Kind
+from .wording import listing
 
 Severity = Literal["error", "warning"]  # it will raise; or else it may, or it fails silently
 
@@ -31,7 +32,7 @@ class Problem:
 @dataclass
 class Report:
     problems: list[Problem] = field(default_factory=list)
-    remedy: Remedy | None = None  # one for all the problems that have a fix
+    fix: Fix | None = None  # one for all the problems that have a fix
     remarks: list[str] = field(default_factory=list)
     is_whole: bool = True  # all of the program was read
 

@@ -16,10 +16,12 @@ def _no_module(name: str) -> None:
 
 
 @dataclass(frozen=True)
-class Revision:
+class Edit:
+    """A cell or a file, before and after some changes."""
+
     before: Document
     after: Document
-    changes: tuple[Change, ...]
+    changes: tuple[Change, ...] = ()
 
     def counterpart(self, site: Site) -> Site:
         """The smallest node of the same sort that covers what has become of this one."""
@@ -55,7 +57,7 @@ class Revision:
 class Program:
     cells: Sequence[Document]  # in the order of Restart & Run All; or else one script
     find_module: Callable[[str], Document | None] = _no_module  # the user's own, by its dotted name
-    revisions: dict[Document, Revision] = field(default_factory=dict)  # by the document that each replaces
+    revisions: dict[Document, Edit] = field(default_factory=dict)  # by the document that each replaces
 
     def module(self, name: str) -> Document | None:
         found = self.find_module(name)
@@ -66,7 +68,7 @@ class Program:
         by_document = defaultdict(list)
         for change in edit:
             by_document[change.document].append(change)
-        new = {old: Revision(old, changes.edited(old, own), tuple(own)) for old, own in by_document.items()}
+        new = {old: Edit(old, changes.edited(old, own), tuple(own)) for old, own in by_document.items()}
         cells = [new[cell].after if cell in new else cell for cell in self.cells]
         return Program(cells, self.find_module, self.revisions | new)
 

@@ -16,7 +16,7 @@ def observed(flow: Flow, name: str, value: Value) -> Observed | None:
     storage = getattr(value, "storage", None)
     same = (
         one
-        for one in flow.sightings
+        for one in flow.live_values
         if one.slot.value is value or (storage and getattr(one.slot.value, "storage", None) is storage)
     )
     return next((one.observed for one in same if spelled(one.path) == name), None)

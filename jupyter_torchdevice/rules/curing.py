@@ -2,30 +2,31 @@
 
 from dataclasses import replace
 
-from ..fixes.settle import Cure, Plan
 from ..flow.analysis import Analysis
-from ..model.finding import Finding, Remedy
+from ..model.diagnosis import Fix
+from ..model.finding import Finding
+from ..placement.settle import Plan, Rewrite
 from ..source.changes import CannotEdit
-from .mending import coverage, mend
-from .transfers import remedy_of
+from .mending import coverage, plan_fix
+from .transfers import fix_of
 
 
-def with_cure(finding: Finding, analysis: Analysis, cure: Cure | None) -> Finding:
-    """The finding as it is, if there is no cure or it cannot be written."""
+def with_rewrite(finding: Finding, analysis: Analysis, rewrite: Rewrite | None) -> Finding:
+    """The finding as it is, if there is no rewrite or it cannot be written."""
     try:
-        plan = _plan(analysis, cure) if cure and cure.changes else None
+        plan = _plan(analysis, rewrite) if rewrite and rewrite.changes else None
     except CannotEdit:
         return finding
-    return replace(finding, remedies=[remedy_of(plan)], remarks=coverage(plan)) if plan else finding
+    return replace(finding, fixes=[fix_of(plan)], remarks=coverage(plan)) if plan else finding
 
 
-def remedy_for(analysis: Analysis, cure: Cure, button: str) -> Remedy:
-    return replace(remedy_of(_plan(analysis, cure)), button=button)
+def fix_for(analysis: Analysis, rewrite: Rewrite, button: str) -> Fix:
+    return replace(fix_of(_plan(analysis, rewrite)), button=button)
 
 
-def _plan(analysis: Analysis, cure: Cure) -> Plan:
-    cured = analysis.revised(cure.changes)
-    plan = mend(cured, since=analysis)
-    plan = plan if plan.is_sound else Plan(analysis, cured)
-    plan.cures.insert(0, cure)
+def _plan(analysis: Analysis, rewrite: Rewrite) -> Plan:
+    rewritten = analysis.revised(rewrite.changes)
+    plan = plan_fix(rewritten, since=analysis)
+    plan = plan if plan.is_sound else Plan(analysis, rewritten)
+    plan.rewrites.insert(0, rewrite)
     return plan

@@ -3,12 +3,13 @@
 from ..flow.analysis import Analysis
 from ..flow.graph import Operation
 from ..flow.values import Array, leaves
-from ..model.finding import Finding, Remedy, situated
+from ..model.diagnosis import Fix
+from ..model.finding import Finding, situated
 from ..source import changes, syntax
 from . import transfers
 from .culprits import operand_rows
 from .fastai import metric
-from .mending import coverage, failed_operations, mend
+from .mending import coverage, failed_operations, plan_fix
 
 _WHY = (
     "NumPy reads only the CPU's memory, and so do matplotlib, pandas and scikit-learn. "
@@ -22,17 +23,17 @@ def examine(analysis: Analysis) -> Finding:
         return metric.examine(analysis) or Finding(
             "A tensor on the accelerator was handed to NumPy, inside a library.", _WHY
         )
-    plan = mend(analysis)
-    if not plan.is_sound or not plan.edits:
-        rows, remedy = operand_rows(analysis.flow, failed[0].site), _stay_a_tensor(analysis, failed[0])
+    plan = plan_fix(analysis)
+    if not plan.is_sound or not plan.transfers:
+        rows, fix = operand_rows(analysis.flow, failed[0].site), _stay_a_tensor(analysis, failed[0])
         summary = f"{situated(rows) if rows else 'A tensor is on the accelerator'}, where NumPy cannot read."
-        return Finding(summary, _WRITTEN, rows, [remedy] if remedy else [])
+        return Finding(summary, _WRITTEN, rows, [fix] if fix else [])
     lead, culprits = transfers.causes(plan, failed)
     summary = f"{situated(culprits[: len(lead)])}, where NumPy cannot read."
-    return Finding(summary, _WHY, culprits, [transfers.remedy_of(plan, lead)], remarks=coverage(plan))
+    return Finding(summary, _WHY, culprits, [transfers.fix_of(plan, lead)], remarks=coverage(plan))
 
 
-def _stay_a_tensor(analysis: Analysis, conversion: Operation) -> Remedy | None:
+def _stay_a_tensor(analysis: Analysis, conversion: Operation) -> Fix | None:
     """An array that is only indexed and written to can be the tensor that it was a view of."""
     site, storage = conversion.site, conversion.operands[0].tensor.storage
     given = (leaf for call in analysis.flow.calls for one in call.all for leaf in leaves(one.value))
@@ -40,6 +41,6 @@ def _stay_a_tensor(analysis: Analysis, conversion: Operation) -> Remedy | None:
     tensor = syntax.receiver(site.node)
     if conversion.name != "<tensor>.numpy" or not tensor or is_read_by_numpy or not storage.is_written:
         return None
-    plan = mend(analysis.revised(changes.replace(site.document, site.node, site.at(tensor).text)), since=analysis)
+    plan = plan_fix(analysis.revised(changes.replace(site.document, site.node, site.at(tensor).text)), since=analysis)
     label = "Write to the tensor, and not to an array"
-    return Remedy("keep-on-device", label, plan.after.program, plan.actions) if not plan.unmended else None
+    return Fix("keep-on-device", label, plan.after.program, plan.actions) if not plan.unfixed else None

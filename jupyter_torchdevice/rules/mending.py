@@ -1,19 +1,19 @@
 """The one plan behind every card that mends conflicts."""
 
-from ..fixes import array_stores, generators, leaves, narrowing
-from ..fixes.settle import Curer, Plan, settle
 from ..flow.analysis import Analysis
 from ..flow.graph import Operation
-from ..model.finding import listing
+from ..model.wording import listing
+from ..placement import array_stores, generators, leaves, narrowing
+from ..placement.settle import Plan, Rewriter, settle
 from ..source.site import Site
 
-# The causes that no transfer cures. Each looks at a flow, and changes the source before anything is placed.
-CURERS: tuple[Curer, ...] = (narrowing.cures, leaves.cures, generators.cures, array_stores.cures)
+# The causes that no transfer fixes. Each looks at a flow, and changes the source before anything is placed.
+REWRITERS: tuple[Rewriter, ...] = (narrowing.rewrites, leaves.rewrites, generators.rewrites, array_stores.rewrites)
 
 
-def mend(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
+def plan_fix(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
     """With `keeps_training`, layers in a plain list are moved and not registered, which would have them trained."""
-    return settle(analysis, CURERS, since, keeps_training)
+    return settle(analysis, REWRITERS, since, keeps_training)
 
 
 def failed_operations(analysis: Analysis) -> list[Operation]:
@@ -41,6 +41,6 @@ def coverage(plan: Plan) -> list[str]:
         remarks.append(f"Could not read {listing(skipped)}.")
     if flow.unseen:
         remarks.append(f"Could not see into {listing(f'`{name}`' for name in flow.unseen)}.")
-    if left := plan.unmended if plan.is_sound else []:
+    if left := plan.unfixed if plan.is_sound else []:
         remarks.append(f"Found no safe edit for {listing((one.site.where for one in left), 3)}, which may fail too.")
     return list(filter(None, remarks))

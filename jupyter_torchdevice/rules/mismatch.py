@@ -11,7 +11,7 @@ from . import missing_callback, transfers
 from .culprits import culprit, operand_rows
 from .errors import mismatch_in_library
 from .fastai import default_device
-from .mending import coverage, failed_operations, mend
+from .mending import coverage, failed_operations, plan_fix
 
 
 def examine(analysis: Analysis) -> Finding:
@@ -19,9 +19,9 @@ def examine(analysis: Analysis) -> Finding:
         return finding
     if not (failed := failed_operations(analysis)):
         return mismatch_in_library.examine(analysis)
-    plan, rows = mend(analysis), _operand_rows(analysis.flow, failed[0])
-    own_way = missing_callback.remedy(analysis) if analysis.flow.failed else None
-    if not plan.is_sound or not plan.edits:
+    plan, rows = plan_fix(analysis), _operand_rows(analysis.flow, failed[0])
+    own_way = missing_callback.fix(analysis) if analysis.flow.failed else None
+    if not plan.is_sound or not plan.transfers:
         if failed[0].is_unread:
             return mismatch_in_library.examine(analysis)
         strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
@@ -30,10 +30,10 @@ def examine(analysis: Analysis) -> Finding:
         return Finding(_summary(strays, others), why, strays, [], others)
     lead, culprits = transfers.causes(plan, failed)
     others = [one for one in rows if one.device != culprits[0].device]
-    remedy, why = transfers.remedy_of(plan, lead), transfers.words_for(lead[0]).reason
+    fix, why = transfers.fix_of(plan, lead), transfers.words_for(lead[0]).reason
     if own_way:
-        remedy, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
-    return Finding(_summary(culprits[: len(lead)], others), why, culprits, [remedy], others, remarks=coverage(plan))
+        fix, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
+    return Finding(_summary(culprits[: len(lead)], others), why, culprits, [fix], others, remarks=coverage(plan))
 
 
 def _old_definition(analysis: Analysis) -> Finding | None:

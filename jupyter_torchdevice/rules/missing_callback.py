@@ -3,17 +3,17 @@
 import ast
 from collections.abc import Iterator
 
-from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
 from ..flow.values import Object
-from ..model.finding import Remedy
+from ..model.diagnosis import Fix
+from ..placement.settle import Plan
 from ..source import changes
 from ..source.site import Site
 
 _MOST_TRIES = 3
 
 
-def remedy(analysis: Analysis) -> Remedy | None:
+def fix(analysis: Analysis) -> Fix | None:
     """It is offered only if the trace then shows that nothing fails."""
     flow = analysis.flow
     movers = {owner for one in flow.transfers for frame in one.frame.stack() if type(owner := frame.owner) is Object}
@@ -26,10 +26,8 @@ def remedy(analysis: Analysis) -> Remedy | None:
         model: list[ast.AST] = getattr(mover.site.parent, "elts", [])
         neighbour = site.node.elts[min(model.index(mover.site.node), len(site.node.elts) - 1)]
         plan = Plan(analysis, analysis.revised(changes.surround(site.document, neighbour, f"{mover.site.text}, ", "")))
-        if not plan.unmended:
-            return Remedy(
-                "move-batch", f"Add {mover.site.text}, which moves each batch", plan.after.program, plan.actions
-            )
+        if not plan.unfixed:
+            return Fix("move-batch", f"Add {mover.site.text}, which moves each batch", plan.after.program, plan.actions)
     return None
 
 

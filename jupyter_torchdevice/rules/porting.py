@@ -1,4 +1,4 @@
-"""Port a whole program: pick the device in one line, translate what names a backend, and mend what follows."""
+"""Port a whole program: pick the device in one line, translate what names a backend, and fix what follows."""
 
 import ast
 import re
@@ -6,26 +6,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..fixes.porting import choices, hints, live, models
-from ..fixes.porting.devices import use_variable
-from ..fixes.porting.mentions import Mention
-from ..fixes.porting.models import Idler
-from ..fixes.porting.speller import Speller, replaced
-from ..fixes.porting.translations import for_any_accelerator, translate
-from ..fixes.porting.unportable import switched_off, unportable
-from ..fixes.settle import Plan
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow, Operand
 from ..flow.survey import Survey
-from ..knowledge.names import behaviour_of
+from ..libraries.names import behaviour_of
 from ..model.actions import Action
 from ..model.evidence import Observed
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import quoted
+from ..placement.settle import Plan
+from ..porting import choices, hints, live, models
+from ..porting.devices import use_variable
+from ..porting.mentions import Mention
+from ..porting.models import ModelOnCpu
+from ..porting.speller import Speller, replaced
+from ..porting.translations import for_any_accelerator, translate
+from ..porting.unportable import switched_off, unportable
 from ..source.site import Site
 from .checks.context import around
 from .checks.float64 import float64
-from .mending import coverage, mend
+from .mending import coverage, plan_fix
 
 _UNREAD = "has data from code that cannot be read, so no edit is known to be safe"
 
@@ -49,7 +49,7 @@ class Port:
     mentions: list[Mention] = field(default_factory=list)  # the devices that it named
     obstacles: list[Hindrance] = field(default_factory=list)  # what works only on its own hardware
     hindrance: Hindrance | None = None  # why these edits would break the program
-    moved: list[Idler] = field(default_factory=list)
+    moved: list[ModelOnCpu] = field(default_factory=list)
     left: dict[str, Hindrance] = field(default_factory=dict)  # the models that stay on the CPU, by name
 
     @property
@@ -60,7 +60,7 @@ class Port:
     def remarks(self) -> list[str]:
         first = {one.reason: one for one in reversed(self.obstacles)}
         remarks = [f"{one}." for one in reversed(first.values()) if one is not self.hindrance]
-        remarks += dict.fromkeys(cure.note for cure in self.plan.cures if cure.note)
+        remarks += dict.fromkeys(rewrite.note for rewrite in self.plan.rewrites if rewrite.note)
         return [*remarks, *coverage(self.plan)]
 
 
@@ -125,7 +125,7 @@ class _Porter:
 
     def _replace_cpu_settings(self) -> None:
         flow, speller = self.analysis.flow, self.speller
-        settings = models.cpu_settings(flow, models.idlers(flow))
+        settings = models.cpu_settings(flow, models.models_on_cpu(flow))
         for site in settings:
             speller.changes += replaced(site, speller.best(speller.torch(site), as_text=not site.call))
         self._suppose(hints.inputs(flow) if settings else {})
@@ -141,24 +141,24 @@ class _Porter:
         self._revise()
         return obstacles
 
-    def finished(self, moving: list[Idler]) -> tuple[Plan, Hindrance | None]:
+    def finished(self, moving: list[ModelOnCpu]) -> tuple[Plan, Hindrance | None]:
         """The plan that moves these models and mends what follows, and the first line that it would break."""
         analysis, speller = self.analysis, self.speller.blank()
         models.move(speller, analysis.flow, moving, analysis.machine.best)
         analysis = analysis.revised(speller.changes) if speller.changes else analysis
         if choices.may_repeat(speller, analysis.program):
             analysis = analysis.revised(choices.without_repeats(self._speller_for(analysis)))
-        plan = mend(analysis, self._original, keeps_training=True)
+        plan = plan_fix(analysis, self._original, keeps_training=True)
         old = set(map(plan.after.program.counterpart, self._old_faults))
         broken = (one for one in _broken(plan.after) if one.site not in old)
         return plan, next((one._replace(site=plan.after.program.original(one.site)) for one in broken), None)
 
     def with_models_moved(self, port: Port) -> Port:
         """Move each idle model whose port is whole, and leave the others alone."""
-        self._suppose(hints.inputs(self.analysis.flow) if models.idlers(self.analysis.flow) else {})
+        self._suppose(hints.inputs(self.analysis.flow) if models.models_on_cpu(self.analysis.flow) else {})
         flow, movable, switch = self.analysis.flow, [], switched_off(self.speller.survey)
         original = self.analysis.program.original
-        for model in models.idlers(flow):
+        for model in models.models_on_cpu(flow):
             if chosen := switch or next((one.site for one in models.placings(flow, model.subject)), None):
                 port.left[model.name] = Hindrance(original(chosen), "decides that", is_chosen=True)
             elif call := models.run_out_of_sight(flow, model):
@@ -167,7 +167,7 @@ class _Porter:
                 movable.append(model)
         return self._with_those_that_can(port, movable) if movable else port
 
-    def _with_those_that_can(self, port: Port, group: list[Idler]) -> Port:
+    def _with_those_that_can(self, port: Port, group: list[ModelOnCpu]) -> Port:
         """Try them all together, and else each half."""
         plan, hindrance = self.finished([*port.moved, *group])
         if not hindrance:

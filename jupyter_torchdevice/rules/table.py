@@ -5,7 +5,8 @@ from typing import NamedTuple
 
 from ..flow.analysis import Analysis
 from ..model.actions import Action, ReleaseHistory
-from ..model.finding import Finding, Remedy
+from ..model.diagnosis import Fix
+from ..model.finding import Finding
 from ..model.kinds import Kind
 from . import host_conversion, mismatch
 from .errors import (
@@ -29,7 +30,7 @@ from .fallbacks.move_to_cpu import CPU_FIXES
 
 class Rule(NamedTuple):
     examine: Callable[[Analysis], Finding]
-    fallbacks: tuple[Callable[[Analysis], Remedy | None], ...] = ()
+    fallbacks: tuple[Callable[[Analysis], Fix | None], ...] = ()
     epilogue: tuple[Action, ...] = ()  # what is done before any re-run
 
 

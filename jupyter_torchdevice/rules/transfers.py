@@ -6,14 +6,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 from typing import NamedTuple
 
-from ..fixes import registering
-from ..fixes.settle import Plan
-from ..fixes.write import Edit
 from ..flow.graph import Crossing, Flow, Operation
 from ..flow.values import Object, Tensor, is_module
-from ..knowledge.frameworks import MOVERS
-from ..model.diagnosis import Culprit
-from ..model.finding import Remedy, listing
+from ..libraries.frameworks import MOVERS
+from ..model.diagnosis import Culprit, Fix
+from ..model.wording import listing
+from ..placement import registering
+from ..placement.settle import Plan
+from ..placement.write import Transfer
 from ..source import syntax
 from ..source.site import Site
 from .culprits import culprit
@@ -35,24 +35,24 @@ class Words(NamedTuple):
     reason: str
 
 
-def remedy_of(plan: Plan, lead: list[Edit] | None = None) -> Remedy:
+def fix_of(plan: Plan, lead: list[Transfer] | None = None) -> Fix:
     """One click for all of a plan. It has the id of its first edit."""
-    edits = list({id(edit): edit for edit in [*(lead or ()), *plan.edits]}.values())
+    edits = list({id(edit): edit for edit in [*(lead or ()), *plan.transfers]}.values())
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for cure in plan.cures if not lead else ():
-        groups[cure.id, _verbatim(cure.label)] = []
+    for rewrite in plan.rewrites if not lead else ():
+        groups[rewrite.id, _verbatim(rewrite.label)] = []
     for edit in edits:
         groups[words_for(edit)[:2]].append(name_of(edit))
-    for cure in plan.cures:
-        groups.setdefault((cure.id, _verbatim(cure.label)), [])
+    for rewrite in plan.rewrites:
+        groups.setdefault((rewrite.id, _verbatim(rewrite.label)), [])
     first, *others = [label.format(listing(names)) for (_, label), names in groups.items()]
     titles = [first, *(title[0].lower() + title[1:] for title in others)]
     if len(titles) > _MOST_IN_A_LABEL:
         rest = sum(len(names) or 1 for names in list(groups.values())[_MOST_IN_A_LABEL - 1 :])
         titles[_MOST_IN_A_LABEL - 1 :] = [f"and {rest} more edits"]
-    notes = [cure.note for cure in plan.cures] + [_note(edit, plan.before.flow) for edit in edits]
+    notes = [rewrite.note for rewrite in plan.rewrites] + [_note(edit, plan.before.flow) for edit in edits]
     note = " ".join(dict.fromkeys(filter(None, notes)))
-    return Remedy(next(iter(groups))[0], "; ".join(titles), plan.after.program, plan.actions, note=note)
+    return Fix(next(iter(groups))[0], "; ".join(titles), plan.after.program, plan.actions, note=note)
 
 
 def _verbatim(text: str) -> str:
@@ -60,7 +60,7 @@ def _verbatim(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _note(edit: Edit, flow: Flow) -> str:
+def _note(edit: Transfer, flow: Flow) -> str:
     if edit.crossing.way == "layers" and type(module := edit.crossing.subject) is Object:
         trains = (
             "will now be trained, which they were not, and" if registering.would_train(flow, module) else "will now be"
@@ -69,7 +69,7 @@ def _note(edit: Edit, flow: Flow) -> str:
     return f"{edit.device} has no 64-bit floats, so this computes in 32." if edit.is_cast else ""
 
 
-def words_for(edit: Edit) -> Words:
+def words_for(edit: Transfer) -> Words:
     crossing, device = edit.crossing, edit.device
     site, to = crossing.site, f"Move {{}} to {device}"
     if device == "cpu":
@@ -142,7 +142,7 @@ def _target(site: Site) -> ast.expr | None:
     return None
 
 
-def name_of(edit: Edit) -> str:
+def name_of(edit: Transfer) -> str:
     crossing = edit.crossing
     if crossing.way == "optimizer":
         return f"{crossing.name}.state"
@@ -161,21 +161,21 @@ def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
     return sorted((one for one in flow.crossings if one.target in order), key=lambda one: order[one.target])
 
 
-def causes(plan: Plan, failed: list[Operation]) -> tuple[list[Edit], list[Culprit]]:
+def causes(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list[Culprit]]:
     """The edits that the failure itself needs; and their objects, followed by the names that those went by."""
     flow = plan.before.flow
     way_there = upstream(flow, failed)
     order = {crossing: position for position, crossing in enumerate(way_there)}
     sites = {crossing.site: position for crossing, position in order.items()}
     lead = sorted(
-        (edit for edit in plan.edits if edit.crossing.site in sites), key=lambda edit: sites[edit.crossing.site]
+        (edit for edit in plan.transfers if edit.crossing.site in sites), key=lambda edit: sites[edit.crossing.site]
     )
-    lead = sorted(lead[:4], key=lambda edit: edit.crossing.time) + lead[4:] or plan.edits[:1]
+    lead = sorted(lead[:4], key=lambda edit: edit.crossing.time) + lead[4:] or plan.transfers[:1]
     rows = [_culprit(flow, edit) for edit in lead]
     return lead, [*rows, *_aliases(lead, rows), *_carriers(flow, way_there, lead, rows)] if rows else []
 
 
-def _aliases(lead: list[Edit], rows: list[Culprit]) -> Iterator[Culprit]:
+def _aliases(lead: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
     """A stray in the middle of an assignment is known by its own text, and by the name that it helps to make."""
     for edit, row in zip(lead, rows, strict=True):
         site = edit.crossing.site
@@ -191,7 +191,7 @@ def _is_all_of_it(site: Site) -> bool:
     return value is not None
 
 
-def _culprit(flow: Flow, edit: Edit) -> Culprit:
+def _culprit(flow: Flow, edit: Transfer) -> Culprit:
     crossing = edit.crossing
     is_made = _target(crossing.site) and edit.device != "cpu"
     detail = f"{_VERBS.get(crossing.way, 'made' if is_made else 'used')} in {crossing.site.where}"
@@ -199,7 +199,7 @@ def _culprit(flow: Flow, edit: Edit) -> Culprit:
     return culprit(flow, name_of(edit), value, detail, crossing.source.device)
 
 
-def _carriers(flow: Flow, way_there: list[Crossing], lead: list[Edit], rows: list[Culprit]) -> Iterator[Culprit]:
+def _carriers(flow: Flow, way_there: list[Crossing], lead: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
     """The variables that a stray has passed through, outermost call first."""
     is_for_the_cpu = lead[0].device == "cpu" and not lead[0].for_host
     homes = {rows[0].device, "cpu"} if is_for_the_cpu else {rows[0].device}

@@ -3,16 +3,17 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from ..fixes.porting.small_models import is_small
 from ..flow.analysis import Analysis
 from ..flow.graph import Flow
 from ..flow.values import Object, device_of, weights
-from ..model.diagnosis import Culprit
+from ..model.diagnosis import Culprit, Fix
 from ..model.evidence import Evidence
-from ..model.finding import Finding, Remedy, listing, situated
+from ..model.finding import Finding, situated
 from ..model.machine import Machine, is_accelerator, kind_of
 from ..model.problem import quoted
 from ..model.program import Program
+from ..model.wording import listing
+from ..porting.small_models import is_small
 from ..source import syntax
 from ..source.changes import CannotEdit
 from .checks.cpu_training import backwards, cpu_switches, has_chosen_cpu
@@ -95,8 +96,8 @@ def _offer(port: Port, target: str) -> Finding:
     summary = "This can be made to pick the best device of any machine."
     summary = f"{situated(models)}, and could be on {target}." if models else summary
     note = _note(port.plan.before.flow, models)
-    remedy = Remedy("use-gpu", _LABEL, port.plan.after.program, port.actions, "Use the GPU", note, reruns=False)
-    return Finding(summary, _cause(port), models, [remedy])
+    fix = Fix("use-gpu", _LABEL, port.plan.after.program, port.actions, "Use the GPU", note, rerun=None)
+    return Finding(summary, _cause(port), models, [fix])
 
 
 def _models_that_move(port: Port) -> list[Culprit]:
@@ -116,7 +117,9 @@ def _cause(port: Port) -> str:
         return f"`{first.site.text}` ({first.site.where}) asks only for {kind_of(first.device)}."
     if port.moved:
         return "PyTorch leaves a model on the CPU until it is moved."
-    return "Some of its tensors are on the wrong device." if port.plan.edits else "It suits only one kind of machine."
+    return (
+        "Some of its tensors are on the wrong device." if port.plan.transfers else "It suits only one kind of machine."
+    )
 
 
 def _note(flow: Flow, models: list[Culprit]) -> str:

@@ -6,8 +6,8 @@ from ..model.evidence import Failure
 from ..model.export import FailedExport
 from ..model.machine import is_accelerator
 from .libraries import fastai
-from .live import read, tensors
-from .live.walk import Walk
+from .observe import read, tensors
+from .observe.walk import Walk
 
 _WALK_BUDGET = 50_000
 

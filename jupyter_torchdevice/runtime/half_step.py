@@ -9,7 +9,7 @@ from typing import Any
 import torch
 
 from . import private
-from .live import tensors
+from .observe import tensors
 
 
 @dataclass

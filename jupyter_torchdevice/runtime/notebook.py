@@ -16,7 +16,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 
 from ..source.document import Document
 from ..source.files import compile_quietly, user_file
-from .namespace import current_shell
+from .observe.namespace import current_shell
 from .saved import Cell, SavedFile
 
 # Code run by these magics has no text in linecache.

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from ..model.diagnosis import Diagnosis, Edit
+from ..model.diagnosis import Diagnosis
+from ..model.program import Edit
 from . import diff, markup
 from .markup import QUIET, Html, line, prose, tag
 

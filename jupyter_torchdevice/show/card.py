@@ -84,7 +84,7 @@ def _row_html(name: str, description: str, device: str, detail: str, weight: str
 
 
 def _fix_html(fix: Fix, first: Fix) -> Html:
-    title, notes = tag("b", f"{fix.button}: "), list(filter(None, _notes(fix, first)))
+    title, notes = tag("b", f"{fix.title}: "), list(filter(None, _notes(fix, first)))
     if fix is first:
         parts = [tag("div", title, prose(fix.label)), diff.as_html(fix.edits), *(line(prose(note)) for note in notes)]
     else:

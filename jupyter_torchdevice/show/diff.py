@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from difflib import SequenceMatcher
 from itertools import zip_longest
 
-from ..model.diagnosis import Edit
+from ..model.program import Edit
 from ..source.document import Document
 from . import markup
 from .markup import MONO, QUIET, Html, tag

@@ -7,7 +7,7 @@ from collections import Counter
 from collections.abc import Mapping
 from types import MappingProxyType
 
-from ..model.devicemap import DeviceMap, Memory, format_bytes
+from ..model.devicemap import DeviceMap, DeviceMemory, format_bytes
 from . import map as map_view
 from . import markup
 from .markup import Html
@@ -48,6 +48,6 @@ def popup(found: DeviceMap, bound: Mapping[str, str] = _NONE) -> Html:
     return markup.join([map_view.as_html(found), *(markup.line(markup.prose(note)) for note in notes)])
 
 
-def _fraction(memory: Memory) -> str:
+def _fraction(memory: DeviceMemory) -> str:
     used, total = format_bytes(memory.used), format_bytes(memory.total)
     return f"{used.removesuffix(total[total.index(' ') :])} / {total}"

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from ..model.devicemap import DeviceMap, Memory, Row, format_bytes
+from ..model.devicemap import DeviceMap, DeviceMemory, Row, format_bytes
 from . import markup, text
 from .markup import MONO, QUIET, Html, cell, line, tag
 
@@ -79,7 +79,7 @@ def _usage(found: DeviceMap, device: str) -> str:
     return f"{format_bytes(memory.used)} used, {format_bytes(memory.free)} free of {format_bytes(memory.total)}"
 
 
-def _shares(memory: Memory) -> tuple[float, float]:
+def _shares(memory: DeviceMemory) -> tuple[float, float]:
     """The parts of a device that this process holds, and that others do."""
     total = max(memory.total, memory.used, 1)
     return memory.used / total, memory.others / total
@@ -116,7 +116,7 @@ def _heading(found: DeviceMap, device: str, gap: int) -> Html:
     return tag("th", markup.chip(device), usage, bar, style=style, colspan="4")
 
 
-def _bar(memory: Memory, colour: str) -> Html:
+def _bar(memory: DeviceMemory, colour: str) -> Html:
     own, others = _shares(memory)
     segment = "float:left;height:6px;width:{:.1%};{}".format
     return tag(

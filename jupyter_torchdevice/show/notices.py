@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from ..model.finding import listing
+from ..model.wording import listing
 from ..source.document import Document
 from . import markup, text
 from .markup import Html, line, prose, tag
@@ -35,7 +35,7 @@ def edited(
 
 def lost(cells: Sequence[Document]) -> str:
     names = listing(cell.name for cell in cells)
-    return f"The fix in {names} had not been saved, so the fault is back. Run %torchdevice check to mend it again."
+    return f"The fix in {names} had not been saved, so the fault is back. Run %torchdevice check to fix it again."
 
 
 def run_caption(cells: int) -> str:

@@ -3,7 +3,8 @@
 from collections.abc import Sequence
 from textwrap import indent
 
-from ..model.diagnosis import Edit, Fix
+from ..model.diagnosis import Fix
+from ..model.program import Edit
 from . import diff, markup, text
 from .markup import Html, line, prose, tag
 

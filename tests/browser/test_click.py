@@ -91,12 +91,12 @@ def test_a_click_waits_for_a_busy_cell_says_so_and_acts_once(lab):
 
 def test_typing_while_the_fix_is_applied_takes_it_back(lab):
     slow = f"""
-from jupyter_torchdevice.runtime.repairs.ledger import Repairs
-def apply(*arguments, real=Repairs.apply):
+from jupyter_torchdevice.runtime.ledger.ledger import Ledger
+def apply(*arguments, real=Ledger.apply):
     open('applying', 'w').close()
     exec({BUSY!r})
     return real(*arguments)
-Repairs.apply = apply"""
+Ledger.apply = apply"""
     lab.open(SETUP + slow, MODEL, CALL)
     lab.run_all()
     lab.button().click()

@@ -84,14 +84,16 @@ def test_a_link_opens_a_collapsed_heading_and_marks_the_lines(lab):
 
 CARD = """\
 from jupyter_torchdevice.hosts.ipython.extension import TorchDevice
-from jupyter_torchdevice.model.diagnosis import Diagnosis, Edit, Fix
+from jupyter_torchdevice.model.program import Edit, Program
+from jupyter_torchdevice.model.diagnosis import Diagnosis, Fix
 extension = TorchDevice.active
 cells = [cell for cell in extension.notebook.cells() if cell.text.startswith("x")]
 def fix(name, call):
-    return Fix(name, f"Call {call}", name, tuple(Edit(cell, cell.with_text(cell.text + call)) for cell in cells))
+    edits = {cell: Edit(cell, cell.with_text(cell.text + call)) for cell in cells}
+    return Fix(name, f"Call {call}", Program(cells, revisions=edits), button=name, rerun=None)
 fixes = fix("Use the GPU", ".to(device)"), fix("Stay", ".cpu()")
 diagnosis = Diagnosis("on-cpu", "The notebook runs on the CPU.", fixes=fixes, remarks=("Checked all 12 cells",))
-extension.repairs.offer(diagnosis)
+extension.ledger.offer(diagnosis)
 extension.frontend.show_card(diagnosis)"""
 
 

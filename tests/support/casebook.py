@@ -168,7 +168,7 @@ def score(case, device):
 
 
 def flaw(case, device):
-    """What is wrong with the case itself, or "": it must fail as written, and its `#->` lines must mend it."""
+    """What is wrong with the case itself, or "": it must fail as written, and its `#->` lines must fix it."""
     check = case.check.replace("DEVICE", device)
     with case.kernel(device) as kernel:
         reach_failure(kernel, case.sources(device))

@@ -9,9 +9,9 @@ from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 from torch import nn
 
-from jupyter_torchdevice.runtime.apply.move import Move
-from jupyter_torchdevice.runtime.apply.places import Place
-from jupyter_torchdevice.runtime.apply.transaction import transact
+from jupyter_torchdevice.runtime.change.move import Move
+from jupyter_torchdevice.runtime.change.places import Place
+from jupyter_torchdevice.runtime.change.transaction import transact
 
 Pair = namedtuple("Pair", "left right")
 

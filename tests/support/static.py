@@ -5,8 +5,8 @@ import textwrap
 
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.machine import Machine
-from jupyter_torchdevice.model.program import Program
-from jupyter_torchdevice.rules.mending import mend
+from jupyter_torchdevice.model.program import Edit, Program
+from jupyter_torchdevice.rules.mending import plan_fix
 from jupyter_torchdevice.source.document import Document
 
 MACHINES = {"mps": Machine(("mps:0",)), "cuda": Machine(("cuda:0", "cuda:1")), "cpu": Machine()}
@@ -14,7 +14,7 @@ HEAD = "import numpy as np\nimport torch\nfrom torch import nn\ndevice = torch.d
 
 
 def plan_for(cells, device="mps"):
-    return mend(Analysis.of(Program([Document(text) for text in cells]), MACHINES[device]))
+    return plan_fix(Analysis.of(Program([Document(text) for text in cells]), MACHINES[device]))
 
 
 def mended(cells, device="mps"):
@@ -31,3 +31,8 @@ def added(source):
     """For a notebook whose cells are parted by `# %%`: the new lines."""
     cells = [HEAD, *textwrap.dedent(source).strip().split("# %%\n")]
     return [line[2:] for line in diff(cells, mended(cells)) if line[0] == "+"]
+
+
+def rewriting(cells, change):
+    """A program in which each cell's text has been put through a function."""
+    return Program(cells, revisions={cell: Edit(cell, cell.with_text(change(cell.text))) for cell in cells})

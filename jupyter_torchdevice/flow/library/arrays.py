@@ -1,6 +1,6 @@
 """NumPy, and the libraries that are built on it. They read only the CPU's memory."""
 
-from ...knowledge import arrays
+from ...libraries import arrays
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (

@@ -1,7 +1,7 @@
 """The rest of Python's own library."""
 
-from ...knowledge.effects import PLAIN_READS
-from ...knowledge.names import behaviour_of
+from ...libraries.effects import PLAIN_READS
+from ...libraries.names import behaviour_of
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (

@@ -1,6 +1,6 @@
 """Data sets, loaders and transforms. A data set stays where it is, and each batch is a new tensor."""
 
-from ...knowledge import frameworks
+from ...libraries import frameworks
 from ...source.site import Site
 from ..graph import Call
 from ..tracer import Tracer

@@ -1,6 +1,6 @@
 """Where tensors come from."""
 
-from ...knowledge import frameworks, pytorch
+from ...libraries import frameworks, pytorch
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (

@@ -1,6 +1,6 @@
 """fastai, Lightning and transformers, which move models and batches by themselves."""
 
-from ...knowledge import frameworks
+from ...libraries import frameworks
 from ...model.machine import device_named
 from ...source import syntax
 from ..graph import Call

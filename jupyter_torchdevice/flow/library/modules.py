@@ -1,7 +1,7 @@
 """Layers, and the methods of `nn.Module`."""
 
-from ...knowledge import pytorch
-from ...knowledge.names import behaviour_of
+from ...libraries import pytorch
+from ...libraries.names import behaviour_of
 from ...source.site import Site
 from ..graph import Call
 from ..tracer import Tracer

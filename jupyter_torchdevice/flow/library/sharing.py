@@ -2,7 +2,7 @@
 
 import ast
 
-from ...knowledge import arrays, sharing
+from ...libraries import arrays, sharing
 from ..graph import Call, expect_a_write
 from ..values import Array, Tensor, Value, constant, leaves, options_of
 

@@ -1,6 +1,6 @@
 """Computing with tensors."""
 
-from ...knowledge import pytorch
+from ...libraries import pytorch
 from ...model.machine import device_named
 from ...source.site import Site
 from ..graph import Call, Need, Operand, forbid_copies

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ...knowledge import pytorch
+from ...libraries import pytorch
 from ..graph import Call, Operand, forbid_copies
 from ..tracer import Tracer
 from ..values import (

@@ -6,7 +6,7 @@ can be used.
 
 import ast
 
-from ...knowledge import pytorch
+from ...libraries import pytorch
 from ...model.machine import kind_of
 from ...source import syntax
 from ..graph import Call, Operand

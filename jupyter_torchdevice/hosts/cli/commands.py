@@ -123,10 +123,10 @@ def port(paths: Sequence[Path], only_shows: bool) -> int:
     def port_one(file: SourceFile) -> None:
         finding = engine.port(file.program, version)
         notes = [f"Unchanged. {finding.summary} {finding.explanation}"]
-        for remedy in finding.remedies[:1]:
-            for path in batch.apply(file, remedy.program):
+        for fix in finding.fixes[:1]:
+            for path in batch.apply(file, fix.program):
                 print(output.printable(f"Ported {path}" + f", which {file.path} imports" * (path != file.path)))
-            notes = [f"{'Would be edited' if only_shows else 'Edited'}. {finding.explanation}", remedy.note]
+            notes = [f"{'Would be edited' if only_shows else 'Edited'}. {finding.explanation}", fix.note]
         for note in filter(None, [*notes, *finding.remarks]):
             say("note", file.path, note.strip())
         fallen_short.extend([file.path] if finding.falls_short else [])

@@ -8,10 +8,11 @@ from google.colab import _message, output
 from IPython.display import JSON, display
 
 from ...boundary import boundary
-from ...model.diagnosis import Diagnosis, Edit, Fix
-from ...runtime.apply.transaction import Refusal
-from ...runtime.repairs.ledger import Repair
-from ...runtime.repairs.rerun import awaits
+from ...model.diagnosis import Diagnosis, Fix
+from ...model.program import Edit
+from ...runtime.change.transaction import Refusal
+from ...runtime.session.ledger import AppliedFix
+from ...runtime.session.rerun import awaits
 from ...show import by_hand, card, notices, receipt
 from ..ipython.terminal import Terminal
 from ..widgets.reminder import Reminder
@@ -27,7 +28,7 @@ _ANSWER_SECONDS = 5  # no answer comes while the notebook's tab is closed
 class Colab(Terminal):
     def __init__(self, extension: "TorchDevice") -> None:
         self._shell, self._notebook = extension.shell, extension.notebook
-        self._repairs, self._reruns = extension.repairs, extension.reruns
+        self._ledger, self._reruns = extension.ledger, extension.reruns
         self._reminder = Reminder(ColabPanel, extension.shell, self.cell_id)
         self._panels: deque[ColabPanel] = deque(maxlen=_MOST_PANELS)
         self._has_read_cells = False
@@ -81,14 +82,14 @@ class Colab(Terminal):
             panel.say("" if self._has_read_cells else by_hand.unchecked(diagnosis))
             panel.show()
 
-    def show_repair(self, repair: Repair) -> None:
+    def show_receipt(self, repair: AppliedFix) -> None:
         display(receipt.applied(repair.fix, _to_cells(repair.fix.edits)), raw=True)
-        if repair in self._repairs.made:
+        if repair in self._ledger.made:
             self._panels.append(panel := ColabPanel("This fix can no longer be undone."))
             panel.add_button("Undo", "Move the current values back", partial(self._undo, repair))
             panel.show()
 
-    def show_undone(self, repair: Repair) -> None:
+    def show_undone(self, repair: AppliedFix) -> None:
         display(receipt.undone(repair.fix, _to_cells(repair.undo_edits)), raw=True)
 
     # ---- A callback is a request of its own, so it comes on the main thread and between cells
@@ -118,13 +119,13 @@ class Colab(Terminal):
             raise Refusal("Colab did not say whether the cell has been edited. Click again to run it as it failed.")
         if fix.rerun and diagnosis.cell and awaits(diagnosis.cell):
             raise Refusal(f"A button cannot run a cell that awaits. Run `%torchdevice fix {fix.id}` in a new cell.")
-        repair = self._repairs.apply(diagnosis, fix)
+        repair = self._ledger.apply(diagnosis, fix)
         self.edits_made(fix.edits)
         if fix.edits or fix.rerun:
             panel.remove_buttons()
         panel.say("")
         if not (fix.rerun and repair.cell):
-            self.show_repair(repair)
+            self.show_receipt(repair)
             return ""
         self._is_rerunning = True
         try:
@@ -133,9 +134,9 @@ class Colab(Terminal):
             self._is_rerunning = False
         return ""
 
-    def _undo(self, repair: Repair) -> str:
+    def _undo(self, repair: AppliedFix) -> str:
         self.read_cells()
-        self._repairs.undo(repair)
+        self._ledger.undo(repair)
         self.edits_made(repair.undo_edits)
         return receipt.undone(repair.fix, _to_cells(repair.undo_edits))["text/html"]
 

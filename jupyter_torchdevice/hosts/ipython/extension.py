@@ -16,11 +16,12 @@ from traitlets.config import Configurable
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
 from ...model.diagnosis import Diagnosis
-from ...runtime import namespace, private
+from ...runtime import private
 from ...runtime.notebook import Notebook
-from ...runtime.recognise import Recognised, chain, recognise
-from ...runtime.repairs.ledger import Repair, Repairs
-from ...runtime.repairs.rerun import Reruns
+from ...runtime.observe import namespace
+from ...runtime.observe.recognise import Recognised, chain, recognise
+from ...runtime.session.ledger import AppliedFix, Ledger
+from ...runtime.session.rerun import Reruns
 from ...source import syntax
 from ...source.document import Document
 from ..choose import frontend_for
@@ -33,7 +34,7 @@ class _Run:
     """A cell that is running."""
 
     cell: Document | None  # None for the extension's own requests, and for a cell that a magic runs
-    repair: Repair | None = None
+    repair: AppliedFix | None = None
     started: float = field(default_factory=time.monotonic)
     error: BaseException | None = None  # one that `%%capture` has swallowed
     error_before: int = field(default_factory=lambda: id(getattr(sys, "last_value", None)))
@@ -70,7 +71,7 @@ class TorchDevice(Configurable):
         super().__init__(parent=shell)
         self.shell = shell
         self.notebook = Notebook(shell.history_manager.input_hist_raw)
-        self.repairs = Repairs(self.notebook, shell.user_ns)
+        self.ledger = Ledger(self.notebook, shell.user_ns)
         self.reruns = Reruns(shell)
         self.magics = TorchDeviceMagics(self)
         self.training = TrainingWatch(self)
@@ -104,15 +105,15 @@ class TorchDevice(Configurable):
 
     def report(self, subject: str) -> None:
         """Show the card of `%torchdevice gpu` or of `%torchdevice check`."""
-        from ...runtime import reports
+        from ...runtime.session import reports
 
         self.catch_up()  # or `%torchdevice fix` would, and take an old error's card for the latest
         read = reports.use_gpu if subject == "gpu" else reports.check
         make = _collector_paused()(partial(read, self.notebook, self.shell))
-        self.frontend.show_card(self.repairs.offer(make(), make))
+        self.frontend.show_card(self.ledger.offer(make(), make))
 
     def device_map(self, budget: int | None = None) -> DeviceMap:
-        cell = self.repairs.diagnosis and self.repairs.diagnosis.cell
+        cell = self.ledger.diagnosis and self.ledger.diagnosis.cell
         first = syntax.names_in(cell.parsed) if cell and cell.parsed else ()
         found = namespace.map_of(self.shell, budget or self.walk_budget, sorted(first))
         if threading.current_thread() is threading.main_thread():  # otherwise `%debug` may be using them
@@ -156,12 +157,12 @@ class TorchDevice(Configurable):
             error = error or run.error_under_time(result.info.raw_cell)
             if run.repair:
                 self.reruns.end()
-                self.frontend.show_repair(run.repair)
+                self.frontend.show_receipt(run.repair)
             if run.cell is None:
                 if self._runs and error is not None and not self.magics.is_own(error):
                     self._runs[-1].error = error
             elif result.error_before_exec is None:
-                self.repairs.cell_ran(run.cell, error)
+                self.ledger.cell_ran(run.cell, error)
             if run.cell and error is not None and not self.magics.is_own(error):
                 run.cell.passed = False
                 self._failed(error, run.cell, time.monotonic() - run.started)
@@ -173,17 +174,17 @@ class TorchDevice(Configurable):
             if "torch" in sys.modules and not self._has_engine:
                 self._has_engine = True
                 # After the seconds that torch has taken, this goes unnoticed; before the first card it would not.
-                from ...runtime.diagnose import warm_up
+                from ...runtime.session.diagnose import warm_up
 
                 warm_up()
                 self.frontend.warm_up()
 
     def _failed(self, error: BaseException, cell: Document | None, seconds: float = 0) -> None:
         self._seen_error = id(error)
-        self.repairs.last_diagnosis = None
+        self.ledger.last_diagnosis = None
         if "torch" not in sys.modules:
             return
-        from ...runtime.live import census, devices
+        from ...runtime.observe import census, devices
 
         held, self._traceback_bytes = self._traceback_bytes, {}
         if found := recognise(error):
@@ -195,13 +196,13 @@ class TorchDevice(Configurable):
         private.drop_copies_of_locals(chain(error))
 
     def _diagnose(self, error: BaseException, found: Recognised) -> Diagnosis:
-        from ...runtime.diagnose import diagnose
+        from ...runtime.session.diagnose import diagnose
 
         cell, seconds, held = self._failure
         with _collector_paused():
             diagnosis = diagnose(error, found, cell, self.notebook, self.shell, seconds, held)
         private.drop_copies_of_locals(chain(error))
-        return self.repairs.offer(diagnosis)
+        return self.ledger.offer(diagnosis)
 
     def diagnose_again(self) -> Diagnosis | None:
         """The front end has told of more cells, and none has run since the error."""

@@ -8,9 +8,9 @@ from IPython.core.error import UsageError
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Fix
-from ...runtime.apply.transaction import Refusal
-from ...runtime.repairs.ledger import Repair
-from ...runtime.repairs.rerun import awaits
+from ...runtime.change.transaction import Refusal
+from ...runtime.session.ledger import AppliedFix
+from ...runtime.session.rerun import awaits
 
 if TYPE_CHECKING:
     from .extension import TorchDevice
@@ -73,29 +73,29 @@ class TorchDeviceMagics:
         if "torch" not in sys.modules:
             print("There is nothing to release.")
             return
-        from ...runtime.apply.release import release_history
+        from ...runtime.change.release import release_history
 
         display(release_history())
 
-    def _apply(self, choice: str = "") -> Repair | None:
+    def _apply(self, choice: str = "") -> AppliedFix | None:
         """Apply a fix, and return the repair if a re-run is due."""
         extension = self.extension
         extension.catch_up()
-        if not (diagnosis := extension.repairs.diagnosis) or not extension.repairs.has_offer:
+        if not (diagnosis := extension.ledger.diagnosis) or not extension.ledger.has_offer:
             print("There is nothing to fix.")
             return None
         try:
-            repair = extension.repairs.apply(diagnosis, self._choose(diagnosis, choice))
+            repair = extension.ledger.apply(diagnosis, self._choose(diagnosis, choice))
         except Refusal as refusal:
             raise self._error(f"{refusal} Nothing was changed.") from None
         extension.frontend.edits_made(repair.fix.edits)
         if not repair.fix.rerun:
-            extension.frontend.show_repair(repair)
+            extension.frontend.show_receipt(repair)
         return repair if repair.fix.rerun else None
 
     def _choose(self, diagnosis: Diagnosis, choice: str) -> Fix:
         if not choice:
-            return self.extension.repairs.open_fixes(diagnosis)[0]
+            return self.extension.ledger.open_fixes(diagnosis)[0]
         for number, fix in enumerate(diagnosis.fixes, 1):
             if choice in (str(number), fix.id):
                 return fix
@@ -107,12 +107,12 @@ class TorchDeviceMagics:
             raise self._error(f"The cell was run again, and failed with {type(error).__name__}.")
 
     def _undo(self) -> None:
-        repairs = self.extension.repairs
-        if not repairs.made:
+        ledger = self.extension.ledger
+        if not ledger.made:
             print("There is nothing to undo.")
             return
         try:
-            repairs.undo(repair := repairs.made[-1])
+            ledger.undo(repair := ledger.made[-1])
         except Refusal as refusal:
             raise self._error(f"{refusal} Nothing was changed.") from None
         self.extension.frontend.edits_made(repair.undo_edits)
@@ -122,7 +122,7 @@ class TorchDeviceMagics:
 
     def _await_fix(self, lines: list[str]) -> list[str]:
         found = len(lines) == 1 and _FIX_LINE.fullmatch(lines[0])
-        diagnosis = self.extension.repairs.diagnosis
+        diagnosis = self.extension.ledger.diagnosis
         if not (found and diagnosis and diagnosis.cell and awaits(diagnosis.cell)):
             return lines
         return [f"await get_ipython().find_line_magic('torchdevice').__self__.fix_async({found[1] or ''!r})\n"]

@@ -2,8 +2,9 @@
 
 from typing import Any
 
-from ...model.diagnosis import Diagnosis, Edit
-from ...runtime.repairs.ledger import Repair
+from ...model.diagnosis import Diagnosis
+from ...model.program import Edit
+from ...runtime.session.ledger import AppliedFix
 from ...show import card, receipt
 
 
@@ -39,8 +40,8 @@ class Terminal:
     def show_card(self, diagnosis: Diagnosis) -> None:
         print(f"\n{card.as_text(diagnosis)}")
 
-    def show_repair(self, repair: Repair) -> None:
+    def show_receipt(self, repair: AppliedFix) -> None:
         print(receipt.applied(repair.fix, unmade=())["text/plain"])
 
-    def show_undone(self, repair: Repair) -> None:
+    def show_undone(self, repair: AppliedFix) -> None:
         print(receipt.undone(repair.fix, unmade=())["text/plain"])

@@ -20,7 +20,7 @@ if TYPE_CHECKING:
     from .extension import TorchDevice
 
 _SAMPLE_SECONDS = 0.2
-_LONGEST_STEP = 3.0  # of a longer gap between two sightings, no more than this counts as training
+_LONGEST_STEP = 3.0  # of a longer gap between two samples, no more than this counts as training
 _FREE_SHARE = 0.1
 _MAY_CHOOSE = re.compile("cpu|device", re.IGNORECASE)  # any other cell is spared a new analysis
 
@@ -115,7 +115,7 @@ class TrainingWatch:
 
 
 def _free_accelerator() -> str | None:
-    from ...runtime.live import devices
+    from ...runtime.observe import devices
 
     best = devices.best()
     memory = devices.memory(best)

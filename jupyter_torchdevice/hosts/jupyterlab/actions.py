@@ -35,7 +35,7 @@ class Situation:
 
 def _use_gpu(situation: Situation) -> Iterator[Action]:
     if situation.is_warned or any("cpu" in row.homes and row.role == "model" for row in situation.found.rows):
-        from ...runtime.live import devices
+        from ...runtime.observe import devices
 
         if devices.best() != "cpu":
             tooltip = "Adds a cell that shows the edits. Nothing changes until you take them."
@@ -44,7 +44,7 @@ def _use_gpu(situation: Situation) -> Iterator[Action]:
 
 def _release(situation: Situation) -> Iterator[Action]:
     def release() -> None:
-        from ...runtime.apply.release import release_history
+        from ...runtime.change.release import release_history
 
         release_history()
 
@@ -58,7 +58,7 @@ def _fastai_switch(situation: Situation) -> Iterator[Action]:
         return
     from ...runtime.libraries import fastai
     from ...runtime.libraries.fastai_device import switch_default_device
-    from ...runtime.live import devices
+    from ...runtime.observe import devices
 
     if devices.best() != "cpu":
         yield Action(

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 
-from ...model.diagnosis import Edit
+from ...model.program import Edit
 from ...runtime.notebook import Notebook
 from ...show import diff
 from ...source.document import Document

@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
 from ...model.machine import is_accelerator
-from ...runtime.apply.transaction import Refusal
+from ...runtime.change.transaction import Refusal
 from ...show import indicator
 from .. import tickets
 from . import actions
@@ -99,7 +99,7 @@ def _bound_for_accelerator(found: DeviceMap, variables: dict[str, object]) -> di
     """For each Learner that is still on the CPU, the accelerator that fastai will move it to."""
     if not (names := [row.name for row in found.rows if row.role == "learner" and "cpu" in row.homes]):
         return {}
-    from ...runtime.live import devices, read
+    from ...runtime.observe import devices, read
 
     loaders = {name: read.attribute(variables.get(name), "dls") for name in names}
     targets = {name: devices.device_named(read.attribute(dls, "device")) for name, dls in loaders.items()}

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis
-from ...runtime.repairs.ledger import Repair
+from ...runtime.session.ledger import AppliedFix
 from ...show import by_hand, card, markup, notices
 from .. import tickets
 from ..controls import Controls
@@ -89,7 +89,7 @@ class VSCode(Widgets):
         if self.mailbox.holds("edit"):  # the cells are about to change, and the extension will then speak again
             return
         shown, self._unseen = self._unseen, None
-        if not shown or shown.diagnosis is not self._repairs.diagnosis:
+        if not shown or shown.diagnosis is not self._ledger.diagnosis:
             return
         better = self._diagnose_again() if shown.cells and shown.cells != self._cells() else None
         if better or shown.is_early:
@@ -104,6 +104,6 @@ class VSCode(Widgets):
         hint, self._has_hinted = "" if self._has_hinted else by_hand.companion_exists(), True
         return markup.join([super()._before_click(diagnosis), hint])
 
-    def _add_undo(self, panel: Controls, repair: Repair, receipt_id: str | None = None) -> None:
+    def _add_undo(self, panel: Controls, repair: AppliedFix, receipt_id: str | None = None) -> None:
         """Only a cell's kernel controller can change its outputs, so the panel says "Undone" for the receipt."""
         super()._add_undo(panel, repair)

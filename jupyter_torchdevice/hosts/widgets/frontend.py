@@ -3,7 +3,8 @@
 from collections.abc import Iterable
 from typing import TYPE_CHECKING
 
-from ...model.diagnosis import Diagnosis, Edit
+from ...model.diagnosis import Diagnosis
+from ...model.program import Edit
 from ...runtime.notebook import Notebook
 from ...show import by_hand
 from ..controls import Controls

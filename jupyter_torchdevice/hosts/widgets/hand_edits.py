@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher, get_close_matches
 
-from ...model.diagnosis import Edit
+from ...model.program import Edit
 
 _ALIKE = 0.5  # with no cell ids, the share of its lines by which a cell is known again
 

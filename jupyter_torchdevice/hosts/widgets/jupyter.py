@@ -9,10 +9,11 @@ from typing import TYPE_CHECKING
 
 from IPython.display import display, update_display
 
-from ...model.diagnosis import Diagnosis, Edit, Fix
-from ...runtime.apply.transaction import Broken, Refusal
-from ...runtime.repairs.ledger import Repair
-from ...runtime.repairs.retry import Retry
+from ...model.diagnosis import Diagnosis, Fix
+from ...model.program import Edit
+from ...runtime.change.transaction import Broken, Refusal
+from ...runtime.session.ledger import AppliedFix
+from ...runtime.session.retry import Retry
 from ...show import card, notices, receipt
 from ...source.document import Document
 from .. import tickets
@@ -31,7 +32,7 @@ _CARDS, _RECEIPTS = 8, 32  # how many keep their buttons
 
 class Jupyter(Terminal):
     def __init__(self, extension: "TorchDevice", channel: Channel | None = None) -> None:
-        self._repairs, self._reruns = extension.repairs, extension.reruns
+        self._ledger, self._reruns = extension.ledger, extension.reruns
         self._shell, self._notebook = extension.shell, extension.notebook
         self._channel = channel or Channel(extension.shell)
         self._editor = Editor(self._channel, extension.notebook)
@@ -42,7 +43,7 @@ class Jupyter(Terminal):
         self._retired: deque[Controls] = deque()
         self._unmade: list[Edit] = []  # of the latest edits, those that the user has to make
         # Where each repair says "Applied": its panel, and the id of its static receipt if we can redraw that.
-        self._shown: dict[Repair, tuple[Controls, str | None]] = {}
+        self._shown: dict[AppliedFix, tuple[Controls, str | None]] = {}
         self._retried: Document | None = None  # a failed cell that is due to run as it now is
         self._channel.on("recall", self._page_loaded)
 
@@ -59,7 +60,7 @@ class Jupyter(Terminal):
 
     def _page_loaded(self) -> None:
         self._lab_panels.recall()
-        if lost := self._repairs.lost():
+        if lost := self._ledger.lost():
             self._channel.send("refusal", reason=notices.lost(lost))
 
     def warm_up(self) -> None:
@@ -87,7 +88,7 @@ class Jupyter(Terminal):
             self._add_fixes(panel, diagnosis)
             panel.show()
 
-    def show_repair(self, repair: Repair) -> None:
+    def show_receipt(self, repair: AppliedFix) -> None:
         key = os.urandom(8).hex()
         display_id = None if self._channel.is_caller_listening else key
         display(
@@ -97,14 +98,14 @@ class Jupyter(Terminal):
             display_id=display_id,
         )
         passed = repair.cell if repair.fix.rerun and self._shell.last_execution_succeeded else None
-        if repair in self._repairs.made or (passed and self._editor.waiting_after(passed)):
+        if repair in self._ledger.made or (passed and self._editor.waiting_after(passed)):
             panel = self._new_panel(self._receipts, _RECEIPTS)
             if passed:
                 self._add_continue(panel, passed)
             self._add_undo(panel, repair, key)
             panel.show()
 
-    def show_undone(self, repair: Repair) -> None:
+    def show_undone(self, repair: AppliedFix) -> None:
         display(receipt.undone(repair.fix, self._unmade), raw=True)
         if repair in self._shown:
             self._shown[repair][0].say(self._withdraw_receipt(repair, self._unmade))
@@ -121,12 +122,12 @@ class Jupyter(Terminal):
         return recent[-1]
 
     def _add_fixes(self, panel: Controls, diagnosis: Diagnosis) -> None:
-        for fix in (fixes := self._repairs.open_fixes(diagnosis)):
+        for fix in (fixes := self._ledger.open_fixes(diagnosis)):
             click = partial(self._click, panel, partial(self._apply, panel, diagnosis, fix))
             panel.add_button(fix.caption, fix.label.replace("`", ""), click, primary=fix is fixes[0])
 
-    def _add_undo(self, panel: Controls, repair: Repair, receipt_id: str | None = None) -> None:
-        if repair in self._repairs.made:
+    def _add_undo(self, panel: Controls, repair: AppliedFix, receipt_id: str | None = None) -> None:
+        if repair in self._ledger.made:
             self._shown[repair] = panel, receipt_id
             click = partial(self._click, panel, partial(self._undo, panel, repair))
             panel.add_button("Undo", "Take back the edits, and move the current values back", click)
@@ -168,14 +169,14 @@ class Jupyter(Terminal):
             if edited := self._editor.edited([*(edit.before for edit in fix.edits), failed]):
                 return self._offer_retry(panel, diagnosis, edited, failed)
         try:
-            repair = self._repairs.apply(diagnosis, fix)
+            repair = self._ledger.apply(diagnosis, fix)
         except Broken:
             panel.remove_buttons()
             self._add_fixes(panel, diagnosis)
             raise
         if fix.edits or fix.rerun:
             panel.remove_buttons()
-        if panel in self._cards and not self._repairs.has_offer:  # from now on it holds a result
+        if panel in self._cards and not self._ledger.has_offer:  # from now on it holds a result
             self._cards.remove(panel)
             self._receipts.append(panel)
         revert = tickets.issue(partial(self._revert, panel, repair))
@@ -215,19 +216,19 @@ class Jupyter(Terminal):
         self._editor.run(waiting)
         return ""
 
-    def _revert(self, panel: Controls, repair: Repair) -> None:
+    def _revert(self, panel: Controls, repair: AppliedFix) -> None:
         """The user typed in a cell while the kernel was at work on its fix."""
         panel.remove_buttons()
         with suppress(Refusal):
-            self._repairs.undo(repair)
-        panel.say(receipt.overtaken(is_undone=repair not in self._repairs.made))
+            self._ledger.undo(repair)
+        panel.say(receipt.overtaken(is_undone=repair not in self._ledger.made))
         self._status.cell_finished()
 
-    def _undo(self, panel: Controls, repair: Repair) -> str:
-        self._repairs.undo(repair)
+    def _undo(self, panel: Controls, repair: AppliedFix) -> str:
+        self._ledger.undo(repair)
         return self._withdraw_receipt(repair, self._editor.edit(repair.undo_edits))
 
-    def _withdraw_receipt(self, repair: Repair, unmade: list[Edit]) -> str:
+    def _withdraw_receipt(self, repair: AppliedFix, unmade: list[Edit]) -> str:
         """Have the receipt say "Undone", in the saved notebook too. Returns what is left for its panel to say."""
         panel, receipt_id = self._shown.pop(repair)
         panel.remove_buttons()

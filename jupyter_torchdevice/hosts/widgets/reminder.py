@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable
 from typing import Any, Protocol
 
 from ...boundary import boundary
-from ...model.diagnosis import Edit
+from ...model.program import Edit
 from ...show import by_hand
 from .hand_edits import HandEdits
 

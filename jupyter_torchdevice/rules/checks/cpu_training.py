@@ -4,7 +4,6 @@ import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from ...fixes.names import visible
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
 from ...flow.library.training import models_of
@@ -20,10 +19,11 @@ from ...flow.values import (
     tensors_in,
     weights,
 )
-from ...knowledge.demands import CPU_SWITCHES
-from ...model.finding import listing
+from ...libraries.demands import CPU_SWITCHES
 from ...model.machine import ACCELERATORS, Machine, is_accelerator, kind_of
 from ...model.problem import Problem, quoted
+from ...model.wording import listing
+from ...placement.names import visible
 from ...source import syntax
 from ...source.site import Site
 from .context import around, caller_of, is_in_a_loop

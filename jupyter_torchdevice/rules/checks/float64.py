@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.values import tensors_in
-from ...knowledge.pytorch import NARROWER
+from ...libraries.pytorch import NARROWER
 from ...model.machine import lacks_float64
 from ...model.problem import Problem, Severity, quoted
 from .context import caller_of, is_guarded

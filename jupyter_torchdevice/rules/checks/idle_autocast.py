@@ -5,7 +5,7 @@ from collections.abc import Iterator
 
 from ...flow.analysis import Analysis
 from ...flow.values import constant, truth
-from ...knowledge.backends import AUTOCASTS
+from ...libraries.backends import AUTOCASTS
 from ...model.machine import kind_of
 from ...model.problem import Problem
 from .context import around, caller_of

@@ -2,9 +2,9 @@
 
 from collections.abc import Iterator
 
-from ...fixes.leaves import moved_leaves
 from ...flow.analysis import Analysis
 from ...model.problem import Problem, quoted
+from ...placement.leaves import moved_leaves
 from .context import caller_of
 
 

@@ -3,14 +3,14 @@
 import ast
 import re
 
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
 from ...flow.values import Argument
 from ...model.finding import Finding, situated
+from ...placement.settle import Rewrite
 from ...source import changes
 from ..culprits import culprit
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of
 from . import loader
 
@@ -22,13 +22,15 @@ def examine(analysis: Analysis) -> Finding:
     value, site = (call and _fussy_argument(analysis.flow, call, message)) or (None, None)
     if value and site and isinstance(site.node, ast.expr):
         rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best)]
-        cure = Cure("pass-on-cpu", f"Pass {site.text} on the CPU", changes.append(site.document, site.node, ".cpu()"))
+        rewrite = Rewrite(
+            "pass-on-cpu", f"Pass {site.text} on the CPU", changes.append(site.document, site.node, ".cpu()")
+        )
         finding = Finding(f"{situated(rows)}, but must be on cpu.", "Only that argument has to change.", rows)
-        return with_cure(finding, analysis, cure)
+        return with_rewrite(finding, analysis, rewrite)
     if "pin" in message:
-        rows, cure = loader.without(analysis, {"pin_memory": False}, "no-pinning", "Turn off pin_memory for {}")
+        rows, rewrite = loader.without(analysis, {"pin_memory": False}, "no-pinning", "Turn off pin_memory for {}")
         finding = Finding("The loader tries to pin data that is not on cpu.", _NOTHING_TO_PIN, rows)
-        return with_cure(finding, analysis, cure)
+        return with_rewrite(finding, analysis, rewrite)
     return Finding("An argument that must be on cpu is on the accelerator.", "Pass it as `argument.cpu()`.")
 
 

@@ -1,21 +1,23 @@
 """`dtype`: the device has no such type of number."""
 
 from contextlib import suppress
+from dataclasses import replace
 
-from ...fixes import detour
-from ...fixes.narrowing import Cast, Narrowing, single_by_default
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
 from ...flow.values import is_module
-from ...knowledge.operators import MISSING_TYPES
+from ...libraries.operators import MISSING_TYPES
 from ...model.diagnosis import Culprit
-from ...model.finding import Finding, listing, named
+from ...model.finding import Finding, named
 from ...model.machine import is_accelerator
+from ...model.wording import listing
+from ...placement import detour
+from ...placement.narrowing import Cast, Narrowing, single_by_default
+from ...placement.settle import Rewrite
 from ...source import syntax
 from ...source.changes import CannotEdit
 from ..culprits import culprit, operand_rows
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of
 
 
@@ -39,20 +41,20 @@ def examine(analysis: Analysis) -> Finding:
     culprits += _carriers(flow, failed, wide)
     if wide == "float64" and (default := single_by_default(flow)):
         why = "The notebook makes float64 the default for every new tensor and layer."
-        return with_cure(Finding(summary, why, culprits), analysis, default)
+        return with_rewrite(Finding(summary, why, culprits), analysis, default)
     source = "NumPy and pandas make float64 unless told otherwise. " if wide == "float64" else ""
     finding = Finding(summary, f"{source}The cast has to come before the move.", culprits)
-    finding = with_cure(finding, analysis, narrowing.cure(casts) if failed else None)
+    finding = with_rewrite(finding, analysis, narrowing.rewrite(casts) if failed else None)
     if models := listing(one.site.text for one in casts if is_module(one.value) and syntax.is_path(one.site.node)):
-        for remedy in finding.remedies:
-            remedy.irreversible = f"the precision of {models}"  # a module is cast in place
+        lost = f"the precision of {models}"  # a module is cast in place
+        finding.fixes = [replace(fix, irreversible=lost) for fix in finding.fixes]
     return finding
 
 
 def _carriers(flow: Flow, casts: list[Cast], wide: str) -> list[Culprit]:
     """The variables that the failing statement has the wide numbers from."""
     mentioned = {name for one in casts for name in syntax.names_in(one.site.statement)}
-    holders = (one for one in flow.sightings if one.observed.dtype == wide and one.path[0] in mentioned)
+    holders = (one for one in flow.live_values if one.observed.dtype == wide and one.path[0] in mentioned)
     rows = ((one.path, one.observed) for one in holders)
     return [
         Culprit(str(name), seen.device or "cpu", "" if way else seen.description, wide) for (name, *way), seen in rows
@@ -62,9 +64,9 @@ def _carriers(flow: Flow, casts: list[Cast], wide: str) -> list[Culprit]:
 def _only_this_operator(analysis: Analysis) -> Finding:
     rows = operand_rows(analysis.flow, failure_of(analysis).site)[:1]
     summary = f"{named(rows) if rows else 'A tensor is'} int64, which this operation cannot take on this device."
-    cure = None
+    rewrite = None
     with suppress(CannotEdit):
         if call := failed_call(analysis):
             edit = detour.through_cpu(analysis.flow, [call])
-            cure = Cure("detour-through-cpu", "Run this one operation on the CPU", edit)
-    return with_cure(Finding(summary, "The CPU can, and the rest stays put.", rows), analysis, cure)
+            rewrite = Rewrite("detour-through-cpu", "Run this one operation on the CPU", edit)
+    return with_rewrite(Finding(summary, "The CPU can, and the rest stays put.", rows), analysis, rewrite)

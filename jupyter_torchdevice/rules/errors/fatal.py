@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
 from ...flow.values import Argument, Object, constant, is_module
-from ...knowledge.operators import TAKE_LABELS, TAKE_PROBABILITIES
+from ...libraries.operators import TAKE_LABELS, TAKE_PROBABILITIES
 from ...model.finding import Finding
 from ..culprits import culprit, observed
 from ..failure import failure_of

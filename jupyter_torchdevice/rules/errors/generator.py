@@ -2,20 +2,21 @@
 
 from contextlib import suppress
 
-from ...fixes import detour, draws, generators, names
-from ...fixes.destination import Occasion, device_text
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
 from ...flow.values import Tensor, constant, device_of
-from ...knowledge.names import behaviour_of
+from ...libraries.names import behaviour_of
 from ...model.actions import GiveGenerator
 from ...model.diagnosis import Culprit
-from ...model.finding import Finding, listing, situated
+from ...model.finding import Finding, situated
 from ...model.machine import is_accelerator
+from ...model.wording import listing
+from ...placement import detour, draws, generators, names
+from ...placement.destination import Occasion, device_text
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of, still_to_run
 from . import loader
 
@@ -36,8 +37,10 @@ def examine(analysis: Analysis) -> Finding:
             edits[site] = _drawn_at_home(analysis.flow, calls)
     rows = [Culprit(generator.site.text, _home(call) or "cpu", "Generator")]
     edit = [change for some in edits.values() for change in some] if edits.get(call.site) else []
-    cure = Cure("draw-with-generator", f"Draw the numbers on {rows[0].name}'s device", edit)
-    return with_cure(Finding(f"{situated(rows)}, and its numbers are wanted elsewhere.", _WHY, rows), analysis, cure)
+    rewrite = Rewrite("draw-with-generator", f"Draw the numbers on {rows[0].name}'s device", edit)
+    return with_rewrite(
+        Finding(f"{situated(rows)}, and its numbers are wanted elsewhere.", _WHY, rows), analysis, rewrite
+    )
 
 
 def _home(call: Call) -> str | None:
@@ -72,8 +75,8 @@ def _unsupported(analysis: Analysis, call: Call) -> Finding:
     given = call.argument(0, "device")
     edit = changes.replace(*given.site, '"cpu"') if given and given.site else []
     rows = [Culprit(call.site.text, device_of(given and given.value) or analysis.machine.best, "Generator")]
-    cure = Cure("generator-on-cpu", "Make the generator on the CPU", edit)
-    return with_cure(Finding("This PyTorch has no generator for that device.", _WHY, rows), analysis, cure)
+    rewrite = Rewrite("generator-on-cpu", "Make the generator on the CPU", edit)
+    return with_rewrite(Finding("This PyTorch has no generator for that device.", _WHY, rows), analysis, rewrite)
 
 
 def _under_a_default_device(analysis: Analysis) -> Finding:
@@ -100,10 +103,10 @@ def _under_a_default_device(analysis: Analysis) -> Finding:
     if failed and failed in splits:
         rows = [Culprit(failed.site.text, default, detail="shuffles")]
         why = "With a default device set, the split is drawn there with the CPU's generator. On the CPU it is the same."
-        cure = Cure("draw-with-generator", "Draw the split on the CPU", edit, actions)
+        rewrite = Rewrite("draw-with-generator", "Draw the split on the CPU", edit, actions)
     else:
         rows = loader.rows(analysis, "shuffles")
         why = "With a default device set, a shuffling DataLoader needs a generator on that device."
         label = f"Give {listing(one.name for one in rows)} a generator on {default}"
-        cure = Cure("loader-generator", label, edit if shuffling else [], actions)
-    return with_cure(Finding("A random generator is on the wrong device.", why, rows), analysis, cure)
+        rewrite = Rewrite("loader-generator", label, edit if shuffling else [], actions)
+    return with_rewrite(Finding("A random generator is on the wrong device.", why, rows), analysis, rewrite)

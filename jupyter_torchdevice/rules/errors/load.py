@@ -5,18 +5,18 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...fixes import names
-from ...fixes.destination import Occasion, device_text
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import Symbol, constant, device_of
-from ...knowledge.operators import STORAGE_LOADER
+from ...libraries.operators import STORAGE_LOADER
 from ...model.diagnosis import Culprit
 from ...model.finding import Finding
+from ...placement import names
+from ...placement.destination import Occasion, device_text
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
 from ...source.changes import Change
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of, still_to_run
 from .unavailable import portable_device
 
@@ -33,11 +33,11 @@ def examine(analysis: Analysis) -> Finding:
     finding = Finding(f"{name} was saved from {absent}.", _WHY, [Culprit(name, origin, "file")])
     if _names_missing_device(analysis, call):
         finding.summary = f"map_location names {absent}."
-        if (port := portable_device(analysis)).remedies:
-            return replace(finding, remedies=port.remedies, remarks=port.remarks)
+        if (port := portable_device(analysis)).fixes:
+            return replace(finding, fixes=port.fixes, remarks=port.remarks)
     if edit := _onto_this_machine(analysis, call, node):
         edit += _other_loads(analysis, call)
-    return with_cure(finding, analysis, Cure("map-location", "Load the file onto a device that is here", edit))
+    return with_rewrite(finding, analysis, Rewrite("map-location", "Load the file onto a device that is here", edit))
 
 
 def _names_missing_device(analysis: Analysis, call: Call) -> bool:

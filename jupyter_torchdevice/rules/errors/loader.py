@@ -4,22 +4,23 @@ import ast
 import re
 from collections.abc import Iterator, Mapping
 
-from ...fixes import names
-from ...fixes.destination import device_at
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow
 from ...flow.values import Constant, Object, Value, leaves, sole, tensors_in
-from ...knowledge.operators import WITHOUT_WORKERS
+from ...libraries.operators import WITHOUT_WORKERS
 from ...model.actions import MoveTo, SetLoaderOptions
-from ...model.diagnosis import Culprit
+from ...model.diagnosis import Culprit, Fix
 from ...model.evidence import Attribute, Observed, Path, spelled
-from ...model.finding import Finding, Remedy, listing
+from ...model.finding import Finding
 from ...model.machine import is_accelerator
+from ...model.wording import listing
+from ...placement import names
+from ...placement.destination import device_at
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
-from ..curing import remedy_for, with_cure
+from ..curing import fix_for, with_rewrite
 from ..failure import Held, failure_of, in_hand
 
 _WHY = (
@@ -33,12 +34,12 @@ def examine(analysis: Analysis) -> Finding:
     if "forked" in message and not re.search("DataLoader|_worker_loop", message):
         advice = 'Start it with `multiprocessing.get_context("spawn")`, or keep its work on the CPU.'
         return Finding("A forked process cannot use CUDA.", advice)
-    culprits, cure = without(analysis, WITHOUT_WORKERS, "no-workers", "Load {} without worker processes")
+    culprits, rewrite = without(analysis, WITHOUT_WORKERS, "no-workers", "Load {} without worker processes")
     summary = f"{listing(one.name for one in culprits)} has worker processes, and they cannot use the accelerator."
-    return with_cure(Finding(summary, _WHY, culprits), analysis, cure)
+    return with_rewrite(Finding(summary, _WHY, culprits), analysis, rewrite)
 
 
-def without(analysis: Analysis, off: Mapping[str, object], id: str, label: str) -> tuple[list[Culprit], Cure]:
+def without(analysis: Analysis, off: Mapping[str, object], id: str, label: str) -> tuple[list[Culprit], Rewrite]:
     """Turn the first of these options off, with the others that depend on it, in the source and in the kernel."""
     flow, option = analysis.flow, next(iter(off))
     calls = [one for one in flow.calls if option in one.keywords and not _is_on_cpu(one)]
@@ -51,7 +52,7 @@ def without(analysis: Analysis, off: Mapping[str, object], id: str, label: str) 
         paths += [(name,) for name in _spread_by(call) if name in analysis.evidence.variables]
     actions = tuple(SetLoaderOptions(path, tuple(off.items())) for path in dict.fromkeys(paths))
     culprits = rows(analysis, f"made with {option}")
-    return culprits, Cure(id, label.format(listing(one.name for one in culprits)), edit, actions)
+    return culprits, Rewrite(id, label.format(listing(one.name for one in culprits)), edit, actions)
 
 
 def _is_on_cpu(call: Call) -> bool:
@@ -114,7 +115,7 @@ def rows(analysis: Analysis, detail: str) -> list[Culprit]:
     return found or [Culprit("the DataLoader", device, "DataLoader", detail)]
 
 
-def dataset_on_cpu(analysis: Analysis) -> Remedy | None:
+def dataset_on_cpu(analysis: Analysis) -> Fix | None:
     """For a loop over a TensorDataset's loader: keep the data on the CPU, and move each batch."""
     flow, site = analysis.flow, failure_of(analysis).site
     if not site or not isinstance(loop := site.statement, ast.For) or not flow.failing_frames:
@@ -133,5 +134,5 @@ def dataset_on_cpu(analysis: Analysis) -> Remedy | None:
     edit = [change for node in maker.site.call.args for change in changes.append(maker.site.document, node, ".cpu()")]
     edit += changes.insert_before(site.document, loop.body[0], *(f"{name} = {name}.to({device})" for name in batch))
     actions = tuple(MoveTo(((*path, Attribute("tensors")),), "cpu") for path in paths_of(flow, [maker])[:1])
-    cure = Cure("dataset-on-cpu", "Keep the workers, and move each batch in the loop", edit, actions)
-    return remedy_for(analysis, cure, "Keep the data on the CPU")
+    rewrite = Rewrite("dataset-on-cpu", "Keep the workers, and move each batch in the loop", edit, actions)
+    return fix_for(analysis, rewrite, "Keep the data on the CPU")

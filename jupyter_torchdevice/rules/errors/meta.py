@@ -1,7 +1,7 @@
 """`meta`: the weights have shapes and no values. No edit can know what they should be."""
 
 from ...flow.analysis import Analysis
-from ...knowledge.frameworks import OFFLOADERS
+from ...libraries.frameworks import OFFLOADERS
 from ...model.diagnosis import Culprit
 from ...model.finding import Finding, named
 from ..failure import in_hand

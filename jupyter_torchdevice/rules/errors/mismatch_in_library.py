@@ -5,21 +5,22 @@ import re
 from contextlib import suppress
 from dataclasses import dataclass
 
-from ...fixes import detour, names
-from ...fixes.destination import device_at
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
-from ...knowledge.names import behaviour_of
+from ...libraries.names import behaviour_of
 from ...model.actions import MoveTo
 from ...model.diagnosis import Culprit
 from ...model.evidence import Attribute, LibraryFrame, Observed, spelled
-from ...model.finding import Finding, listing, situated
+from ...model.finding import Finding, situated
 from ...model.machine import is_accelerator
+from ...model.wording import listing
+from ...placement import detour, names
+from ...placement.destination import device_at
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ..culprits import operand_rows
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of, path_to
 
 
@@ -61,9 +62,9 @@ class _Inside:
             return None
         name = spelled(path)
         edit = self._ahead(f"{name}.to({{}})")
-        cure = Cure("move-module", f"Move {name} to {self.device}", edit, (MoveTo((path,), self.device),))
+        rewrite = Rewrite("move-module", f"Move {name} to {self.device}", edit, (MoveTo((path,), self.device),))
         why = "A module's weights start on the CPU, and stay there until .to() is called on it."
-        return self._finding([Culprit(name, "cpu", owner.description)], why, cure)
+        return self._finding([Culprit(name, "cpu", owner.description)], why, rewrite)
 
     def attribute(self, frame: LibraryFrame) -> Finding | None:
         owner = frame.variables.get("self")
@@ -75,8 +76,8 @@ class _Inside:
         rows = [Culprit(spelled(one), "cpu", seen.description) for one, seen in paths.items()]
         edit = self._ahead(*(f"{row.name} = {row.name}.to({{}})" for row in rows))
         label = f"Move {listing(row.name for row in rows)} to {self.device}"
-        cure = Cure("move-attribute", label, edit, (MoveTo(tuple(paths), self.device),))
-        return self._finding(rows, f"{owner.type_name} keeps it in a plain attribute, which .to() skips.", cure)
+        rewrite = Rewrite("move-attribute", label, edit, (MoveTo(tuple(paths), self.device),))
+        return self._finding(rows, f"{owner.type_name} keeps it in a plain attribute, which .to() skips.", rewrite)
 
     def parameter(self, frame: LibraryFrame) -> Finding | None:
         """The function that the user called would have moved its data, if it had been told where to."""
@@ -86,9 +87,9 @@ class _Inside:
         if not node or not takes_it or not is_left_out or not (rows := _rows(frame, "in")):
             return None
         edit = changes.set_keyword(document, node, "device", self._device_at_call())
-        cure = Cure("pass-device", f"Tell {frame.function}() to use {self.device}", edit)
+        rewrite = Rewrite("pass-device", f"Tell {frame.function}() to use {self.device}", edit)
         why = f"{frame.function}() takes the device as `device`, and without it leaves the data on the CPU."
-        return self._finding(rows, why, cure)
+        return self._finding(rows, why, rewrite)
 
     def factory(self, frame: LibraryFrame) -> Finding | None:
         """The package makes a tensor with no `device=`, so change the default for the length of the call."""
@@ -101,15 +102,15 @@ class _Inside:
             return None
         context, edit = names.qualified(call.site, call.frame, call.time, "torch.device")
         edit += changes.put_under(call.site.document, call.site.statement, f"with {context}({self._device_at_call()}):")
-        cure = Cure("default-device-for-call", f"Make {self.device} the default device during this call", edit)
+        rewrite = Rewrite("default-device-for-call", f"Make {self.device} the default device during this call", edit)
         summary = f"{frame.module}.{frame.function} makes a tensor on cpu, but its input is on {self.device}."
         why = f"It calls torch.{factories[0]}() with no device, and an installed package is never edited."
         rows = rows or [Culprit(f"torch.{factories[0]}(...)", "cpu", "Tensor", f"made in {frame.function}")]
-        return with_cure(Finding(summary, why, rows), self.analysis, cure)
+        return with_rewrite(Finding(summary, why, rows), self.analysis, rewrite)
 
-    def _finding(self, rows: list[Culprit], why: str, cure: Cure) -> Finding:
+    def _finding(self, rows: list[Culprit], why: str, rewrite: Rewrite) -> Finding:
         finding = Finding(f"{situated(rows)}, but its input is on {self.device}.", why, rows)
-        return with_cure(finding, self.analysis, cure)
+        return with_rewrite(finding, self.analysis, rewrite)
 
     def _device_at_call(self) -> str:
         return device_at(self.analysis.flow, self.call.frame, self.call.time, self.device)
@@ -141,7 +142,9 @@ def _legacy_constructor(analysis: Analysis, call: Call | None) -> Finding:
         edit += changes.append(document, node, f".to({document.text_of(given)})")
         summary = f"{document.brief(node.func)} can only make a tensor on the CPU."
         finding = Finding(summary, "It is older than `device=`.", [Culprit(call.site.text, "cpu", "Tensor")])
-        return with_cure(finding, analysis, Cure("move-at-source", "Make the tensor first, and then move it", edit))
+        return with_rewrite(
+            finding, analysis, Rewrite("move-at-source", "Make the tensor first, and then move it", edit)
+        )
     return Finding(
         "Your tensors are where they should be: this PyTorch cannot call Tensor.new() on their device.",
         f"The fault is in PyTorch {analysis.evidence.torch_version}, and a newer release has it mended. "

@@ -3,17 +3,18 @@
 import re
 from contextlib import suppress
 
-from ...fixes import detour
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import Object, is_module
-from ...model.finding import Finding, Remedy
+from ...model.diagnosis import Fix
+from ...model.finding import Finding
 from ...model.machine import kind_of
+from ...placement import detour
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
 from ...source.changes import CannotEdit
 from ..culprits import culprit
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of, still_to_run
 
 _FALLBACK = "PYTORCH_ENABLE_MPS_FALLBACK"
@@ -37,9 +38,9 @@ def examine(analysis: Analysis) -> Finding:
     rows = [culprit(analysis.flow, site.text, value) for value, site in detour.on_accelerator(failed) if site]
     label = f"Run {syntax.called_name(failed.site.node) or 'this operation'} on the CPU"
     note = "Gradients flow through the detour. The two copies take some time."
-    cure = Cure("detour-through-cpu", label, [change for edit in edits.values() for change in edit], note=note)
+    rewrite = Rewrite("detour-through-cpu", label, [change for edit in edits.values() for change in edit], note=note)
     why = "That one operation can take a detour through the CPU, while the rest stays put."
-    return with_cure(Finding(summary, why, rows), analysis, cure)
+    return with_rewrite(Finding(summary, why, rows), analysis, rewrite)
 
 
 def _operation(call: Call) -> str:
@@ -56,19 +57,19 @@ def _is_one_operation(analysis: Analysis, call: Call) -> bool:
     return not is_backward and (is_torch or is_module(call.value(0)))
 
 
-def fallback_variable(analysis: Analysis) -> Remedy | None:
+def fallback_variable(analysis: Analysis) -> Fix | None:
     """PyTorch reads the variable when it is imported, so it has to come first, and takes a restart."""
     cells = [cell for cell in analysis.program.cells if not cell.writes]
     first = next(((cell, one) for cell in cells for one in cell.statements if _is_plain_import(one)), None)
     if "MPS" not in failure_of(analysis).message or any(_FALLBACK in cell.text for cell in cells) or not first:
         return None
-    return Remedy(
+    return Fix(
         "mps-fallback",
         "Have PyTorch run each missing operator on the CPU",
         analysis.program.revised(changes.insert_before(*first, "import os", f'os.environ["{_FALLBACK}"] = "1"')),
         button="Add the fallback variable",
         note="It takes effect only after you restart the kernel, so save any trained weights first.",
-        reruns=False,
+        rerun=None,
     )
 
 

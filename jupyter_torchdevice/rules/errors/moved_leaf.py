@@ -1,10 +1,10 @@
 """`moved-leaf`: a trainable tensor was moved, and its gradient goes to the original."""
 
-from ...fixes import leaves
 from ...flow.analysis import Analysis
 from ...model.finding import Finding, named
+from ...placement import leaves
 from ..culprits import culprit
-from ..curing import with_cure
+from ..curing import with_rewrite
 
 _WHY = (
     "To autograd a move is a computation, so the gradient passes through the copy to the original, which is not used. "
@@ -16,4 +16,4 @@ def examine(analysis: Analysis) -> Finding:
     moved = leaves.moved_leaves(analysis.flow)
     rows = [culprit(analysis.flow, one.name, one.copy, f"moved in {one.move.site.where}") for one in moved]
     summary = f"{named(rows) if rows else 'This is'} a moved copy of a trainable tensor, and cannot be trained."
-    return with_cure(Finding(summary, _WHY, rows), analysis, next(iter(leaves.cures(analysis)), None))
+    return with_rewrite(Finding(summary, _WHY, rows), analysis, next(iter(leaves.rewrites(analysis)), None))

@@ -5,25 +5,26 @@ from collections.abc import Callable, Iterator
 from contextlib import suppress
 from functools import wraps
 
-from ...fixes.destination import device_at
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
-from ...knowledge.operators import STORAGE_LABELLER
+from ...libraries.operators import STORAGE_LABELLER
 from ...model.actions import RestoreLearners
-from ...model.diagnosis import Culprit
+from ...model.diagnosis import Culprit, Fix
 from ...model.export import FailedExport
-from ...model.finding import Finding, Remedy, listing, situated
+from ...model.finding import Finding, situated
 from ...model.machine import is_accelerator
+from ...model.wording import listing
+from ...placement.destination import device_at
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ..culprits import culprit
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failed_call, failure_of
 
 _OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
-Fallback = Callable[[Analysis], Remedy | None]
+Fallback = Callable[[Analysis], Fix | None]
 
 
 def examine(analysis: Analysis) -> Finding:
@@ -37,12 +38,14 @@ def examine(analysis: Analysis) -> Finding:
     strays = strays or [one for one in given[:1] if one.value is UNKNOWN or contents(one.value).items]
     rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best) for value, site in strays if site]
     summary = f"{situated(rows)}, and cannot be saved from there." if rows else "This cannot be saved from its device."
-    cure = None
+    rewrite = None
     with suppress(CannotEdit):
         if call and len(strays) == 1:
-            cure = Cure("save-from-cpu", "Save a copy that is on the CPU", list(_copying(analysis, call, strays[0])))
+            rewrite = Rewrite(
+                "save-from-cpu", "Save a copy that is on the CPU", list(_copying(analysis, call, strays[0]))
+            )
     finding = Finding(summary, f"{_OLD_TORCH} The file that it began is cut short.", rows)
-    return with_cure(finding, analysis, cure if cure and cure.changes else _labelled_as_cpu(analysis))
+    return with_rewrite(finding, analysis, rewrite if rewrite and rewrite.changes else _labelled_as_cpu(analysis))
 
 
 def if_it_helps(fix: Fallback) -> Fallback:
@@ -73,7 +76,7 @@ def _export(analysis: Analysis, failure: FailedExport, call: Call | None) -> Fin
     owner = call and syntax.receiver(call.site.node)
     name, device = call.site.at(owner).text if call and owner else "the Learner", analysis.machine.best
     rows = [Culprit(f"{name}.model", device, "Module")]
-    cure = None
+    fix = None
     if call and owner and syntax.is_path(owner) and failure.can_leave and isinstance(call.site.statement, ast.Expr):
         home = device_at(analysis.flow, call.frame, call.time, device)
         there = f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
@@ -82,14 +85,14 @@ def _export(analysis: Analysis, failure: FailedExport, call: Call | None) -> Fin
         edit += changes.insert_after(call.site.document, call.site.statement, *back)
         label = f"Take {name} to the CPU for the export, and back again"
         # The lines themselves move the model, there and back, so the live one needs no action.
-        cure = Remedy("save-from-cpu", label, analysis.program.revised(edit))
+        fix = Fix("save-from-cpu", label, analysis.program.revised(edit))
     why = (
         f"{_OLD_TORCH} The failed export also cut the file short, and left {name} without its data and "
         "optimizer. Each fix here gives them back, and leaves no such file behind."
     )
     summary = f"{situated(rows)}, and cannot be exported from there."
-    finding = Finding(summary, why, rows, [cure] if cure else [], prelude=[RestoreLearners()])
-    return finding if cure else with_cure(finding, analysis, _labelled_as_cpu(analysis))
+    finding = Finding(summary, why, rows, [fix] if fix else [], prelude=[RestoreLearners()])
+    return finding if fix else with_rewrite(finding, analysis, _labelled_as_cpu(analysis))
 
 
 def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change]:
@@ -121,7 +124,7 @@ def _only_value(save: Call, name: str) -> ast.expr | None:
     return binding.value if isinstance(binding, ast.Assign) and len(mentions) == 2 else None
 
 
-def _labelled_as_cpu(analysis: Analysis) -> Cure | None:
+def _labelled_as_cpu(analysis: Analysis) -> Rewrite | None:
     """torch.save copies each storage to the CPU as it writes, so all that it lacks is the label."""
     if not (site := failure_of(analysis).site):
         return None
@@ -132,5 +135,5 @@ def _labelled_as_cpu(analysis: Analysis) -> Cure | None:
     )
     with suppress(CannotEdit):
         edit = changes.put_under(site.document, site.statement, *head)
-        return Cure("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)
+        return Rewrite("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)
     return None

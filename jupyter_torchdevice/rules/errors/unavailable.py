@@ -5,18 +5,19 @@ import re
 from collections.abc import Iterator
 from contextlib import suppress
 
-from ...fixes.porting import live
-from ...fixes.porting.gpu_numbers import too_high
-from ...fixes.porting.mentions import Mention, destination_of, is_missed, mentions_in
 from ...flow.analysis import Analysis
 from ...flow.survey import Survey
 from ...model.actions import Action, MoveTo, SetValue
-from ...model.diagnosis import Culprit
-from ...model.finding import Finding, Remedy, listing
+from ...model.diagnosis import Culprit, Fix
+from ...model.finding import Finding
 from ...model.machine import ACCELERATORS, device_named, kind_of
+from ...model.wording import listing
+from ...porting import live
+from ...porting.gpu_numbers import too_high
+from ...porting.mentions import Mention, destination_of, is_missed, mentions_in
 from ...source import changes
 from ...source.changes import CannotEdit
-from ..mending import coverage, mend
+from ..mending import coverage, plan_fix
 from ..porting import ported
 
 # The GPU is there, and this build of PyTorch cannot use it: every test of availability says yes.
@@ -40,7 +41,7 @@ def examine(analysis: Analysis) -> Finding:
 
 
 def portable_device(analysis: Analysis) -> Finding:
-    """The remedy, and what asks for a missing device; other rules give it their own summary."""
+    """The fix, and what asks for a missing device; other rules give it their own summary."""
     here = kind_of(analysis.machine.best)
     if here == "cuda" and (finding := _renumbered(analysis)):
         return finding
@@ -51,7 +52,7 @@ def portable_device(analysis: Analysis) -> Finding:
     if port.plan.is_sound and port.plan.after.program.edited():
         forgetting = _forgetting(analysis, {kind_of(one.device) for one in culprits} - {here})
         label = "Pick the best device on any machine, and use it throughout"
-        finding.remedies.append(Remedy("portable-device", label, port.plan.after.program, [*forgetting, *port.actions]))
+        finding.fixes.append(Fix("portable-device", label, port.plan.after.program, [*forgetting, *port.actions]))
     return finding
 
 
@@ -74,11 +75,11 @@ def _renumbered(analysis: Analysis) -> Finding | None:
     ):
         return None
     edit = [change for site, text in places.items() for change in changes.replace(*site, text)]
-    plan = mend(analysis.revised(edit), since=analysis)
+    plan = plan_fix(analysis.revised(edit), since=analysis)
     actions = [*live.settings(analysis, plan.after), *plan.actions]
-    remedy = Remedy("portable-device", "Use a GPU that exists", plan.after.program, actions)
+    fix = Fix("portable-device", "Use a GPU that exists", plan.after.program, actions)
     rows = [_row(one, one.device) for one in mentions if any(map(one.site.covers, places))]
-    return Finding("", culprits=rows or _failed_call(analysis), remedies=[remedy], remarks=coverage(plan))
+    return Finding("", culprits=rows or _failed_call(analysis), fixes=[fix], remarks=coverage(plan))
 
 
 def _wanted(mention: Mention, here: str) -> str:

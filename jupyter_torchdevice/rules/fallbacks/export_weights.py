@@ -4,28 +4,28 @@ import re
 from itertools import count
 from pathlib import Path
 
-from ...fixes import names
 from ...flow.analysis import Analysis
 from ...flow.library.training import models_of
-from ...knowledge.names import behaviour_of
+from ...libraries.names import behaviour_of
 from ...model.actions import KeepVacant, WriteWeights
+from ...model.diagnosis import Fix
 from ...model.export import FailedExport
-from ...model.finding import Remedy
+from ...placement import names
 from ...source import changes
 from ..failure import Held, failed_call, failure_of, in_hand
 
 _ID, _BUTTON = "export-state-dict", "Export state_dict"
 
 
-def rescue(analysis: Analysis) -> Remedy | None:
+def rescue(analysis: Analysis) -> Fix | None:
     if not (model := _model_at_stake(analysis)):
         return None
     file = _free_name(model)
     label, action = f"Save a CPU copy of {model.name}'s weights", WriteWeights(model.path, file, model.function)
-    return Remedy(_ID, label, analysis.program, [action], _BUTTON, _loading(model, file), reruns=False)
+    return Fix(_ID, label, analysis.program, [action], _BUTTON, _loading(model, file), rerun=None)
 
 
-def instead_of_saving(analysis: Analysis) -> Remedy | None:
+def instead_of_saving(analysis: Analysis) -> Fix | None:
     """On a `save` card, saving the state dict takes the place of the failing call."""
     call, model = failed_call(analysis), _model_at_stake(analysis)
     if not call or not call.site.call or not model:
@@ -41,7 +41,7 @@ def instead_of_saving(analysis: Analysis) -> Remedy | None:
     edit += changes.replace(*call.site, f'{save}({state}, "{file}")')
     caveat = " load_learner will not read this file." if isinstance(failure_of(analysis), FailedExport) else ""
     label, note = f"Save only {model.name}'s weights instead", _loading(model, file) + caveat
-    return Remedy(_ID, label, analysis.program.revised(edit), [KeepVacant(file)], _BUTTON, note)
+    return Fix(_ID, label, analysis.program.revised(edit), [KeepVacant(file)], _BUTTON, note)
 
 
 def _model_at_stake(analysis: Analysis) -> Held | None:

@@ -3,15 +3,15 @@
 import ast
 from itertools import takewhile
 
-from ...fixes import names
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import assignments, constant
 from ...model.actions import MoveTo
-from ...model.diagnosis import Culprit
+from ...model.diagnosis import Culprit, Fix
 from ...model.evidence import Observed
-from ...model.finding import Finding, Remedy, situated
+from ...model.finding import Finding, situated
 from ...model.machine import is_accelerator
+from ...placement import names
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
@@ -85,8 +85,8 @@ def examine(analysis: Analysis) -> Finding | None:
     except CannotEdit:
         return finding
     moves = MoveTo(tuple((name,) for name in left), "cpu", deep=True)
-    finding.remedies.append(
-        Remedy("default-device-cpu", "Take each Learner to the CPU as well", program, [moves], note=SLOWER)
+    finding.fixes.append(
+        Fix("default-device-cpu", "Take each Learner to the CPU as well", program, [moves], note=SLOWER)
     )
     return finding
 

@@ -1,15 +1,15 @@
 """A `host-conversion` in a library's function that a fastai Learner has as a metric."""
 
-from ...fixes import names
-from ...fixes.settle import Cure
 from ...flow.analysis import Analysis
 from ...flow.values import Symbol, contents
-from ...knowledge.frameworks import BATCH_METRIC, HOST_METRIC
+from ...libraries.frameworks import BATCH_METRIC, HOST_METRIC
 from ...model.actions import AccumulateMetric
 from ...model.diagnosis import Culprit
 from ...model.finding import Finding
+from ...placement import names
+from ...placement.settle import Rewrite
 from ...source import changes, syntax
-from ..curing import with_cure
+from ..curing import with_rewrite
 from ..failure import failure_of, path_to
 
 _WHY = "fastai gives a plain function each batch as it is, and NumPy reads only the CPU's memory."
@@ -42,5 +42,7 @@ def examine(analysis: Analysis) -> Finding | None:
     path, device = "learn" in variables and path_to(analysis.evidence, variables["learn"]), analysis.machine.best
     actions = (AccumulateMetric(path, name),) if path else ()
     rows = [Culprit(sites[0].text, device, "metric")]
-    cure = Cure("copy-to-host", f"Give {rows[0].name} copies on the CPU", edit, actions, _NOTE)
-    return with_cure(Finding(f"The metric {rows[0].name} is given tensors on {device}.", _WHY, rows), analysis, cure)
+    rewrite = Rewrite("copy-to-host", f"Give {rows[0].name} copies on the CPU", edit, actions, _NOTE)
+    return with_rewrite(
+        Finding(f"The metric {rows[0].name} is given tensors on {device}.", _WHY, rows), analysis, rewrite
+    )

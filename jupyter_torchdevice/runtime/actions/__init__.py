@@ -4,8 +4,8 @@ from collections.abc import Callable
 from typing import Any
 
 from ...model import actions
-from ..apply.places import Namespace
-from ..apply.transaction import Step
+from ..change.places import Namespace
+from ..change.transaction import Step
 from . import files, kernel, learners, loaders, tensors, variables
 
 _STEPS: dict[type[actions.Action], Callable[[Any, Namespace], list[Step]]] = {

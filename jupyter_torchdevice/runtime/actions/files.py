@@ -6,10 +6,10 @@ from pathlib import Path
 import torch
 
 from ...model.actions import KeepVacant, WriteWeights
-from ..apply.files import SaveWeights, Vacant
-from ..apply.places import Namespace, values_at
-from ..apply.transaction import Step
-from ..live import read
+from ..change.files import SaveWeights, Vacant
+from ..change.places import Namespace, values_at
+from ..change.transaction import Step
+from ..observe import read
 
 
 def write_weights(action: WriteWeights, namespace: Namespace) -> list[Step]:

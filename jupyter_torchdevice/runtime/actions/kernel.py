@@ -3,10 +3,10 @@
 import torch
 
 from ...model.actions import ReleaseHistory, SetDefaultDevice, UseDtype
-from ..apply import steps
-from ..apply.places import Namespace
-from ..apply.release import Release
-from ..apply.transaction import Step
+from ..change import steps
+from ..change.places import Namespace
+from ..change.release import Release
+from ..change.transaction import Step
 
 
 def set_default_device(action: SetDefaultDevice, namespace: Namespace) -> list[Step]:

@@ -8,11 +8,11 @@ from typing import Any
 
 from ...model.actions import AccumulateMetric, AddCallback, RestoreLearners, SwitchFrameworkToCpu
 from .. import private
-from ..apply.places import Namespace, Place, place_at
-from ..apply.steps import Assign, Convert
-from ..apply.transaction import Journal, Step
+from ..change.places import Namespace, Place, place_at
+from ..change.steps import Assign, Convert
+from ..change.transaction import Journal, Step
 from ..libraries import fastai
-from ..live import read
+from ..observe import read
 
 
 def switch_to_cpu(action: SwitchFrameworkToCpu, namespace: Namespace) -> list[Step]:

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 import torch
 
 from ...model.actions import GiveGenerator, SetLoaderOptions
-from ..apply.places import Namespace, Place, place_at
-from ..apply.steps import Assign, Convert
-from ..apply.transaction import Step
+from ..change.places import Namespace, Place, place_at
+from ..change.steps import Assign, Convert
+from ..change.transaction import Step
 from ..libraries import fastai
-from ..live import read, tensors
+from ..observe import read, tensors
 
 
 def set_options(action: SetLoaderOptions, namespace: Namespace) -> list[Step]:

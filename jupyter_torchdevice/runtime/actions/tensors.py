@@ -10,12 +10,12 @@ import torch
 
 from ...model.actions import ClearGradients, DropGraphs, MakeLeaf, MoveTo, Narrow, RegisterAttribute
 from ...model.evidence import Attribute, spelled
-from ..apply.move import Move
-from ..apply.places import Itself, Namespace, Place, place_at
-from ..apply.register import Register
-from ..apply.steps import Assign, Convert
-from ..apply.transaction import Journal, Step
-from ..live import read, tensors
+from ..change.move import Move
+from ..change.places import Itself, Namespace, Place, place_at
+from ..change.register import Register
+from ..change.steps import Assign, Convert
+from ..change.transaction import Journal, Step
+from ..observe import read, tensors
 
 
 def move(action: MoveTo, namespace: Namespace) -> list[Step]:

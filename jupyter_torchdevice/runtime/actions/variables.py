@@ -17,10 +17,10 @@ from ...model.actions import (
     SetValue,
     StepOneByOne,
 )
-from ..apply.places import Namespace, Place, place_at, values_at
-from ..apply.steps import Assign, Convert
-from ..apply.transaction import Journal, Step
-from ..live import read
+from ..change.places import Namespace, Place, place_at, values_at
+from ..change.steps import Assign, Convert
+from ..change.transaction import Journal, Step
+from ..observe import read
 
 _MAKERS: dict[str, Callable[[str], object]] = {"device": torch.device, "library": pkgutil.resolve_name}
 _DEEPEST, _FEW = 4, 10

@@ -4,7 +4,7 @@ from itertools import islice
 from typing import Any
 
 from ...model.evidence import Observed
-from ..live import read, tensors
+from ..observe import read, tensors
 
 _MOST_COLUMNS, _PACKAGES = 200, ("numpy", "pandas")
 

@@ -10,10 +10,10 @@ from types import FrameType
 from typing import Any
 
 from .. import private
-from ..apply.places import Place
-from ..apply.transaction import Journal, Step
-from ..live import read, tensors
-from ..live.tensors import is_learner
+from ..change.places import Place
+from ..change.transaction import Journal, Step
+from ..observe import read, tensors
+from ..observe.tensors import is_learner
 from .fastai_device import DefaultDevice
 
 

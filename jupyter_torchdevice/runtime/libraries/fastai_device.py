@@ -11,13 +11,13 @@ from typing import Any
 import torch
 
 from ...model.machine import is_accelerator
-from ..apply.move import Move
-from ..apply.places import Itself, Place, everything
-from ..apply.steps import Assign
-from ..apply.transaction import Journal, Step, transact_or_refuse
-from ..live import devices, read, tensors
-from ..live.reach import globals_of, reachable
-from ..live.read import Field
+from ..change.move import Move
+from ..change.places import Itself, Place, everything
+from ..change.steps import Assign
+from ..change.transaction import Journal, Step, transact_or_refuse
+from ..observe import devices, read, tensors
+from ..observe.reach import globals_of, reachable
+from ..observe.read import Field
 
 _FOLLOWERS = ("fastai.learner.Learner", "fastai.data.core.DataLoaders", "fastai.data.load.DataLoader")
 

@@ -7,8 +7,8 @@ from itertools import islice
 
 from ....flow.analysis import Analysis
 from ....model.devicemap import Row, format_bytes
-from ....model.diagnosis import Culprit
-from ....model.finding import Finding, Remedy
+from ....model.diagnosis import Culprit, Fix
+from ....model.finding import Finding
 from ....source.changes import CannotEdit
 from . import options, room
 from .accumulation import accumulate
@@ -32,7 +32,7 @@ def examine(analysis: Analysis) -> Finding:
     else:
         why = "Variables hold little of its memory. The rest went to this cell's own work."
     culprits = [_culprit(shortage, row) for row in holders]
-    return Finding(summary, f"{_shares(shortage)}{why}", culprits, list(islice(_remedies(shortage), _MOST_FIXES)))
+    return Finding(summary, f"{_shares(shortage)}{why}", culprits, list(islice(_fixes(shortage), _MOST_FIXES)))
 
 
 def _shares(shortage: Shortage) -> str:
@@ -51,10 +51,10 @@ def _culprit(shortage: Shortage, row: Row) -> Culprit:
     return Culprit(row.name, shortage.device, row.description, detail)
 
 
-def _remedies(shortage: Shortage) -> Iterator[Remedy]:
+def _fixes(shortage: Shortage) -> Iterator[Fix]:
     """Those that change no result come first. Releasing history is the best of all, if it is enough."""
     graphs, batches = Graphs(shortage), Batches(shortage)
-    savings: list[Callable[[], Remedy | None]] = [
+    savings: list[Callable[[], Fix | None]] = [
         partial(options.step_one_by_one, shortage),
         partial(options.offload_predictions, shortage, batches),
         graphs.detach,
@@ -69,5 +69,5 @@ def _remedies(shortage: Shortage) -> Iterator[Remedy]:
     savings.append(partial(room.park, shortage))
     for propose in savings:
         with suppress(CannotEdit):
-            if remedy := propose():
-                yield remedy
+            if fix := propose():
+                yield fix

@@ -5,17 +5,17 @@ from fnmatch import fnmatchcase
 
 from ....flow.graph import Call, Flow
 from ....flow.values import Constant, Container, Object, constant
-from ....knowledge.batches import ACCUMULATION, Accumulation
-from ....knowledge.effects import STEP_COUNTS
+from ....libraries.batches import ACCUMULATION, Accumulation
+from ....libraries.effects import STEP_COUNTS
 from ....model.actions import Action, AddCallback, Renumber
-from ....model.finding import Remedy
+from ....model.diagnosis import Fix
 from ....source import changes, syntax
 from ....source.changes import Change
 from .batches import Batches
 from .shortage import Shortage
 
 
-def accumulate(shortage: Shortage, cut: Batches) -> Remedy | None:
+def accumulate(shortage: Shortage, cut: Batches) -> Fix | None:
     """Where a framework trains, and one argument has it add up the gradients of several batches."""
     if not cut.sizes or cut.is_evaluating or not (call := trainers_maker(shortage.flow)) or not call.site.call:
         return None
@@ -24,7 +24,7 @@ def accumulate(shortage: Shortage, cut: Batches) -> Remedy | None:
     edit, actions = _by_callback(shortage, cut, call, way) if way.callback else _by_keyword(cut, call, way, times)
     if not edit:
         return None
-    return Remedy(
+    return Fix(
         "accumulate-gradients",
         f"Use batches of {cut.smaller(cut.largest)}, and add up the gradients of {times} for each step",
         shortage.analysis.program.revised(cut.edit() + edit),

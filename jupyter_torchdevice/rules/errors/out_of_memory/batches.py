@@ -5,13 +5,13 @@ import math
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ....fixes import names
 from ....flow.graph import Call
 from ....flow.values import UNKNOWN, Argument, Constant, Container, Frame, Object, Table, Value
-from ....knowledge import batches
+from ....libraries import batches
 from ....model.actions import Action, Renumber
+from ....model.diagnosis import Fix
 from ....model.evidence import Attribute, Path
-from ....model.finding import Remedy
+from ....placement import names
 from ....source import changes, syntax
 from ....source.changes import Change
 from ....source.site import Site
@@ -53,11 +53,11 @@ class Batches:
     def smaller(self, size: int) -> int:
         return max(size >> self._shift, 1)
 
-    def halve(self) -> Remedy | None:
+    def halve(self) -> Fix | None:
         if not self.sizes:
             return None
         verb = "Halve" if self._shift == 1 else "Cut"
-        return Remedy(
+        return Fix(
             "halve-batch-size",
             f"{verb} the batch size, from {self.largest} to {self.smaller(self.largest)}",
             self._shortage.analysis.program.revised(self.edit()),
@@ -104,7 +104,9 @@ class Batches:
         return (is_named or bool(numbers)) and not any(others)
 
     def _is_failing_loop_over(self, call: Call) -> bool:
-        around = (part for site in self._shortage.analysis.clues.path for part in site.document.lineage(site.node))
+        around = (
+            part for site in self._shortage.analysis.observations.path for part in site.document.lineage(site.node)
+        )
         clauses = (clause for part in around for clause in getattr(part, "generators", [part]))
         return any(call.site.at(clause.iter).covers(call.site) for clause in clauses if hasattr(clause, "iter"))
 

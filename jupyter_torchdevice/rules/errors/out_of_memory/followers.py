@@ -4,11 +4,11 @@ import ast
 from collections.abc import Iterator
 from fnmatch import fnmatchcase
 
-from ....fixes.rerun.progress import around, is_under
 from ....flow.graph import Call, Stretch
-from ....knowledge import batches, effects
+from ....libraries import batches, effects
 from ....model.actions import MakeAgain
 from ....model.evidence import Path
+from ....rerun.progress import around, is_under
 from ....source import syntax
 from ....source.site import Site
 from .shortage import Shortage
@@ -26,7 +26,7 @@ class Followers:
         self.are_known = True  # each of them is right after the fix
         for stretch in (one for one in self._flow.stretches if one.end <= self._started):
             self._follow(stretch)
-        for site in shortage.analysis.clues.path:  # the re-run makes these again
+        for site in shortage.analysis.observations.path:  # the re-run makes these again
             code = site.document.function_of(site.node) or site.document.top_statement_of(site.node)
             for line in (one for one in ast.walk(code) if isinstance(one, ast.Assign) and self.depend(one.value)):
                 self._names |= syntax.names_in(line.targets[0])
@@ -71,7 +71,7 @@ class Followers:
         return not has_effects and not any(one.behaviour in effects.MAKES_WEIGHTS for one in calls)
 
     def _loops(self) -> Iterator[Site]:
-        path = self._shortage.analysis.clues.path
+        path = self._shortage.analysis.observations.path
         return (site.at(part) for site in path for part in around(site) if isinstance(part, ast.For))
 
     def _laps_change(self, loop: Site) -> bool:

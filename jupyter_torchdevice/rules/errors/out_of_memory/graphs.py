@@ -7,14 +7,15 @@ from contextlib import suppress
 from functools import cached_property
 from typing import NamedTuple
 
-from ....fixes import names
-from ....fixes.rerun.progress import is_under, trail_of
 from ....flow.gradients import Gradients
 from ....flow.graph import Call, Operation
 from ....flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
 from ....model.actions import Action, DropGraphs
+from ....model.diagnosis import Fix
 from ....model.evidence import Observed, Path
-from ....model.finding import Remedy, listing
+from ....model.wording import listing
+from ....placement import names
+from ....rerun.progress import is_under, trail_of
 from ....source import changes, syntax
 from ....source.changes import CannotEdit
 from ....source.site import Site
@@ -39,15 +40,15 @@ class Graphs:
         self._gradients = Gradients(shortage.flow)
         self._in_charge = [one.site for one in self._flow.calls if one.behaviour in _IN_CHARGE]
 
-    def detach(self) -> Remedy | None:
+    def detach(self) -> Fix | None:
         if not self._kept:
             return None
         edit = [change for site in self._kept for change in _detached(site)]
         label = f"Keep only the values in {listing(one.keeper for one in self._kept.values())}, without their graphs"
         program = self._shortage.analysis.program.revised(edit)
-        return Remedy("detach", label, program, self._drops, irreversible="the graphs")
+        return Fix("detach", label, program, self._drops, irreversible="the graphs")
 
-    def no_grad(self) -> Remedy | None:
+    def no_grad(self) -> Fix | None:
         """For inference that records a graph."""
         for site, frame in self._around_the_failure() if self._is_recording() else ():
             if self._needs_no_gradients(site):
@@ -56,9 +57,7 @@ class Graphs:
                     edit += changes.put_under(site.document, site.statement, f"with {context}():")
                     label = "Run this without recording gradients, since nothing here trains"
                     note = "You cannot call backward() on its results afterwards."
-                    return Remedy(
-                        "no-grad", label, self._shortage.analysis.program.revised(edit), self._drops, note=note
-                    )
+                    return Fix("no-grad", label, self._shortage.analysis.program.revised(edit), self._drops, note=note)
         return None
 
     # ---- Results that are kept
@@ -115,7 +114,7 @@ class Graphs:
 
     def _around_the_failure(self) -> Iterator[tuple[Site, Frame]]:
         """The statements on the traceback, from the outside in. A model's own code serves training too."""
-        for site, frame in zip(self._shortage.analysis.clues.path, self._flow.failing_frames, strict=False):
+        for site, frame in zip(self._shortage.analysis.observations.path, self._flow.failing_frames, strict=False):
             if is_module(frame.owner) or site.document.path:
                 return
             function = site.document.function_of(site.node)

@@ -1,10 +1,10 @@
-"""Where a library keeps more than it has to, and one of its options cures that with no change to the numbers."""
+"""Where a library keeps more than it has to, and one of its options fixes that with no change to the numbers."""
 
 from ....flow.graph import Call
 from ....flow.values import constant
-from ....knowledge import batches
+from ....libraries import batches
 from ....model.actions import Renumber, StepOneByOne
-from ....model.finding import Remedy
+from ....model.diagnosis import Fix
 from ....model.program import Program
 from ....source import changes
 from .accumulation import trainers_maker
@@ -12,7 +12,7 @@ from .batches import Batches
 from .shortage import Shortage
 
 
-def step_one_by_one(shortage: Shortage) -> Remedy | None:
+def step_one_by_one(shortage: Shortage) -> Fix | None:
     """The `foreach` form of a step makes a temporary copy as large as all the weights."""
     if not shortage.is_in_a_step or not shortage.is_beneath(batches.STEPS_ALL_AT_ONCE):
         return None
@@ -21,10 +21,10 @@ def step_one_by_one(shortage: Shortage) -> Remedy | None:
     call = next((one for one in made if one.result in given), None)
     label = "Update the weights one at a time, which needs no copy of them"
     edited = _with_option(shortage, call, "foreach", False) if call else None
-    return Remedy("no-foreach", label, edited, [StepOneByOne()]) if edited else None
+    return Fix("no-foreach", label, edited, [StepOneByOne()]) if edited else None
 
 
-def offload_predictions(shortage: Shortage, cut: Batches) -> Remedy | None:
+def offload_predictions(shortage: Shortage, cut: Batches) -> Fix | None:
     """A Trainer keeps every prediction on the device until the end. That is not at fault if the first batch failed."""
     loop = next((one for one in shortage.failure.beneath if one.function == batches.EVALUATION), None)
     if not loop or not (step := loop.variables.get("step")) or not step.value:
@@ -35,7 +35,7 @@ def offload_predictions(shortage: Shortage, cut: Batches) -> Remedy | None:
     old, edited = constant(call.value(None, keyword)), _with_option(shortage, call, keyword, 1)
     action = Renumber({old if type(old) is int else None: 1}, owners=tuple(cut.owners(call)), fields=(keyword,))
     label = "Move each batch's predictions to the CPU"
-    return Remedy("offload-predictions", label, edited, [action]) if edited else None
+    return Fix("offload-predictions", label, edited, [action]) if edited else None
 
 
 def _with_option(shortage: Shortage, call: Call, keyword: str, value: object) -> Program | None:

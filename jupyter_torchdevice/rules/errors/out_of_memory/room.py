@@ -7,8 +7,9 @@ from collections.abc import Iterator
 from ....flow.values import Tensor
 from ....model.actions import Forget, MoveTo, ReleaseHistory
 from ....model.devicemap import Row, format_bytes
+from ....model.diagnosis import Fix
 from ....model.evidence import Observed, Path, spelled
-from ....model.finding import Remedy, listing
+from ....model.wording import listing
 from ....source import changes, syntax
 from .shortage import Shortage
 
@@ -19,7 +20,7 @@ def in_history(shortage: Shortage) -> list[Row]:
     return [row for row in shortage.holders if row.is_history]
 
 
-def release(shortage: Shortage) -> Remedy | None:
+def release(shortage: Shortage) -> Fix | None:
     """Free what only IPython's history holds."""
     if not (rows := in_history(shortage)):
         return None
@@ -27,17 +28,17 @@ def release(shortage: Shortage) -> Remedy | None:
     what = listing(sorted(row.name for row in rows))
     label = f"Release {format_bytes(shortage.size(*rows))} that only {what} held"
     program = shortage.analysis.program
-    return Remedy("release-history", label, program, [ReleaseHistory(numbers)], "Release history", irreversible=what)
+    return Fix("release-history", label, program, [ReleaseHistory(numbers)], "Release history", irreversible=what)
 
 
-def collect_on_cpu(shortage: Shortage) -> Remedy | None:
+def collect_on_cpu(shortage: Shortage) -> Fix | None:
     """For `features.append(model(x))`, when the list already holds more than is missing."""
     flow = shortage.flow
     appends = [one for one in flow.calls if one.behaviour == "append" and shortage.is_during(one)]
-    for sighting in flow.sightings if appends else ():
-        if _piled_up(sighting.observed, shortage.device) < shortage.missing:
+    for live_value in flow.live_values if appends else ():
+        if _piled_up(live_value.observed, shortage.device) < shortage.missing:
             continue
-        added = [one.arguments[-1] for one in appends if one.value(0) is sighting.slot.value]
+        added = [one.arguments[-1] for one in appends if one.value(0) is live_value.slot.value]
         sites = dict.fromkeys(site for value, site in added if site and type(value) is Tensor)
         edit = [
             change
@@ -46,9 +47,9 @@ def collect_on_cpu(shortage: Shortage) -> Remedy | None:
             for change in changes.append(document, node, ".cpu()")
         ]
         if edit:
-            remedy = Remedy("collect-on-cpu", f"Collect {spelled(sighting.path)} on the CPU", shortage.analysis.program)
-            remedy.actions += [MoveTo((sighting.path,), "cpu")] if sighting.frame is flow.globals else []
-            return shortage.mended(remedy, edit)
+            label = f"Collect {spelled(live_value.path)} on the CPU"
+            moves = [MoveTo((live_value.path,), "cpu")] if live_value.frame is flow.globals else []
+            return shortage.mended(Fix("collect-on-cpu", label, shortage.analysis.program, moves), edit)
     return None
 
 
@@ -60,7 +61,7 @@ def _piled_up(pile: Observed, device: str) -> int:
     return sum(one.size for one in sample if one.device == device) * pile.size // len(sample)
 
 
-def drop_old_value(shortage: Shortage) -> Remedy | None:
+def drop_old_value(shortage: Shortage) -> Fix | None:
     """`x = ...` needs room for the new x while the old one is still there."""
     if not (stretch := shortage.stretch):
         return None
@@ -73,7 +74,7 @@ def drop_old_value(shortage: Shortage) -> Remedy | None:
     if shortage.size(*rows) < shortage.missing or (old and old.read_at >= stretch.start):
         return None
     edit = changes.insert_before(stretch.site.document, stretch.site.statement, f"{name} = None")
-    return Remedy(
+    return Fix(
         "delete-variable",
         f"Drop the old {name} before making the new one",
         shortage.analysis.program.revised(edit),
@@ -83,7 +84,7 @@ def drop_old_value(shortage: Shortage) -> Remedy | None:
     )
 
 
-def park(shortage: Shortage) -> Remedy | None:
+def park(shortage: Shortage) -> Fix | None:
     """Move what this cell does not need to the CPU, which loses nothing."""
     paths = {spelled(path): path for path in _idle(shortage)}
     shared = {row.shares for row in shortage.map.rows if row.role in ("tensor", "model")}  # a move would free nothing
@@ -97,8 +98,8 @@ def park(shortage: Shortage) -> Remedy | None:
     label = f"{action} to the CPU, since this cell does not use it"
     move = MoveTo(tuple(paths[row.name] for row in chosen), "cpu")
     site = shortage.stretch.site
-    remedy = Remedy("make-room", label, shortage.analysis.program, [move], f"{action} to CPU")
-    return shortage.mended(remedy, changes.insert_before(site.document, site.statement, *lines))
+    fix = Fix("make-room", label, shortage.analysis.program, [move], f"{action} to CPU")
+    return shortage.mended(fix, changes.insert_before(site.document, site.statement, *lines))
 
 
 def _idle(shortage: Shortage) -> Iterator[Path]:

@@ -3,19 +3,20 @@
 import ast
 import re
 from collections.abc import Iterable
+from dataclasses import replace
 from functools import cached_property
 
-from ....fixes.rerun.progress import trail_of
 from ....flow.analysis import Analysis
 from ....flow.graph import Call, Effect, Operation
 from ....flow.values import Value
-from ....model.devicemap import TRACEBACK, DeviceMap, Memory, Row
+from ....model.devicemap import TRACEBACK, DeviceMap, DeviceMemory, Row
+from ....model.diagnosis import Fix
 from ....model.evidence import Observed, Path
-from ....model.finding import Remedy
 from ....model.machine import kind_of
+from ....rerun.progress import trail_of
 from ....source import syntax
 from ....source.changes import Change
-from ...mending import mend
+from ...mending import plan_fix
 
 _UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
@@ -29,12 +30,12 @@ class Shortage:
         asked = re.search(r"(?:Tried to allocate|Invalid buffer size:) ([\d.]+) (\w)", self.failure.message)
         self.wanted = int(float(asked[1]) * _UNITS.get(asked[2].lower(), 1)) if asked else 0
         self.map = analysis.evidence.memory or DeviceMap()
-        self.memory = self.map.memory.get(self.device) or Memory(0, 0, 0)
+        self.memory = self.map.memory.get(self.device) or DeviceMemory(0, 0, 0)
         self.missing = max(self.wanted - self.memory.free, 1)
         # The last traceback's frames are this cell's own work.
         rows = (row for row in self.map.rows if row.name != TRACEBACK and self.size(row))
         self.holders = sorted(rows, key=self.size, reverse=True)
-        tops = [site for site in analysis.clues.path[:1] if not site.document.function_of(site.node)]
+        tops = [site for site in analysis.observations.path[:1] if not site.document.function_of(site.node)]
         self.stretch = next((one for one in self.flow.stretches if any(map(one.site.covers, tops))), None)
 
     def size(self, *rows: Row) -> int:
@@ -81,7 +82,7 @@ class Shortage:
 
     def paths_of(self, value: Value | None) -> list[Path]:
         """The ways to a live object from the global variables."""
-        return [one.path for one in self.flow.sightings if one.slot.value is value and one.frame is self.flow.globals]
+        return [one.path for one in self.flow.live_values if one.slot.value is value and one.frame is self.flow.globals]
 
     def bound_by(self, call: Call) -> list[str]:
         """The live variables that the top-level statement which leads to a call has assigned to."""
@@ -89,8 +90,8 @@ class Shortage:
         targets = (syntax.names_in(one) for one in getattr(statement, "targets", ()))
         return sorted(set[str]().union(*targets) & self.analysis.evidence.variables.keys())
 
-    def mended(self, remedy: Remedy, edit: Iterable[Change]) -> Remedy | None:
-        """A remedy that takes something off the device, with the transfers that this calls for further down."""
-        plan = mend(self.analysis.revised(edit), since=self.analysis)
-        remedy.program, remedy.actions = plan.after.program, [*remedy.actions, *plan.actions]
-        return remedy if plan.is_sound else None
+    def mended(self, fix: Fix, edit: Iterable[Change]) -> Fix | None:
+        """A fix that takes something off the device, with the transfers that this calls for further down."""
+        plan = plan_fix(self.analysis.revised(edit), since=self.analysis)
+        actions = [*fix.actions, *plan.actions]
+        return replace(fix, program=plan.after.program, actions=actions) if plan.is_sound else None

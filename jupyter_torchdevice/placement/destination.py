@@ -1,0 +1,227 @@
+"""How to write a device, so that it is right each time that the edited line runs."""
+
+import ast
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from itertools import takewhile
+from typing import NamedTuple
+from weakref import WeakKeyDictionary
+
+from ..flow.graph import Flow
+from ..flow.values import (
+    UNKNOWN,
+    Class,
+    Constant,
+    Container,
+    Device,
+    Frame,
+    Node,
+    Object,
+    Slot,
+    Table,
+    Tensor,
+    Value,
+    device_of,
+    is_module,
+    options_of,
+    sole,
+    tensors_in,
+    weight_slots,
+)
+from ..libraries.frameworks import DEVICE_GETTER
+from ..model.machine import kind_of
+from ..source import syntax
+from ..source.site import Site
+from . import names
+from .habits import Sending, habits_of
+
+Locate = Callable[[Node, str | None], str | None]  # where a node will be, given where it is
+
+
+class Occasion(NamedTuple):
+    """One time that a line runs, and the device that it has to name then."""
+
+    frame: Frame
+    time: int
+    device: str | None
+
+
+class _Candidate(NamedTuple):
+    text: str
+    name: str
+    key: str = ""
+    lends: bool = False  # it is a tensor or a module, and not a device
+    is_imported: bool = False  # it is a global of another module, whose value is that of the moment of its import
+
+
+_GLOBAL_DEVICES: WeakKeyDictionary[Flow, dict[int, list[_Candidate]]] = WeakKeyDictionary()
+
+
+def device_text(
+    flow: Flow,
+    occasions: Sequence[Occasion],
+    locate: Locate = lambda node, now: now,
+    site: Site | None = None,
+    is_new: bool = False,
+) -> str | None:
+    """The best expression that gives the right device on every occasion. `is_new` is for a tensor being made."""
+
+    def best_of(candidates: Iterable[_Candidate]) -> str | None:
+        return next((one.text for one in candidates if _is_right(one, occasions, locate)), None)
+
+    frame, time, _ = next((one for one in occasions if one.device != "cpu"), occasions[0])
+    nearby = list(habits_of(flow).around(site)) if site else []
+    named, borrowed = _candidates(flow, frame, time, is_new, [one.argument.text for one in nearby if one.argument])
+    if (text := best_of(named)) or not (device := sole(one.device for one in occasions)):
+        return text or best_of(borrowed)
+    outright = [] if _has_device_variable(flow) or frame.document.path else _naming_outright(flow, device)
+    as_its_neighbours = next((_spelling(one) for one in outright if one in nearby), None)
+    as_elsewhere = next((_spelling(one) for one in outright if not _is_guarded(one.call.site)), None)
+    outer = [(name, slot) for name, slot, scope in names.visible(frame, time) if not scope.function]
+    return (
+        as_its_neighbours
+        or best_of(borrowed)
+        or _asking_the_framework(flow, frame, time, device)
+        or as_elsewhere
+        or best_of(
+            reversed(_lenders(sorted(outer, key=lambda pair: pair[1].time)))
+        )  # a model is surest, and the latest
+        or (literal(device) if outright else None)
+    )
+
+
+def device_at(flow: Flow, frame: Frame, time: int, device: str) -> str:
+    """For a line that runs on one occasion, and has to name the device even if that means hard-coding it."""
+    return device_text(flow, [Occasion(frame, time, device)]) or literal(device)
+
+
+def literal(device: str) -> str:
+    return f'"{device.removesuffix(":0")}"'
+
+
+def _candidates(
+    flow: Flow, frame: Frame, time: int, is_new: bool, nearby: list[str]
+) -> tuple[list[_Candidate], list[_Candidate]]:
+    """Best first; and then what else the function has to borrow from.
+
+    A module follows its input, so that it works wherever that is; and so does a tensor that a function makes.
+    """
+    own = [(name, slot) for name, slot, _ in takewhile(lambda one: one[2].function, names.visible(frame, time))]
+    lenders, given = _lenders(own), syntax.parameters(frame.function) if frame.function else []
+    astray = {name for name, slot in own if name not in given and device_of(slot.value) == "cpu"}
+    tensors = [one for one in lenders if not one.text.startswith("next(") and one.name not in astray]
+    best = [*(tensors if is_module(frame.owner) else ()), *_devices_among(own)]
+    if is_new and frame.function and not syntax.places_anything(frame.function):
+        best += (one for one in tensors if one.name in given)
+    if not _is_scripted(frame):
+        hidden = {name for scope in frame.scopes() if scope.function for name in syntax.local_names(scope.function)}
+        uses = habits_of(flow).spellings
+        usable = (one for one in _global_devices(flow, frame) if uses[one.text] or not one.is_imported)
+        shared = (one for one in usable if one.name not in hidden)
+        best += sorted(shared, key=lambda one: ([*nearby, one.text].index(one.text), -uses[one.text]))
+    return best, lenders
+
+
+def _global_devices(flow: Flow, frame: Frame) -> list[_Candidate]:
+    """All that have ever held one, those in use first. There are few, and a notebook has many variables."""
+    *_, top = frame.scopes()
+    known = _GLOBAL_DEVICES.setdefault(flow, {})
+    if id(top.variables) not in known:
+        slots = ((str(name), slot) for name, latest in top.variables.items() for slot in latest.history())
+        known[id(top.variables)] = list(dict.fromkeys(_devices_among(sorted(slots, key=lambda one: -one[1].read_at))))
+    return known[id(top.variables)]
+
+
+def _devices_among(variables: list[tuple[str, Slot]]) -> Iterator[_Candidate]:
+    """Such as `device`, and then `args.device` or `config["device"]`."""
+    yield from (_Candidate(name, name) for name, slot in variables if _is_device(slot.value) and name.isidentifier())
+    for name, slot in sorted(variables, key=lambda pair: type(pair[1].value) is Class):
+        for key, member in (entry for table in _own_tables(slot.value) for entry in table.items()):
+            if isinstance(key, str) and _is_device(member.value) and (name == "self" or not key.startswith("_")):
+                text = f'{name}["{key}"]' if type(slot.value) is Container else f"{name}.{key}"
+                yield _Candidate(text, name, key, is_imported="__name__" in getattr(slot.value, "attributes", ()))
+
+
+def _own_tables(value: Value) -> list[Table]:
+    """Those that the user's code has filled. What the trace notes of a library's object need not be there really."""
+    if type(value) is Object and value.role in ("other", "module", "record", "dataset"):
+        return [value.attributes, *([value.of_class.attributes] if value.of_class else [])]
+    return [value.attributes] if type(value) is Class else [value.items] if type(value) is Container else []
+
+
+def _is_device(value: Value) -> bool:
+    return all(
+        type(one) is Device or (type(one) is Constant and isinstance(one.value, str) and device_of(one))
+        for one in options_of(value)
+    )
+
+
+def _lenders(variables: list[tuple[str, Slot]]) -> list[_Candidate]:
+    """The tensors, and then the modules, whose device could be borrowed."""
+    tensors = [_Candidate(f"{name}.device", name, lends=True) for name, slot in variables if _is_tensor(slot.value)]
+    modules = (
+        name for name, slot in variables if type(one := slot.value) is Object and is_module(one) and not one.is_guessed
+    )
+    return tensors + [_Candidate(f"next({name}.parameters()).device", name, lends=True) for name in modules]
+
+
+def _is_tensor(value: Value) -> bool:
+    return all(type(one) is Tensor and one.storage.is_tensor for one in options_of(value))
+
+
+def _is_right(candidate: _Candidate, occasions: Sequence[Occasion], locate: Locate) -> bool:
+    """A function that follows its input does well to follow it on the calls where that cannot be seen, too."""
+    seen = [one for one in occasions if not (candidate.lends and _is_an_unseen_input(candidate.name, one))]
+    return bool(seen) and all(_gives(candidate, one, locate) == one.device for one in seen)
+
+
+def _is_an_unseen_input(name: str, occasion: Occasion) -> bool:
+    slot = occasion.frame.find(name, occasion.time) if name in occasion.frame.passed else None
+    return slot is not None and slot.value is UNKNOWN
+
+
+def _gives(candidate: _Candidate, occasion: Occasion, locate: Locate) -> str | None:
+    slot = occasion.frame.find(candidate.name, occasion.time)
+    value = slot and (names.member(slot.value, candidate.key, occasion.time) if candidate.key else slot.value)
+    if type(value) is Object and is_module(value) and candidate.text.startswith("next("):
+        then = (table[key].at(occasion.time) for table, key in weight_slots(value))
+        weights = [one for slot in then if slot for one in tensors_in(slot.value) if one.is_parameter]
+        return sole(locate(one.node, one.device) for one in weights)
+    if value and candidate.lends:
+        is_fit = _is_tensor(value) and not candidate.text.startswith("next(")
+        return sole(locate(one.node, one.device) for one in tensors_in(value)) if is_fit else None
+    if type(value) is Device and value.follows:
+        return locate(value.follows.node, value.name)
+    return device_of(value) if value and _is_device(value) else None
+
+
+def _is_scripted(frame: Frame) -> bool:
+    """TorchScript cannot read a global device."""
+    decorators = getattr(frame.function, "decorator_list", ())
+    return any(getattr(one, "attr", getattr(one, "id", "")) == "script" for one in decorators)
+
+
+def _asking_the_framework(flow: Flow, frame: Frame, time: int, device: str) -> str | None:
+    getter = names.library_name(frame, time, DEVICE_GETTER)
+    is_its_choice = all(device_of(call.result) == device for call in flow.calls_that("framework-device"))
+    return f"{getter}()" if getter and is_its_choice and device.endswith(":0") else None
+
+
+def _has_device_variable(flow: Flow) -> bool:
+    return any(_is_device(slot.value) and device_of(slot.value) != "cpu" for slot in flow.globals.variables.values())
+
+
+def _naming_outright(flow: Flow, device: str) -> list[Sending]:
+    """Where the program hard-codes this device already, so that once more does no harm."""
+    sendings = (one for one in habits_of(flow).sendings if one.device == device)
+    return [one for one in sendings if kind_of(device) in one.call.site.text]
+
+
+def _spelling(sending: Sending) -> str:
+    """`torch.device("cuda")` or `'cuda'`, as it is written there."""
+    argument = sending.argument
+    is_outright = argument and kind_of(sending.device) in argument.text and syntax.names_in(argument.node) <= {"torch"}
+    return argument.text if argument and is_outright else literal(sending.device)
+
+
+def _is_guarded(site: Site) -> bool:
+    return any(isinstance(part, ast.If | ast.IfExp) for part in site.document.lineage(site.node))

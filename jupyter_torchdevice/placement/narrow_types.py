@@ -1,0 +1,111 @@
+"""How to write the type that takes the place of one which a device lacks, so that other machines keep the wide one."""
+
+import re
+from collections.abc import Iterable, Iterator
+from functools import cached_property
+
+from ..flow.graph import Flow
+from ..flow.values import Constant, Device, Frame, Symbol, Tensor
+from ..libraries import pytorch
+from ..libraries.names import behaviour_of
+from ..model.actions import Action, SetValue
+from ..source import changes
+from ..source.changes import Change
+from ..source.site import Site
+from . import names
+from .destination import Occasion, device_text
+
+# The variables that hold the widest type which the device has.
+_VARIABLES = {"float64": "widest_float", "complex128": "widest_complex"}
+_TAKE_ONE_TYPE = ("layer", "recurrent-layer", "model", "loss", "loss-layer")
+_NAMES_A_WIDE_TYPE = re.compile("float64|complex128|[dD]ouble")
+
+
+class NarrowType:
+    """The type for one place. Each way to write it adds to `changes` the import or the variable that it needs."""
+
+    def __init__(
+        self, flow: Flow, site: Site, frame: Frame, time: int, wide: str, narrow: str, data: Iterable[Tensor] = ()
+    ) -> None:
+        self._flow, self._site, self._frame, self._time = flow, site, frame, time
+        self._wide, self._narrow = wide, narrow
+        self._is_for_mps = wide in _VARIABLES and not _runs_only_on_mps(flow) and not _is_narrowed_anyway(flow, data)
+        self.changes: list[Change] = []
+
+    def dtype(self) -> str:
+        if not self._is_for_mps:
+            return self._name(f"torch.{self._narrow}")
+        return self._variable() or self.choice(self._name(f"torch.{self._narrow}"), self._name(f"torch.{self._wide}"))
+
+    def cast(self) -> str:
+        """The method call, such as `.float()`."""
+        return f".to({self.dtype()})" if self._is_for_mps else f".{pytorch.CAST_METHODS[self._narrow]}()"
+
+    def array_cast(self) -> str:
+        narrow, wide = f'"{self._narrow}"', f'"{self._wide}"'
+        return f".astype({self.choice(narrow, wide)})"
+
+    def choice(self, narrow: str, wide: str) -> str:
+        return f"{narrow} if {self._test()} else {wide}" if self._is_for_mps else narrow
+
+    def _name(self, dotted: str) -> str:
+        name, importing = names.qualified(self._site, self._frame, self._time, dotted)
+        self.changes += importing
+        return name
+
+    @cached_property
+    def _device(self) -> str:
+        return device_text(self._flow, [Occasion(self._frame, self._time, "mps:0")]) or ""
+
+    def _test(self) -> str:
+        if not self._device or "mps" in self._device:
+            return f"{self._name('torch.backends.mps.is_available')}()"
+        slot = self._frame.find(self._device, self._time)
+        if slot and type(slot.value) is Constant and slot.value.value == "mps":
+            return f'{self._device} == "mps"'
+        if slot and type(slot.value) is Device:
+            return f'{self._device}.type == "mps"'
+        return f'{self._name("torch.device")}({self._device}).type == "mps"'
+
+    def _variable(self) -> str | None:
+        """Its line goes right after that of the notebook's device variable, if that has come by then."""
+        name, top = _VARIABLES[self._wide], self._flow.globals
+        if slot := self._frame.find(name, self._time):
+            return name if type(slot.value) is Symbol else None
+        device = self._frame.find(self._device, self._time)
+        if not device or device is not top.find(self._device, self._time) or name in top.variables:
+            return None
+        line = next((one for one in self._flow.stretches if one.start < device.time < one.end < self._time), None)
+        if not line or not names.library_name(top, line.end, "torch"):
+            return None
+        there = NarrowType(self._flow, line.site, top, line.end, self._wide, self._narrow)
+        value = there.choice(there._name(f"torch.{self._narrow}"), there._name(f"torch.{self._wide}"))
+        self.changes += changes.insert_after(line.site.document, line.site.statement, f"{name} = {value}")
+        return name
+
+
+def actions(before: Flow, after: Flow) -> Iterator[Action]:
+    """Give the kernel the variables that an edit has added."""
+    for wide, name in _VARIABLES.items():
+        if name in after.globals.variables and name not in before.globals.variables:
+            yield SetValue((name,), "library", f"torch.{pytorch.NARROWER[wide]}")
+
+
+def _runs_only_on_mps(flow: Flow) -> bool:
+    is_named = any(one.mentioning("mps") for one in flow.documents)
+    return is_named and not flow.calls_that("is-available", "current-device")
+
+
+def _is_narrowed_anyway(flow: Flow, data: Iterable[Tensor]) -> bool:
+    """Whether this data is wide by accident: it goes on to a layer, a loss or a cast, which take it narrow everywhere.
+
+    That cannot be told of a program that names a wide type, whose layers may be narrow only here.
+    """
+    origins = {tensor.origin for tensor in data if tensor.origin}
+    if not origins or any(_NAMES_A_WIDE_TYPE.search(one.text) for one in flow.documents):
+        return False
+    strict = (one for one in flow.operations if behaviour_of(one.name) in _TAKE_ONE_TYPE)
+    taken = [operand.tensor for one in strict for operand in one.operands]
+    cast = (one.source.value for one in flow.transfers if one.source and one.dtype == "float32")
+    taken += [one for one in cast if type(one) is Tensor and not one.work]
+    return origins <= {tensor.origin for tensor in taken}

@@ -1,0 +1,226 @@
+"""Choose all transfers together, as a minimum cut between one accelerator and everything else."""
+
+from collections import Counter, defaultdict
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, field
+
+from ..flow.graph import Crossing, Flow, Operation
+from ..flow.values import Node, Tensor
+from ..libraries.names import behaviour_of
+from ..source import syntax
+from ..source.site import Site
+from . import costs, draws, training_steps
+from .cut import SINK, SOURCE, Network
+
+_REWEIGHINGS = 6
+_NEXT_TO_NOTHING = 1e-4
+_BROKEN = 1e6  # for a constraint that cannot be met
+Spot = tuple[str, Site, str]  # the crossings that one edit serves have the same way, site and name
+Link = Crossing | Operation | Node
+
+
+def spot_of(crossing: Crossing) -> Spot:
+    return crossing.way, crossing.site, crossing.name
+
+
+@dataclass
+class Placement:
+    device: str
+    there: set[Node]  # of the nodes that were in question, those that are to be on the device
+    in_question: set[Node]
+    transfers: dict[Spot, list[Crossing]] = field(default_factory=dict)  # with every time that the line runs
+    to_cpu: set[Spot] = field(default_factory=set)
+
+    def device_of(self, node: Node, now: str | None) -> str | None:
+        if node not in self.in_question:
+            return now
+        return self.device if node in self.there else "cpu" if now == self.device else now
+
+
+class Placer:
+    def __init__(
+        self, flow: Flow, device: str, pinned: Iterable[Tensor] = (), tied: Iterable[tuple[Node, Node]] = ()
+    ) -> None:
+        """`pinned` are tensors that have to stay where they are, and `tied` are pairs that have to stay together."""
+        self.flow, self.device = flow, device
+        self._pinned = {tensor.node: tensor.device for tensor in pinned}
+        self._trained = set(flow.upstream(flow.losses))
+        self.banned = set(map(spot_of, training_steps.interruptions(flow, self._trained)))
+        self._wishes = {node: (device, cost) for node, device, cost in _wishes(flow)}
+        self._costs = costs.Costs(flow, device)
+        self._links: defaultdict[Node, list[Link]] = defaultdict(list)
+        self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
+        self._shares: dict[Spot, int] = {}
+        self._prices: dict[Crossing, tuple[float, float]] = {}
+        for crossing in flow.crossings:
+            self._links[crossing.source.node].append(crossing)
+            self._links[crossing.target].append(crossing)
+            self._spots[spot := spot_of(crossing)].append(crossing)
+            if crossing.is_unsafe:
+                self.banned.add(spot)
+        for operation in flow.operations:
+            for node in _nodes_of(operation):
+                self._links[node].append(operation)
+        for first, second in (*flow.ties, *tied):
+            self._links[first].append(second)
+            self._links[second].append(first)
+
+    def place(self, wanted: list[Operation]) -> Placement:
+        """Mend these operations as far as that can be done, and break no other."""
+        given_up: set[Operation] = set()
+        while True:
+            mending = set(wanted) - given_up
+            placement = self._solve(mending, {})
+            for _ in range(_REWEIGHINGS):
+                if not self._reweigh(placement):
+                    break
+                placement = self._solve(mending, {})
+            if broken := {one for one in mending if self._is_broken(one, placement)}:
+                given_up |= broken
+                continue
+            # An edit is made once, however often its line runs. So see what else the chosen ones can do for free.
+            for _ in range(2):
+                chosen = {spot: spot in placement.to_cpu for spot in placement.transfers}
+                if all(len(crossings) == 1 for crossings in placement.transfers.values()):
+                    break
+                if (placement := self._solve(mending, chosen)).transfers.keys() == chosen.keys():
+                    break
+            return placement
+
+    def _reweigh(self, placement: Placement) -> bool:
+        """The cost of an edit was spread over each time that its line runs. It may have served only some of them.
+
+        The other places in the same function would do no better, so they are not tried one by one.
+        """
+        there, before = placement.there, dict(self._shares)
+        for spot, crossings in placement.transfers.items():
+            served = sum((one.source.node in there) != (one.target in there) for one in crossings)
+            if served < self._shares.get(spot, len(crossings)):
+                function = crossings[0].frame.function
+                alike = (one for one, its in self._spots.items() if function and its[0].frame.function is function)
+                self._shares.update({one: served for one in (spot, *alike) if served < len(self._spots[one])})
+        return self._shares != before
+
+    def _is_broken(self, operation: Operation, placement: Placement) -> bool:
+        def is_there(tensor: Tensor) -> bool:
+            return placement.device_of(tensor.node, tensor.device) == self.device
+
+        sides = {is_there(one.tensor) for one in operation.operands if one.need == "together" and one.tensor.device}
+        sides |= {True for one in operation.operands if one.need == "lenient" and is_there(one.tensor)}
+        return len(sides) > 1 or any(one.need == "host" and is_there(one.tensor) for one in operation.operands)
+
+    # ---- The network
+
+    def _solve(self, mending: set[Operation], chosen: dict[Spot, bool]) -> Placement:
+        seeds = [node for operation in mending for node in _nodes_of(operation)]
+        seeds += [crossing.target for spot in chosen for crossing in self._spots[spot]]
+        nodes, links = self._around(seeds)
+        network = Network()
+        crossings = [link for link in links if type(link) is Crossing]
+        shares = Counter(map(spot_of, crossings))
+        for crossing in crossings:
+            self._add_crossing(
+                network, crossing, self._shares.get(spot := spot_of(crossing), shares[spot]), chosen.get(spot)
+            )
+        for operation in (link for link in links if type(link) is Operation):
+            self._add_operation(network, operation, operation in mending)
+        for node in nodes:
+            for other in (link for link in self._links[node] if type(link) is int):
+                network.connect(node, other, _BROKEN)
+            if node in self._wishes:
+                self._pin(network, node, *self._wishes[node])
+            if node in self.flow.fixed or node in self._pinned:
+                self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
+        placement = Placement(self.device, network.source_side(), nodes)
+        cut = [one for one in crossings if (one.source.node in placement.there) != (one.target in placement.there)]
+        placement.transfers = {spot: self._spots[spot] for spot in map(spot_of, cut)}
+        placement.to_cpu = placement.transfers.keys() - {spot_of(one) for one in cut if one.target in placement.there}
+        return placement
+
+    def _around(self, seeds: list[Node]) -> tuple[set[Node], list[Link]]:
+        """All that can be reached. What is fixed on the device is the same whatever lies beyond it."""
+        nodes, links = set(seeds), dict[Link, None]()
+        pending = list(nodes)
+        while pending:
+            node = pending.pop()
+            for link in self._links[node] if self.flow.fixed.get(node) != self.device else ():
+                if link not in links:
+                    links[link] = None
+                    ends = [link] if isinstance(link, int) else _nodes_of(link)
+                    pending += (new := [end for end in ends if end not in nodes])
+                    nodes.update(new)
+        return nodes, list(links)
+
+    def _pin(self, network: Network, node: Node, device: str | None, cost: float = _BROKEN) -> None:
+        network.connect(*((SOURCE, node) if device == self.device else (node, SINK)), cost)
+
+    def _add_crossing(self, network: Network, crossing: Crossing, shares: int, goes_to_cpu: bool | None) -> None:
+        if crossing.source.device is None or spot_of(crossing) in self.banned:
+            self._prices[crossing] = costs.NEVER, costs.NEVER
+        elif crossing not in self._prices:
+            self._prices[crossing] = self._costs.to_accelerator(crossing), self._costs.to_cpu(crossing)
+        there, back = (min(cost / shares, _BROKEN**2) for cost in self._prices[crossing])
+        if goes_to_cpu is not None:
+            there, back = (_NEXT_TO_NOTHING if cost < _BROKEN else cost for cost in (there, back))
+            self._pin(network, crossing.target, "cpu" if goes_to_cpu else self.device, costs.USES_THE_EDIT)
+        network.connect(crossing.target, crossing.source.node, there)
+        network.connect(crossing.source.node, crossing.target, back)
+
+    def _add_operation(self, network: Network, operation: Operation, is_mending: bool) -> None:
+        is_blind = any(one.tensor.device is None for one in operation.operands if one.need == "together")
+        stays = (operation.conflict and not is_mending) or (is_blind and not operation.conflict)
+        together = [one.tensor.node for one in operation.operands if one.need == "together" and one.tensor.device]
+        centre = operation.result.node if operation.result else together[0] if together else None
+        if stays and operation.result:
+            self._pin(network, operation.result.node, operation.result.device)
+        for tensor, _, need, _ in operation.operands:
+            if need == "free" and centre and tensor.has_grad:
+                network.connect(tensor.node, centre, costs.FILLS_A_CPU_TENSOR if is_mending else costs.CHANGES_A_RESULT)
+            elif need == "free" or not tensor.device:
+                continue
+            elif stays or need == "kept":
+                self._pin(network, tensor.node, tensor.device)
+            elif need == "host":
+                self._pin(network, tensor.node, "cpu")
+            elif centre:
+                network.connect(tensor.node, centre, _BROKEN)
+                network.connect(centre, tensor.node, _BROKEN if need == "together" else 0)
+        if (result := operation.result) and not stays:
+            for device, cost in _preferences(operation, result, result.node in self._trained):
+                self._pin(network, result.node, device, cost)
+
+
+def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iterator[tuple[str | None, float]]:
+    """Where an operation had better run, and what it costs if it does not."""
+    is_on_cpu = result.device == "cpu"
+    if operation.has_unknown and (operation.has_run or not is_on_cpu):
+        yield result.device, costs.MEETS_THE_UNKNOWN if is_on_cpu else costs.LEAVES_THE_UNKNOWN
+    has_weights = any(one.tensor.is_parameter and not one.tensor.is_sent_to_cpu for one in operation.operands)
+    if is_on_cpu and operation.is_unread and not any(one.tensor.is_parameter for one in operation.operands):
+        yield "cpu", costs.MOVES_AN_UNREAD_CALL
+    elif is_on_cpu:
+        yield "cpu", costs.CHANGES_A_RESULT / (2 if operation.is_repeated else 1) if operation.has_run else 0
+    elif behaviour_of(operation.name) == "comparison":
+        yield "cpu", costs.COMPARES_WITH_THE_CPU if operation.conflict else 0
+    elif has_weights or (result.has_grad and is_trained):
+        yield result.device, costs.TRAINS_ON_THE_CPU
+    elif operation.conflict or costs.is_a_figure(result):
+        yield result.device, costs.MATTERS_SOMEWHAT if result.has_grad else costs.MATTERS_LITTLE
+    else:
+        yield result.device, costs.LEAVES_THE_ACCELERATOR
+
+
+def _wishes(flow: Flow) -> Iterator[tuple[Node, str | None, float]]:
+    """The tensors that had better stay where they are, and what it costs if they do not. The dearest come last."""
+    for transfer in flow.transfers:  # the source goes on to move these
+        tensor = transfer.source.value if transfer.source and syntax.moved_by(transfer.site.node) else None
+        if type(tensor) is Tensor and transfer.device and tensor.device not in (transfer.device, None):
+            yield tensor.node, tensor.device, costs.UNDOES_A_TRANSFER
+    yield from ((tensor.node, "cpu", costs.CHANGES_A_DRAW) for tensor in draws.drawn_once(flow))
+    yield from ((one.target, "cpu", costs.UNDOES_AN_OFFLOAD) for one in costs.offloaded(flow))
+
+
+def _nodes_of(link: Crossing | Operation) -> list[Node]:
+    if isinstance(link, Crossing):
+        return [link.source.node, link.target]
+    return [one.tensor.node for one in link.operands] + ([link.result.node] if link.result else [])

@@ -1,0 +1,277 @@
+"""Spell the transfers of a placement as transfers, in the user's own style."""
+
+import ast
+from collections import defaultdict
+from dataclasses import dataclass, field
+from functools import cached_property
+
+from ..flow.graph import Crossing, Flow, Operation
+from ..flow.library.training import models_of
+from ..flow.values import OPTIMIZER_STATE, Node, Object, Tensor, is_module, submodules, tensors_in
+from ..libraries import pytorch
+from ..model.actions import Action, RegisterAttribute
+from ..model.machine import lacks_float64
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from ..source.site import Site
+from . import draws, names, registering
+from .conversion import Conversion
+from .destination import Occasion, device_text
+from .narrow_types import NarrowType
+from .place import Placement, Spot
+
+
+@dataclass
+class Transfer:
+    """One transfer, as it is written."""
+
+    crossing: Crossing
+    device: str  # where it goes
+    changes: list[Change] = field(default_factory=list)
+    spelled: str = ""  # how the device is written, or the class that is used
+    for_host: bool = False  # it is a copy for NumPy or its like
+    is_cast: bool = False
+    actions: list[Action] = field(default_factory=list)
+
+
+class Writer:
+    def __init__(self, flow: Flow, placement: Placement) -> None:
+        self.flow, self.placement = flow, placement
+        self.refused: list[Spot] = []  # the transfers that cannot be written
+        self._rebindings: defaultdict[tuple[Site, bool], list[tuple[Transfer, str]]] = defaultdict(list)
+
+    def transfers(self) -> list[Transfer]:
+        made = []
+        for spot, crossings in self.placement.transfers.items():
+            there = self.placement.there
+            crossing = next(one for one in crossings if (one.source.node in there) != (one.target in there))
+            transfer = Transfer(crossing, "cpu" if spot in self.placement.to_cpu else self.placement.device)
+            try:
+                self._write(transfer, crossings)
+                made.append(transfer)
+            except CannotEdit:
+                self.refused.append(spot)
+        for (site, is_after), rebindings in self._rebindings.items():
+            self._add_line(site, is_after, rebindings)
+        return made
+
+    def _write(self, transfer: Transfer, crossings: list[Crossing]) -> None:
+        crossing = transfer.crossing
+        (document, node), call = crossing.site, crossing.site.call
+        match crossing.way:
+            case "factory" if call:
+                self._create(transfer, crossings, call)
+            case "default" if call:
+                transfer.changes = changes.set_keyword(document, call, crossing.name, self._device(transfer, crossings))
+            case "retarget" if call:
+                transfer.changes = _retargeted(crossing.site, call, self._device(transfer, crossings))
+            case "discarded":
+                transfer.changes = changes.surround(document, node, f"{crossing.name} = ", "")
+            case "cast" if call and (method := pytorch.CAST_METHODS.get(crossing.source.dtype or "")):
+                transfer.changes = changes.replace_method(document, call, f"{method}()")
+            case "buffer" | "layers":
+                self._register(transfer)
+            case "optimizer" if isinstance(node, ast.stmt):
+                transfer.changes = changes.insert_before(document, node, reloading(crossing.name))
+            case "rebind" | "before":
+                self._rebind(transfer, crossings)
+            case "expression" | "each" | "construction":
+                self._append(transfer, crossings)
+            case _:
+                raise CannotEdit("there is no way to write it")
+
+    # ---- The device
+
+    def _device(self, transfer: Transfer, crossings: list[Crossing]) -> str:
+        locate = self.placement.device_of
+        occasions = [Occasion(one.frame, _start_of(one), locate(one.target, one.source.device)) for one in crossings]
+        site, is_new = transfer.crossing.site, transfer.crossing.way == "factory"
+        site = site.at(_line_for(site)[0]) if transfer.crossing.way == "rebind" else site
+        if not (text := device_text(self.flow, [one for one in occasions if one.device], locate, site, is_new)):
+            raise CannotEdit("nothing there names the device")
+        transfer.spelled = text
+        return text
+
+    def _conversion(self, transfer: Transfer, crossings: list[Crossing]) -> Conversion:
+        crossing = transfer.crossing
+        is_always = all(self.placement.device_of(one.target, one.source.device) in ("cpu", None) for one in crossings)
+        suffix = (self._to_host if transfer.device == "cpu" and is_always else self._move)(transfer, crossings)
+        is_guarded = crossing.site.node in self.flow.plain
+        return Conversion(
+            suffix,
+            lambda: names.library_name(crossing.frame, crossing.time, "torch"),
+            is_guarded,
+            crossing.keeper is not None,
+        )
+
+    def _move(self, transfer: Transfer, crossings: list[Crossing]) -> str:
+        """`.to(device)`, after a cast if the device lacks the type."""
+        cast = ""
+        if narrow := self._narrow_type(transfer):
+            cast = narrow.cast()
+            transfer.changes += narrow.changes
+        return f"{cast}.to({self._device(transfer, crossings)})"
+
+    def _narrow_type(self, transfer: Transfer) -> NarrowType | None:
+        crossing, data = transfer.crossing, tensors_in(transfer.crossing.subject)
+        dtypes = {tensor.dtype for tensor in data}
+        if not lacks_float64(transfer.device) or not dtypes & pytorch.NARROWER.keys():
+            return None
+        if len(dtypes) > 1:
+            raise CannotEdit("a cast has to spare some of them")
+        transfer.is_cast, wide = True, str(dtypes.pop())
+        return NarrowType(self.flow, crossing.site, crossing.frame, crossing.time, wide, pytorch.NARROWER[wide], data)
+
+    # ---- Copies for the host
+
+    @cached_property
+    def _onward(self) -> dict[Node, list[Crossing | Operation]]:
+        onward: defaultdict[Node, list[Crossing | Operation]] = defaultdict(list)
+        for crossing in self.flow.crossings:
+            onward[crossing.source.node].append(crossing)
+        for operation in self.flow.operations:
+            for operand in operation.operands:
+                onward[operand.tensor.node].append(operation)
+        return onward
+
+    def _host_reads(self, crossings: list[Crossing]) -> tuple[list[Tensor], bool]:
+        """The tensors that reach the host from here, and whether nothing else is done with what crosses."""
+        reads, is_all = [], True
+        nodes = list(dict.fromkeys(one.target for one in crossings))
+        seen = set(nodes)
+        for node in nodes:
+            for use in self._onward.get(node, ()):
+                after = use.target if isinstance(use, Crossing) else use.result and use.result.node
+                if isinstance(use, Operation):
+                    is_read = use.is_failed or not use.is_unread  # what unread code has taken, it still has to get
+                    own = [one for one in use.operands if one.tensor.node == node and one.need == "host" and is_read]
+                    reads += [one.tensor for one in own]
+                    is_all &= bool(own) and not use.name.startswith("<tensor>")
+                if after and after not in seen:
+                    seen.add(after)
+                    nodes.append(after)
+        edit_serves_training = not seen.isdisjoint(self.flow.losses)
+        return [] if edit_serves_training else reads, is_all
+
+    def _to_host(self, transfer: Transfer, crossings: list[Crossing]) -> str:
+        reads, is_all = self._host_reads(crossings)
+        transfer.for_host, crossing = bool(reads), transfer.crossing
+        is_collected = type(crossing.subject) is not Tensor or crossing.keeper is not None
+        is_listed = crossing.way == "each" or syntax.called_name(crossing.site.parent) == "append"
+        if reads and is_all and is_collected and is_listed and all(one.source.is_scalar for one in crossings):
+            return ".item()"
+        suffix = ".detach().cpu()" if any(one.has_grad for one in reads) else ".cpu()"
+        return suffix + (".float()" if any(one.dtype == "bfloat16" for one in reads) else "")
+
+    # ---- The ways
+
+    def _create(self, transfer: Transfer, crossings: list[Crossing], factory: ast.Call) -> None:
+        site = transfer.crossing.site
+        if draws.is_drawn_on_cpu(self.flow, transfer.crossing):
+            move = self._move(transfer, crossings)
+            transfer.changes += draws.then_moved(site, move)
+            return
+        transfer.changes = changes.set_keyword(site.document, factory, "device", self._device(transfer, crossings))
+        if narrow := self._narrow_type(transfer):
+            transfer.changes += changes.set_keyword(site.document, factory, "dtype", narrow.dtype()) + narrow.changes
+
+    def _append(self, transfer: Transfer, crossings: list[Crossing]) -> None:
+        site, conversion = transfer.crossing.site, self._conversion(transfer, crossings)
+        if (
+            site.call
+            and transfer.crossing.way == "expression"
+            and _is_plain_move(site.call)
+            and conversion.suffix.startswith(".to(")
+        ):
+            transfer.changes += changes.replace_method(site.document, site.call, conversion.suffix[1:])
+        else:
+            transfer.changes += conversion.of(site, transfer.crossing.subject)
+
+    def _rebind(self, transfer: Transfer, crossings: list[Crossing]) -> None:
+        crossing, conversion = transfer.crossing, self._conversion(transfer, crossings)
+        before, after = conversion.around(crossing.subject)
+        statement, is_after = _line_for(crossing.site)
+        self._rebindings[crossing.site.at(statement), is_after].append((transfer, f"{before}{crossing.name}{after}"))
+        (changes.insert_after if is_after else changes.insert_before)(crossing.site.document, statement, "pass")
+
+    def _add_line(self, site: Site, is_after: bool, rebindings: list[tuple[Transfer, str]]) -> None:
+        """The tensors that are moved at one place share a line, as in `x, y = x.to(device), y.to(device)`."""
+        rebindings.sort(key=lambda pair: pair[0].crossing.time)
+        lines = [
+            line
+            for transfer, text in rebindings
+            if is_module(transfer.crossing.subject)
+            for line in [text, *self._following(transfer)]
+        ]
+        tensors = [
+            (transfer.crossing.name, text) for transfer, text in rebindings if not is_module(transfer.crossing.subject)
+        ]
+        joined = f"{', '.join(name for name, _ in tensors)} = {', '.join(text for _, text in tensors)}"
+        lines += [joined] if tensors and len(joined) <= 88 else [f"{name} = {text}" for name, text in tensors]
+        assert isinstance(site.node, ast.stmt)
+        rebindings[0][0].changes += (changes.insert_after if is_after else changes.insert_before)(
+            site.document, site.node, *lines
+        )
+
+    def _following(self, transfer: Transfer) -> list[str]:
+        """An optimizer that has stepped has state, which `model.to()` leaves behind."""
+        crossing, lines = transfer.crossing, []
+        assert type(crossing.subject) is Object
+        parts = submodules(crossing.subject)
+        for name, slot, _ in names.visible(crossing.frame, crossing.time) if self.flow.optimizers else ():
+            if type(optimizer := slot.value) is Object and optimizer in self.flow.optimizers:
+                state = names.member(optimizer, OPTIMIZER_STATE, crossing.time)
+                is_left = type(state) is Tensor and self.placement.device_of(state.node, state.device) == "cpu"
+                is_planned = any(way == "optimizer" and other == name for way, _, other in self.placement.transfers)
+                if is_left and not is_planned and any(model in parts for model in models_of(optimizer)):
+                    lines.append(reloading(name))
+        return lines
+
+    def _register(self, transfer: Transfer) -> None:
+        crossing, beside = transfer.crossing, ""
+        if crossing.way == "buffer":
+            transfer.changes = registering.as_buffer(crossing)
+        else:
+            transfer.changes, transfer.spelled, beside = registering.as_layers(self.flow, crossing)
+        paths = [one.path for one in self.flow.seen_globals if one.slot.value is crossing.subject]
+        transfer.actions = [RegisterAttribute(path, crossing.name, transfer.device, beside) for path in paths[:1]]
+
+
+def reloading(optimizer: str) -> str:
+    """Loading puts each parameter's state where the parameter is, and keeps Adam's `step` on the CPU."""
+    return f"{optimizer}.load_state_dict({optimizer}.state_dict())"
+
+
+def _start_of(crossing: Crossing) -> int:
+    """The variables that one line binds together cannot lend each other a device."""
+    if crossing.way != "rebind" or not isinstance(pattern := crossing.site.parent, ast.Tuple | ast.List):
+        return crossing.time
+    slots = (crossing.frame.find(name, crossing.time) for name in syntax.names_in(pattern))
+    together = (slot.time for slot in slots if slot and slot.site and crossing.site.at(pattern).covers(slot.site))
+    return min(together, default=crossing.time + 1) - 1
+
+
+def _line_for(site: Site) -> tuple[ast.stmt, bool]:
+    """The statement beside which a line about this name goes, and whether it goes after."""
+    statement = site.statement
+    if statement is site.node:
+        return statement, False
+    if isinstance(statement, ast.For | ast.AsyncFor | ast.With):
+        return statement.body[0], False
+    if isinstance(statement, ast.FunctionDef):
+        has_docstring = ast.get_docstring(statement) is not None
+        return statement.body[0], has_docstring
+    return statement, True
+
+
+def _is_plain_move(call: ast.Call) -> bool:
+    return syntax.called_name(call) in ("cpu", "cuda") and not call.keywords and syntax.receiver(call) is not None
+
+
+def _retargeted(site: Site, call: ast.Call, device: str) -> list[Change]:
+    given = syntax.keyword(call, "device") or (call.args[0] if syntax.called_name(call) == "to" and call.args else None)
+    if given:
+        return changes.replace(site.document, given, device)
+    if not syntax.moved_by(call):
+        raise CannotEdit("the device is not written here")
+    return changes.replace_method(site.document, call, f"to({device})")

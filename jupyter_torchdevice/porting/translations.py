@@ -1,0 +1,90 @@
+"""Translate each call that suits only one backend, and name those that nothing can take the place of."""
+
+import ast
+from collections.abc import Iterator
+from itertools import chain
+
+from ..flow.graph import Call
+from ..flow.survey import Survey
+from ..flow.values import constant
+from ..libraries import backends
+from ..source import syntax
+from ..source.changes import CannotEdit
+from ..source.site import Site
+from . import options, precision
+from .backend_calls import backend_of, translate_backend_call
+from .mentions import branches_around
+from .speller import Speller
+
+_MIXED_PRECISION = (*backends.AUTOCASTS, *backends.SCALERS, *backends.CUDA_PRECISION)
+
+
+def translate(speller: Speller, is_moving: bool) -> dict[Call, str]:
+    """It returns what cannot be ported. A call that is made only where its backend is needs nothing.
+
+    `is_moving` says that the port has sent the program to more devices already.
+    """
+    obstacles = {}
+    is_moving |= speller.survey.has_call("<tensor>.pin_memory")
+    for call in _calls_in(speller.survey):
+        if speller.survey.reached_on(call.site.node) == {backend_of(call) or "cuda"}:
+            continue
+        try:
+            if is_moving:
+                options.copy_quickly_only_to_cuda(speller, call)
+            if obstacle := _obstacle(call):
+                obstacles[call] = obstacle
+            elif call.site.document not in speller.survey.program.cells and _works_as_it_is(call):
+                continue
+            elif call.name in _MIXED_PRECISION:
+                precision.translate(speller, call)
+            elif call.name in backends.CUSTOM_CASTS:
+                precision.translate_cast(speller, call)
+            elif backend_of(call):
+                translate_backend_call(speller, call)
+            else:
+                options.translate(speller, call)
+        except CannotEdit:
+            obstacles[call] = f"`{call.name}`"
+    speller.write_deferred()
+    return obstacles
+
+
+def for_any_accelerator(survey: Survey) -> Iterator[Site]:
+    """Besides transfers, what should run with any accelerator if it runs with one: waits, demands and fetches."""
+    calls = _calls_in(survey)
+    for_others = [one.site for one in calls if backend_of(one) not in ("", "cuda")]
+    for call in (one for one in calls if one.site.document in survey.program.cells or one.last_name == "cpu"):
+        is_wait = call.last_name == "synchronize" and backend_of(call)
+        is_a_fetch = call.name == "<tensor>.cpu" and "cuda" in survey.reached_on(call.site.node)
+        if is_wait or is_a_fetch or call.name in backends.CUDA_PRECISION:
+            around = map(call.site.at, branches_around(call.site))
+            if not any(branch.covers(rival) for branch in around for rival in for_others):
+                yield call.site
+    for document in survey.documents:
+        for node in document.nodes_mentioning("assert", "raise"):
+            if isinstance(node, ast.Assert):
+                yield Site(document, node.test)
+            elif isinstance(node, ast.Raise) and node.exc and survey.reached_on(node.exc) >= {"mps", "cpu"}:
+                yield Site(document, node.exc)
+
+
+def _calls_in(survey: Survey) -> list[Call]:
+    """One for each place, in the order of the program."""
+    order = {document: position for position, document in enumerate(survey.documents)}
+    named = (call for call in survey.calls() if call.name != "<unknown>")  # as a decorator's result is called
+    found = {call.site: call for call in named if call.site.call or call.name in backends.CUSTOM_CASTS}
+    return sorted(found.values(), key=lambda one: (order[one.site.document], syntax.start(one.site.node)))
+
+
+def _works_as_it_is(call: Call) -> bool:
+    """Whether its translation is only an improvement, which is no reason to edit a module that others may share."""
+    query = backends.QUERIES.get(call.name.removeprefix("torch."))
+    return call.name == "torch.load" or call.last_name in backends.HARMLESS or bool(query and not query.elsewhere)
+
+
+def _obstacle(call: Call) -> str:
+    given = [*((None, one) for one in call.arguments), *call.keywords.items()]
+    by_argument = (backends.CUDA_ONLY_ARGUMENTS.get((name, constant(one.value))) for name, one in given)
+    by_name = (what for start, what in backends.CUDA_ONLY.items() if f"{call.name}.".startswith(f"{start}."))
+    return "" if call.name.startswith("builtins.") else next(filter(None, chain(by_argument, by_name)), "")

@@ -1,0 +1,55 @@
+"""What a library's call had done by the time that the error came out of it."""
+
+import ast
+
+from ..flow.graph import Call, Effect
+from ..flow.values import Object
+from ..libraries import effects
+from ..model.evidence import Failure, Local, Path
+from ..source import syntax
+
+SLOW_SECONDS = 5.0
+_TRAINABLE = ("module", "optimizer", *effects.STEP_COUNTS)
+
+
+def had_begun(failure: Failure, effect: Effect, call: Call | None) -> bool:
+    objects = [one.value for one in call.all if type(one.value) is Object] if call else []
+    match effect.sort:
+        case "step":
+            return any(one.role in effects.STEP_COUNTS and _steps_taken(one, failure) != 0 for one in objects[:1])
+        case "backward":
+            return failure.kind == "out-of-memory" and not gradients_to_clear(failure)
+        case "unknown":
+            roles = [one.role for one in objects]
+            given = roles[bool(call and call.is_method) :]
+            calls_back = effect.site != failure.site and any(role in _TRAINABLE for role in given)
+            return failure.seconds > SLOW_SECONDS or "optimizer" in roles or calls_back or _has_an_optimizer(failure)
+    return False
+
+
+def gradients_to_clear(failure: Failure) -> Path | None:
+    """What holds the gradients of a backward pass that ran out of memory, if each lap ends by clearing them."""
+    frame, site = failure.frames[-1], failure.frames[-1].site
+    if failure.kind != "out-of-memory" or syntax.called_name(site.node) != "backward":
+        return None
+    block = site.document.block_of(site.statement)
+    passes = [node for node in syntax.own_nodes(block) if syntax.called_name(node) == "backward"]
+    for line in block[block.index(site.statement) :] if len(passes) == 1 else ():
+        match line:
+            case ast.Expr(ast.Call(ast.Attribute(ast.Name(name), "zero_grad"))):
+                return (Local.of(len(failure.frames) - 1, name) if name in frame.variables else name,)
+    return None
+
+
+def _has_an_optimizer(failure: Failure) -> bool:
+    own = (seen for frame in failure.beneath for seen in frame.variables.values())
+    held = (one for seen in own for one in (seen, *seen.members.values()))
+    return any(name.endswith(".Optimizer") for one in held for name in one.types)
+
+
+def _steps_taken(trainer: Object, failure: Failure) -> object:
+    """One that has no variable is still in its own frames."""
+    seen = trainer.observed or next((frame.variables.get("self") for frame in failure.beneath), None)
+    for name in effects.STEP_COUNTS[trainer.role]:
+        seen = seen and seen.members.get(name)
+    return seen and seen.value

@@ -1,0 +1,84 @@
+"""Write files so that a failure leaves the old one whole."""
+
+import os
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from ...source.files import decode
+from ...source.saving import replace_file
+from ..observe import read
+from .transaction import Journal, Refusal, Step
+
+
+def text_of(path: Path) -> str:
+    try:
+        return decode(path.read_bytes())[0]
+    except (OSError, SyntaxError, ValueError) as error:
+        raise Refusal(f"`{path.name}` cannot be read: {error}.") from None
+
+
+@dataclass(frozen=True)
+class WriteFile(Step):
+    """Change one of the user's `.py` files, in its own encoding."""
+
+    path: Path
+    before: str
+    after: str
+
+    def check(self) -> None:
+        if text_of(self.path) != self.before:
+            raise Refusal(f"`{self.path.name}` has been edited in the meantime.")
+        if not os.access(self.path, os.W_OK):
+            raise Refusal(f"`{self.path.name}` is read-only.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        old = self.path.read_bytes()
+        new = self.after.encode(decode(old)[1])
+        journal.on_rollback(lambda: None if self.path.read_bytes() == old else replace_file(self.path, old))
+        replace_file(self.path, new)
+        return ()  # Undo starts from the text that the file has by then
+
+
+@dataclass(frozen=True)
+class Vacant(Step):
+    """Make sure that the name which an edit will write to is still free."""
+
+    path: Path
+
+    def check(self) -> None:
+        if self.path.exists():
+            raise Refusal(f"`{self.path.name}` has been created in the meantime. Run the cell again for a new name.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        return ()
+
+
+@dataclass(frozen=True)
+class SaveWeights(Vacant):
+    """Write a CPU copy of a model's weights to a new file. Undo keeps the file."""
+
+    model: Callable[[], Any]
+
+    def check(self) -> None:
+        super().check()
+        if self.model() is None:
+            raise Refusal("The model is gone since the error.")
+
+    def apply(self, journal: Journal) -> Iterable[Step]:
+        state = self.model().state_dict()
+        for name, value in state.items():
+            state[name] = value.cpu() if read.is_a(value, torch.Tensor) else value
+        unfinished = self.path.with_name(f".{self.path.name}.part")  # so that a crash leaves no half of a model
+        self.path.touch(exist_ok=False)  # claims the name
+        journal.on_rollback(self.path.unlink)
+        journal.on_rollback(lambda: unfinished.unlink(missing_ok=True))
+        with unfinished.open("wb") as file:
+            torch.save(state, file)
+            file.flush()
+            os.fsync(file.fileno())
+        unfinished.replace(self.path)
+        return ()

@@ -1,0 +1,44 @@
+"""The user's variables, as opposed to IPython's."""
+
+import re
+import sys
+from collections.abc import Iterable
+from typing import Any
+
+from IPython.core.getipython import get_ipython
+
+from ...model.devicemap import DeviceMap
+
+WALK_BUDGET = 250_000
+_HISTORY = re.compile(r"_+|_\d+|_i+|_i\d+|_[iod]h|__\w+__")
+
+
+def current_shell() -> Any:
+    if (shell := get_ipython()) is None:
+        raise RuntimeError("jupyter_torchdevice works only in IPython or Jupyter.")
+    return shell
+
+
+def variables(shell: Any, first: Iterable[str] = ()) -> dict[str, object]:
+    namespace, hidden = dict(shell.user_ns), shell.user_ns_hidden
+    names = (name for name in dict.fromkeys([*first, *namespace]) if type(name) is str and name in namespace)
+    return {
+        name: namespace[name]
+        for name in names
+        if not (name in hidden and hidden[name] is namespace[name])
+        and not (name[:1] == "_" and _HISTORY.fullmatch(name))
+    }
+
+
+def outputs(shell: Any) -> dict[str, object]:
+    return {f"Out[{number}]": value for number, value in dict(shell.history_manager.output_hist).items()}
+
+
+def map_of(shell: Any, budget: int = WALK_BUDGET, first: Iterable[str] = ()) -> DeviceMap:
+    """`first` names the variables to find even if the budget runs out."""
+    if "torch" not in sys.modules:
+        return DeviceMap()
+    from .census import census
+
+    first = list(first)
+    return census(variables(shell, first), outputs(shell), budget, frozenset(first), getattr(sys, "last_value", None))

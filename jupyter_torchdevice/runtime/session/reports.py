@@ -1,0 +1,53 @@
+"""The cards that the user asks for, with no error: `%torchdevice gpu` and `%torchdevice check`."""
+
+from dataclasses import replace
+from typing import Any
+
+from ... import engine
+from ...boundary import boundary
+from ...model.diagnosis import Culprit, Diagnosis, Fix
+from ...model.finding import Finding
+from ...model.kinds import Kind
+from ...model.problem import Problem, Report, tally
+from ..notebook import Notebook
+from .bound_fix import bound
+from .diagnose import analysis_of, diagnosis_of
+
+_MOST_ROWS = 20
+
+
+def use_gpu(notebook: Notebook, shell: Any) -> Diagnosis:
+    faults: list[str] = []
+    finding, fixes = Finding("Could not read this notebook."), list[Fix]()
+    with boundary("putting the notebook on the GPU", faults):
+        finding = engine.use_gpu(analysis_of(notebook, shell))
+        fixes = [bound(fix, shell) for fix in finding.fixes]
+    return diagnosis_of("on-cpu", finding, fixes, None, faults)
+
+
+def check(notebook: Notebook, shell: Any) -> Diagnosis:
+    """It has the kind of its first problem, and errors come first."""
+    faults: list[str] = []
+    finding, fixes, report = Finding("Could not read this notebook."), list[Fix](), Report()
+    with boundary("checking the notebook", faults):
+        report = engine.check(analysis_of(notebook, shell))
+        report.problems.sort(key=lambda one: one.severity)
+        finding = _finding(report)
+        fixes = [bound(report.fix, shell)] if report.fix else []
+    kind: Kind = report.problems[0].kind if report.problems else "clean"
+    rows = tuple(map(_row, report.problems[:_MOST_ROWS]))
+    return replace(diagnosis_of(kind, finding, fixes, None, faults), culprits=rows)
+
+
+def _finding(report: Report) -> Finding:
+    if not report.problems:
+        summary = "Found no device problem." if report.is_whole else "Could not check all of this notebook."
+        return Finding(summary, "" if report.is_whole else "Nothing was found in the rest.", remarks=report.remarks)
+    explanation = "An error will raise when its line runs." if report.problems[0].severity == "error" else ""
+    return Finding(tally(report.problems), explanation, remarks=report.remarks)
+
+
+def _row(problem: Problem) -> Culprit:
+    advice = "Run `%torchdevice gpu`" if problem.kind == "on-cpu" else "" if problem.fix else problem.advice
+    detail = f"{problem.severity.capitalize()}: {problem.summary}." + f" {advice}." * bool(advice)
+    return Culprit(problem.site.where, device="", detail=detail)
