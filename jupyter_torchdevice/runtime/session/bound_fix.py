@@ -4,7 +4,6 @@ from dataclasses import dataclass, fields
 from typing import Any
 
 from ...model.diagnosis import Fix
-from ..actions import steps_for
 from ..change.transaction import Step
 
 
@@ -16,5 +15,7 @@ class BoundFix(Fix):
 
 
 def bound(fix: Fix, shell: Any) -> BoundFix:
+    from ..actions import steps_for  # it imports torch
+
     steps = tuple(step for action in fix.actions for step in steps_for(action, shell.user_ns))
     return BoundFix(**{field.name: getattr(fix, field.name) for field in fields(Fix)}, steps=steps)
