@@ -12,12 +12,12 @@ from .model.machine import Machine
 from .model.problem import Report
 from .model.program import Program
 from .rules.check import check
-from .rules.mending import is_read_whole, past_the_limits
+from .rules.planning import is_read_whole, past_the_limits
 from .rules.table import RULES
 from .rules.use_gpu import port, use_gpu
 from .source.changes import CannotEdit
 
-__all__ = ["check", "check_on", "explain", "mended", "port", "use_gpu"]
+__all__ = ["check", "check_on", "explain", "fixed", "port", "use_gpu"]
 
 
 def explain(analysis: Analysis, faults: list[str]) -> Finding:
@@ -54,7 +54,7 @@ def check_on(program: Program, machines: Sequence[Machine]) -> Report:
     return report
 
 
-def mended(program: Program, machines: Sequence[Machine]) -> Program:
+def fixed(program: Program, machines: Sequence[Machine]) -> Program:
     """The program with the fixes that `check` has for it, on each machine in turn."""
     for machine in machines:
         if fix := check(Analysis.of(program, machine)).fix:

@@ -61,7 +61,7 @@ def test_it_finds_the_conversion_at_the_end_of_a_long_run():
     cells = net(), "model = Net().to(device)", train(), "loss.detach().numpy()"
     [problem] = problems(*cells)
     assert (problem.severity, problem.kind, problem.fix) == ("error", "host-conversion", "copy-to-host")
-    assert engine.mended(program(*cells), [MAC]).cells[-1].text == "loss.detach().cpu().numpy()"
+    assert engine.fixed(program(*cells), [MAC]).cells[-1].text == "loss.detach().cpu().numpy()"
 
 
 @pytest.mark.parametrize(("model", "x"), [("Net()", "torch.ones(3, device=device)"), ("Net().to(device)", "data")])
@@ -69,7 +69,7 @@ def test_one_stray_is_one_error_however_often_it_is_used(model, x):
     cells = net(), f"model, data = {model}, torch.ones(3)", train(x), f"model({x})"
     [problem] = problems(*cells)
     assert (problem.severity, problem.kind, problem.caller.text) == ("error", "mismatch", f"model({x})")
-    assert not engine.check_on(engine.mended(program(*cells), [MAC]), [MAC, COLAB, LAPTOP]).problems
+    assert not engine.check_on(engine.fixed(program(*cells), [MAC]), [MAC, COLAB, LAPTOP]).problems
 
 
 def test_two_strays_are_two_errors():
@@ -92,13 +92,13 @@ def test_float64_is_an_error_only_on_mps():
     cell = "x = torch.from_numpy(np.zeros(3)).to(device)\nx.to(device) + 1"
     assert found(cell) == [("error", "dtype", "torch.from_numpy(np.zeros(3)).to(device)")]
     assert not found(cell, machine=COLAB)
-    assert not engine.check_on(engine.mended(program(cell), [MAC]), [MAC]).problems
+    assert not engine.check_on(engine.fixed(program(cell), [MAC]), [MAC]).problems
 
 
 def test_a_moved_leaf_is_made_on_its_device():
     cells = "w = torch.ones(3, requires_grad=True).to(device)", "torch.optim.SGD([w], lr=0.1)"
     assert [(one.kind, one.fix) for one in problems(*cells)] == [("moved-leaf", "keep-leaf")]
-    assert engine.mended(program(*cells), [MAC]).cells[1].text == "w = torch.ones(3, requires_grad=True, device=device)"
+    assert engine.fixed(program(*cells), [MAC]).cells[1].text == "w = torch.ones(3, requires_grad=True, device=device)"
 
 
 def test_a_program_that_cannot_leave_cuda_gets_no_fix():
@@ -112,7 +112,7 @@ def test_a_missing_device_is_one_error_and_its_fix_is_the_port(machine):
     [problem] = problems(*cells, machine=machine, first="")
     assert (problem.severity, problem.kind, problem.site.text) == ("error", "unavailable", "nn.Linear(3, 1).cuda()")
     assert problem.fix
-    assert not engine.check_on(engine.mended(program(*cells, first=""), [machine]), [MAC, COLAB, LAPTOP]).problems
+    assert not engine.check_on(engine.fixed(program(*cells, first=""), [machine]), [MAC, COLAB, LAPTOP]).problems
 
 
 @pytest.mark.parametrize(

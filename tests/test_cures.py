@@ -5,7 +5,7 @@ import pytest
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
-from jupyter_torchdevice.rules.mending import plan_fix
+from jupyter_torchdevice.rules.planning import plan_fix
 from jupyter_torchdevice.source.document import Document
 
 HEAD = 'import numpy as np, torch\nfrom torch import nn\ndevice = torch.device("{}")\n'

@@ -9,7 +9,7 @@ from jupyter_torchdevice.model.devicemap import DeviceMap, DeviceMemory, Row
 from jupyter_torchdevice.model.evidence import Evidence, Failure
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
-from jupyter_torchdevice.rules.errors import out_of_memory
+from jupyter_torchdevice.rules import out_of_memory
 from tests.support.machine import DEVICE, REAL
 
 needs_switches = pytest.mark.skipif(bool(REAL), reason="needs the host device's switches")

@@ -7,19 +7,19 @@ from dataclasses import replace
 from ..flow.analysis import Analysis
 from ..model.diagnosis import Fix
 from ..model.problem import Problem, Report
-from ..placement.settle import Plan
+from ..placement.plan import Plan
 from ..source.changes import CannotEdit
-from . import transfers
-from .checks.absent_device import absent_device
-from .checks.conflicts import conflicts
-from .checks.cpu_training import cpu_training
-from .checks.float64 import float64
-from .checks.idle_autocast import idle_autocast
-from .checks.moved_leaf import moved_leaf
-from .checks.repeated_copy import repeated_copy
-from .checks.unowned_parameter import unowned_parameter
-from .mending import coverage, is_read_whole, plan_fix
+from .absent_device import absent_device
+from .conflicts.check import conflicts
+from .cpu_training import cpu_training
+from .dtype.check import float64
+from .idle_autocast import idle_autocast
+from .moved_leaf_check import moved_leaf
+from .planning import coverage, is_read_whole, plan_fix
 from .porting import ported
+from .repeated_copy import repeated_copy
+from .shared import transfers
+from .unregistered.check import unowned_parameter
 
 Check = Callable[[Analysis], Iterator[Problem]]
 _RAISING: tuple[Check, ...] = (absent_device, float64, moved_leaf, conflicts)

@@ -5,10 +5,10 @@ from dataclasses import replace
 from ..flow.analysis import Analysis
 from ..model.diagnosis import Fix
 from ..model.finding import Finding
-from ..placement.settle import Plan, Rewrite
+from ..placement.plan import Plan, Rewrite
 from ..source.changes import CannotEdit
-from .mending import coverage, plan_fix
-from .transfers import fix_of
+from .planning import coverage, plan_fix
+from .shared.transfers import fix_of
 
 
 def with_rewrite(finding: Finding, analysis: Analysis, rewrite: Rewrite | None) -> Finding:

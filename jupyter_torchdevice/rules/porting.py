@@ -14,7 +14,7 @@ from ..model.actions import Action
 from ..model.evidence import Observed
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import quoted
-from ..placement.settle import Plan
+from ..placement.plan import Plan
 from ..porting import choices, hints, live, models
 from ..porting.devices import use_variable
 from ..porting.mentions import Mention
@@ -23,9 +23,9 @@ from ..porting.speller import Speller, replaced
 from ..porting.translations import for_any_accelerator, translate
 from ..porting.unportable import switched_off, unportable
 from ..source.site import Site
-from .checks.context import around
-from .checks.float64 import float64
-from .mending import coverage, plan_fix
+from .dtype.check import float64
+from .planning import coverage, plan_fix
+from .shared.context import around
 
 _UNREAD = "has data from code that cannot be read, so no edit is known to be safe"
 

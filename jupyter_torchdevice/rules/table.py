@@ -8,24 +8,24 @@ from ..model.actions import Action, ReleaseHistory
 from ..model.diagnosis import Fix
 from ..model.finding import Finding
 from ..model.kinds import Kind
-from . import host_conversion, mismatch
-from .errors import (
+from . import (
     cpu_required,
-    dtype,
     fatal,
     generator,
     load,
     loader,
     meta,
-    missing_operator,
     moved_leaf,
     out_of_memory,
     save,
     unavailable,
     unmovable,
 )
+from .conflicts import host_conversion, mismatch
+from .dtype import card as dtype
 from .fallbacks.export_weights import instead_of_saving, rescue
 from .fallbacks.move_to_cpu import CPU_FIXES
+from .missing_operator import card as missing_operator
 
 
 class Rule(NamedTuple):

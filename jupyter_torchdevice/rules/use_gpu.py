@@ -16,9 +16,9 @@ from ..model.wording import listing
 from ..porting.small_models import is_small
 from ..source import syntax
 from ..source.changes import CannotEdit
-from .checks.cpu_training import backwards, cpu_switches, has_chosen_cpu
-from .culprits import culprit
+from .cpu_training import backwards, cpu_switches, has_chosen_cpu
 from .porting import Hindrance, Port, ported
+from .shared.culprits import culprit
 
 _LABEL = "Pick the best device on any machine, and train there"
 

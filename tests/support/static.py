@@ -6,7 +6,7 @@ import textwrap
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Edit, Program
-from jupyter_torchdevice.rules.mending import plan_fix
+from jupyter_torchdevice.rules.planning import plan_fix
 from jupyter_torchdevice.source.document import Document
 
 MACHINES = {"mps": Machine(("mps:0",)), "cuda": Machine(("cuda:0", "cuda:1")), "cpu": Machine()}

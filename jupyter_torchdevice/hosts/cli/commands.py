@@ -82,7 +82,7 @@ def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, on
     batch, found, read_in_part = _Batch(only_shows), dict[object, Located](), list[Path]()
 
     def check_one(file: SourceFile) -> None:
-        if (fixes or only_shows) and batch.apply(file, engine.mended(file.program, machines)):
+        if (fixes or only_shows) and batch.apply(file, engine.fixed(file.program, machines)):
             file = SourceFile(file.path)
         report = engine.check_on(file.program, machines)
         read_in_part.extend([] if report.is_whole else [file.path])

@@ -9,8 +9,8 @@ from typing import NamedTuple
 from ...flow.analysis import Analysis
 from ...model.machine import Machine, is_accelerator
 from ...model.program import Program
-from ...rules.checks import cpu_training
-from ...rules.checks.context import calls_to
+from ...rules import cpu_training
+from ...rules.shared.context import calls_to
 from ...runtime.libraries import fastai
 from ...runtime.notebook import Notebook
 from ...source.document import Document

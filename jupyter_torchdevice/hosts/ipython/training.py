@@ -102,7 +102,7 @@ class TrainingWatch:
                     self.on_change()
 
     def _explain(self) -> None:
-        from ...rules.checks.cpu_training import subject
+        from ...rules.cpu_training import subject
         from .intent import oversight
 
         cell, free = self._training, _free_accelerator()

@@ -12,7 +12,7 @@ from ...model.diagnosis import Fix
 from ...model.export import FailedExport
 from ...placement import names
 from ...source import changes
-from ..failure import Held, failed_call, failure_of, in_hand
+from ..shared.failure import Held, failed_call, failure_of, in_hand
 
 _ID, _BUTTON = "export-state-dict", "Export state_dict"
 

@@ -6,8 +6,8 @@ from ...flow.analysis import Analysis
 from ...model.actions import Action, SwitchFrameworkToCpu
 from ...model.diagnosis import Fix
 from ...model.wording import listing
-from ...placement.evacuation import MoveToCpu, accelerator_variables
 from ..fastai import default_device
+from .computation import MoveToCpu, accelerator_variables
 
 
 def default_device_cpu(analysis: Analysis) -> Fix | None:

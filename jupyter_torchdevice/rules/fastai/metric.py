@@ -7,10 +7,10 @@ from ...model.actions import AccumulateMetric
 from ...model.diagnosis import Culprit
 from ...model.finding import Finding
 from ...placement import names
-from ...placement.settle import Rewrite
+from ...placement.plan import Rewrite
 from ...source import changes, syntax
 from ..curing import with_rewrite
-from ..failure import failure_of, path_to
+from ..shared.failure import failure_of, path_to
 
 _WHY = "fastai gives a plain function each batch as it is, and NumPy reads only the CPU's memory."
 _NOTE = "It is then computed once over the whole validation set, instead of being averaged over batches."

@@ -1,0 +1,71 @@
+"""`mismatch`: one operation was given tensors on different devices."""
+
+from ...flow.analysis import Analysis
+from ...flow.graph import Flow, Operation
+from ...flow.values import is_module
+from ...model.diagnosis import Culprit
+from ...model.evidence import spelled
+from ...model.finding import Finding, situated
+from ...model.machine import is_accelerator
+from ..fastai import default_device
+from ..planning import coverage, failed_operations, plan_fix
+from ..shared import transfers
+from ..shared.culprits import culprit, operand_rows
+from . import in_library, missing_callback
+
+
+def examine(analysis: Analysis) -> Finding:
+    if finding := default_device.examine(analysis) or _old_definition(analysis):
+        return finding
+    if not (failed := failed_operations(analysis)):
+        return in_library.examine(analysis)
+    plan, rows = plan_fix(analysis), _operand_rows(analysis.flow, failed[0])
+    own_way = missing_callback.fix(analysis) if analysis.flow.failed else None
+    if not plan.is_sound or not plan.transfers:
+        if failed[0].is_unread:
+            return in_library.examine(analysis)
+        strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
+        others = [one for one in rows if one not in strays]
+        why = "No edit is certain to keep your results as they are. Move one side with .to()."
+        return Finding(_summary(strays, others), why, strays, [], others)
+    lead, culprits = transfers.causes(plan, failed)
+    others = [one for one in rows if one.device != culprits[0].device]
+    fix, why = transfers.fix_of(plan, lead), transfers.words_for(lead[0]).reason
+    if own_way:
+        fix, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
+    return Finding(_summary(culprits[: len(lead)], others), why, culprits, [fix], others, remarks=coverage(plan))
+
+
+def _old_definition(analysis: Analysis) -> Finding | None:
+    """The failure is in code that a cell once had. No edit can reach that."""
+    failure = analysis.evidence.failure
+    if not (old := [frame.function for frame in failure.beneath if frame.module == "__main__"] if failure else []):
+        return None
+    return Finding(
+        f"Tensors on two devices met in an old version of `{old[-1]}`.",
+        "Its cell has changed since, and an object that was made before then keeps the old code. "
+        "Make the object again, and give it its weights back with load_state_dict().",
+        bystanders=operand_rows(analysis.flow, failure.site if failure else None),
+    )
+
+
+def _summary(strays: list[Culprit], others: list[Culprit]) -> str:
+    if not strays:
+        return "Tensors on two devices met."
+    others = [one for one in others if one.name not in {stray.name for stray in strays}]
+    return f"{situated(strays)}, but {situated(others[:1])}." if others else f"{situated(strays)}, apart from the rest."
+
+
+def _operand_rows(flow: Flow, operation: Operation) -> list[Culprit]:
+    """The user knows `model` better than `self.lstm`."""
+    rows = []
+    for tensor, (value, site), *_ in operation.operands:
+        if is_module(value) and is_accelerator(tensor.device):
+            models = [frame.owner for frame in flow.failing_frames if is_module(frame.owner)]
+            seen = (one for one in flow.seen_globals if one.slot.value in models[:1])
+            if model := next((one for one in seen if one.devices == {tensor.device}), None):
+                rows.append(culprit(flow, spelled(model.path), model.slot.value, device=tensor.device))
+                continue
+        if site:
+            rows.append(culprit(flow, site.text, value, device=tensor.device))
+    return list(dict.fromkeys(rows))

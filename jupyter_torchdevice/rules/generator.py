@@ -1,0 +1,113 @@
+"""`generator`: a random generator is on another device than the numbers that it is to make."""
+
+from contextlib import suppress
+
+from ..flow.analysis import Analysis
+from ..flow.graph import Call, Flow
+from ..flow.values import Tensor, constant, device_of
+from ..libraries.names import behaviour_of
+from ..model.actions import GiveGenerator
+from ..model.diagnosis import Culprit
+from ..model.finding import Finding, situated
+from ..model.machine import is_accelerator
+from ..model.wording import listing
+from ..placement import draws, names
+from ..placement.destination import Occasion, device_text
+from ..placement.plan import Rewrite
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from . import generators, loader
+from .curing import with_rewrite
+from .missing_operator import detour
+from .shared.failure import failed_call, failure_of, still_to_run
+
+_WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
+
+
+def examine(analysis: Analysis) -> Finding:
+    call, failure = failed_call(analysis), failure_of(analysis)
+    if call and call.name == "torch.Generator":
+        return _unsupported(analysis, call)
+    if is_accelerator(analysis.evidence.default_device) and any(f.is_in("torch.utils.data") for f in failure.beneath):
+        return _under_a_default_device(analysis)
+    if not call or not (generator := call.keywords.get("generator")) or not generator.site:
+        return Finding("A random generator is on the wrong device.", _WHY)
+    edits = {}
+    for site, calls in still_to_run(analysis).items():
+        with suppress(CannotEdit):
+            edits[site] = _drawn_at_home(analysis.flow, calls)
+    rows = [Culprit(generator.site.text, _home(call) or "cpu", "Generator")]
+    edit = [change for some in edits.values() for change in some] if edits.get(call.site) else []
+    rewrite = Rewrite("draw-with-generator", f"Draw the numbers on {rows[0].name}'s device", edit)
+    return with_rewrite(
+        Finding(f"{situated(rows)}, and its numbers are wanted elsewhere.", _WHY, rows), analysis, rewrite
+    )
+
+
+def _home(call: Call) -> str | None:
+    """Where the call's generator is. One that has failed and cannot be seen is the CPU's."""
+    return generators.home_of(call) or ("cpu" if call.is_failed and "generator" in call.keywords else None)
+
+
+def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
+    call = next((one for one in calls if one.is_failed), calls[-1])
+    (document, _), node, home, result = call.site, call.site.call, _home(call), call.result
+    is_astray = call.is_failed or (type(result) is Tensor and result.device not in (None, home))
+    if not home or not node or not is_astray or not (generator := syntax.keyword(node, "generator")):
+        return []
+    wanted = syntax.keyword(node, "device")
+    if home != "cpu":
+        is_factory = call.behaviour == "factory" and not wanted and syntax.is_path(generator)
+        return changes.set_keyword(document, node, "device", f"{document.text_of(generator)}.device") * is_factory
+    if wanted and not detour.on_accelerator(call):
+        return generators.moved_afterwards(call)
+    if call.behaviour == "factory" and type(result) is Tensor:  # a default device has sent it there
+        move = draws.then_moved(call.site, f".to({_default(flow, call, result.device)})")
+        return changes.set_keyword(document, node, "device", '"cpu"') + move
+    return detour.through_cpu(flow, calls)
+
+
+def _default(flow: Flow, call: Call, device: str | None) -> str:
+    asking = names.qualified(call.site, call.frame, call.time, "torch.get_default_device")[0]
+    return device_text(flow, [Occasion(call.frame, call.time, device)]) or f"{asking}()"
+
+
+def _unsupported(analysis: Analysis, call: Call) -> Finding:
+    given = call.argument(0, "device")
+    edit = changes.replace(*given.site, '"cpu"') if given and given.site else []
+    rows = [Culprit(call.site.text, device_of(given and given.value) or analysis.machine.best, "Generator")]
+    rewrite = Rewrite("generator-on-cpu", "Make the generator on the CPU", edit)
+    return with_rewrite(Finding("This PyTorch has no generator for that device.", _WHY, rows), analysis, rewrite)
+
+
+def _under_a_default_device(analysis: Analysis) -> Finding:
+    """`torch.utils.data` shuffles with the CPU's generator, and makes the permutation on the default device."""
+    flow, default, failed = analysis.flow, analysis.evidence.default_device, failed_call(analysis)
+    edit: list[Change] = []
+    splits = [calls[0] for calls in still_to_run(analysis).values() if behaviour_of(calls[0].name) == "split"]
+    for call in (one for one in splits if _home(one) in (None, "cpu")):
+        context, importing = names.qualified(call.site, call.frame, call.time, "torch.device")
+        with suppress(CannotEdit):
+            edit += importing + changes.put_under(call.site.document, call.site.statement, f'with {context}("cpu"):')
+    shuffling = [
+        call
+        for call in flow.calls
+        if call.behaviour == "loader" and "generator" not in call.keywords
+        if (given := call.value(2, "shuffle")) and constant(given) is not False
+    ]
+    for call in shuffling:
+        assert call.site.call
+        maker, importing = names.qualified(call.site, call.frame, call.time, "torch.Generator")
+        generator = f"{maker}(device={_default(flow, call, default)})"
+        edit += importing + changes.set_keyword(call.site.document, call.site.call, "generator", generator)
+    actions = tuple(GiveGenerator(path, default) for path in loader.paths_of(flow, shuffling))
+    if failed and failed in splits:
+        rows = [Culprit(failed.site.text, default, detail="shuffles")]
+        why = "With a default device set, the split is drawn there with the CPU's generator. On the CPU it is the same."
+        rewrite = Rewrite("draw-with-generator", "Draw the split on the CPU", edit, actions)
+    else:
+        rows = loader.rows(analysis, "shuffles")
+        why = "With a default device set, a shuffling DataLoader needs a generator on that device."
+        label = f"Give {listing(one.name for one in rows)} a generator on {default}"
+        rewrite = Rewrite("loader-generator", label, edit if shuffling else [], actions)
+    return with_rewrite(Finding("A random generator is on the wrong device.", why, rows), analysis, rewrite)

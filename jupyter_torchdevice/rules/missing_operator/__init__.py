@@ -1,0 +1,1 @@
+"""`operator`: the device lacks one of PyTorch's operators."""

@@ -1,0 +1,84 @@
+"""Run one operation on the CPU and bring its result back. Both copies are differentiable."""
+
+import ast
+from collections.abc import Iterator, Sequence
+
+from ...flow.graph import Call, Flow
+from ...flow.values import Argument, Tensor, constant, contents, is_module, placed, tensors_in
+from ...libraries import operators
+from ...model.machine import is_accelerator
+from ...placement import names
+from ...placement.conversion import Conversion
+from ...placement.destination import Occasion, device_text, literal
+from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
+
+_LEAVING_THE_DEVICE = ("item", "tolist", "cpu", "numpy")
+
+
+def on_accelerator(call: Call) -> list[Argument]:
+    """Its arguments that are there. The items of a list that is written out count one by one."""
+    given = (part for argument in call.all for part in _written_out(argument))
+    return [one for one in given if any(is_accelerator(tensor.device) for tensor in placed(one.value))]
+
+
+def _written_out(argument: Argument) -> Iterator[Argument]:
+    value, site = argument
+    nodes, items = syntax.items_of(site and site.node), contents(value).values()
+    if site and nodes and len(nodes) == len(items):
+        yield from (Argument(item, site.at(node)) for node, item in zip(nodes, items, strict=True))
+    else:
+        yield argument
+
+
+def through_cpu(flow: Flow, calls: Sequence[Call]) -> list[Change]:
+    """`calls` are the times that one expression runs. It raises `CannotEdit` if that has weights of its own."""
+    call = next(filter(on_accelerator, calls), calls[0])
+    (document, node), away = call.site, on_accelerator(call)
+    if not away or not isinstance(node, ast.expr) or syntax.is_stored(node):
+        raise CannotEdit("it gives nothing that is known to be on the accelerator")
+    conversion, edit = Conversion(".cpu()", lambda: names.library_name(call.frame, call.time, "torch")), []
+    for value, site in away:
+        if not site or is_module(value):
+            raise CannotEdit("a part of it cannot be copied here")
+        edit += conversion.of(site, value)
+    parent = call.site.parent
+    written = call.keywords.get("out") or (call.arguments[0] if call.last_name.endswith("_") else None)
+    if written and written.site and (not written.site.call or isinstance(parent, ast.Expr)):
+        if not syntax.is_path(written.site.node):
+            raise CannotEdit("what it writes to cannot be named twice")
+        is_leaf = type(written.value) is Tensor and written.value.is_leaf
+        return edit + changes.surround(document, node, f"{written.site.text}{'.data' * is_leaf}.copy_(", ")")
+    if isinstance(parent, ast.Attribute) and parent.attr in _LEAVING_THE_DEVICE:
+        return edit
+    return edit + _brought_back(call, node, f".to({_home(flow, calls, away[0])})")
+
+
+def _home(flow: Flow, calls: Sequence[Call], first: Argument) -> str:
+    def device_of(call: Call) -> str | None:
+        given = on_accelerator(call) or call.all
+        return next((tensor.device for one in given for tensor in placed(one.value)), None)
+
+    occasions = [Occasion(call.frame, call.time, device) for call in calls if (device := device_of(call))]
+    can_lend = first.site and type(first.value) is Tensor and syntax.is_path(first.site.node)
+    own = f"{first.site.text}.device" if first.site and can_lend else literal(str(placed(first.value)[0].device))
+    return device_text(flow, occasions) or own
+
+
+def _brought_back(call: Call, node: ast.expr, back: str) -> list[Change]:
+    document, parent = call.site.document, call.site.parent
+    name = call.name.removeprefix("torch.").replace(".", "_") if ".linalg." in call.name else call.last_name
+    second = call.value(1, "dim")
+    is_named = name in operators.NAMED_RESULTS or (
+        name in operators.NAMED_WITH_DIM and second is not None and not tensors_in(second)
+    )
+    asks_for_more = any(key.startswith("return_") and constant(one.value) for key, one in call.keywords.items())
+    if not (is_named or asks_for_more or name in operators.PLAIN_TUPLES):
+        return changes.append(document, node, back)
+    if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:
+        return changes.append(document, parent, back)
+    is_unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
+    if is_named and not is_unpacked:
+        kind, importing = names.qualified(call.site, call.frame, call.time, f"torch.return_types.{name}")
+        return importing + changes.surround(document, node, f"{kind}([t{back} for t in ", "])")
+    return changes.surround(document, node, f"{'' if is_unpacked else 'tuple'}(t{back} for t in ", ")")

@@ -1,0 +1,74 @@
+"""Smaller batches, with the effective batch size kept as it was."""
+
+import ast
+from fnmatch import fnmatchcase
+
+from ...flow.graph import Call, Flow
+from ...flow.values import Constant, Container, Object, constant
+from ...libraries.batches import ACCUMULATION, Accumulation
+from ...libraries.effects import STEP_COUNTS
+from ...model.actions import Action, AddCallback, Renumber
+from ...model.diagnosis import Fix
+from ...source import changes, syntax
+from ...source.changes import Change
+from .batches import Batches
+from .shortage import Shortage
+
+
+def accumulate(shortage: Shortage, cut: Batches) -> Fix | None:
+    """Where a framework trains, and one argument has it add up the gradients of several batches."""
+    if not cut.sizes or cut.is_evaluating or not (call := trainers_maker(shortage.flow)) or not call.site.call:
+        return None
+    times = cut.largest // cut.smaller(cut.largest)
+    way = ACCUMULATION[call.behaviour]
+    edit, actions = _by_callback(shortage, cut, call, way) if way.callback else _by_keyword(cut, call, way, times)
+    if not edit:
+        return None
+    return Fix(
+        "accumulate-gradients",
+        f"Use batches of {cut.smaller(cut.largest)}, and add up the gradients of {times} for each step",
+        shortage.analysis.program.revised(cut.edit() + edit),
+        [*cut.actions(), *actions],
+        "Accumulate gradients",
+        "The effective batch size stays as it was. Batch normalisation sees the smaller batches.",
+    )
+
+
+def trainers_maker(flow: Flow) -> Call | None:
+    """The call that has made the trainer that failed, or its arguments."""
+    owners = (one.value(0) for one in flow.calls if one.is_failed)
+    trainer = next((one for one in owners if getattr(one, "role", "") in STEP_COUNTS), None)
+    maker = next((one for one in flow.calls if type(trainer) is Object and one.result is trainer), None)
+    given = [one.value for one in maker.all if type(one.value) is Object] if maker else []
+    makers = (one for one in reversed(flow.calls) if one is maker or one.result in given)
+    return next((one for one in makers if one.behaviour in ACCUMULATION and not one.is_open), None)
+
+
+def _by_keyword(cut: Batches, call: Call, way: Accumulation, times: int) -> tuple[list[Change], list[Action]]:
+    assert call.site.call
+    if type(old := constant(call.value(None, way.keyword) or Constant(1))) is not int:
+        return [], []
+    edit = changes.set_keyword(call.site.document, call.site.call, way.keyword, str(old * times))
+    return edit, [Renumber({old: old * times}, owners=tuple(cut.owners(call)), fields=(way.keyword,))]
+
+
+def _by_callback(shortage: Shortage, cut: Batches, call: Call, way: Accumulation) -> tuple[list[Change], list[Action]]:
+    assert call.site.call
+    document, (module, _, name) = call.site.document, way.callback.rpartition(".")
+    if any(name in cell.text for cell in shortage.flow.documents):  # it counts items, so a cut alone keeps the size
+        return [], []
+    callback = f"{name}({cut.largest})"
+    match syntax.keyword(call.site.call, way.keyword):
+        case None:
+            edit = changes.set_keyword(document, call.site.call, way.keyword, callback)
+        case ast.List([*_, last]):
+            edit = changes.surround(document, last, "", f", {callback}")
+        case ast.Call() as only if type(call.value(None, way.keyword)) is not Container:
+            edit = changes.surround(document, only, "[", f", {callback}]")
+        case _:
+            return [], []
+    stars = call.frame.find("*", call.time)
+    modules = constant(stars.value) if stars else ()
+    if not (isinstance(modules, tuple) and any(fnmatchcase(one, way.exported_by) for one in modules)):
+        edit += changes.insert_before(document, call.site.statement, f"from {module} import {name}")
+    return edit, [AddCallback(path, way.callback, cut.largest) for path in shortage.paths_of(call.result)[:1]]

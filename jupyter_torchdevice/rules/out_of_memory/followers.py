@@ -1,0 +1,98 @@
+"""What follows from a batch size: the slices that use it, the counts that are made from it, and the schedules."""
+
+import ast
+from collections.abc import Iterator
+from fnmatch import fnmatchcase
+
+from ...flow.graph import Call, Stretch
+from ...libraries import batches, effects
+from ...model.actions import MakeAgain
+from ...model.evidence import Path
+from ...rerun.progress import around, is_under
+from ...source import syntax
+from ...source.site import Site
+from .shortage import Shortage
+
+
+class Followers:
+    """The variables that are worked out from a size, or from the length of a loader that has it."""
+
+    def __init__(self, shortage: Shortage, sizes: tuple[Path, ...], loaders: tuple[Path, ...]) -> None:
+        self._shortage, self._flow = shortage, shortage.flow
+        self._names = {str(getattr(path[-1], "name", path[-1])) for path in sizes}
+        self._loaders, self._renumbered = ({str(path[0]) for path in paths} for paths in (loaders, sizes + loaders))
+        self._started = shortage.stretch.start if shortage.stretch else 0
+        self.remade: list[MakeAgain] = []
+        self.are_known = True  # each of them is right after the fix
+        for stretch in (one for one in self._flow.stretches if one.end <= self._started):
+            self._follow(stretch)
+        for site in shortage.analysis.observations.path:  # the re-run makes these again
+            code = site.document.function_of(site.node) or site.document.top_statement_of(site.node)
+            for line in (one for one in ast.walk(code) if isinstance(one, ast.Assign) and self.depend(one.value)):
+                self._names |= syntax.names_in(line.targets[0])
+        self.are_known &= all(self._keeps_its_rows(loop) and self._keeps_its_pace(loop) for loop in self._loops())
+
+    def depend(self, code: ast.AST) -> bool:
+        for node in ast.walk(code):
+            match node:
+                case ast.Name(name) | ast.Attribute(attr=name) | ast.Constant(str(name)) if name in self._names:
+                    return True
+                case ast.Call(ast.Name("len"), [one]) | ast.Attribute(one, "batch_size") if self._is_a_loader(one):
+                    return True
+        return False
+
+    def _is_a_loader(self, node: ast.expr) -> bool:
+        return syntax.root_name(node) in self._loaders and getattr(node, "attr", "") != "dataset"
+
+    def _follow(self, stretch: Stretch) -> None:
+        site = stretch.site
+        if not isinstance(line := site.node, ast.Assign) or not self.depend(line.value):
+            return
+        slots = {name: self._flow.globals.find(name, self._started) for name in syntax.names_in(line)}
+        own = syntax.stored_names(ast.walk(line.targets[0]))
+        current = {name for name in own if (slot := slots[name]) and slot.site and site.covers(slot.site)}
+        if not (current := current - self._renumbered):
+            return
+        self._names |= current
+        is_as_it_was = all(not slot or slot.time < stretch.start for name, slot in slots.items() if name not in own)
+        is_alone = isinstance(line.targets[0], ast.Name) and own.isdisjoint(syntax.names_in(line.value))
+        if is_alone and is_as_it_was and self._can_run_again(stretch, name := min(current)):
+            self.remade.append(MakeAgain(name, ast.unparse(line.value)))
+            return
+        seen = filter(None, map(self._shortage.analysis.evidence.variables.get, current))
+        self.are_known &= not any(one.sort == "constant" or one in self._shortage.in_hand for one in seen)
+
+    def _can_run_again(self, stretch: Stretch, name: str) -> bool:
+        calls = [one for one in self._flow.calls if stretch.start < one.time < stretch.end]
+        if any(map(_is_a_schedule, calls)):
+            seen = self._shortage.analysis.evidence.variables.get(name)
+            return bool(seen and (steps := seen.members.get("last_epoch")) and steps.value == 0)
+        has_effects = any(stretch.start < one.time < stretch.end for one in self._flow.effects)
+        return not has_effects and not any(one.behaviour in effects.MAKES_WEIGHTS for one in calls)
+
+    def _loops(self) -> Iterator[Site]:
+        path = self._shortage.analysis.observations.path
+        return (site.at(part) for site in path for part in around(site) if isinstance(part, ast.For))
+
+    def _laps_change(self, loop: Site) -> bool:
+        source = getattr(loop.node, "iter", loop.node)
+        loaders = (one for one in ast.walk(source) if isinstance(one, ast.Name) and one.id in self._loaders)
+        return self.depend(source) or any(loaders) or len(getattr(source, "args", ())) == 3
+
+    def _keeps_its_rows(self, loop: Site) -> bool:
+        """With `X[i * size : ...]`, half the size needs twice the laps."""
+        counters = syntax.names_in(getattr(loop.node, "target", loop.node))
+        products = (one for one in ast.walk(loop.node) if isinstance(one, ast.BinOp) and isinstance(one.op, ast.Mult))
+        picks = any(counters & syntax.names_in(one) and self.depend(one) for one in products)
+        is_innermost = not any(loop != other and loop.covers(other) for other in self._loops())
+        return self._laps_change(loop) or not (picks and is_innermost)
+
+    def _keeps_its_pace(self, loop: Site) -> bool:
+        """A schedule that steps with each batch has to be sized by their number."""
+        steps = [one.value(0) for one in self._flow.calls if one.last_name == "step" and is_under(one, loop)]
+        made = (one for one in self._flow.calls if _is_a_schedule(one) and one.result in steps)
+        return not self._laps_change(loop) or all(self.depend(one.site.node) for one in made)
+
+
+def _is_a_schedule(call: Call) -> bool:
+    return not call.is_method and any(fnmatchcase(call.name, pattern) for pattern in batches.SCHEDULES)

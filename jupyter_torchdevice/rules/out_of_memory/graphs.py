@@ -1,0 +1,153 @@
+"""Memory that autograd holds for a backward pass which never comes."""
+
+import ast
+from collections import defaultdict
+from collections.abc import Iterator
+from contextlib import suppress
+from functools import cached_property
+from typing import NamedTuple
+
+from ...flow.gradients import Gradients
+from ...flow.graph import Call, Operation
+from ...flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
+from ...model.actions import Action, DropGraphs
+from ...model.diagnosis import Fix
+from ...model.evidence import Observed, Path
+from ...model.wording import listing
+from ...placement import names
+from ...rerun.progress import is_under, trail_of
+from ...source import changes, syntax
+from ...source.changes import CannotEdit
+from ...source.site import Site
+from .shortage import Shortage
+
+# These run a model in ways that the flow does not show, with a backward pass or a `no_grad` of their own.
+_IN_CHARGE = ("learner-run", "trainer-run", "wrapper-run")
+
+
+class _Keeping(NamedTuple):
+    """`losses.append(loss)` or `total += loss`."""
+
+    event: Call | Operation
+    keeper: str
+    paths: list[Path]
+    tensor: Tensor
+
+
+class Graphs:
+    def __init__(self, shortage: Shortage) -> None:
+        self._shortage, self._flow = shortage, shortage.flow
+        self._gradients = Gradients(shortage.flow)
+        self._in_charge = [one.site for one in self._flow.calls if one.behaviour in _IN_CHARGE]
+
+    def detach(self) -> Fix | None:
+        if not self._kept:
+            return None
+        edit = [change for site in self._kept for change in _detached(site)]
+        label = f"Keep only the values in {listing(one.keeper for one in self._kept.values())}, without their graphs"
+        program = self._shortage.analysis.program.revised(edit)
+        return Fix("detach", label, program, self._drops, irreversible="the graphs")
+
+    def no_grad(self) -> Fix | None:
+        """For inference that records a graph."""
+        for site, frame in self._around_the_failure() if self._is_recording() else ():
+            if self._needs_no_gradients(site):
+                with suppress(CannotEdit):
+                    context, edit = names.qualified(site, frame, self._flow.arrival or 0, "torch.no_grad")
+                    edit += changes.put_under(site.document, site.statement, f"with {context}():")
+                    label = "Run this without recording gradients, since nothing here trains"
+                    note = "You cannot call backward() on its results afterwards."
+                    return Fix("no-grad", label, self._shortage.analysis.program.revised(edit), self._drops, note=note)
+        return None
+
+    # ---- Results that are kept
+
+    @cached_property
+    def _kept(self) -> dict[Site, _Keeping]:
+        """By the expression that gives each. It is left alone if any backward pass needs it, at any time."""
+        by_site = defaultdict(list)
+        for site, keeping in self._keepings():
+            by_site[site].append(keeping)
+        backwards = self._flow.calls_that("backward")
+        freed = {tensor.storage for one in backwards for given in one.all[:1] for tensor in tensors_in(given.value)}
+        return {
+            site: piling[0]
+            for site, every in by_site.items()
+            if (piling := [one for one in every if self._piles_up(one) and one.tensor.storage not in freed])
+            if not self._gradients.go_through(one.tensor for one in every)
+            if not any(is_module(one.event.frame.owner) or self._is_run_by_a_library(one.event) for one in every)
+        }
+
+    @property
+    def _drops(self) -> list[Action]:
+        return [*dict.fromkeys(DropGraphs(path) for one in self._kept.values() for path in one.paths)]
+
+    def _keepings(self) -> Iterator[tuple[Site, _Keeping]]:
+        for call in self._flow.calls:
+            if call.behaviour == "append" and call.arguments[1:] and (keeper := call.arguments[0].site):
+                paths = self._shortage.paths_of(call.value(0))
+                for site, tensor in _written_out(call.arguments[-1]):
+                    yield site, _Keeping(call, keeper.text, paths, tensor)
+        for operation in self._flow.operations:
+            if isinstance(node := operation.site.node, ast.AugAssign) and isinstance(node.op, ast.Add):
+                name = operation.site.at(node.target).text
+                is_global = not operation.frame.function and name in self._shortage.analysis.evidence.variables
+                for operand in operation.operands:
+                    if (given := operand.argument.site) and given.node is node.value:
+                        yield given, _Keeping(operation, name, [(name,)] if is_global else [], operand.tensor)
+
+    def _piles_up(self, keeping: _Keeping) -> bool:
+        around = (part for site in trail_of(keeping.event) for part in site.document.lineage(site.node))
+        is_looped = any(isinstance(part, ast.For | ast.While) for part in around)
+        return keeping.tensor.has_grad and is_looped and self._shortage.is_during(keeping.event)
+
+    def _is_run_by_a_library(self, event: Call | Operation) -> bool:
+        return any(site in self._in_charge for site in trail_of(event))
+
+    # ---- Inference
+
+    def _is_recording(self) -> bool:
+        failure = self._shortage.failure
+        seen = [*self._shortage.in_hand, *(one for frame in failure.beneath for one in frame.variables.values())]
+        failed = (one.result for one in self._flow.operations if one.is_failed and one.result)
+        return any(map(_has_graph, seen)) and any(result.has_grad for result in failed)
+
+    def _around_the_failure(self) -> Iterator[tuple[Site, Frame]]:
+        """The statements on the traceback, from the outside in. A model's own code serves training too."""
+        for site, frame in zip(self._shortage.analysis.observations.path, self._flow.failing_frames, strict=False):
+            if is_module(frame.owner) or site.document.path:
+                return
+            function = site.document.function_of(site.node)
+            for part in reversed(list(site.document.lineage(site.node))):
+                if isinstance(part, ast.stmt) and site.document.function_of(part) is function:
+                    yield site.at(part), frame
+
+    def _needs_no_gradients(self, code: Site) -> bool:
+        if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in syntax.own_nodes([code.node])):
+            return False  # the mode would leak to the generator's caller
+        operations = [one for one in self._flow.operations if is_under(one, code)]
+        calls = [one for one in self._flow.calls if is_under(one, code)]
+        if any(one.last_name in ("backward", "grad") or self._is_run_by_a_library(one) for one in calls):
+            return False
+        if any(one.behaviour == "unknown" and any(is_module(given.value) for given in one.all) for one in calls):
+            return False
+        return not self._gradients.go_through(one.result for one in operations if one.result and one.result.has_grad)
+
+
+def _has_graph(seen: Observed) -> bool:
+    return seen.sort == "tensor" and not seen.is_leaf
+
+
+def _written_out(given: Argument) -> Iterator[tuple[Site, Tensor]]:
+    """A tensor, or those of a record such as `(step, loss)`."""
+    value, site = given
+    if site and type(value) is Tensor:
+        yield site, value
+    elif site and len(nodes := syntax.items_of(site.node)) == len(items := contents(value).values()):
+        for node, item in zip(nodes, items, strict=True):
+            yield from _written_out(Argument(item, site.at(node)))
+
+
+def _detached(site: Site) -> list[changes.Change]:
+    assert isinstance(site.node, ast.expr)
+    return changes.append(site.document, site.node, ".detach()")

@@ -1,0 +1,139 @@
+"""`save`: this PyTorch cannot write something that is on the device, or a device itself."""
+
+import ast
+from collections.abc import Callable, Iterator
+from contextlib import suppress
+from functools import wraps
+
+from ..flow.analysis import Analysis
+from ..flow.graph import Call
+from ..flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
+from ..libraries.operators import STORAGE_LABELLER
+from ..model.actions import RestoreLearners
+from ..model.diagnosis import Culprit, Fix
+from ..model.export import FailedExport
+from ..model.finding import Finding, situated
+from ..model.machine import is_accelerator
+from ..model.wording import listing
+from ..placement.destination import device_at
+from ..placement.plan import Rewrite
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from .curing import with_rewrite
+from .shared.culprits import culprit
+from .shared.failure import failed_call, failure_of
+
+_OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
+Fallback = Callable[[Analysis], Fix | None]
+
+
+def examine(analysis: Analysis) -> Finding:
+    call = failed_call(analysis)
+    if _is_scripted(analysis):
+        return _scripted_device(call)
+    if isinstance(failure := failure_of(analysis), FailedExport):
+        return _export(analysis, failure, call)
+    given = [one for one in call.all if one.site] if call else []
+    strays = [one for one in given if any(is_accelerator(tensor.device) for tensor in placed(one.value))]
+    strays = strays or [one for one in given[:1] if one.value is UNKNOWN or contents(one.value).items]
+    rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best) for value, site in strays if site]
+    summary = f"{situated(rows)}, and cannot be saved from there." if rows else "This cannot be saved from its device."
+    rewrite = None
+    with suppress(CannotEdit):
+        if call and len(strays) == 1:
+            rewrite = Rewrite(
+                "save-from-cpu", "Save a copy that is on the CPU", list(_copying(analysis, call, strays[0]))
+            )
+    finding = Finding(summary, f"{_OLD_TORCH} The file that it began is cut short.", rows)
+    return with_rewrite(finding, analysis, rewrite if rewrite and rewrite.changes else _labelled_as_cpu(analysis))
+
+
+def if_it_helps(fix: Fallback) -> Fallback:
+    """A `torch.device` attribute cannot be pickled even when it says cpu."""
+    return wraps(fix)(lambda analysis: None if _is_scripted(analysis) else fix(analysis))
+
+
+def _is_scripted(analysis: Analysis) -> bool:
+    return "IValue" in failure_of(analysis).message
+
+
+def _scripted_device(call: Call | None) -> Finding:
+    models = [(site.text, one) for one, site in (call.all if call else ()) if site and type(one) is Object]
+    rows = [
+        Culprit(f"{name if part is model or not part.of_class else part.of_class.name}.{key}", device, "torch.device")
+        for name, model in models
+        for part in submodules(model)
+        for key, slot in part.attributes.items()
+        if type(slot.value) is Device and (device := slot.value.name or "unknown")
+    ]
+    subject = listing(one.name for one in rows) or "An attribute"
+    advice = "On this one, drop the attribute and use the device of an input or a parameter instead."
+    summary = f"{subject} holds a torch.device, which this PyTorch cannot save."
+    return Finding(summary, f"A newer PyTorch saves it. {advice}", rows)
+
+
+def _export(analysis: Analysis, failure: FailedExport, call: Call | None) -> Finding:
+    owner = call and syntax.receiver(call.site.node)
+    name, device = call.site.at(owner).text if call and owner else "the Learner", analysis.machine.best
+    rows = [Culprit(f"{name}.model", device, "Module")]
+    fix = None
+    if call and owner and syntax.is_path(owner) and failure.can_leave and isinstance(call.site.statement, ast.Expr):
+        home = device_at(analysis.flow, call.frame, call.time, device)
+        there = f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
+        back = f"{name}.dls.to({home})", f"{name}.model.to({home});"
+        edit = changes.insert_before(call.site.document, call.site.statement, *there)
+        edit += changes.insert_after(call.site.document, call.site.statement, *back)
+        label = f"Take {name} to the CPU for the export, and back again"
+        # The lines themselves move the model, there and back, so the live one needs no action.
+        fix = Fix("save-from-cpu", label, analysis.program.revised(edit))
+    why = (
+        f"{_OLD_TORCH} The failed export also cut the file short, and left {name} without its data and "
+        "optimizer. Each fix here gives them back, and leaves no such file behind."
+    )
+    summary = f"{situated(rows)}, and cannot be exported from there."
+    finding = Finding(summary, why, rows, [fix] if fix else [], prelude=[RestoreLearners()])
+    return finding if fix else with_rewrite(finding, analysis, _labelled_as_cpu(analysis))
+
+
+def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change]:
+    """For a tensor, a model's state dict, or a checkpoint that is written out of those and of plain data."""
+    value, site = given
+    if not site or not isinstance(node := site.node, ast.expr):
+        raise CannotEdit("it is not written here")
+    items, parts = syntax.items_of(node), contents(value).values()
+    if any(
+        one.site == site and one.last_name == "state_dict" and is_module(one.value(0)) for one in analysis.flow.calls
+    ):
+        yield from changes.surround(site.document, node, "{k: v.cpu() for k, v in ", ".items()}")
+    elif type(value) is Tensor and value.storage.is_tensor:
+        yield from changes.append(site.document, node, ".cpu()")
+    elif items and len(items) == len(parts):
+        for item, part in zip(items, parts, strict=True):
+            yield from _copying(analysis, save, Argument(part, site.at(item)))
+    elif isinstance(node, ast.Name) and (made := _only_value(save, node.id)):
+        yield from _copying(analysis, save, Argument(value, site.at(made)))
+    elif not is_plain(value) or syntax.called_name(node) == "state_dict":
+        raise CannotEdit("it may hold tensors at any depth")
+
+
+def _only_value(save: Call, name: str) -> ast.expr | None:
+    """The expression for a local variable, if the variable serves for nothing but the saving."""
+    function, slot = save.frame.function, save.frame.variables.get(name)
+    mentions = [one for one in ast.walk(function) if getattr(one, "id", "") == name] if function else []
+    binding = slot.site.parent if slot and slot.site else None
+    return binding.value if isinstance(binding, ast.Assign) and len(mentions) == 2 else None
+
+
+def _labelled_as_cpu(analysis: Analysis) -> Rewrite | None:
+    """torch.save copies each storage to the CPU as it writes, so all that it lacks is the label."""
+    if not (site := failure_of(analysis).site):
+        return None
+    head = (
+        "import unittest.mock",
+        "# This PyTorch cannot label the accelerator's tensors in a file, so call them cpu.",
+        f'with unittest.mock.patch("{STORAGE_LABELLER}", lambda storage: "cpu"):',
+    )
+    with suppress(CannotEdit):
+        edit = changes.put_under(site.document, site.statement, *head)
+        return Rewrite("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)
+    return None

@@ -1,0 +1,1 @@
+"""What several rules need: the failure, the rows of a card, and the words for a plan."""

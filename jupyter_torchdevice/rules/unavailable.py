@@ -1,0 +1,106 @@
+"""`unavailable`: the notebook names a device that this machine does not have."""
+
+import ast
+import re
+from collections.abc import Iterator
+from contextlib import suppress
+
+from ..flow.analysis import Analysis
+from ..flow.survey import Survey
+from ..model.actions import Action, MoveTo, SetValue
+from ..model.diagnosis import Culprit, Fix
+from ..model.finding import Finding
+from ..model.machine import ACCELERATORS, device_named, kind_of
+from ..model.wording import listing
+from ..porting import live
+from ..porting.gpu_numbers import too_high
+from ..porting.mentions import Mention, destination_of, is_missed, mentions_in
+from ..source import changes
+from ..source.changes import CannotEdit
+from .planning import coverage, plan_fix
+from .porting import ported
+
+# The GPU is there, and this build of PyTorch cannot use it: every test of availability says yes.
+_UNUSABLE = re.compile("kernel image|busy or unavailable")
+
+
+def examine(analysis: Analysis) -> Finding:
+    failure = analysis.evidence.failure
+    assert failure
+    finding = Finding("")
+    is_demanded = failure.site and isinstance(failure.site.node, ast.Assert | ast.Raise)
+    if not _UNUSABLE.search(failure.message) and (analysis.machine.accelerators or not is_demanded):
+        with suppress(CannotEdit):
+            finding = portable_device(analysis)
+    wanted = finding.culprits[0].device if finding.culprits else _backend_in(failure.message)
+    has_name = len(finding.culprits) == 1 and finding.culprits[0].name[0] not in "'\""
+    subject = listing([finding.culprits[0].name]) if has_name else "The notebook"
+    finding.summary = f"{subject} asks for {wanted}, and the best that this machine has is {analysis.machine.best}."
+    finding.explanation = analysis.evidence.absences.get(kind_of(wanted), "")
+    return finding
+
+
+def portable_device(analysis: Analysis) -> Finding:
+    """The fix, and what asks for a missing device; other rules give it their own summary."""
+    here = kind_of(analysis.machine.best)
+    if here == "cuda" and (finding := _renumbered(analysis)):
+        return finding
+    port = ported(analysis)
+    missed = [one for one in port.mentions if is_missed(port.survey, one, here)]
+    culprits = [_row(one, _wanted(one, here)) for one in missed] or _failed_call(analysis)
+    finding = Finding("", culprits=culprits, remarks=port.remarks)
+    if port.plan.is_sound and port.plan.after.program.edited():
+        forgetting = _forgetting(analysis, {kind_of(one.device) for one in culprits} - {here})
+        label = "Pick the best device on any machine, and use it throughout"
+        finding.fixes.append(Fix("portable-device", label, port.plan.after.program, [*forgetting, *port.actions]))
+    return finding
+
+
+def _forgetting(analysis: Analysis, absent: set[str]) -> Iterator[Action]:
+    """A missing device may have reached a variable, or an object, in a way that the trace has not followed."""
+    variables, best = analysis.evidence.variables, analysis.machine.best
+    given = {one.site.text for call in analysis.flow.calls for one in call.device_arguments if one.site}
+    for name in sorted(given & variables.keys()):
+        if kind_of(device_named(variables[name].value) or "") in absent:
+            yield SetValue((name,), "constant", kind_of(best))
+    holders = tuple((name,) for name, seen in variables.items() if seen.sort == "object")
+    yield from (MoveTo(holders, best, deep=True, only_from=kind) for kind in sorted(absent))
+
+
+def _renumbered(analysis: Analysis) -> Finding | None:
+    survey = Survey(analysis.program)
+    mentions = mentions_in(survey)
+    if any(is_missed(survey, one, "cuda") for one in mentions) or not (
+        places := too_high(survey, mentions, analysis.machine)
+    ):
+        return None
+    edit = [change for site, text in places.items() for change in changes.replace(*site, text)]
+    plan = plan_fix(analysis.revised(edit), since=analysis)
+    actions = [*live.settings(analysis, plan.after), *plan.actions]
+    fix = Fix("portable-device", "Use a GPU that exists", plan.after.program, actions)
+    rows = [_row(one, one.device) for one in mentions if any(map(one.site.covers, places))]
+    return Finding("", culprits=rows or _failed_call(analysis), fixes=[fix], remarks=coverage(plan))
+
+
+def _wanted(mention: Mention, here: str) -> str:
+    return next(name for name in mention.named.values() if kind_of(name) != here).replace("gpu", "cuda")
+
+
+def _row(mention: Mention, device: str) -> Culprit:
+    site = mention.site
+    name = destination_of(site) if mention.form == "value" else ""
+    return Culprit(name if name not in ("", "return") else site.text, device, "device", site.where)
+
+
+def _failed_call(analysis: Analysis) -> list[Culprit]:
+    """One that names no device, such as `torch.cuda.synchronize()`."""
+    failure = analysis.evidence.failure
+    if not failure or not (site := failure.site):
+        return []
+    kinds = [kind for kind in ACCELERATORS if kind in site.text]
+    return [Culprit(site.text, kinds[0], "call", site.where)] if kinds else []
+
+
+def _backend_in(message: str) -> str:
+    """One message lists every backend, and names the wanted one last."""
+    return "mps" if "mps" in message.lower().rpartition("device string")[2] else "cuda"

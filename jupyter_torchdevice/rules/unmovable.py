@@ -1,0 +1,20 @@
+"""`unmovable`: a quantized or offloaded model was placed when it was loaded, and must stay there."""
+
+from ..flow.analysis import Analysis
+from ..model.finding import Finding
+from ..source import syntax
+from .shared.culprits import culprit
+from .shared.failure import failure_of
+
+
+def examine(analysis: Analysis) -> Finding:
+    flow, failure = analysis.flow, failure_of(analysis)
+    moved = (flow.failing_operands.get(syntax.moved_by(frame.site.node)) for frame in reversed(failure.frames))
+    rows = [culprit(flow, one.site.text, one.value) for one in moved if one and one.site][:1]
+    how = "offloaded" if "offload" in failure.message else "quantized"
+    return Finding(
+        f"{rows[0].name if rows else 'This model'} is {how}, and cannot be moved.",
+        "Remove the call that moves it, and move its inputs instead. "
+        "To put it elsewhere, load it again with `device_map=`.",
+        rows,
+    )
