@@ -6,6 +6,10 @@ import pytest
 from tests.support.casebook import IMPORTS, run_all
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import DEVICE
+from tests.support.sampling import SEED
+
+# These build wheels, start an editor, or train whole models with fastai and transformers.
+SLOW_FILES = {"test_course.py", "test_install.py", "test_lessons.py", "test_real_models.py", "test_vscode.py"}
 
 
 class Notebook:
@@ -55,7 +59,7 @@ class Notebook:
         return "\n".join(self.cells.values())
 
     def assert_lasting(self, check="", rig=""):
-        """Restart & Run All, without the extension."""
+        """Assert that Restart & Run All passes without the extension."""
         with fresh_kernel(rig=rig) as kernel:
             assert not run_all(kernel, [*self.cells.values(), check])
 
@@ -74,9 +78,15 @@ def nb(kernel):
     return notebook
 
 
+def pytest_terminal_summary(terminalreporter):
+    terminalreporter.write_line(f"To draw the same sample of cases again, set TEST_SEED={SEED}")
+
+
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """A notebook's cells must run in order on one worker, and the browser tests share one server."""
+    """Mark the slow tests, and keep on one worker a notebook's cells, and the browser tests with their server."""
     for item in items:
+        if item.path.name in SLOW_FILES:
+            item.add_marker(pytest.mark.slow)
         if item.path.suffix == ".ipynb" or item.path.parent.name == "browser":
             item.add_marker(pytest.mark.xdist_group(item.path.stem if item.path.suffix == ".ipynb" else "browser"))

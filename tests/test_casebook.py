@@ -1,27 +1,22 @@
-"""The casebook. CI scores a part of it, to keep within its time; `python -m tests.casebook` scores it all."""
+"""The casebook, live. A quick run takes one case from each file, and a few that it never leaves out."""
 
-import os
 import re
 from dataclasses import replace
-from pathlib import Path
 
 import pytest
 
-from tests.support.casebook import load_cases, score
+from tests.support.casebook import FILES, load_cases, score
 from tests.support.machine import DEVICE, unsuited
+from tests.support.sampling import draw, parameters
 
-CASES = [case for path in sorted(Path(__file__).parent.glob("casebook/*.toml")) for case in load_cases(path)]
-CASES = [case for case in CASES if case.device in ("any", "cpu", DEVICE)]
-if os.environ.get("CI") == "true":
-    CHOSEN = {case.name for case in load_cases(Path(__file__).parent / "casebook/reused.toml")}
-    CHOSEN |= {
-        case.name for case in CASES if re.search("founding|trains|comprehension", case.name) or case.device == "cuda"
-    }
-    CHOSEN |= {case.name for case in {case.kind: case for case in CASES}.values()}  # one of each kind
-    CASES = [case for case in CASES if case.name in CHOSEN]
+BY_FILE = [[case for case in load_cases(path) if case.device in ("any", "cpu", DEVICE)] for path in FILES]
+CASES = [case for cases in BY_FILE for case in cases]
+SAMPLE = [draw(cases) for cases in BY_FILE if cases]
+# The founding cases run in real kernels, and a comprehension's frame depends on the version of Python.
+SAMPLE += [case for case in CASES if re.search("founding|comprehension", case.name)]
 
 
-@pytest.mark.parametrize("case", CASES, ids=lambda case: f"{case.name}-on-{case.device}")
+@pytest.mark.parametrize("case", parameters(CASES, SAMPLE), ids=lambda case: f"{case.name}-on-{case.device}")
 def test_case_earns_every_mark(case):
     if why := unsuited(case.device, case.rig + "".join(case.cells)):
         pytest.skip(why)

@@ -1,18 +1,17 @@
 """A sample of the mutation test. `python -m tests.mutation` runs all of it."""
 
-import os
-
 import pytest
 
 from tests.mutation.faults import load_faults, sample
 from tests.mutation.trial import attempt
+from tests.support.sampling import parameters
 
-# This seed draws every mutation, and fastai. CI has time for fewer.
-FAULTS = sample(load_faults(), size=16, seed=116)[:: 3 if os.environ.get("CI") == "true" else 1]
+# This seed draws every mutation, and fastai. A quick run has time for a third.
+FAULTS = sample(load_faults(), size=16, seed=116)
 
 
-@pytest.mark.parametrize("fault", FAULTS, ids=lambda fault: fault.id)
-def test_clicking_mends_the_notebook_for_good(fault):
+@pytest.mark.parametrize("fault", parameters(FAULTS, FAULTS[::3]), ids=lambda fault: fault.id)
+def test_clicking_fixes_the_notebook_for_good(fault):
     if fault.original.missing:
         pytest.skip(f"needs {', '.join(fault.original.missing)}")
     trial = attempt(fault)

@@ -4,15 +4,13 @@ import ast
 import builtins
 import random
 import re
-from pathlib import Path
 
 import pytest
 
-from tests.support.casebook import load_cases
+from tests.support.casebook import all_cases
 from tests.support.static import mended
 
-CASES = [case for path in sorted(Path(__file__).parent.glob("casebook/*.toml")) for case in load_cases(path)]
-CASES = [case for case in CASES if case.kind in ("mismatch", "host-conversion") and case.device != "cuda"]
+CASES = [case for case in all_cases() if case.kind in ("mismatch", "host-conversion") and case.device != "cuda"]
 NOTEBOOKS = [case.sources("mps") for case in CASES if not re.search(r"(?m)^\s*[%!]", "\n".join(case.cells))]
 
 

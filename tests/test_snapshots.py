@@ -4,33 +4,42 @@ Run it with SNAPSHOT=update to take a change as right, and read the diff of the 
 """
 
 import os
+from collections import Counter
 from pathlib import Path
 
+import pytest
+
 from tests.mutation.faults import load_faults
-from tests.support.casebook import load_cases
+from tests.support.casebook import FILES, FOLDER, all_cases, load_cases
 from tests.support.static import diff, mended
 
-HERE = Path(__file__).parent
 
-
-def compare(name, diffs):
-    path, found = HERE / "snapshots" / name, {title: lines for title, lines in diffs if lines}
+def compare(path, diffs):
+    """Compare diffs, by title, with a snapshot. An empty diff has no entry, and a snapshot with no entry no file."""
+    found = {title: lines for title, lines in diffs if lines}
     if os.environ.get("SNAPSHOT") == "update":
         path.write_text("\n".join("\n".join([f"## {title}", *lines, ""]) for title, lines in found.items()), "utf-8")
-    entries = (entry.strip().splitlines() for entry in f"\n{path.read_text('utf-8')}".split("\n## ")[1:])
+        if not found:
+            path.unlink()
+    text = path.read_text("utf-8") if path.exists() else ""
+    entries = (entry.strip().splitlines() for entry in f"\n{text}".split("\n## ")[1:])
     assert found == {title: lines for title, *lines in entries}
 
 
-def test_the_casebook():
+@pytest.mark.parametrize("path", FILES, ids=lambda path: path.relative_to(FOLDER).as_posix())
+def test_the_casebook(path):
     def diff_of(case):
         device = "mps" if case.device == "any" else case.device
         return case.name, diff(case.sources(device), mended(case.sources(device), device))
 
-    compare(
-        "casebook.diff", (diff_of(case) for path in sorted(HERE.glob("casebook/*.toml")) for case in load_cases(path))
-    )
+    compare(path.with_suffix(".diff"), map(diff_of, load_cases(path)))
+
+
+def test_no_two_cases_share_a_name():
+    assert [name for name, count in Counter(case.name for case in all_cases()).items() if count > 1] == []
 
 
 def test_the_mutations():
-    """Each diff is from the working notebook, so a fault that is mended as it was made leaves none."""
-    compare("mutations.diff", ((one.id, diff(one.original.cells, mended(one.broken.cells))) for one in load_faults()))
+    """Each diff is from the working notebook, so a fault that is fixed as it was made leaves none."""
+    diffs = ((fault.id, diff(fault.original.cells, mended(fault.broken.cells))) for fault in load_faults())
+    compare(Path(__file__).parent / "mutation/faults.diff", diffs)

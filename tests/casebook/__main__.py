@@ -6,9 +6,8 @@ import sys
 from collections import defaultdict
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from pathlib import Path
 
-from tests.support.casebook import add_runner_options, flaw, load_cases, score
+from tests.support.casebook import FILES, add_runner_options, flaw, load_cases, score
 from tests.support.machine import DEVICE
 
 
@@ -29,7 +28,7 @@ def report(case, args):
 
 def main():
     parser = argparse.ArgumentParser(description="Score the extension on the casebook.")
-    parser.add_argument("files", nargs="*", default=sorted(Path(__file__).parent.glob("*.toml")))
+    parser.add_argument("files", nargs="*", default=FILES)
     parser.add_argument("--only", nargs="+", default=[""], metavar="NAME", help="parts of case names")
     parser.add_argument("--kind", nargs="+", metavar="K", help="the kinds of error that the cases expect")
     parser.add_argument("--diff", action="store_true", help="show each fix's edits")

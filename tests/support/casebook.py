@@ -17,6 +17,8 @@ if sys.version_info >= (3, 11):
 else:
     import tomli as tomllib
 
+FOLDER = Path(__file__).parents[1] / "casebook"
+FILES = sorted(FOLDER.rglob("*.toml"))
 PASSES = Path(tempfile.gettempdir()) / f"torchdevice-passes-{os.getuid()}"
 MOST_CULPRITS = 4
 _ZOO = Path(__file__).with_name("zoo.py").read_text(encoding="utf-8")
@@ -30,6 +32,8 @@ ZOO = f"import types; zoo = sys.modules['zoo'] = types.ModuleType('zoo'); exec({
 
 @dataclass
 class Case:
+    """A notebook whose last cell fails, and what a correct card and fix look like."""
+
     name: str
     cells: list
     kind: str = ""
@@ -46,7 +50,7 @@ class Case:
     real_kernel: bool = False
 
     def sources(self, device, solved=False):
-        """The notebook's cells; `solved` swaps each line for what follows its `#->`."""
+        """Return the notebook's cells; `solved` swaps each line for what follows its `#->`."""
         first = IMPORTS if self.bare else f"{IMPORTS}device = torch.device('DEVICE')"
         line = r"\1\3" if solved else r"\1\2"
         cells = [re.sub(r"(?m)^( *)(.*?) *#-> ?(.*)$", line, cell) for cell in [first, *self.cells]]
@@ -68,6 +72,10 @@ def load_cases(path):
     return [Case(name, **fields) for name, fields in tomllib.loads(Path(path).read_text(encoding="utf-8")).items()]
 
 
+def all_cases():
+    return [case for path in FILES for case in load_cases(path)]
+
+
 def run_all(kernel, cells):
     """Run cells up to the first error, and return that."""
     errors = (kernel.run(cell, f"cell-{index}").error for index, cell in enumerate(cells))
@@ -75,7 +83,7 @@ def run_all(kernel, cells):
 
 
 def restart_and_run_all(cells, device, rig, real_kernel=False, result="None"):
-    """The first error, and else the value of `result`, without the extension.
+    """Run cells without the extension. Return the first error, or else the value of `result`.
 
     A pass does not depend on the package, so it is kept on disk, until the test rig or an installed library changes.
     """
@@ -120,7 +128,7 @@ def click_until_it_runs(kernel, cells, stops=False):
 
 
 def objection(case, before, after):
-    """What a reviewer of the notebook would object to, or ""."""
+    """Return what a reader of the edit would object to, or ""."""
     if after == before:
         return "no edit offered"
     if "torchdevice" in after:
@@ -133,7 +141,7 @@ def objection(case, before, after):
 
 
 def score(case, device):
-    """Each mark that applies, with what went wrong or "" if it was earned; and the edited cells."""
+    """Run a case. Return each mark that applies, with what went wrong or "" if it was earned, and the edited cells."""
     *earlier, last = case.sources(device)
     counted = [cell for cell in earlier if not cell.startswith("%%")]  # a cell magic has to be on the first line
     cells = [*(f"next(cell_runs)\n{cell}" if cell in counted else cell for cell in earlier), last]
@@ -168,7 +176,7 @@ def score(case, device):
 
 
 def flaw(case, device):
-    """What is wrong with the case itself, or "": it must fail as written, and its `#->` lines must fix it."""
+    """Return what is wrong with the case itself, or "": it must fail as written, and its `#->` lines must fix it."""
     check = case.check.replace("DEVICE", device)
     with case.kernel(device) as kernel:
         reach_failure(kernel, case.sources(device))
