@@ -26,8 +26,17 @@ DEVICE_POSITIONS = {
 # The calls for which a whole number as `device=` is the index of a CUDA device.
 TAKE_AN_INDEX = ("torch.", "transformers.", "<tensor>.", "<module>.")
 
-# Those that take one as their first argument.
+# The calls whose first argument is a GPU's number.
 SELECT_A_GPU = tuple(f"torch.cuda.{name}" for name in "set_device device get_device_name get_device_properties".split())
+
+# These raise on a machine without their backend. Others, such as `manual_seed`, then do nothing.
+_NEED_A_GPU = "synchronize current_device set_device get_device_name get_device_properties get_device_capability"
+NEED_THEIR_BACKEND = {
+    **{f"torch.{kind}.{name}": kind for kind in ("cuda", "xpu") for name in _NEED_A_GPU.split()},
+    "torch.cuda.mem_get_info": "cuda",
+    "torch.mps.synchronize": "mps",
+    "torch.mps.current_allocated_memory": "mps",
+}
 
 AUTOCASTS = ("torch.autocast", "torch.amp.autocast", "torch.amp.autocast_mode.autocast")
 SCALERS = ("torch.amp.GradScaler", "torch.GradScaler")
@@ -67,7 +76,7 @@ QUERIES = {
     "mps.current_allocated_memory": Query("{torch}.cuda.memory_allocated()"),
     "mps.driver_allocated_memory": Query("{torch}.cuda.memory_reserved()"),
 }
-# They work without their backend.
+# The functions that work without their backend.
 HARMLESS = frozenset(
     "is_available is_initialized device_count manual_seed manual_seed_all seed seed_all memory_stats "
     "list_gpu_processes get_rng_state_all set_rng_state_all get_arch_list".split()
@@ -132,7 +141,9 @@ ON_THE_CPU = {
     "transformers.pipeline": ("device", '"cpu"'),
     "accelerate.Accelerator": ("cpu", "True"),
 }
-# Those that take their device from such an object, when they are made.
+# The arguments that keep Lightning, Accelerate and transformers on the CPU.
+CPU_SWITCHES = (("accelerator", "cpu"), ("cpu", True), ("use_cpu", True), ("no_cuda", True))
+# The calls that take their device from an object of `ON_THE_CPU`, when they are made.
 TAKE_THEIR_DEVICE = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
 # What accelerate adds to a module whose weights it fetches for each call.
 OFFLOAD_HOOK = "_hf_hook"

@@ -1,4 +1,4 @@
-"""GPUs' numbers. A port keeps each for the machines that have it, and one that is too high here becomes 0."""
+"""Handle the numbers of GPUs. A port keeps each on the machines that have it; one that is too high here becomes 0."""
 
 import ast
 import re
@@ -11,29 +11,31 @@ from ..model.machine import Machine, kind_of
 from ..source import syntax
 from ..source.site import Site
 from .mentions import Mention, choice_around, is_device_call, is_template, is_written_as_text, mentions_in
-from .speller import Speller
+from .writer import PortWriter
 
 
-class Numbers:
-    def __init__(self, speller: Speller) -> None:
-        self._speller, self._survey = speller, speller.survey
-        named = {_index(self._survey, one) for one in mentions_in(self._survey)} - {None}
+class GpuNumbers:
+    """Keeps a program's choice among several GPUs when its devices are rewritten."""
+
+    def __init__(self, writer: PortWriter) -> None:
+        self._writer, self._survey = writer, writer.survey
+        named = {_index(self._survey, mention) for mention in mentions_in(self._survey)} - {None}
         chosen = (call.value(0) for call in self._survey.calls() if call.name == "torch.cuda.set_device")
-        self._tells_gpus_apart = len(named) > 1 or any(device_of(one) != "cuda:0" for one in chosen)
+        self._tells_gpus_apart = len(named) > 1 or any(device_of(gpu) != "cuda:0" for gpu in chosen)
 
     def kept(self, mention: Mention, otherwise: str) -> str:
-        """An expression for the mention's own GPU where a machine has it, and `otherwise` elsewhere."""
+        """Return an expression for the mention's own GPU where a machine has it, and for `otherwise` elsewhere."""
         index, site = _index(self._survey, mention), mention.site
-        may_go = index == "0" or (self._speller.may_drop_number and (mention.is_argument or mention.form == "method"))
+        may_go = index == "0" or (self._writer.may_drop_number and (mention.is_argument or mention.form == "method"))
         if index is None or (may_go and not self._tells_gpus_apart):
             return otherwise
-        torch = self._speller.torch(site)
+        torch = self._writer.torch(site)
         is_counted = index.isdigit() and index != "0"
-        test = f"{torch}.cuda.device_count() > {index}" if is_counted else self._speller.test(site, "cuda")
+        test = f"{torch}.cuda.device_count() > {index}" if is_counted else self._writer.test(site, "cuda")
         return f"{self._own(mention, torch)} if {test} else {otherwise}"
 
     def _own(self, mention: Mention, torch: str) -> str:
-        """The GPU as the user has written it, without the test around it."""
+        """Return the GPU as the user wrote it, without the test around it."""
         site = mention.site
         if mention.form == "method":
             return next(_separate_numbers(self._survey, mention)).text
@@ -45,7 +47,7 @@ class Numbers:
 
 
 def _index(survey: Survey, mention: Mention) -> str | None:
-    """The number of its GPU, or the expression for that. None if it names no one GPU."""
+    """Return the text of a mention's GPU number, or None if it names no particular GPU."""
     for part, name in mention.named.items():
         if kind_of(name) != "cuda":
             continue
@@ -61,13 +63,13 @@ def _index(survey: Survey, mention: Mention) -> str | None:
 
 
 def is_a_device(survey: Survey, given: Site) -> bool:
-    """As opposed to a GPU's number, as the argument of `.cuda()`."""
+    """Whether the argument of `.cuda()` is a device, as opposed to a GPU's number."""
     values = survey.values(given.node)
-    return bool(values) and all(type(one) is Device or isinstance(constant(one), str) for one in values)
+    return bool(values) and all(type(value) is Device or isinstance(constant(value), str) for value in values)
 
 
 def too_high(survey: Survey, mentions: list[Mention], machine: Machine) -> dict[Site, str]:
-    """Each place that names a GPU beyond the last, with what should be there."""
+    """Find each site that names a GPU beyond the machine's last, with the text that should replace it."""
     found: dict[Site, str] = {}
     numbers = [call.arguments[0].site for call in survey.calls() if call.name in SELECT_A_GPU and call.arguments]
     for mention in mentions:
@@ -77,18 +79,21 @@ def too_high(survey: Survey, mentions: list[Mention], machine: Machine) -> dict[
             if (
                 mention.form == "value"
                 and kind_of(name) == "cuda"
-                and not all(one and machine.has(one) for one in devices)
+                and not all(device and machine.has(device) for device in devices)
             ):
                 site = mention.site.at(part)
                 found[site] = re.sub(r"\d+", "0", site.text) if isinstance(part, ast.Constant) else '"cuda:0"'
     for site in filter(None, numbers):
-        if any(type(constant(one)) is int and not machine.has(str(device_of(one))) for one in survey.values(site.node)):
+        if any(
+            type(constant(value)) is int and not machine.has(str(device_of(value)))
+            for value in survey.values(site.node)
+        ):
             found[site] = "0"
     return found
 
 
 def _separate_numbers(survey: Survey, mention: Mention) -> Iterator[Site]:
-    """Those of `x.cuda(3)` and of `torch.device("cuda", 3)`."""
+    """Yield the number that is an argument of its own, as in `x.cuda(3)` and `torch.device("cuda", 3)`."""
     if (call := mention.site.call) and (mention.form == "method" or is_device_call(survey, call)):
         given = syntax.argument(call, int(mention.form != "method"), "device", "index")
         yield from [mention.site.at(given)] if given else []

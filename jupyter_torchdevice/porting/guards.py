@@ -1,4 +1,4 @@
-"""Tests for one kind of accelerator, around code that will now suit any."""
+"""Find the tests for one kind of accelerator around ported code, and widen or delete them."""
 
 import ast
 import re
@@ -9,13 +9,13 @@ from ..flow.values import Constant
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.site import Site
-from .device_variable import Variable
+from .device_variable import DeviceVariable
 from .mentions import asks_a_tensor, branches_around
-from .speller import Speller, replaced
+from .writer import PortWriter, replaced
 
 
 def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
-    """What keeps this code from running with some accelerator. For a flag, that is where it gets its value."""
+    """Yield the questions that keep a site from running with some accelerator."""
     if isinstance(site.parent, ast.Assert):
         yield from questions_in(survey, site)
     for branch in (*branches_around(site), *_returns_before(site)):
@@ -23,29 +23,32 @@ def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
 
 
 def _returns_before(site: Site) -> Iterator[ast.If]:
-    """The branches above it that leave its function with no accelerator, as `if not available: return "cpu"` does."""
+    """Yield the earlier branches that return the CPU, as `if not available: return "cpu"` does."""
     above = site.document.statements_before(site.statement) if isinstance(site.statement, ast.Return) else ()
-    branches = (one for one in above if isinstance(one, ast.If) and isinstance(one.body[-1], ast.Return))
-    return (one for one in branches if "'cpu'" in ast.unparse(one.body[-1]))
+    branches = (line for line in above if isinstance(line, ast.If) and isinstance(line.body[-1], ast.Return))
+    return (branch for branch in branches if "'cpu'" in ast.unparse(branch.body[-1]))
 
 
 def questions_in(survey: Survey, test: Site) -> Iterator[Site]:
+    """Yield the parts of a test that tell accelerators apart. A flag is followed to where it gets its value."""
     assert isinstance(test.node, ast.expr)
     if len({survey.verdict(test.node, kind) for kind in survey.reached_on(test.node) - {"cpu"}}) < 2:
         return
     asked = {call.site for call in survey.calls() if call.behaviour == "is-available"}
-    for node in (one for one in ast.walk(test.node) if isinstance(one, ast.expr)):
+    for node in (part for part in ast.walk(test.node) if isinstance(part, ast.expr)):
         if _compared_with_a_kind(node) or asks_a_tensor(node) or _is_a_count(survey, node):
             yield test.at(node)
         else:
-            flags = (one.site for one in survey.values(node) if type(one) is Constant and type(one.value) is bool)
+            flags = (
+                value.site for value in survey.values(node) if type(value) is Constant and type(value.value) is bool
+            )
             for origin in dict.fromkeys(filter(None, flags)):  # a question, or a `True` that stands under one
-                is_under_this = any(one.test is test.node for one in branches_around(origin))
+                is_under_this = any(branch.test is test.node for branch in branches_around(origin))
                 yield from [origin] if origin in asked else [] if is_under_this else narrow_tests(survey, origin)
 
 
 def _compared_with_a_kind(node: ast.expr) -> ast.expr | None:
-    """The `device` of `device == "cuda"`. A test for another kind is there for that kind's own ways, and stays."""
+    """Return the `device` of `device == "cuda"`. A test for another kind guards that kind's quirks, and stays."""
     match node:
         case ast.Compare(subject, [ast.Eq() | ast.NotEq()], [ast.Constant(str() as kind)]):
             return subject if kind in ("cuda", "cuda:0") else None
@@ -55,7 +58,7 @@ def _compared_with_a_kind(node: ast.expr) -> ast.expr | None:
 
 
 def _is_a_count(survey: Survey, node: ast.expr) -> bool:
-    """`torch.cuda.device_count() > 0`."""
+    """Whether the node is `torch.cuda.device_count() > 0`."""
     match node:
         case ast.Compare(ast.Call(function), [ast.Gt()], [ast.Constant(0)]):
             return "torch.cuda.device_count" in survey.names(function)
@@ -63,12 +66,13 @@ def _is_a_count(survey: Survey, node: ast.expr) -> bool:
 
 
 def needs_variable(question: Site) -> bool:
+    """Whether widening the question needs a device variable, since it has no tensor or device of its own."""
     assert isinstance(question.node, ast.expr)
     return not isinstance(question.node, ast.Attribute) and not _compared_with_a_kind(question.node)
 
 
-def widened(speller: Speller, question: Site, variable: Variable | None) -> list[Change]:
-    """Ask for any accelerator."""
+def widened(writer: PortWriter, question: Site, variable: DeviceVariable | None) -> list[Change]:
+    """Return the changes that make a question ask for any accelerator."""
     document, node = question
     assert isinstance(node, ast.expr)
     if subject := _compared_with_a_kind(node):
@@ -80,7 +84,7 @@ def widened(speller: Speller, question: Site, variable: Variable | None) -> list
     elif variable and isinstance(parent := question.parent, ast.UnaryOp):
         return changes.replace(document, parent, variable.is_accelerator(False))
     else:
-        text = variable.is_accelerator() if variable else speller.any_accelerator(speller.torch(question))
+        text = variable.is_accelerator() if variable else writer.any_accelerator(writer.torch(question))
     binds_less = isinstance(question.parent, ast.IfExp) or (
         isinstance(question.parent, ast.BoolOp) and " or " not in text
     )
@@ -88,7 +92,7 @@ def widened(speller: Speller, question: Site, variable: Variable | None) -> list
 
 
 def unwrapped(branch: Site, inside: set[syntax.Node]) -> list[Change]:
-    """Drop an `if` that only asks for a backend, around lines that now suit any device. Each has one of `inside`."""
+    """Delete an `if` that only asks for a backend, provided that each of its lines has a node of `inside`."""
     document, node = branch
     if not isinstance(node, ast.If) or node.orelse or not isinstance(node.test, ast.Call) or is_elif(branch):
         return []

@@ -14,7 +14,10 @@ _DEEPEST = 4
 
 
 def settings(before: Analysis, after: Analysis) -> list[Action]:
-    old, new = (dict(_plain_values(one.flow.globals.variables, (), now(one.flow))) for one in (before, after))
+    """Return the actions that set each live device or flag whose value the port has changed."""
+    old, new = (
+        dict(_plain_values(analysis.flow.globals.variables, (), now(analysis.flow))) for analysis in (before, after)
+    )
     variables, actions = before.evidence.variables, list[Action]()
     for path, value in new.items():
         is_live = _observed(variables, path) is not None or (len(path) == 1 and path not in old)
@@ -29,12 +32,12 @@ def settings(before: Analysis, after: Analysis) -> list[Action]:
 
 
 def _in_files(before: Analysis, after: Analysis) -> Iterator[SetValue]:
-    """The functions of an edited module are patched, and need its new globals."""
+    """Set the new globals of each edited module, which its patched functions need."""
     files = {old: after.program.latest(old) for old in before.flow.documents if old.path or old.writes}
     if not (files := {old: new for old, new in files.items() if old.text != new.text and before.evidence.variables}):
         return
     here = kind_of(after.machine.best)
-    earlier, later = (Survey(one.program, here) for one in (before, after))
+    earlier, later = (Survey(analysis.program, here) for analysis in (before, after))
     for old, new in files.items():
         known = dict(_plain_values(earlier.globals_of(old, here), (), Survey.END))
         for path, value in _plain_values(later.globals_of(new, here), (), Survey.END):
@@ -43,14 +46,14 @@ def _in_files(before: Analysis, after: Analysis) -> Iterator[SetValue]:
 
 
 def now(flow: Flow) -> int:
-    """The time in the trace up to which the kernel has run it."""
-    return max((one.end for one in flow.stretches if one.site.document.turn is not None), default=0)
+    """Return the time in the trace up to which the kernel has run the program."""
+    return max((stretch.end for stretch in flow.stretches if stretch.site.document.turn is not None), default=0)
 
 
 def _plain_values(
     table: Table, path: Path, time: int, is_items: bool = False
 ) -> Iterator[tuple[Path, tuple[str, object]]]:
-    """The devices, the flags and the libraries in these variables, and in the objects that they hold."""
+    """Yield the devices, flags and libraries in these variables, and in the objects that they hold."""
     for key, latest in list(table.items()):
         if isinstance(key, str) and (slot := latest.at(time)):
             inner, value = (*path, key if is_items or not path else Attribute(key)), slot.value
@@ -63,6 +66,7 @@ def _plain_values(
 
 
 def _described(value: Value) -> tuple[str, object] | None:
+    """Describe a value as `SetValue` takes it, or return None if a port never sets such a value."""
     match value:
         case Device(name=str() as name, follows=None):
             return "device", name.removesuffix(":0")
@@ -74,7 +78,7 @@ def _described(value: Value) -> tuple[str, object] | None:
 
 
 def _observed(variables: dict[str, Observed], path: Path) -> Observed | None:
-    """A class, or a module of the user's, is not looked into, and is taken to have what the trace says."""
+    """Return what the kernel has at a path. A class or a user's module is not looked into, and stands for its parts."""
     seen = variables.get(str(path[0]))
     for step in path[1:]:
         if not seen or seen.sort == "other":

@@ -1,4 +1,4 @@
-"""Calls that suit any machine but for one option: pinned memory, `fp16=True`, `accelerator="gpu"`, a checkpoint."""
+"""Port calls that suit any machine but for one option: pinned memory, `fp16=True`, `accelerator="gpu"`."""
 
 import ast
 from fnmatch import fnmatchcase
@@ -11,36 +11,37 @@ from ..model.machine import ACCELERATORS
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.site import Site
-from .device_variable import Variable
-from .speller import Speller, both
+from .device_variable import DeviceVariable
+from .writer import PortWriter, both
 
 
-def translate(speller: Speller, call: Call) -> None:
-    if call.name == "<tensor>.pin_memory" and "cpu" in speller.survey.reached_on(call.site.node):
-        speller.changes += _pinned(speller, call.site)
+def translate(writer: PortWriter, call: Call) -> None:
+    """Rewrite those options of a call that tie it to one kind of machine."""
+    if call.name == "<tensor>.pin_memory" and "cpu" in writer.survey.reached_on(call.site.node):
+        writer.changes += _pinned(writer, call.site)
     elif call.name in backends.ACCELERATOR_KEYWORDS:
-        speller.changes += _any_accelerator(speller, call)
+        writer.changes += _any_accelerator(writer, call)
     elif call.name == "torch.load":
-        speller.changes += _loaded_anywhere(speller, call)
+        writer.changes += _loaded_anywhere(writer, call)
     for (pattern, keyword), where in backends.SWITCHES.items():
         site = _literal(call, keyword)
         if not site or site.text != "True" or not fnmatchcase(call.name, pattern):
             continue
-        if where == "cuda" or not speller.has(backends.MPS_MIXED_PRECISION_SINCE):
-            speller.changes += changes.replace(*site, speller.test(site, "cuda"))
+        if where == "cuda" or not writer.supports(backends.MPS_MIXED_PRECISION_SINCE):
+            writer.changes += changes.replace(*site, writer.test(site, "cuda"))
         else:
-            speller.defer(site, partial(_on_with_an_accelerator, site))
+            writer.defer(site, partial(_on_with_an_accelerator, site))
 
 
-def copy_quickly_only_to_cuda(speller: Speller, call: Call) -> None:
-    """For `pin_memory=` and `non_blocking=`, where mps may find them on."""
+def copy_quickly_only_to_cuda(writer: PortWriter, call: Call) -> None:
+    """Make `pin_memory=` and `non_blocking=` depend on CUDA, wherever they might be true on mps."""
     for name in backends.COPY_SWITCHES:
         site = call.keywords[name].site if name in call.keywords else None
-        if not site or (name == "pin_memory" and site.document not in speller.survey.program.cells):
+        if not site or (name == "pin_memory" and site.document not in writer.survey.program.cells):
             continue
         assert isinstance(site.node, ast.expr)
-        if "mps" in speller.survey.reached_on(site.node) and speller.survey.verdict(site.node, "mps") is not False:
-            speller.changes += changes.replace(*site, both(site, speller.test(site, "cuda")))
+        if "mps" in writer.survey.reached_on(site.node) and writer.survey.verdict(site.node, "mps") is not False:
+            writer.changes += changes.replace(*site, both(site, writer.test(site, "cuda")))
 
 
 def _literal(call: Call, keyword: str) -> Site | None:
@@ -48,36 +49,36 @@ def _literal(call: Call, keyword: str) -> Site | None:
     return given.site if given and given.site and isinstance(given.site.node, ast.Constant) else None
 
 
-def _on_with_an_accelerator(site: Site, variable: Variable) -> list[Change]:
+def _on_with_an_accelerator(site: Site, variable: DeviceVariable) -> list[Change]:
     return changes.replace(*site, variable.is_accelerator())
 
 
-def _pinned(speller: Speller, site: Site) -> list[Change]:
-    """It only speeds up a copy, so it is dropped where its owner cannot be written twice."""
+def _pinned(writer: PortWriter, site: Site) -> list[Change]:
+    """Call `pin_memory()` only with CUDA. It is just a speed-up, so it goes if its owner cannot be written twice."""
     owner, document = syntax.receiver(site.node), site.document
     assert owner
     if syntax.is_path(owner):
-        return changes.surround(*site, "(", f" if {speller.test(site, 'cuda')} else {site.at(owner).text})")
+        return changes.surround(*site, "(", f" if {writer.test(site, 'cuda')} else {site.at(owner).text})")
     end = document.span(site.node)[1]
     return [Change(document, document.text.rindex(".", 0, end), end, "")]
 
 
-def _any_accelerator(speller: Speller, call: Call) -> list[Change]:
-    """The GPUs that the user has picked stay picked. Any other machine has one device."""
+def _any_accelerator(writer: PortWriter, call: Call) -> list[Change]:
+    """Let the library pick its accelerator. The user's choice of GPUs stays; any other machine has one device."""
     keyword = backends.ACCELERATOR_KEYWORDS[call.name]
     if not (site := _literal(call, keyword)) or constant(call.value(None, keyword)) not in ("gpu", *ACCELERATORS):
         return []
     edit, count = changes.replace(*site, '"auto"'), call.keywords.get("devices")
     if count and count.site and constant(count.value) not in (1, "auto") and not isinstance(count.site.node, ast.IfExp):
-        edit += changes.surround(*count.site, "", f" if {speller.test(site, 'cuda')} else 1")
+        edit += changes.surround(*count.site, "", f" if {writer.test(site, 'cuda')} else 1")
     return edit
 
 
-def _loaded_anywhere(speller: Speller, call: Call) -> list[Change]:
-    """A checkpoint that the program has not saved itself may come from another kind of machine."""
+def _loaded_anywhere(writer: PortWriter, call: Call) -> list[Change]:
+    """Give `map_location` to the load of a checkpoint that may come from another kind of machine."""
     site, parent = call.site, call.site.parent
     is_placed = syntax.called_name(parent) == "load_state_dict" or getattr(parent, "attr", "") == "to"
     if not site.call or not is_placed or call.argument(1, "map_location") or call.is_open:
         return []
-    is_own = speller.survey.has_call("torch.save")
+    is_own = writer.survey.has_call("torch.save")
     return [] if is_own else changes.set_keyword(site.document, site.call, "map_location", '"cpu"')

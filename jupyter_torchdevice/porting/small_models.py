@@ -1,4 +1,4 @@
-"""Whether a model is too small for a GPU to pay."""
+"""Tell whether a model is too small to gain from a GPU."""
 
 from ..flow.graph import Flow
 from ..flow.values import Object, constant, submodules, weight_slots
@@ -6,7 +6,7 @@ from ..libraries.backends import SMALL_MODEL, WEIGHT_COUNTS
 
 
 def is_small(flow: Flow, model: Object) -> bool:
-    """False if that is not known. A convolution uses each weight at every pixel, so its size says nothing."""
+    """Whether a model is known to be small. A convolution uses each weight at every pixel, so it never counts."""
     parts = submodules(model)
     if any("Conv" in part.type_name for part in parts):
         return False
@@ -20,7 +20,7 @@ def is_small(flow: Flow, model: Object) -> bool:
             return False
         if has_weights:
             sizes = [constant(calls[part].value(position)) for position in (0, 1)]
-            if not all(type(one) is int for one in sizes):
+            if not all(type(size) is int for size in sizes):
                 return False
             total += WEIGHT_COUNTS[part.type_name](*sizes) * 4
     return 0 < total < SMALL_MODEL

@@ -1,4 +1,4 @@
-"""Types such as `torch.cuda.FloatTensor`. The CPU's take their place, and each call that gets one names the device."""
+"""Port types such as `torch.cuda.FloatTensor`: the CPU's type replaces each, and its uses name the device."""
 
 import ast
 from collections import defaultdict
@@ -10,12 +10,12 @@ from ..model.machine import is_accelerator
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.site import Site
-from .device_variable import Variable
+from .device_variable import DeviceVariable
 from .mentions import TAKE_A_TYPE, Mention
 
 
 def typed_calls(survey: Survey) -> dict[Site, str | None]:
-    """The calls that get such a type, by whatever name, each with its dtype if that is always the same."""
+    """Find the calls that use an accelerator's tensor type, each with its dtype if that is always the same."""
     found: defaultdict[Site, set[str | None]] = defaultdict(set)
     for call in survey.calls():
         takes_one = call.last_name in TAKE_A_TYPE and call.name != "builtins.type"
@@ -26,7 +26,8 @@ def typed_calls(survey: Survey) -> dict[Site, str | None]:
     return {site: dtypes.pop() if len(dtypes) == 1 else None for site, dtypes in found.items()}
 
 
-def with_device(site: Site, dtype: str | None, variable: Variable) -> list[Change]:
+def with_device(site: Site, dtype: str | None, variable: DeviceVariable) -> list[Change]:
+    """Make a call that used such a type name the device variable."""
     document, call = site.document, site.call
     assert call
     if syntax.called_name(call) == "set_default_tensor_type" and syntax.receiver(call):
@@ -39,6 +40,7 @@ def with_device(site: Site, dtype: str | None, variable: Variable) -> list[Chang
 
 
 def without_device(mention: Mention) -> list[Change]:
+    """Replace the mention of an accelerator's type with the CPU's."""
     site = mention.site
     if syntax.called_name(site.parent) in TAKE_A_TYPE:
         return []  # the whole call is replaced

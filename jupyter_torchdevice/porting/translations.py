@@ -1,4 +1,4 @@
-"""Translate each call that suits only one backend, and name those that nothing can take the place of."""
+"""Translate each call that suits only one backend, and name those that have no replacement."""
 
 import ast
 from collections.abc import Iterator
@@ -14,47 +14,49 @@ from ..source.site import Site
 from . import options, precision
 from .backend_calls import backend_of, translate_backend_call
 from .mentions import branches_around
-from .speller import Speller
+from .writer import PortWriter
 
 _MIXED_PRECISION = (*backends.AUTOCASTS, *backends.SCALERS, *backends.CUDA_PRECISION)
 
 
-def translate(speller: Speller, is_moving: bool) -> dict[Call, str]:
-    """It returns what cannot be ported. A call that is made only where its backend is needs nothing.
+def translate(writer: PortWriter, is_moving: bool) -> dict[Call, str]:
+    """Translate every call that runs without its backend. Return those that cannot be, with what each uses.
 
-    `is_moving` says that the port has sent the program to more devices already.
+    `is_moving` says that the port has already sent the program to more devices.
     """
     obstacles = {}
-    is_moving |= speller.survey.has_call("<tensor>.pin_memory")
-    for call in _calls_in(speller.survey):
-        if speller.survey.reached_on(call.site.node) == {backend_of(call) or "cuda"}:
+    is_moving |= writer.survey.has_call("<tensor>.pin_memory")
+    for call in _calls_in(writer.survey):
+        if writer.survey.reached_on(call.site.node) == {backend_of(call) or "cuda"}:
             continue
         try:
             if is_moving:
-                options.copy_quickly_only_to_cuda(speller, call)
+                options.copy_quickly_only_to_cuda(writer, call)
             if obstacle := _obstacle(call):
                 obstacles[call] = obstacle
-            elif call.site.document not in speller.survey.program.cells and _works_as_it_is(call):
+            elif call.site.document not in writer.survey.program.cells and _works_as_it_is(call):
                 continue
             elif call.name in _MIXED_PRECISION:
-                precision.translate(speller, call)
+                precision.translate(writer, call)
             elif call.name in backends.CUSTOM_CASTS:
-                precision.translate_cast(speller, call)
+                precision.translate_cast(writer, call)
             elif backend_of(call):
-                translate_backend_call(speller, call)
+                translate_backend_call(writer, call)
             else:
-                options.translate(speller, call)
+                options.translate(writer, call)
         except CannotEdit:
             obstacles[call] = f"`{call.name}`"
-    speller.write_deferred()
+    writer.write_deferred()
     return obstacles
 
 
 def for_any_accelerator(survey: Survey) -> Iterator[Site]:
-    """Besides transfers, what should run with any accelerator if it runs with one: waits, demands and fetches."""
+    """Yield the waits, `.cpu()` calls and assertions that should run with any accelerator if they do with one."""
     calls = _calls_in(survey)
-    for_others = [one.site for one in calls if backend_of(one) not in ("", "cuda")]
-    for call in (one for one in calls if one.site.document in survey.program.cells or one.last_name == "cpu"):
+    for_others = [call.site for call in calls if backend_of(call) not in ("", "cuda")]
+    for call in calls:
+        if call.site.document not in survey.program.cells and call.last_name != "cpu":
+            continue
         is_wait = call.last_name == "synchronize" and backend_of(call)
         is_a_fetch = call.name == "<tensor>.cpu" and "cuda" in survey.reached_on(call.site.node)
         if is_wait or is_a_fetch or call.name in backends.CUDA_PRECISION:
@@ -70,21 +72,22 @@ def for_any_accelerator(survey: Survey) -> Iterator[Site]:
 
 
 def _calls_in(survey: Survey) -> list[Call]:
-    """One for each place, in the order of the program."""
+    """Return one call for each site, in the order of the program."""
     order = {document: position for position, document in enumerate(survey.documents)}
     named = (call for call in survey.calls() if call.name != "<unknown>")  # as a decorator's result is called
     found = {call.site: call for call in named if call.site.call or call.name in backends.CUSTOM_CASTS}
-    return sorted(found.values(), key=lambda one: (order[one.site.document], syntax.start(one.site.node)))
+    return sorted(found.values(), key=lambda call: (order[call.site.document], syntax.start(call.site.node)))
 
 
 def _works_as_it_is(call: Call) -> bool:
-    """Whether its translation is only an improvement, which is no reason to edit a module that others may share."""
+    """Whether a call's translation is only an improvement, which is no reason to edit a shared module."""
     query = backends.QUERIES.get(call.name.removeprefix("torch."))
     return call.name == "torch.load" or call.last_name in backends.HARMLESS or bool(query and not query.elsewhere)
 
 
 def _obstacle(call: Call) -> str:
-    given = [*((None, one) for one in call.arguments), *call.keywords.items()]
-    by_argument = (backends.CUDA_ONLY_ARGUMENTS.get((name, constant(one.value))) for name, one in given)
+    """Name the CUDA-only feature that a call uses, or return ""."""
+    given = [*((None, argument) for argument in call.arguments), *call.keywords.items()]
+    by_argument = (backends.CUDA_ONLY_ARGUMENTS.get((name, constant(argument.value))) for name, argument in given)
     by_name = (what for start, what in backends.CUDA_ONLY.items() if f"{call.name}.".startswith(f"{start}."))
     return "" if call.name.startswith("builtins.") else next(filter(None, chain(by_argument, by_name)), "")

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow, Transfer
-from ..libraries.demands import NEED_THEIR_BACKEND
+from ..libraries.backends import NEED_THEIR_BACKEND
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import Problem, quoted
 from .shared.context import caller_of, is_guarded

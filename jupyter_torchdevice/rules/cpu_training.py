@@ -19,7 +19,7 @@ from ..flow.values import (
     tensors_in,
     weights,
 )
-from ..libraries.demands import CPU_SWITCHES
+from ..libraries.backends import CPU_SWITCHES
 from ..model.machine import ACCELERATORS, Machine, is_accelerator, kind_of
 from ..model.problem import Problem, quoted
 from ..model.wording import listing

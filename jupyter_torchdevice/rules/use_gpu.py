@@ -17,20 +17,21 @@ from ..porting.small_models import is_small
 from ..source import syntax
 from ..source.changes import CannotEdit
 from .cpu_training import backwards, cpu_switches, has_chosen_cpu
-from .porting import Hindrance, Port, ported
+from .porting import Blocker, Port, ported
 from .shared.culprits import culprit
 
 _LABEL = "Pick the best device on any machine, and train there"
 
 
 def use_gpu(analysis: Analysis) -> Finding:
+    """Offer to port a live notebook, and to move its models to this machine's accelerator."""
     if not analysis.machine.accelerators:
         return Finding("This machine has no GPU that PyTorch can use.")
     return _finding(analysis, kind_of(analysis.machine.best))
 
 
 def port(program: Program, torch_version: str = "") -> Finding:
-    """The transfers are placed for mps, which asks the most of a program: it alone has no float64."""
+    """Offer to port a saved program. Transfers are placed for mps, the strictest device, which has no float64."""
     analysis = Analysis.of(program, Machine(("mps:0",)), Evidence(torch_version=torch_version))
     return _finding(analysis, "the best device of any machine")
 
@@ -40,54 +41,58 @@ def _finding(analysis: Analysis, target: str) -> Finding:
         return Finding(f"Found no safe way to put this on {target}.", f"{reason}.", remarks=remarks, falls_short=True)
 
     if site := analysis.flow.cut_short:
-        return refusal(Hindrance(site, "is past the limits of the analysis"), [])
+        return refusal(Blocker(site, "is past the limits of the analysis"), [])
     try:
         port = ported(analysis, is_for_any_machine=True)
     except CannotEdit as reason:
         return refusal(str(reason).capitalize(), [])
-    if port.hindrance:
-        return refusal(port.hindrance, port.remarks)
+    if port.blocker:
+        return refusal(port.blocker, port.remarks)
     left = _left_on_the_cpu(port)
-    reasons = [f"{_staying(names, one.is_chosen)}: {one}." for one, names in left.items()]
+    reasons = [f"{_staying(names, blocker.is_chosen)}: {blocker}." for blocker, names in left.items()]
     finding = _offer(port, target) if port.plan.after.program.edited() else _no_edit(port, target, reasons)
-    finding.remarks = [*(one for one in reasons if one != finding.summary), *port.remarks]
-    finding.falls_short = not all(one.is_chosen for one in left)
+    finding.remarks = [*(reason for reason in reasons if reason != finding.summary), *port.remarks]
+    finding.falls_short = not all(blocker.is_chosen for blocker in left)
     return finding
 
 
-def _left_on_the_cpu(port: Port) -> dict[Hindrance, list[str]]:
-    """Each line that keeps work there, with the models that it keeps, if they are known."""
-    left: dict[Hindrance, list[str]] = {}
-    for name, hindrance in port.left.items():
-        left.setdefault(hindrance, []).append(name)
-    return left or {one: [] for one in islice(_other_training(port.plan.after), 1)}
+def _left_on_the_cpu(port: Port) -> dict[Blocker, list[str]]:
+    """Return each line that keeps work on the CPU, with the names of the models that it keeps there."""
+    left: dict[Blocker, list[str]] = {}
+    for name, blocker in port.left.items():
+        left.setdefault(blocker, []).append(name)
+    return left or {blocker: [] for blocker in islice(_other_training(port.plan.after), 1)}
 
 
-def _other_training(analysis: Analysis) -> Iterator[Hindrance]:
-    """What trains on the CPU, and is no model that a port could move."""
+def _other_training(analysis: Analysis) -> Iterator[Blocker]:
+    """Yield the training on the CPU that is of no model that a port could move."""
     flow, original = analysis.flow, analysis.program.original
     for site in cpu_switches(flow):
-        yield Hindrance(original(site), "decides that", is_chosen=True)
+        yield Blocker(original(site), "decides that", is_chosen=True)
     for call, devices in backwards(flow):
         if devices == {"cpu"}:
             is_chosen = has_chosen_cpu(flow, call.time)
             reason = "runs on the device that the code picks" if is_chosen else "trains tensors that are in no model"
-            yield Hindrance(original(call.site), reason, is_chosen)
+            yield Blocker(original(call.site), reason, is_chosen)
 
 
 def _staying(names: list[str], is_chosen: bool) -> str:
-    one, several = ("stays on the CPU", "stay on the CPU") if is_chosen else ("is not moved", "are not moved")
-    return f"{listing(map(quoted, names)) or 'The training'} {several if len(names) > 1 else one}"
+    singular, plural = ("stays on the CPU", "stay on the CPU") if is_chosen else ("is not moved", "are not moved")
+    return f"{listing(map(quoted, names)) or 'The training'} {plural if len(names) > 1 else singular}"
 
 
 def _no_edit(port: Port, target: str, reasons: list[str]) -> Finding:
+    """Say why the port changes nothing."""
     flow = port.plan.before.flow
-    is_used = any(is_accelerator(one.device) for one in flow.transfers)
-    is_used |= any(is_accelerator(device_of(one.result)) for one in flow.calls_that("device", "current-device"))
+    is_used = any(is_accelerator(transfer.device) for transfer in flow.transfers)
+    is_used |= any(is_accelerator(device_of(call.result)) for call in flow.calls_that("device", "current-device"))
     if reasons or is_used:
         return Finding(reasons[0] if reasons else f"This runs on {target} already.")
-    if move := next((one.site for one in flow.transfers if not one.device and syntax.moved_by(one.site.node)), None):
-        return Finding(f"This picks its own device: {Hindrance(move, 'gets it from code that cannot be read')}.")
+    if move := next(
+        (transfer.site for transfer in flow.transfers if not transfer.device and syntax.moved_by(transfer.site.node)),
+        None,
+    ):
+        return Finding(f"This picks its own device: {Blocker(move, 'gets it from code that cannot be read')}.")
     return Finding("Found no model to move: none is trained or run in the code that can be read.")
 
 
@@ -112,6 +117,7 @@ def _models_that_move(port: Port) -> list[Culprit]:
 
 
 def _cause(port: Port) -> str:
+    """Say why the program does not use the accelerator now."""
     if port.mentions:
         first = port.mentions[0]
         return f"`{first.site.text}` ({first.site.where}) asks only for {kind_of(first.device)}."
@@ -123,10 +129,11 @@ def _cause(port: Port) -> str:
 
 
 def _note(flow: Flow, models: list[Culprit]) -> str:
-    values = [flow.globals.variables[one.name].value for one in models]
-    if not values or not all(type(one) is Object and is_small(flow, one) for one in values):
+    """Warn if every model that moves is too small to gain from it."""
+    values = [flow.globals.variables[model.name].value for model in models]
+    if not values or not all(type(value) is Object and is_small(flow, value) for value in values):
         return ""
     return (
-        f"{listing(one.name for one in models)} {'is' if len(models) == 1 else 'are'} so small that the transfers "
+        f"{listing(model.name for model in models)} {'is' if len(models) == 1 else 'are'} so small that the transfers "
         "will probably cost more time than the GPU saves."
     )
