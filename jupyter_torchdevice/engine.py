@@ -14,7 +14,7 @@ from .model.program import Program
 from .rules.check import check
 from .rules.planning import is_read_whole, past_the_limits
 from .rules.table import RULES
-from .rules.use_gpu import port, use_gpu
+from .rules.use_gpu.offer import port, use_gpu
 from .source.changes import CannotEdit
 
 __all__ = ["check", "check_on", "explain", "fixed", "port", "use_gpu"]

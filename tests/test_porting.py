@@ -7,7 +7,7 @@ import pytest
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
-from jupyter_torchdevice.rules.use_gpu import port, use_gpu
+from jupyter_torchdevice.rules.use_gpu.offer import port, use_gpu
 from jupyter_torchdevice.source.document import Document
 
 BEST = 'torch.accelerator.current_accelerator(check_available=True) or torch.device("cpu")'

@@ -16,10 +16,10 @@ from .dtype.check import float64
 from .idle_autocast import idle_autocast
 from .moved_leaf_check import moved_leaf
 from .planning import coverage, is_read_whole, plan_fix
-from .porting import ported
 from .repeated_copy import repeated_copy
 from .shared import transfers
 from .unregistered.check import unowned_parameter
+from .use_gpu.port import ported
 
 Check = Callable[[Analysis], Iterator[Problem]]
 _RAISING: tuple[Check, ...] = (absent_device, float64, moved_leaf, conflicts)

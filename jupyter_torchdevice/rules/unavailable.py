@@ -18,7 +18,7 @@ from ..porting.mentions import Mention, destination_of, is_missed, mentions_in
 from ..source import changes
 from ..source.changes import CannotEdit
 from .planning import coverage, plan_fix
-from .porting import ported
+from .use_gpu.port import ported
 
 # The GPU is there, and this build of PyTorch cannot use it: every test of availability says yes.
 _UNUSABLE = re.compile("kernel image|busy or unavailable")

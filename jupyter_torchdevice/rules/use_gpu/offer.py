@@ -3,22 +3,22 @@
 from collections.abc import Iterator
 from itertools import islice
 
-from ..flow.analysis import Analysis
-from ..flow.graph import Flow
-from ..flow.values import Object, device_of, weights
-from ..model.diagnosis import Culprit, Fix
-from ..model.evidence import Evidence
-from ..model.finding import Finding, situated
-from ..model.machine import Machine, is_accelerator, kind_of
-from ..model.problem import quoted
-from ..model.program import Program
-from ..model.wording import listing
-from ..porting.small_models import is_small
-from ..source import syntax
-from ..source.changes import CannotEdit
-from .cpu_training import backwards, cpu_switches, has_chosen_cpu
-from .porting import Blocker, Port, ported
-from .shared.culprits import culprit
+from ...flow.analysis import Analysis
+from ...flow.graph import Flow
+from ...flow.values import Object, device_of, weights
+from ...model.diagnosis import Culprit, Fix
+from ...model.evidence import Evidence
+from ...model.finding import Finding, situated
+from ...model.machine import Machine, is_accelerator, kind_of
+from ...model.problem import quoted
+from ...model.program import Program
+from ...model.wording import listing
+from ...porting.small_models import is_small
+from ...source import syntax
+from ...source.changes import CannotEdit
+from ..cpu_training import backwards, cpu_switches, has_chosen_cpu
+from ..shared.culprits import culprit
+from .port import Blocker, Port, ported
 
 _LABEL = "Pick the best device on any machine, and train there"
 

@@ -6,26 +6,26 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field, replace
 from typing import NamedTuple
 
-from ..flow.analysis import Analysis
-from ..flow.graph import Call, Flow, Operand
-from ..flow.survey import Survey
-from ..libraries.names import behaviour_of
-from ..model.actions import Action
-from ..model.evidence import Observed
-from ..model.machine import is_accelerator, kind_of
-from ..model.problem import quoted
-from ..placement.plan import Plan
-from ..porting import choices, inference, live, models
-from ..porting.mentions import Mention
-from ..porting.models import ModelOnCpu
-from ..porting.translations import for_any_accelerator, translate
-from ..porting.unportable import switched_off, unportable
-from ..porting.use_variable import use_variable
-from ..porting.writer import PortWriter, replaced
-from ..source.site import Site
-from .dtype.check import float64
-from .planning import coverage, plan_fix
-from .shared.context import around
+from ...flow.analysis import Analysis
+from ...flow.graph import Call, Flow, Operand
+from ...flow.survey import Survey
+from ...libraries.names import behaviour_of
+from ...model.actions import Action
+from ...model.evidence import Observed
+from ...model.machine import is_accelerator, kind_of
+from ...model.problem import quoted
+from ...placement.plan import Plan
+from ...porting import choices, inference, live, models
+from ...porting.mentions import Mention
+from ...porting.models import ModelOnCpu
+from ...porting.translations import for_any_accelerator, translate
+from ...porting.unportable import switched_off, unportable
+from ...porting.use_variable import use_variable
+from ...porting.writer import PortWriter, replaced
+from ...source.site import Site
+from ..dtype.check import float64
+from ..planning import coverage, plan_fix
+from ..shared.context import around
 
 _UNREAD = "has data from code that cannot be read, so no edit is known to be safe"
 
