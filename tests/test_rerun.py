@@ -8,10 +8,10 @@ import pytest
 from jupyter_torchdevice.flow.analysis import Analysis
 from jupyter_torchdevice.model.actions import MoveTo
 from jupyter_torchdevice.model.diagnosis import Fix
-from jupyter_torchdevice.model.evidence import Evidence, Failure, Laps, Observed, UserFrame
+from jupyter_torchdevice.model.evidence import Evidence, Failure, LoopProgress, Observed, UserFrame
 from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
-from jupyter_torchdevice.rerun.planner import Replay
+from jupyter_torchdevice.rerun.planner import RerunPlanner
 from jupyter_torchdevice.source import changes
 from jupyter_torchdevice.source.document import Document
 from jupyter_torchdevice.source.site import Site
@@ -38,14 +38,14 @@ def failing(text, at=BAD, kind="mismatch", seconds=0.0, lap=None, **numbers):
     cell = Document(dedent(text).strip(), turn=2, passed=False)
     node = [one for one in ast.walk(cell.parsed) if isinstance(one, ast.Call) and cell.text_of(one) == at][-1]
     variables = {name: Observed("constant", value=value) for name, value in numbers.items()}
-    laps = {one: Laps(lap) for one in cell.statements if isinstance(one, ast.For)}
-    failure = Failure(kind, "", (UserFrame(Site(cell, node), {}, laps=laps),), seconds=seconds)
+    laps = {one: LoopProgress(lap) for one in cell.statements if isinstance(one, ast.For)}
+    failure = Failure(kind, "", (UserFrame(Site(cell, node), {}, loops=laps),), seconds=seconds)
     return Analysis.of(Program([Document(SETUP, turn=1), cell]), Machine(("mps:0",)), Evidence(variables, failure))
 
 
 def rerun(*given, **more):
     analysis = failing(*given, **more)
-    return Replay.of(analysis).after(Fix("fix", "", analysis.program))[0]
+    return RerunPlanner.of(analysis).after(Fix("fix", "", analysis.program))[0]
 
 
 @pytest.mark.parametrize(
@@ -146,8 +146,8 @@ def test_an_edit_above_runs_unless_an_action_stands_in_for_it():
     analysis = failing(f"stray = torch.randn(3)\n{BAD}")
     cell = analysis.program.cells[-1]
     program = analysis.program.revised(changes.append(cell, cell.statements[0].value, ".to('mps')"))
-    assert Replay.of(analysis).after(Fix("fix", "", program))[0].start is None
-    assert Replay.of(analysis).after(Fix("fix", "", program, [MoveTo((("stray",),), "mps:0")]))[0].start == (2, 0)
+    assert RerunPlanner.of(analysis).after(Fix("fix", "", program))[0].start is None
+    assert RerunPlanner.of(analysis).after(Fix("fix", "", program, [MoveTo((("stray",),), "mps:0")]))[0].start == (2, 0)
 
 
 @pytest.mark.parametrize("write", [changes.insert_before, changes.put_under])
@@ -158,4 +158,4 @@ def test_what_a_fix_puts_before_the_failed_statement_runs_too(write):
     program = analysis.program.revised(write(cell, cell.statements[1], line))
     cell = program.cells[-1]
     program = program.revised(changes.insert_before(cell, cell.statements[0], "import os"))
-    assert Replay.of(analysis).after(Fix("fix", "", program))[0].start == (3, 0)
+    assert RerunPlanner.of(analysis).after(Fix("fix", "", program))[0].start == (3, 0)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..source.document import Document
 from .actions import Action
-from .evidence import Laps
+from .evidence import LoopProgress
 from .kinds import Kind
 from .program import Edit, Program
 from .wording import listing
@@ -24,7 +24,7 @@ class Culprit:
     detail: str = ""
 
 
-class Swap(NamedTuple):
+class Substitute(NamedTuple):
     """An expression that has run, in whole or in part, and what stands for it in the run that goes on."""
 
     text: str  # as `ast.unparse` gives it
@@ -33,13 +33,13 @@ class Swap(NamedTuple):
     device: str = ""
 
 
-class Stop(NamedTuple):
+class ResumePoint(NamedTuple):
     """Where the cell, or a call that it had made, goes on."""
 
     document: Document  # as edited
     position: tuple[int, int]
-    laps: tuple[Laps, ...] = ()  # of the `for` loops around that, outermost first
-    swaps: tuple[Swap, ...] = ()
+    laps: tuple[LoopProgress, ...] = ()  # of the `for` loops around that, outermost first
+    swaps: tuple[Substitute, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,12 +48,14 @@ class Rerun:
 
     start: tuple[int, int] | None = None  # line and column in the edited cell, when earlier statements are skipped
     warning: str = ""  # what the run will repeat
-    stops: tuple[Stop, ...] = ()  # if it starts inside a loop or a call: for the cell, and then for each call
+    resume_points: tuple[
+        ResumePoint, ...
+    ] = ()  # if it starts inside a loop or a call: for the cell, and then for each call
     relies_on: frozenset[str] = frozenset()  # the global variables that those loops had set, or were reading from
 
     @property
     def enters_a_call(self) -> bool:
-        return any(swap.way != "receiver" for stop in self.stops for swap in stop.swaps)
+        return any(swap.way != "receiver" for stop in self.resume_points for swap in stop.swaps)
 
 
 @dataclass(frozen=True, eq=False)
@@ -88,7 +90,7 @@ class Fix:
         """The text on the button."""
         if not self.rerun:
             return self.title
-        if self.rerun.stops:
+        if self.rerun.resume_points:
             return f"{self.title} and go on"
         return f"{self.title} and re-run" + (f" from line {self.rerun.start[0]}" if self.rerun.start else "")
 

@@ -95,22 +95,27 @@ class Observed:
         return found.union(*(one.devices(depth - 1) for one in inner if depth))
 
 
-class Laps(NamedTuple):
-    """How far a `for` loop had come."""
+@dataclass(frozen=True)
+class LoopProgress:
+    """How far a `for` loop had come when it failed, and how to get the items that it has left."""
 
-    begun: int | None = None  # with the one that failed
-    # How to get the other items: go over the source again and skip so many; just take what it has left; or, for a
-    # loader's first batch, start it again and do anew what the lap had done with that batch.
+    begun: int | None = None  # how many iterations, with the one that failed
+    # by-count: go over the source again, and skip `begun` items. as-left: an iterator has kept its place.
+    # afresh: a loader starts again, and what its first iteration had done with the batch is done with the new one.
     rest: Literal["by-count", "as-left", "afresh", "lost"] = "lost"
     iterators: tuple[str, ...] = ()  # the variables in its header that have kept their place
+    # For each shuffled loader in its header, the rows of the batch in hand. They only help in the first iteration.
+    rows_in_hand: tuple[tuple[str, tuple[int, ...]], ...] = ()
 
 
 @dataclass(frozen=True)
 class UserFrame:
+    """A frame of the traceback that was running the user's own code."""
+
     site: Site  # what it was running
     variables: dict[str, Observed]  # without the globals
     arguments: dict[int | str, Observed] = field(default_factory=dict)  # as the call at `site` received them
-    laps: dict[ast.AST, Laps] = field(default_factory=dict)  # for the loops around `site`
+    loops: dict[ast.AST, LoopProgress] = field(default_factory=dict)  # those around `site`
     is_direct: bool = False  # its result goes straight to the frame before it, with no library's work in between
 
 
@@ -128,6 +133,8 @@ class LibraryFrame:
 
 @dataclass(frozen=True)
 class Failure:
+    """A device error, with the frames of its traceback."""
+
     kind: Kind
     message: str
     frames: tuple[UserFrame, ...] = ()  # outermost first
@@ -135,10 +142,11 @@ class Failure:
     seconds: float = 0.0  # how long the cell had run
     was_resumed: bool = False  # the cell had gone on from an earlier error
     optimizer_step: Literal["", "finishable", "half-made"] = ""  # if the error came out of one that had changed things
+    is_between_norm_layers: bool = False  # in a library's `forward`, which may have updated some of their statistics
 
     @property
     def site(self) -> Site | None:
-        """The innermost place in the user's code."""
+        """The innermost place of the traceback that is in the user's code."""
         return self.frames[-1].site if self.frames else None
 
 

@@ -20,10 +20,10 @@ from ..placement import live
 from ..source import changes, syntax
 from ..source.document import Document
 from ..source.site import Site
-from .midway import SLOW_SECONDS, gradients_to_clear
+from .done_work import DoneWork, Work
+from .library_calls import SLOW_SECONDS, gradients_to_clear
 from .progress import Step, is_under
-from .repeats import Past, Work
-from .way_in import WayIn
+from .route import Route
 
 _FURTHEST = 200  # statements above the failed one
 _WRITING = re.compile(r"[wx][bt+]{0,2}")
@@ -47,26 +47,26 @@ class _Start(NamedTuple):
     is_costly: bool  # it takes long, or draws other random numbers
 
 
-class Replay:
-    def __init__(self, analysis: Analysis, past: Past) -> None:
+class RerunPlanner:
+    def __init__(self, analysis: Analysis, past: DoneWork) -> None:
         assert analysis.evidence.failure
         self._analysis, self._failure, self._past, self._last = analysis, analysis.evidence.failure, past, past.last
         self._steps = past.steps[: past.last + 1]
         self._starts = list(self._harmless_starts())
 
     @classmethod
-    def of(cls, analysis: Analysis) -> "Replay | None":
+    def of(cls, analysis: Analysis) -> "RerunPlanner | None":
         """None if no cell was running, as in a widget's callback."""
         for top in analysis.observations.path[:1]:
             stretch = next((one for one in analysis.flow.stretches if one.site.covers(top)), None)
             if stretch and not top.document.function_of(top.node):
-                return cls(analysis, Past(analysis, stretch))
+                return cls(analysis, DoneWork(analysis, stretch))
         return None
 
     def after(self, fix: Fix) -> tuple[Rerun, list[Action]]:
         """Where to start, and the fix's actions with those for the variables of the calls that go on."""
         offsets, edited = self._follow_edits(fix.program)
-        way = WayIn(self._analysis, self._past, fix.program)
+        way = Route(self._analysis, self._past, fix.program)
         own = way.actions() if self._steps[-1].level else []
         # An edit above the start takes effect only through actions.
         needed = self._last if fix.actions or own else min(edited, default=self._last)

@@ -80,7 +80,9 @@ class Progress:
 
     def _way(self) -> Iterator[Step]:
         for level, frame in enumerate(self._failure.frames):
-            for statement in reversed([one for one in around(frame.site) if isinstance(one, ast.stmt)]):
+            for statement in reversed(
+                [one for one in frame.site.document.lineage_in_scope(frame.site.node) if isinstance(one, ast.stmt)]
+            ):
                 above = frame.site.document.statements_before(statement)
                 yield from (Step(frame.site.at(one), level, False) for one in above)
                 yield Step(frame.site.at(statement), level, True)
@@ -111,7 +113,11 @@ class Progress:
 
     def _has_lapped(self, step: Step) -> bool:
         site = self._failure.frames[step.level].site
-        own = [one for one in around(site) if site.document.statement_of(one) is step.site.node]
+        own = [
+            one
+            for one in site.document.lineage_in_scope(site.node)
+            if site.document.statement_of(one) is step.site.node
+        ]
         loops = (one for one in own if isinstance(one, ast.For | ast.While | syntax.Comprehension))
         return not all(self._is_in_first_lap(loop, step.level) for loop in loops)
 
@@ -120,7 +126,7 @@ class Progress:
         source = getattr(loop if isinstance(loop, ast.stmt) else loop.generators[0], "iter", None)
         if source and frame.site.at(source).covers(frame.site):
             return True
-        if (laps := frame.laps.get(loop)) and laps.begun:
+        if (laps := frame.loops.get(loop)) and laps.begun:
             return laps.begun == 1
         body = loop.body if isinstance(loop, ast.stmt) else []
         variables = frame.variables if frame.site.document.function_of(loop) else self._analysis.evidence.variables
@@ -139,7 +145,10 @@ class Progress:
         if failure.kind in ("mismatch", "host-conversion") and not conflicts:
             return False
         for frame in failure.frames[level:]:
-            parts, function = around(frame.site), frame.site.document.function_of(frame.site.node)
+            parts, function = (
+                frame.site.document.lineage_in_scope(frame.site.node),
+                frame.site.document.function_of(frame.site.node),
+            )
             is_outermost = frame is failure.frames[level]
             parts = parts[: parts.index(loop) + 1] if is_outermost else parts
             body = [loop] if is_outermost else syntax.body_of(function) if function else []
@@ -165,10 +174,3 @@ def _has_never_run(line: ast.stmt, own: dict[str, Observed], top: dict[str, Obse
 
 def _is_a_choice(node: ast.AST) -> bool:
     return isinstance(node, _CHOICES) or any(clause.ifs for clause in getattr(node, "generators", ()))
-
-
-def around(site: Site) -> list[ast.AST]:
-    """The node and its parents, as far as its function's body."""
-    lineage = list(site.document.lineage(site.node))
-    function = site.document.function_of(site.node)
-    return lineage[: lineage.index(function)] if function else lineage

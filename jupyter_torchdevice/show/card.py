@@ -24,8 +24,8 @@ def _rows(objects: tuple[Culprit, ...]) -> list[tuple[str, str, str, str]]:
 def _extent(fix: Fix) -> str:
     if not fix.rerun:
         return ""
-    if fix.rerun.stops:
-        document, (line, _), *_ = fix.rerun.stops[-1]
+    if fix.rerun.resume_points:
+        document, (line, _), *_ = fix.rerun.resume_points[-1]
         return f"Goes on from {document.name}, line {line}, with the work so far."
     if fix.rerun.start:
         return f"Re-runs the cell from line {fix.rerun.start[0]}; the lines above it do not run again."

@@ -95,6 +95,11 @@ class Document:
                 return parent
         return None
 
+    def lineage_in_scope(self, node: ast.AST) -> list[ast.AST]:
+        """`node` and its parents, as far as the body of its function or the top level."""
+        lineage, function = list(self.lineage(node)), self.function_of(node)
+        return lineage[: lineage.index(function)] if function else lineage
+
     def block_of(self, statement: ast.stmt) -> list[ast.stmt]:
         blocks = (getattr(self.parent(statement), name, ()) for name in ("body", "orelse", "finalbody"))
         return next(block for block in blocks if isinstance(block, list) and statement in block)

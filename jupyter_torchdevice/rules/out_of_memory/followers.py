@@ -8,7 +8,7 @@ from ...flow.graph import Call, Stretch
 from ...libraries import batches, effects
 from ...model.actions import MakeAgain
 from ...model.evidence import Path
-from ...rerun.progress import around, is_under
+from ...rerun.progress import is_under
 from ...source import syntax
 from ...source.site import Site
 from .shortage import Shortage
@@ -72,7 +72,8 @@ class Followers:
 
     def _loops(self) -> Iterator[Site]:
         path = self._shortage.analysis.observations.path
-        return (site.at(part) for site in path for part in around(site) if isinstance(part, ast.For))
+        around = ((site, part) for site in path for part in site.document.lineage_in_scope(site.node))
+        return (site.at(part) for site, part in around if isinstance(part, ast.For))
 
     def _laps_change(self, loop: Site) -> bool:
         source = getattr(loop.node, "iter", loop.node)

@@ -21,7 +21,7 @@ from ..notebook import MAGIC_FILENAMES, is_compiled_from
 from ..suspended import HANDLE, Scope
 from . import read
 from .evidence import Observer
-from .laps import laps_around, look_up
+from .loops import laps_around, look_up
 from .recognise import Recognised, chain, traceback_of
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")

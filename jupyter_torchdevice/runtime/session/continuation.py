@@ -10,9 +10,9 @@ from itertools import chain, islice, repeat
 from typing import Any, TypeVar
 
 from ...libraries.effects import FILE_WRITERS
-from ...model.diagnosis import Stop, Swap
-from ...model.evidence import Laps
-from ...rerun.entries import using_the_item
+from ...model.diagnosis import ResumePoint, Substitute
+from ...model.evidence import LoopProgress
+from ...rerun.entry_points import using_the_item
 from ...rerun.planner import writing_mode
 from ...source import syntax
 from ..notebook import compiled, compiled_text
@@ -24,7 +24,7 @@ _Node = TypeVar("_Node", bound=ast.AST)
 class Continuation:
     """What the cut code calls, under the name `HANDLE`."""
 
-    def __init__(self, stops: Sequence[Stop], scopes: list[Scope]) -> None:
+    def __init__(self, stops: Sequence[ResumePoint], scopes: list[Scope]) -> None:
         self._stops, self._scopes = stops, scopes[: len(stops)]
         self._arguments = {one.key: scopes[-1].arguments[one.key] for one in stops[-1].swaps if one.way == "argument"}
         for scope in scopes:  # they would stay in memory for the whole run
@@ -82,7 +82,7 @@ class Continuation:
 class Rest:
     """Cuts a block down to what had not run."""
 
-    def __init__(self, stop: Stop, level: int = 0) -> None:
+    def __init__(self, stop: ResumePoint, level: int = 0) -> None:
         masked, (line, column) = stop.document.masked, stop.position
         self._start = masked.origins.index(line) + 1, 0 if line in masked.timed else column
         self._laps, self._swaps, self._level = iter(stop.laps), stop.swaps, level
@@ -131,7 +131,7 @@ class Rest:
             rest = list(map(_Replace(old, self._stand_in(old, swap)).visit, rest))
         return rest
 
-    def _stand_in(self, old: ast.expr, swap: Swap) -> ast.expr:
+    def _stand_in(self, old: ast.expr, swap: Substitute) -> ast.expr:
         if swap.way == "receiver":
             return syntax.receiver(old) or old
         code = f"call({self._level})()" if swap.way == "call" else f"argument({swap.key!r}, {swap.device!r})"
@@ -156,7 +156,7 @@ class _Undeclare(ast.NodeTransformer):
         return node
 
 
-def _other_items(source: ast.expr, laps: Laps) -> ast.expr:
+def _other_items(source: ast.expr, laps: LoopProgress) -> ast.expr:
     for node in [one for one in ast.walk(source) if isinstance(one, ast.expr) and ast.unparse(one) in laps.iterators]:
         source = _Replace(node, _through("pad", node, laps.begun)).visit(source)
     return _through("skip", source, laps.begun)

@@ -3,7 +3,7 @@
 import ast
 from typing import Any
 
-from ...model.diagnosis import Stop
+from ...model.diagnosis import ResumePoint
 from ...source import syntax
 from ...source.document import Document
 from .. import suspended
@@ -14,7 +14,7 @@ from .ledger import AppliedFix
 class Resume(ast.NodeTransformer):
     """Cuts the next cell that IPython compiles."""
 
-    def __init__(self, stop: Stop) -> None:
+    def __init__(self, stop: ResumePoint) -> None:
         self._rest: Rest | None = Rest(stop)
 
     def visit_Module(self, node: ast.Module) -> ast.Module:
@@ -42,10 +42,12 @@ class Reruns:
         if not (repair and repair.cell and repair.fix.rerun and repair.cell.text == text):
             return None
         rerun = repair.fix.rerun
-        if rerun.stops:
-            self.shell.user_ns[suspended.HANDLE] = Continuation(rerun.stops, suspended.take())
+        if rerun.resume_points:
+            self.shell.user_ns[suspended.HANDLE] = Continuation(rerun.resume_points, suspended.take())
         if rerun.start:
-            self._resume = Resume(rerun.stops[0] if rerun.stops else Stop(repair.cell, rerun.start))
+            self._resume = Resume(
+                rerun.resume_points[0] if rerun.resume_points else ResumePoint(repair.cell, rerun.start)
+            )
             self.shell.ast_transformers.insert(0, self._resume)
         return repair
 

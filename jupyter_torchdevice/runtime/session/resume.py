@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from ...boundary import boundary
 from ...flow.analysis import Analysis
 from ...model.diagnosis import Fix
-from ...rerun.planner import Replay
+from ...rerun.planner import RerunPlanner
 from .. import suspended
 from ..change.transaction import Journal, Refusal, Step
 from .bound_fix import BoundFix
@@ -19,7 +19,7 @@ class Resumption:
     def __init__(self, analysis: Analysis, faults: list[str]) -> None:
         self._replay = None
         with boundary("working out the re-run", faults):
-            self._replay = Replay.of(analysis)
+            self._replay = RerunPlanner.of(analysis)
 
     def planned(self, fix: Fix) -> Fix:
         if not (self._replay and fix.rerun):

@@ -7,16 +7,16 @@ from functools import cached_property
 from ..flow.analysis import Analysis
 from ..flow.values import placed, sole
 from ..model.actions import Action
-from ..model.diagnosis import Stop, Swap
+from ..model.diagnosis import ResumePoint, Substitute
 from ..model.program import Program
 from ..placement import live
 from ..source import syntax
 from ..source.site import Site
-from .repeats import Past
+from .done_work import DoneWork
 
 
-class WayIn:
-    def __init__(self, analysis: Analysis, past: Past, program: Program) -> None:
+class Route:
+    def __init__(self, analysis: Analysis, past: DoneWork, program: Program) -> None:
         assert analysis.evidence.failure
         self._before, self._frames, self._past, self._program = (
             analysis,
@@ -33,7 +33,7 @@ class WayIn:
         """What the edit means for the variables of the calls on the traceback."""
         return live.actions_in_calls(self._before.flow, self._after.flow)
 
-    def stops(self, index: int, position: tuple[int, int]) -> tuple[Stop, ...]:
+    def stops(self, index: int, position: tuple[int, int]) -> tuple[ResumePoint, ...]:
         """To a step, which is at `position` in the edited text."""
         steps, found = self._past.steps, []
         for level, frame in enumerate(self._frames[: steps[index].level + 1]):
@@ -43,29 +43,33 @@ class WayIn:
             if level < steps[index].level:
                 call = self._call_at(level)
                 found.append(
-                    Stop(document, syntax.start(call.statement), laps, (Swap(ast.unparse(call.node), "call"),))
+                    ResumePoint(
+                        document, syntax.start(call.statement), laps, (Substitute(ast.unparse(call.node), "call"),)
+                    )
                 )
             else:
-                found.append(Stop(document, position, laps, tuple(self._swaps() if index == len(steps) - 1 else ())))
+                found.append(
+                    ResumePoint(document, position, laps, tuple(self._swaps() if index == len(steps) - 1 else ()))
+                )
         return tuple(found)
 
     def relied_on(self) -> frozenset[str]:
         """The global variables that the cell's loops had set, or were reading from."""
         top = self._past.steps[self._past.plain].site.node
-        iterators = frozenset(name for laps in self._frames[0].laps.values() for name in laps.iterators)
+        iterators = frozenset(name for laps in self._frames[0].loops.values() for name in laps.iterators)
         return iterators | (syntax.stored_names(syntax.own_nodes([top])) if hasattr(top, "body") else set())
 
     def _call_at(self, level: int) -> Site:
         return self._program.counterpart(self._frames[level].site)
 
-    def _swaps(self) -> Iterator[Swap]:
+    def _swaps(self) -> Iterator[Substitute]:
         call = self._call_at(-1)
         if self._past.finishes_a_step:
-            yield Swap(ast.unparse(call.node), "call")
+            yield Substitute(ast.unparse(call.node), "call")
         for site, key in reversed(self._past.finished.items()):
             if key is None:
-                yield Swap(ast.unparse(self._program.counterpart(site).node), "receiver")
+                yield Substitute(ast.unparse(self._program.counterpart(site).node), "receiver")
             elif call.call and (given := syntax.passed_as(call.call, key)):
                 traced = self._after.flow.failing_operands.get(given)
                 device = sole(one.device for one in placed(traced.value)) if traced else None
-                yield Swap(ast.unparse(given), "argument", key, device or self._before.machine.best)
+                yield Substitute(ast.unparse(given), "argument", key, device or self._before.machine.best)

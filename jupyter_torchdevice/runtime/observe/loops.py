@@ -10,7 +10,7 @@ import torch
 from torch.utils import data
 
 from ...libraries.effects import PROGRESS_BARS, REPEATABLE
-from ...model.evidence import Laps
+from ...model.evidence import LoopProgress
 from ...source import syntax
 from ...source.site import Site
 from . import read
@@ -23,8 +23,8 @@ _READS = ast.Name | ast.Attribute | ast.Subscript | ast.Slice
 _HARMLESS = _READS | ast.Constant | ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp
 
 
-def laps_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, Laps]:
-    function, found = site.document.function_of(site.node), dict[ast.AST, Laps]()
+def laps_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, LoopProgress]:
+    function, found = site.document.function_of(site.node), dict[ast.AST, LoopProgress]()
     for node in site.document.lineage(site.node):
         loop = site.document.parent(node)
         if isinstance(loop, ast.For) and node in loop.body and site.document.function_of(loop) is function:
@@ -61,7 +61,7 @@ class _Header:
     def __init__(self, variables: dict[str, Any], rebound: set[str]) -> None:
         self._variables, self._rebound = variables, rebound
 
-    def laps(self, target: ast.expr | None, source: ast.expr) -> Laps:
+    def laps(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
         name, targets = syntax.called_name(source), syntax.items_of(target)
         if not isinstance(source, ast.Call) or not source.args or name not in _WRAPPERS:
             return self._over(target, source)
@@ -69,27 +69,31 @@ class _Header:
             aligned = targets if len(targets) == len(source.args) else [None] * len(source.args)
             return _together([*map(self.laps, aligned, source.args)])
         if name == "islice":
-            inner = self.laps(target, source.args[0]) if len(source.args) == 2 else Laps()
-            return _together([inner, Laps(None, "by-count")])
+            inner = self.laps(target, source.args[0]) if len(source.args) == 2 else LoopProgress()
+            return _together([inner, LoopProgress(None, "by-count")])
         if name != "enumerate":
             return self.laps(target, source.args[0])
         counter, item = targets if len(targets) == 2 else (None, None)
         first = look_up(given, self._variables) if (given := syntax.argument(source, 1, "start")) else 0
-        counting = Laps(self._count(counter, range(first, 2**62)), "by-count") if type(first) is int else Laps()
+        counting = (
+            LoopProgress(self._count(counter, range(first, 2**62)), "by-count")
+            if type(first) is int
+            else LoopProgress()
+        )
         return _together([counting, self.laps(item, source.args[0])])
 
-    def _over(self, target: ast.expr | None, source: ast.expr) -> Laps:
+    def _over(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
         if syntax.called_name(source) == "trange" and isinstance(source, ast.Call):  # it would draw a bar
             source = ast.fix_missing_locations(ast.Call(ast.Name("range", ast.Load()), source.args, []))
         items = look_up(source, self._variables)
         items = items.iterable if read.is_from(items, "tqdm.std.tqdm") else items
         if isinstance(items, Iterator) and not isinstance(source, ast.Call):
-            return Laps(None, "as-left", (ast.unparse(source),))
+            return LoopProgress(None, "as-left", (ast.unparse(source),))
         if type(items) is data.DataLoader and _keeps_its_order(items):
-            return Laps(self._count(target, _batches_of(items)), "by-count")
+            return LoopProgress(self._count(target, _batches_of(items)), "by-count")
         if _is_a_container(items) or isinstance(items, Iterator):
-            return Laps(self._count(target, items), "by-count")
-        return Laps()
+            return LoopProgress(self._count(target, items), "by-count")
+        return LoopProgress()
 
     def _count(self, target: ast.expr | None, items: Any) -> int | None:
         """The laps that have begun, if only one of the items can be the one in hand."""
@@ -119,11 +123,11 @@ class _Header:
         return self._variables.get(getattr(target, "id", ""), read.UNKNOWN) if is_intact else read.UNKNOWN
 
 
-def _together(columns: list[Laps]) -> Laps:
+def _together(columns: list[LoopProgress]) -> LoopProgress:
     ways = {one.rest for one in columns}
     begun = next((one.begun for one in columns if one.begun), None)
     rest = "lost" if "lost" in ways else "by-count" if "by-count" in ways else "as-left"
-    return Laps(begun, rest, tuple(name for one in columns for name in one.iterators))  # type: ignore[arg-type]
+    return LoopProgress(begun, rest, tuple(name for one in columns for name in one.iterators))  # type: ignore[arg-type]
 
 
 def _rebound_in(block: list[ast.stmt]) -> set[str]:

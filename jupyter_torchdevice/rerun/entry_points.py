@@ -3,21 +3,22 @@
 import ast
 import re
 from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from functools import cached_property
 
 from ..flow.analysis import Analysis
 from ..libraries import sharing
-from ..model.evidence import Laps, UserFrame
+from ..model.evidence import LoopProgress, UserFrame
 from ..source import syntax
 from ..source.site import Site
-from .progress import Progress, Step, around, history, is_under
+from .progress import Progress, Step, history, is_under
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.If)
 _TIED_TO_ITS_FRAME = (ast.Yield, ast.YieldFrom, ast.Nonlocal)
 _NEEDS_ITS_CLASS = re.compile(r"super|__\w*[^_\W]")
 
 
-class Entries:
+class EntryPoints:
     def __init__(self, analysis: Analysis, progress: Progress) -> None:
         assert analysis.evidence.failure
         self._flow, self._frames, self._progress = analysis.flow, analysis.evidence.failure.frames, progress
@@ -34,12 +35,12 @@ class Entries:
                 break
         return chain
 
-    def laps_of(self, index: int) -> Laps:
+    def laps_of(self, index: int) -> LoopProgress:
         site, level, _ = self._progress.steps[index]
-        laps = self._frames[level].laps.get(site.node, Laps())
+        laps = self._frames[level].loops.get(site.node, LoopProgress())
         if laps.rest == "lost" and index not in self._progress.lapped and self._can_start_afresh(site, level):
-            return Laps(1, "afresh")
-        return laps._replace(begun=1) if index not in self._progress.lapped or _needs_no_count(laps) else laps
+            return LoopProgress(1, "afresh")
+        return replace(laps, begun=1) if index not in self._progress.lapped or _needs_no_count(laps) else laps
 
     def finished_parts(self) -> dict[Site, int | str | None]:
         """The parts of the failing call whose values are known: a module's arguments, by their keys; and the calls
@@ -77,7 +78,7 @@ class Entries:
 
     def _can_start_afresh(self, loop: Site, level: int) -> bool:
         """Whether the work of a loader's first lap, such as `step += 1`, has nothing to do with its batch."""
-        if not isinstance(node := loop.node, ast.For) or self._frames[level].laps.get(node, Laps()).iterators:
+        if not isinstance(node := loop.node, ast.For) or self._frames[level].loops.get(node, LoopProgress()).iterators:
             return False
         if not any(one.sort == "loading" and loop.at(node.iter).covers(one.site) for one in self._flow.effects):
             return False
@@ -141,7 +142,7 @@ def _target_of(node: ast.AST) -> ast.AST:
     return node.target if isinstance(node, ast.AugAssign) else node
 
 
-def _needs_no_count(laps: Laps) -> bool:
+def _needs_no_count(laps: LoopProgress) -> bool:
     return laps.rest == "as-left" and laps.begun is None
 
 
@@ -152,7 +153,10 @@ def _last_part(path: ast.AST) -> str:
 
 def runs_once(site: Site) -> bool:
     """Whether it is evaluated just once whenever its statement runs."""
-    is_inner = any(isinstance(one, syntax.Comprehension | ast.Lambda | ast.IfExp) for one in around(site))
+    is_inner = any(
+        isinstance(one, syntax.Comprehension | ast.Lambda | ast.IfExp)
+        for one in site.document.lineage_in_scope(site.node)
+    )
     return isinstance(site.statement, _SIMPLE) and not is_inner
 
 
@@ -177,7 +181,7 @@ def _can_go_on(frame: UserFrame) -> bool:
     if any(isinstance(node, _TIED_TO_ITS_FRAME) for node in nodes) or any(map(_NEEDS_ITS_CLASS.fullmatch, words)):
         return False
     # A closure that exists would not see what is assigned from here on.
-    outermost = around(site)[-1]
+    outermost = site.document.lineage_in_scope(site.node)[-1]
     closures = (
         one for one in nodes if isinstance(one, syntax.Function) and syntax.start(one) < syntax.start(site.node)
     )

@@ -14,8 +14,8 @@ from ..flow.values import Array, Object, Slot, constant, leaves
 from ..libraries import effects
 from ..source import syntax
 from ..source.site import Site
-from .entries import Entries, is_first_call
-from .midway import SLOW_SECONDS, had_begun
+from .entry_points import EntryPoints, is_first_call
+from .library_calls import SLOW_SECONDS, had_begun
 from .progress import Progress, history, is_assigned, is_under, trail_of
 
 _DRAWS = ("random", "loading")
@@ -33,14 +33,14 @@ class Work(NamedTuple):
     until: float = math.inf
 
 
-class Past:
+class DoneWork:
     """What the steps on the way to a failure had done, and how far into them a re-run has to start."""
 
     def __init__(self, analysis: Analysis, stretch: Stretch) -> None:
         assert analysis.evidence.failure
         self._analysis, self._failure, self._flow = analysis, analysis.evidence.failure, analysis.flow
         self._cell, self.progress = stretch.site.document, Progress(analysis, stretch)
-        self.steps, self.entries = self.progress.steps, Entries(analysis, self.progress)
+        self.steps, self.entries = self.progress.steps, EntryPoints(analysis, self.progress)
         attempts = (one.site.node for one in self.steps if one.is_open and isinstance(one.site.node, ast.Try))
         self._cleanup = set(syntax.own_nodes(line for one in attempts for line in one.finalbody))  # the error ran it
         self.calls = [one for one in self._flow.calls if self.start_of(0) < one.time < stretch.end]
@@ -269,7 +269,7 @@ class Past:
                 yield Work("unknown", line.strip(), max(bisect_right(firsts, number) - 1, 0))
 
     def _unread(self) -> Iterator[Work]:
-        """Past the analysis's budget, nothing is proven."""
+        """DoneWork the analysis's budget, nothing is proven."""
         if self._flow.cut_short and self.plain:
             yield Work("unknown", _statement_text(self.steps[self.plain - 1].site), self.plain - 1)
         if self._flow.cut_short and self._flow.arrival is None:
