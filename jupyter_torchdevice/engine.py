@@ -12,8 +12,10 @@ from .model.machine import Machine
 from .model.problem import Report
 from .model.program import Program
 from .rules.check import check
-from .rules.planning import is_read_whole, past_the_limits
-from .rules.table import RULES
+from .rules.planning import coverage, is_read_whole, past_the_limits, plan_rewrite
+from .rules.shared.failure import failure_of
+from .rules.shared.transfers import fix_of
+from .rules.table import FALLBACKS, RULES
 from .rules.use_gpu.offer import port, use_gpu
 from .source.changes import CannotEdit
 
@@ -21,19 +23,27 @@ __all__ = ["check", "check_on", "explain", "fixed", "port", "use_gpu"]
 
 
 def explain(analysis: Analysis, faults: list[str]) -> Finding:
-    """Why the cell in the evidence has failed. A fault in one rule is added to `faults`, and spares the others."""
-    failure = analysis.evidence.failure
-    assert failure
-    rule, finding = RULES[failure.kind], unexplained(failure.message)
+    """Say why the cell in the evidence has failed, with the fixes for it.
+
+    A fault of our own is added to `faults`, and spares the rest of the card.
+    """
+    failure = failure_of(analysis)
+    rules, finding = [rule for rule in RULES if rule.kind == failure.kind], unexplained(failure.message)
     with boundary(f"explaining a {failure.kind} error", faults):
-        finding = rule.examine(analysis)
-    for fallback in rule.fallbacks:
-        with boundary(f"proposing {fallback.__name__}", faults), suppress(CannotEdit):
-            if (fix := fallback(analysis)) and fix.id not in {one.id for one in finding.fixes}:
-                finding.fixes.append(fix)
+        finding = next(filter(None, (rule.examine(analysis) for rule in rules if rule.examine)), finding)
+        if finding.rewrite and finding.rewrite.changes:
+            with suppress(CannotEdit):
+                plan = plan_rewrite(analysis, finding.rewrite)
+                finding = replace(finding, fixes=[fix_of(plan), *finding.fixes], remarks=coverage(plan))
+    fixes = list(finding.fixes)
+    for fallback in FALLBACKS.get(failure.kind, ()):
+        with boundary("proposing a further fix", faults), suppress(CannotEdit):
+            if (fix := fallback(analysis)) and fix.id not in {earlier.id for earlier in fixes}:
+                fixes.append(fix)
+    before_rerun = [action for rule in rules for action in rule.before_rerun]
     fixes = [
-        replace(fix, actions=[*finding.prelude, *fix.actions, *(rule.epilogue if fix.rerun else ())])
-        for fix in filter(_changes_anything, finding.fixes)
+        replace(fix, actions=[*finding.prelude, *fix.actions, *(before_rerun if fix.rerun else ())])
+        for fix in filter(_changes_anything, fixes)
     ]
     return replace(finding, fixes=fixes)
 
@@ -43,7 +53,7 @@ def _changes_anything(fix: Fix) -> bool:
 
 
 def check_on(program: Program, machines: Sequence[Machine]) -> Report:
-    """The problems that the program has on any of these machines, each as the first to have it shows it."""
+    """Report the problems that the program has on any of these machines. Each is reported once."""
     report = Report()
     for machine in machines:
         analysis = Analysis.of(program, machine)
@@ -55,7 +65,7 @@ def check_on(program: Program, machines: Sequence[Machine]) -> Report:
 
 
 def fixed(program: Program, machines: Sequence[Machine]) -> Program:
-    """The program with the fixes that `check` has for it, on each machine in turn."""
+    """Return the program with the fixes that `check` has for it, on each machine in turn."""
     for machine in machines:
         if fix := check(Analysis.of(program, machine)).fix:
             program = fix.program

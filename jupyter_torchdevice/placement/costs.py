@@ -6,9 +6,9 @@ from collections.abc import Iterator
 
 from ..flow.graph import Crossing, Flow
 from ..flow.values import Container, Object, Tensor, assignments, is_module, is_opaque, tensors_in
-from ..model.machine import lacks_float64
 from ..source import syntax
 from ..source.site import Site
+from .cause import Causes
 from .habits import habits_of
 
 NEVER = math.inf
@@ -21,8 +21,6 @@ _WAYS = {
     "default": 0.5,
     "cast": 0.5,
     "optimizer": 0.5,
-    "buffer": 0.7,
-    "layers": 0.7,
     "retarget": 0.8,
     "factory": 0.9,
     "rebind": 0.95,
@@ -64,8 +62,6 @@ _FOR_WORK_DONE, _FOR_ALL_WORK_DONE = 0.01, 5.0  # on the CPU, before the move
 _OF_A_LEAF = 12.0  # a copy of what is trained, at each use
 _OF_A_DATA_SET = 15.0
 _AGAINST_A_DECISION = 14.0  # the user has asked for the CPU
-_WITH_A_CAST, _WITH_A_LATE_CAST = 3.0, 9.0  # the second changes results that the user has seen
-_MAY_NEED_A_CAST = 0.3
 _WITH_A_TEST = 7.0  # for whether it is a tensor at all
 
 # ---- Copies to the CPU
@@ -96,15 +92,18 @@ USES_THE_EDIT = 0.02  # an edit that is made anyway should serve wherever its li
 
 
 class Costs:
-    def __init__(self, flow: Flow, device: str) -> None:
-        self._flow, self._habits, self._device = flow, habits_of(flow), device
+    def __init__(self, flow: Flow, device: str, causes: Causes) -> None:
+        self._flow, self._habits, self._device, self._causes = flow, habits_of(flow), device, causes
         self._read_by_host = {
             one.tensor.node for operation in flow.operations for one in operation.operands if one.need == "host"
         }
 
     def to_accelerator(self, crossing: Crossing) -> float:
         """Best where the value is made, and once."""
-        cost = self._of_the_wording(crossing) + _of_repeating(crossing) + _inside_a_module(crossing)
+        substitute = self._causes.substitutes.get(crossing.way)
+        cost = substitute.cost if substitute else self._of_the_wording(crossing)
+        cost += _of_repeating(crossing)
+        cost += 0 if substitute else _inside_a_module(crossing)
         cost += min(_FOR_WORK_DONE * crossing.source.work, _FOR_ALL_WORK_DONE)
         cost += _AGAINST_A_DECISION if crossing.source.is_sent_to_cpu else 0
         cost += _IN_ONE_BRANCH if self._is_in_one_branch(crossing.site) else 0
@@ -174,9 +173,7 @@ class Costs:
             cost += _OF_A_LEAF
         if source.storage.size > LARGEST_MOVED and not _is_a_part(crossing):
             cost += _OF_A_DATA_SET
-        if lacks_float64(self._device) and source.dtype in ("float64", "complex128"):
-            cost += _WITH_A_LATE_CAST if crossing.has_run else _WITH_A_CAST
-        return cost + (_MAY_NEED_A_CAST if lacks_float64(self._device) and source.dtype is None else 0)
+        return cost + sum(caster.cost(crossing, self._device) for caster in self._causes.casters)
 
     def _of_doubt(self, crossing: Crossing) -> float:
         """`.to()` has to exist on whatever the expression gives."""
@@ -207,7 +204,7 @@ def _of_repeating(crossing: Crossing) -> float:
 
 def _inside_a_module(crossing: Crossing) -> float:
     frame = crossing.frame
-    if not is_module(frame.owner) or crossing.way in ("buffer", "layers", "discarded", "retarget", "cast"):
+    if not is_module(frame.owner) or crossing.way in ("discarded", "retarget", "cast"):
         return 0
     if frame.name == "__init__" or _is_weights(crossing) or not _is_from_outside(crossing):
         return _SLIGHTLY_WORSE

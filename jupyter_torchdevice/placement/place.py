@@ -10,6 +10,7 @@ from ..libraries.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
 from . import costs, draws, training_steps
+from .cause import Causes
 from .cut import SINK, SOURCE, Network
 
 _REWEIGHINGS = 6
@@ -39,7 +40,7 @@ class Placement:
 
 class Placer:
     def __init__(
-        self, flow: Flow, device: str, pinned: Iterable[Tensor] = (), tied: Iterable[tuple[Node, Node]] = ()
+        self, flow: Flow, device: str, causes: Causes, pinned: Iterable[Tensor], tied: Iterable[tuple[Node, Node]]
     ) -> None:
         """`pinned` are tensors that have to stay where they are, and `tied` are pairs that have to stay together."""
         self.flow, self.device = flow, device
@@ -47,7 +48,7 @@ class Placer:
         self._trained = set(flow.upstream(flow.losses))
         self.banned = set(map(spot_of, training_steps.interruptions(flow, self._trained)))
         self._wishes = {node: (device, cost) for node, device, cost in _wishes(flow)}
-        self._costs = costs.Costs(flow, device)
+        self._costs = costs.Costs(flow, device, causes)
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
         self._shares: dict[Spot, int] = {}

@@ -1,42 +1,29 @@
-"""Spell the transfers of a placement as transfers, in the user's own style."""
+"""Write the transfers of a placement as changes to the source, in the user's own style."""
 
 import ast
 from collections import defaultdict
-from dataclasses import dataclass, field
 from functools import cached_property
 
 from ..flow.graph import Crossing, Flow, Operation
 from ..flow.library.training import models_of
-from ..flow.values import OPTIMIZER_STATE, Node, Object, Tensor, is_module, submodules, tensors_in
+from ..flow.values import OPTIMIZER_STATE, Node, Object, Tensor, is_module, submodules
 from ..libraries import pytorch
-from ..model.actions import Action, RegisterAttribute
-from ..model.machine import lacks_float64
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from ..source.site import Site
-from . import draws, names, registering
+from . import draws, names
+from .cause import Causes
 from .conversion import Conversion
 from .destination import Occasion, device_text
-from .narrow_types import NarrowType
 from .place import Placement, Spot
-
-
-@dataclass
-class Transfer:
-    """One transfer, as it is written."""
-
-    crossing: Crossing
-    device: str  # where it goes
-    changes: list[Change] = field(default_factory=list)
-    spelled: str = ""  # how the device is written, or the class that is used
-    for_host: bool = False  # it is a copy for NumPy or its like
-    is_cast: bool = False
-    actions: list[Action] = field(default_factory=list)
+from .transfer import Transfer
 
 
 class Writer:
-    def __init__(self, flow: Flow, placement: Placement) -> None:
-        self.flow, self.placement = flow, placement
+    """Writes each transfer of one placement."""
+
+    def __init__(self, flow: Flow, placement: Placement, causes: Causes) -> None:
+        self.flow, self.placement, self._causes = flow, placement, causes
         self.refused: list[Spot] = []  # the transfers that cannot be written
         self._rebindings: defaultdict[tuple[Site, bool], list[tuple[Transfer, str]]] = defaultdict(list)
 
@@ -45,9 +32,12 @@ class Writer:
         for spot, crossings in self.placement.transfers.items():
             there = self.placement.there
             crossing = next(one for one in crossings if (one.source.node in there) != (one.target in there))
-            transfer = Transfer(crossing, "cpu" if spot in self.placement.to_cpu else self.placement.device)
+            device = "cpu" if spot in self.placement.to_cpu else self.placement.device
             try:
-                self._write(transfer, crossings)
+                if substitute := self._causes.substitutes.get(crossing.way):
+                    transfer = substitute.write(self.flow, crossing, device)
+                else:
+                    self._write(transfer := Transfer(crossing, device), crossings)
                 made.append(transfer)
             except CannotEdit:
                 self.refused.append(spot)
@@ -69,8 +59,6 @@ class Writer:
                 transfer.changes = changes.surround(document, node, f"{crossing.name} = ", "")
             case "cast" if call and (method := pytorch.CAST_METHODS.get(crossing.source.dtype or "")):
                 transfer.changes = changes.replace_method(document, call, f"{method}()")
-            case "buffer" | "layers":
-                self._register(transfer)
             case "optimizer" if isinstance(node, ast.stmt):
                 transfer.changes = changes.insert_before(document, node, reloading(crossing.name))
             case "rebind" | "before":
@@ -89,7 +77,7 @@ class Writer:
         site = site.at(_line_for(site)[0]) if transfer.crossing.way == "rebind" else site
         if not (text := device_text(self.flow, [one for one in occasions if one.device], locate, site, is_new)):
             raise CannotEdit("nothing there names the device")
-        transfer.spelled = text
+        transfer.device_text = text
         return text
 
     def _conversion(self, transfer: Transfer, crossings: list[Crossing]) -> Conversion:
@@ -105,22 +93,17 @@ class Writer:
         )
 
     def _move(self, transfer: Transfer, crossings: list[Crossing]) -> str:
-        """`.to(device)`, after a cast if the device lacks the type."""
-        cast = ""
-        if narrow := self._narrow_type(transfer):
-            cast = narrow.cast()
-            transfer.changes += narrow.changes
-        return f"{cast}.to({self._device(transfer, crossings)})"
+        """Return `.to(device)`, after any cast that the data needs."""
+        return f"{self._cast(transfer)}.to({self._device(transfer, crossings)})"
 
-    def _narrow_type(self, transfer: Transfer) -> NarrowType | None:
-        crossing, data = transfer.crossing, tensors_in(transfer.crossing.subject)
-        dtypes = {tensor.dtype for tensor in data}
-        if not lacks_float64(transfer.device) or not dtypes & pytorch.NARROWER.keys():
-            return None
-        if len(dtypes) > 1:
-            raise CannotEdit("a cast has to spare some of them")
-        transfer.is_cast, wide = True, str(dtypes.pop())
-        return NarrowType(self.flow, crossing.site, crossing.frame, crossing.time, wide, pytorch.NARROWER[wide], data)
+    def _cast(self, transfer: Transfer, as_keyword: bool = False) -> str:
+        """Return the text of the cast that a transfer needs, if any, and add to the transfer what that text needs."""
+        for caster in self._causes.casters:
+            if cast := caster.write(self.flow, transfer, as_keyword):
+                transfer.changes += cast.changes
+                transfer.note = cast.note
+                return cast.text
+        return ""
 
     # ---- Copies for the host
 
@@ -172,8 +155,8 @@ class Writer:
             transfer.changes += draws.then_moved(site, move)
             return
         transfer.changes = changes.set_keyword(site.document, factory, "device", self._device(transfer, crossings))
-        if narrow := self._narrow_type(transfer):
-            transfer.changes += changes.set_keyword(site.document, factory, "dtype", narrow.dtype()) + narrow.changes
+        if dtype := self._cast(transfer, as_keyword=True):
+            transfer.changes += changes.set_keyword(site.document, factory, "dtype", dtype)
 
     def _append(self, transfer: Transfer, crossings: list[Crossing]) -> None:
         site, conversion = transfer.crossing.site, self._conversion(transfer, crossings)
@@ -226,15 +209,6 @@ class Writer:
                 if is_left and not is_planned and any(model in parts for model in models_of(optimizer)):
                     lines.append(reloading(name))
         return lines
-
-    def _register(self, transfer: Transfer) -> None:
-        crossing, beside = transfer.crossing, ""
-        if crossing.way == "buffer":
-            transfer.changes = registering.as_buffer(crossing)
-        else:
-            transfer.changes, transfer.spelled, beside = registering.as_layers(self.flow, crossing)
-        paths = [one.path for one in self.flow.seen_globals if one.slot.value is crossing.subject]
-        transfer.actions = [RegisterAttribute(path, crossing.name, transfer.device, beside) for path in paths[:1]]
 
 
 def reloading(optimizer: str) -> str:

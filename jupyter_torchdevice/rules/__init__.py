@@ -1,4 +1,4 @@
-"""What to say and what to change: `errors` for a cell that has failed, and `checks` for code that has not run.
+"""One file or folder for each cause: when it applies, what it says and what it edits, on an error and in `check`.
 
-`table` gives each kind of error its rule and its `fallbacks`.
+Each defines a `Rule`, which `table` lists. `shared` has what several of them need.
 """

@@ -3,9 +3,10 @@
 import ast
 
 from ..flow.analysis import Analysis
+from ..model.finding import Rewrite
 from ..placement import names
-from ..placement.plan import Rewrite
 from ..source import changes, syntax
+from .rule import Rule
 
 
 def rewrites(analysis: Analysis) -> list[Rewrite]:
@@ -17,3 +18,6 @@ def rewrites(analysis: Analysis) -> list[Rewrite]:
             edit = changes.surround(source.document, source.node, f"{convert}(", f", dtype={base.text}.dtype)")
             found.append(Rewrite("keep-on-device", f"Make a tensor of {source.text}", importing + edit))
     return found
+
+
+RULE = Rule("host-conversion", rewrites=rewrites)

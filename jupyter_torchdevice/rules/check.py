@@ -1,78 +1,65 @@
-"""Everything that is wrong with a program on one machine, before it runs, and one fix for what can be mended."""
+"""`check`: everything that is wrong with a program on one machine, before it runs, and one fix for all that has one."""
 
-from collections.abc import Callable, Container, Iterator
-from contextlib import suppress
+from collections.abc import Container
 from dataclasses import replace
 
 from ..flow.analysis import Analysis
 from ..model.diagnosis import Fix
 from ..model.problem import Problem, Report
 from ..placement.plan import Plan
-from ..source.changes import CannotEdit
-from .absent_device import absent_device
-from .conflicts.check import conflicts
-from .cpu_training import cpu_training
-from .dtype.check import float64
-from .idle_autocast import idle_autocast
-from .moved_leaf_check import moved_leaf
+from . import unavailable
 from .planning import coverage, is_read_whole, plan_fix
-from .repeated_copy import repeated_copy
 from .shared import transfers
-from .unregistered.check import unowned_parameter
-from .use_gpu.port import ported
-
-Check = Callable[[Analysis], Iterator[Problem]]
-_RAISING: tuple[Check, ...] = (absent_device, float64, moved_leaf, conflicts)
-_SILENT: tuple[Check, ...] = (cpu_training, unowned_parameter, repeated_copy, idle_autocast)
+from .table import RULES
 
 
 def check(analysis: Analysis, known: Container[object] = ()) -> Report:
-    """`known` has the keys of the problems that another machine has shown already."""
-    raising, silent = (_found(analysis, checks, known) for checks in (_RAISING, _SILENT))
-    plan, fix = _fix(analysis, raising)
-    left = {one.key for one in _found(plan.after, _RAISING)} if fix else set()
-    mended = [one for one in raising if (one.kind, plan.after.program.counterpart(one.site)) not in left]
-    if not fix or not mended:
-        return Report(raising + silent, None, coverage(Plan(analysis, analysis)), is_read_whole(analysis))
-    problems = [_with_fix(one, plan, fix) if one in mended else one for one in raising]
-    return Report(problems + silent, fix, coverage(plan), is_read_whole(analysis))
+    """Report a program's problems. `known` has the keys of those that another machine has shown already."""
+    raising, silent = _problems(analysis, known), _problems(analysis, known, silent=True)
+    if found := _fix(analysis, raising):
+        plan, fix = found
+        left = {problem.key for problem in _problems(plan.after)}
+        fixed = [problem for problem in raising if (problem.kind, fix.program.counterpart(problem.site)) not in left]
+        if fixed:
+            problems = [_with_fix(problem, plan, fix) if problem in fixed else problem for problem in raising]
+            return Report(problems + silent, fix, coverage(plan), is_read_whole(analysis))
+    return Report(raising + silent, None, coverage(Plan(analysis, analysis)), is_read_whole(analysis))
 
 
-def _found(analysis: Analysis, checks: tuple[Check, ...], known: Container[object] = ()) -> list[Problem]:
+def _problems(analysis: Analysis, known: Container[object] = (), silent: bool = False) -> list[Problem]:
+    """Return the first problem of each kind and place, from the rules that raise errors or from the silent ones."""
     first: dict[object, Problem] = {}
-    for problem in (problem for one in checks for problem in one(analysis) if problem.key not in known):
-        first.setdefault(problem.key, problem)
+    for rule in RULES:
+        for problem in rule.check(analysis) if rule.check and rule.is_silent == silent else ():
+            if problem.key not in known:
+                first.setdefault(problem.key, problem)
     return list(first.values())
 
 
-def _fix(analysis: Analysis, problems: list[Problem]) -> tuple[Plan, Fix | None]:
-    if analysis.flow.cut_short:  # an edit could break what was not read
-        return Plan(analysis, analysis), None
-    for problem in (one for one in problems if one.kind == "unavailable"):
-        with suppress(CannotEdit):
-            port = ported(analysis)
-            program = port.plan.after.program
-            # What needs its own hardware, as NCCL does, would be left half ported.
-            if port.plan.is_sound and not any(one.site.document in analysis.program.cells for one in port.obstacles):
-                return port.plan, Fix("portable-device", problem.advice, program, port.actions, rerun=None)
-        return Plan(analysis, analysis), None  # a transfer to a missing device would fix nothing
-    plan = plan_fix(analysis) if problems else Plan(analysis, analysis)
+def _fix(analysis: Analysis, problems: list[Problem]) -> tuple[Plan, Fix] | None:
+    if not problems or analysis.flow.cut_short:  # an edit could break what was not read
+        return None
+    if any(problem.kind == "unavailable" for problem in problems):  # a transfer to a missing device would fix nothing
+        return unavailable.port_for_check(analysis)
+    plan = plan_fix(analysis)
     is_of_use = (plan.transfers or plan.rewrites) and plan.is_sound
-    return plan, replace(transfers.fix_of(plan), rerun=None) if is_of_use else None
+    return (plan, replace(transfers.fix_of(plan), rerun=None)) if is_of_use else None
 
 
 def _with_fix(problem: Problem, plan: Plan, fix: Fix) -> Problem:
-    """Name the part of the fix that this problem needs."""
-    operations = [one for one in plan.before.flow.conflicts() if one.site == problem.site]
-    if edits := transfers.causes(plan, operations[:1])[0] if operations and problem.kind != "unavailable" else []:
-        part = transfers.fix_of(replace(plan, transfers=edits, rewrites=[]))
-        return replace(problem, fix=part.id, advice=f"{part.label} ({edits[0].crossing.site.where})")
+    """Return the problem with the id of the part of the fix that it needs."""
+    if problem.kind == "unavailable":
+        return replace(problem, fix=fix.id)
+    operations = [operation for operation in plan.before.flow.conflicts() if operation.site == problem.site]
+    if needed := transfers.needed_by(plan, operations[:1])[0] if operations else []:
+        part = transfers.fix_of(replace(plan, transfers=needed, rewrites=[]))
+        return replace(problem, fix=part.id, advice=f"{part.label} ({needed[0].crossing.site.where})")
     document = problem.site.document
     start, end = document.span(problem.site.statement)
     rewrites = (
         rewrite
         for rewrite in plan.rewrites
-        for one in rewrite.changes
-        if one.document is document and start <= one.end <= end
+        for change in rewrite.changes
+        if change.document is document and start <= change.end <= end
     )
-    return replace(problem, fix=fix.id if problem.kind == "unavailable" else next(rewrites, fix).id)
+    return replace(problem, fix=next(rewrites, fix).id)

@@ -6,11 +6,10 @@ import re
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow
 from ..flow.values import Argument
-from ..model.finding import Finding, situated
-from ..placement.plan import Rewrite
+from ..model.finding import Finding, Rewrite, situated
 from ..source import changes
-from . import loader
-from .curing import with_rewrite
+from .rule import Rule
+from .shared import loaders
 from .shared.culprits import culprit
 from .shared.failure import failed_call, failure_of
 
@@ -25,12 +24,11 @@ def examine(analysis: Analysis) -> Finding:
         rewrite = Rewrite(
             "pass-on-cpu", f"Pass {site.text} on the CPU", changes.append(site.document, site.node, ".cpu()")
         )
-        finding = Finding(f"{situated(rows)}, but must be on cpu.", "Only that argument has to change.", rows)
-        return with_rewrite(finding, analysis, rewrite)
+        summary = f"{situated(rows)}, but must be on cpu."
+        return Finding(summary, "Only that argument has to change.", rows, rewrite=rewrite)
     if "pin" in message:
-        rows, rewrite = loader.without(analysis, {"pin_memory": False}, "no-pinning", "Turn off pin_memory for {}")
-        finding = Finding("The loader tries to pin data that is not on cpu.", _NOTHING_TO_PIN, rows)
-        return with_rewrite(finding, analysis, rewrite)
+        rows, rewrite = loaders.turn_off(analysis, {"pin_memory": False}, "no-pinning", "Turn off pin_memory for {}")
+        return Finding("The loader tries to pin data that is not on cpu.", _NOTHING_TO_PIN, rows, rewrite=rewrite)
     return Finding("An argument that must be on cpu is on the accelerator.", "Pass it as `argument.cpu()`.")
 
 
@@ -40,3 +38,6 @@ def _fussy_argument(flow: Flow, call: Call, message: str) -> Argument | None:
     operands = (operand for one in flow.operations if one.site == call.site for operand in one.operands)
     hosted = (operand.argument for operand in operands if operand.need == "host")
     return next(hosted, None) or call.argument(None, *re.findall(r"\w+", message))
+
+
+RULE = Rule("cpu-required", examine)

@@ -26,6 +26,7 @@ from ..model.wording import listing
 from ..placement.names import visible
 from ..source import syntax
 from ..source.site import Site
+from .rule import Rule
 from .shared.context import around, caller_of, is_in_a_loop
 
 _NEVER_MOVED = "no line moves the weights"
@@ -42,7 +43,7 @@ def subject(models: Iterable[str]) -> str:
     return listing(map(quoted, models)) or "A model"
 
 
-def cpu_training(analysis: Analysis) -> Iterator[Problem]:
+def check(analysis: Analysis) -> Iterator[Problem]:
     loops = [call for call, devices in backwards(analysis.flow) if devices == {"cpu"}]
     unwanted = [one for one in explain(analysis, loops) if one.cause] if analysis.machine.accelerators else []
     for first in unwanted[:1]:  # one port mends them all
@@ -159,3 +160,6 @@ def _last_move(flow: Flow, models: list[Object], time: int) -> Call | None:
             if type(moved) is Object and is_module(moved) and (not models or {*models} & {*submodules(moved)}):
                 return call
     return None
+
+
+RULE = Rule("on-cpu", check=check, is_silent=True)

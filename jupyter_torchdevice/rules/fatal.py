@@ -7,6 +7,7 @@ from ..flow.graph import Flow
 from ..flow.values import Argument, Object, constant, is_module
 from ..libraries.operators import TAKE_LABELS, TAKE_PROBABILITIES
 from ..model.finding import Finding
+from .rule import Rule
 from .shared.culprits import culprit, observed
 from .shared.failure import failure_of
 
@@ -50,3 +51,6 @@ def _suspects(flow: Flow) -> Iterator[tuple[Argument, str]]:
                 yield ids, f"An index in {{}} is likely out of range: the embedding has {rows} rows."
             case [odds, *_] if name in TAKE_PROBABILITIES:
                 yield odds, "A value in {} is likely outside 0 to 1. For logits, use BCEWithLogitsLoss."
+
+
+RULE = Rule("fatal", examine)

@@ -8,17 +8,16 @@ from ..flow.values import Tensor, constant, device_of
 from ..libraries.names import behaviour_of
 from ..model.actions import GiveGenerator
 from ..model.diagnosis import Culprit
-from ..model.finding import Finding, situated
+from ..model.finding import Finding, Rewrite, situated
 from ..model.machine import is_accelerator
 from ..model.wording import listing
 from ..placement import draws, names
 from ..placement.destination import Occasion, device_text
-from ..placement.plan import Rewrite
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
-from . import generators, loader
-from .curing import with_rewrite
 from .missing_operator import detour
+from .rule import Rule
+from .shared import loaders
 from .shared.failure import failed_call, failure_of, still_to_run
 
 _WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
@@ -39,14 +38,37 @@ def examine(analysis: Analysis) -> Finding:
     rows = [Culprit(generator.site.text, _home(call) or "cpu", "Generator")]
     edit = [change for some in edits.values() for change in some] if edits.get(call.site) else []
     rewrite = Rewrite("draw-with-generator", f"Draw the numbers on {rows[0].name}'s device", edit)
-    return with_rewrite(
-        Finding(f"{situated(rows)}, and its numbers are wanted elsewhere.", _WHY, rows), analysis, rewrite
-    )
+    return Finding(f"{situated(rows)}, and its numbers are wanted elsewhere.", _WHY, rows, rewrite=rewrite)
+
+
+def rewrites(analysis: Analysis) -> list[Rewrite]:
+    """Have each factory that is given the CPU's generator draw on the CPU, and then move its result."""
+    calls = {
+        call.site: call
+        for call in analysis.flow.calls_that("factory", "sampler")
+        if type(call.result) is Tensor and is_accelerator(call.result.device)
+        if _home(call) == "cpu" and not call.is_dormant
+    }
+    edit = [change for call in calls.values() for change in _moved_afterwards(call)]
+    return [Rewrite("draw-with-generator", "Draw the numbers on their generator's device", edit)] if edit else []
+
+
+def _moved_afterwards(call: Call) -> list[Change]:
+    """Turn the call's `device=` into a `.to()` after it."""
+    document, node = call.site.document, call.site.call
+    if not node or not (device := syntax.keyword(node, "device")):
+        return []
+    move = f".to({document.text_of(device)})"
+    if syntax.keyword(node, "requires_grad"):  # two keywords cannot be dropped at once, as they may share a comma
+        return changes.replace(document, device, '"cpu"') + draws.then_moved(call.site, move)
+    return changes.drop_keyword(document, node, "device") + draws.then_moved(call.site, move)
 
 
 def _home(call: Call) -> str | None:
     """Where the call's generator is. One that has failed and cannot be seen is the CPU's."""
-    return generators.home_of(call) or ("cpu" if call.is_failed and "generator" in call.keywords else None)
+    if not (generator := call.value(None, "generator")):
+        return None
+    return device_of(names.member(generator, "device", call.time)) or ("cpu" if call.is_failed else None)
 
 
 def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
@@ -60,7 +82,7 @@ def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
         is_factory = call.behaviour == "factory" and not wanted and syntax.is_path(generator)
         return changes.set_keyword(document, node, "device", f"{document.text_of(generator)}.device") * is_factory
     if wanted and not detour.on_accelerator(call):
-        return generators.moved_afterwards(call)
+        return _moved_afterwards(call)
     if call.behaviour == "factory" and type(result) is Tensor:  # a default device has sent it there
         move = draws.then_moved(call.site, f".to({_default(flow, call, result.device)})")
         return changes.set_keyword(document, node, "device", '"cpu"') + move
@@ -77,7 +99,7 @@ def _unsupported(analysis: Analysis, call: Call) -> Finding:
     edit = changes.replace(*given.site, '"cpu"') if given and given.site else []
     rows = [Culprit(call.site.text, device_of(given and given.value) or analysis.machine.best, "Generator")]
     rewrite = Rewrite("generator-on-cpu", "Make the generator on the CPU", edit)
-    return with_rewrite(Finding("This PyTorch has no generator for that device.", _WHY, rows), analysis, rewrite)
+    return Finding("This PyTorch has no generator for that device.", _WHY, rows, rewrite=rewrite)
 
 
 def _under_a_default_device(analysis: Analysis) -> Finding:
@@ -100,14 +122,17 @@ def _under_a_default_device(analysis: Analysis) -> Finding:
         maker, importing = names.qualified(call.site, call.frame, call.time, "torch.Generator")
         generator = f"{maker}(device={_default(flow, call, default)})"
         edit += importing + changes.set_keyword(call.site.document, call.site.call, "generator", generator)
-    actions = tuple(GiveGenerator(path, default) for path in loader.paths_of(flow, shuffling))
+    actions = tuple(GiveGenerator(path, default) for path in loaders.paths_of(flow, shuffling))
     if failed and failed in splits:
         rows = [Culprit(failed.site.text, default, detail="shuffles")]
         why = "With a default device set, the split is drawn there with the CPU's generator. On the CPU it is the same."
         rewrite = Rewrite("draw-with-generator", "Draw the split on the CPU", edit, actions)
     else:
-        rows = loader.rows(analysis, "shuffles")
+        rows = loaders.rows(analysis, "shuffles")
         why = "With a default device set, a shuffling DataLoader needs a generator on that device."
         label = f"Give {listing(one.name for one in rows)} a generator on {default}"
         rewrite = Rewrite("loader-generator", label, edit if shuffling else [], actions)
-    return with_rewrite(Finding("A random generator is on the wrong device.", why, rows), analysis, rewrite)
+    return Finding("A random generator is on the wrong device.", why, rows, rewrite=rewrite)
+
+
+RULE = Rule("generator", examine, rewrites=rewrites)

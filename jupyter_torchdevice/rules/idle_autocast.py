@@ -8,13 +8,14 @@ from ..flow.values import constant, truth
 from ..libraries.backends import AUTOCASTS
 from ..model.machine import kind_of
 from ..model.problem import Problem
+from .rule import Rule
 from .shared.context import around, caller_of
 
 # Each with the kind of device that it serves, unless it is told.
 _AUTOCASTS = dict.fromkeys(AUTOCASTS) | {f"torch.{kind}.amp.autocast": kind for kind in ("cuda", "cpu")}
 
 
-def idle_autocast(analysis: Analysis) -> Iterator[Problem]:
+def check(analysis: Analysis) -> Iterator[Problem]:
     flow = analysis.flow
     calls = {call.site: call for call in flow.calls_of(*_AUTOCASTS) if not call.is_dormant}
     for call in calls.values() if analysis.machine.accelerators else ():
@@ -30,3 +31,6 @@ def idle_autocast(analysis: Analysis) -> Iterator[Problem]:
             summary = f"This autocast is for {kind}, and does nothing for the work on {device}"
             advice = "Give `torch.autocast` the type of the device that is in use"
             yield Problem("idle-autocast", "warning", call.site, summary, advice, caller_of(call.site, call.frame))
+
+
+RULE = Rule("idle-autocast", check=check, is_silent=True)

@@ -10,13 +10,12 @@ from ..flow.graph import Call
 from ..flow.values import Symbol, constant, device_of
 from ..libraries.operators import STORAGE_LOADER
 from ..model.diagnosis import Culprit
-from ..model.finding import Finding
+from ..model.finding import Finding, Rewrite
 from ..placement import names
 from ..placement.destination import Occasion, device_text
-from ..placement.plan import Rewrite
 from ..source import changes, syntax
 from ..source.changes import Change
-from .curing import with_rewrite
+from .rule import Rule
 from .shared.failure import failed_call, failure_of, still_to_run
 from .unavailable import portable_device
 
@@ -32,12 +31,12 @@ def examine(analysis: Analysis) -> Finding:
     name = call.site.at(syntax.argument(node, 0, "f", "fname", "file") or node).text
     finding = Finding(f"{name} was saved from {absent}.", _WHY, [Culprit(name, origin, "file")])
     if _names_missing_device(analysis, call):
-        finding.summary = f"map_location names {absent}."
+        finding = replace(finding, summary=f"map_location names {absent}.")
         if (port := portable_device(analysis)).fixes:
             return replace(finding, fixes=port.fixes, remarks=port.remarks)
     if edit := _onto_this_machine(analysis, call, node):
         edit += _other_loads(analysis, call)
-    return with_rewrite(finding, analysis, Rewrite("map-location", "Load the file onto a device that is here", edit))
+    return replace(finding, rewrite=Rewrite("map-location", "Load the file onto a device that is here", edit))
 
 
 def _names_missing_device(analysis: Analysis, call: Call) -> bool:
@@ -98,3 +97,6 @@ def _plain_pickle(analysis: Analysis, call: Call) -> list[Change]:
     loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{", weights_only=False" * can_restrict})'
     patch = f'with unittest.mock.patch("{STORAGE_LOADER}", {loader}):'
     return importing + changes.put_under(call.site.document, call.site.statement, "import io, unittest.mock", patch)
+
+
+RULE = Rule("load", examine)

@@ -2,26 +2,25 @@
 
 import ast
 import re
-from collections.abc import Iterator, Mapping
+from dataclasses import replace
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Call, Flow
-from ..flow.values import Constant, Object, Value, leaves, sole, tensors_in
+from ..flow.values import sole, tensors_in
 from ..libraries.operators import WITHOUT_WORKERS
-from ..model.actions import MoveTo, SetLoaderOptions
-from ..model.diagnosis import Culprit, Fix
-from ..model.evidence import Attribute, Observed, Path, spelled
-from ..model.finding import Finding
+from ..model.actions import MoveTo
+from ..model.diagnosis import Fix
+from ..model.evidence import Attribute
+from ..model.finding import Finding, Rewrite
 from ..model.machine import is_accelerator
 from ..model.wording import listing
 from ..placement import names
 from ..placement.destination import device_at
-from ..placement.plan import Rewrite
 from ..source import changes, syntax
-from ..source.changes import Change
-from ..source.site import Site
-from .curing import fix_for, with_rewrite
-from .shared.failure import Held, failure_of, in_hand
+from .planning import plan_rewrite
+from .rule import Rule
+from .shared import loaders
+from .shared.failure import failing_frame, failure_of
+from .shared.transfers import fix_of
 
 _WHY = (
     "Data that is already there needs no workers. "
@@ -34,85 +33,9 @@ def examine(analysis: Analysis) -> Finding:
     if "forked" in message and not re.search("DataLoader|_worker_loop", message):
         advice = 'Start it with `multiprocessing.get_context("spawn")`, or keep its work on the CPU.'
         return Finding("A forked process cannot use CUDA.", advice)
-    culprits, rewrite = without(analysis, WITHOUT_WORKERS, "no-workers", "Load {} without worker processes")
+    culprits, rewrite = loaders.turn_off(analysis, WITHOUT_WORKERS, "no-workers", "Load {} without worker processes")
     summary = f"{listing(one.name for one in culprits)} has worker processes, and they cannot use the accelerator."
-    return with_rewrite(Finding(summary, _WHY, culprits), analysis, rewrite)
-
-
-def without(analysis: Analysis, off: Mapping[str, object], id: str, label: str) -> tuple[list[Culprit], Rewrite]:
-    """Turn the first of these options off, with the others that depend on it, in the source and in the kernel."""
-    flow, option = analysis.flow, next(iter(off))
-    calls = [one for one in flow.calls if option in one.keywords and not _is_on_cpu(one)]
-    calls = [one for one in calls if not (type(given := one.value(None, option)) is Constant and not given.value)]
-    edit: list[Change] = []
-    paths = [*paths_of(flow, calls), *(one.path for one in _loaders_in_hand(analysis) if not one.function)]
-    for call in calls:
-        for name in off.keys() & call.keywords.keys():
-            edit += [change for site in _given_at(call, name) for change in changes.ensure(*site, repr(off[name]))]
-        paths += [(name,) for name in _spread_by(call) if name in analysis.evidence.variables]
-    actions = tuple(SetLoaderOptions(path, tuple(off.items())) for path in dict.fromkeys(paths))
-    culprits = rows(analysis, f"made with {option}")
-    return culprits, Rewrite(id, label.format(listing(one.name for one in culprits)), edit, actions)
-
-
-def _is_on_cpu(call: Call) -> bool:
-    """Whether a loader's data is known to be, so that it is not at fault."""
-    dataset = call.value(0, "dataset")
-    while type(dataset) is Object and (whole := names.member(dataset, "dataset", call.time)):
-        dataset = whole
-    return {one.device for one in tensors_in(_columns(dataset, call.time))} == {"cpu"}
-
-
-def _columns(dataset: Value | None, time: int) -> Value:
-    return (dataset and names.member(dataset, "tensors", time)) or Constant(None)
-
-
-def _spread_by(call: Call) -> list[str]:
-    keywords = call.site.call.keywords if call.site.call else []
-    return [one.value.id for one in keywords if one.arg is None and isinstance(one.value, ast.Name)]
-
-
-def _given_at(call: Call, option: str) -> Iterator[Site]:
-    """Outright, or in a dict that the call spreads with `**`."""
-    value, site = call.keywords[option]
-    if site:
-        yield site
-    elif type(value) is Constant and value.site and isinstance(value.site.parent, ast.Dict | ast.keyword):
-        yield value.site
-    else:
-        slots = (call.frame.find(name, call.time) for name in _spread_by(call))
-        for made in (slot.site for slot in slots if slot and slot.site):
-            yield from map(made.at, filter(None, (syntax.entry(node, option) for node in ast.walk(made.statement))))
-
-
-def paths_of(flow: Flow, calls: list[Call]) -> list[Path]:
-    """Where the live objects are that these calls have made."""
-    made = {call.result for call in calls if type(call.result) is Object}
-    seen = [one.path for one in flow.seen_globals if made & set(leaves(one.slot.value, 0))]
-    statements = (call.site.statement for call in calls if not call.frame.function and call.has_run)
-    assigned = (one.targets[0] for one in statements if isinstance(one, ast.Assign))
-    return list(dict.fromkeys([*seen, *((one.id,) for one in assigned if isinstance(one, ast.Name))]))
-
-
-def _is_loader(seen: Observed) -> bool:
-    return any(name.rpartition(".")[2] in ("DataLoader", "DataLoaders") for name in seen.types)
-
-
-def _loaders_in_hand(analysis: Analysis) -> list[Held]:
-    """Those that the failing code names, or whose dict or Learner it names."""
-    found: dict[Observed, Held] = {}
-    for held in in_hand(analysis):
-        parts = (held._replace(path=(*held.path, step), observed=part) for step, part in held.observed.parts())
-        for one in [held] if _is_loader(held.observed) else parts:
-            if _is_loader(one.observed):
-                found.setdefault(one.observed, one)
-    return list(found.values())
-
-
-def rows(analysis: Analysis, detail: str) -> list[Culprit]:
-    device = analysis.machine.best
-    found = [Culprit(spelled(one.path), device, one.observed.type_name, detail) for one in _loaders_in_hand(analysis)]
-    return found or [Culprit("the DataLoader", device, "DataLoader", detail)]
+    return Finding(summary, _WHY, culprits, rewrite=rewrite)
 
 
 def dataset_on_cpu(analysis: Analysis) -> Fix | None:
@@ -120,19 +43,22 @@ def dataset_on_cpu(analysis: Analysis) -> Fix | None:
     flow, site = analysis.flow, failure_of(analysis).site
     if not site or not isinstance(loop := site.statement, ast.For) or not flow.failing_frames:
         return None
-    frame, time = flow.failing_frames[-1], flow.arrival or 0
+    frame, time = failing_frame(analysis)
     slot = frame.find(site.at(loop.iter).text, time)
     dataset = names.member(slot.value, "dataset", time) if slot else None
     maker = next((one for one in flow.calls if dataset and one.result is dataset), None)
     if not maker or not maker.site.call or maker.behaviour != "tensor-dataset":
         return None
     batch = [node.id for node in syntax.items_of(loop.target) if isinstance(node, ast.Name)]
-    home = sole(one.device for one in tensors_in(_columns(dataset, time)))
+    home = sole(one.device for one in tensors_in(loaders.columns(dataset, time)))
     if not home or not is_accelerator(home) or len(batch) != len(maker.site.call.args):
         return None
     device = device_at(flow, frame, time, home)
     edit = [change for node in maker.site.call.args for change in changes.append(maker.site.document, node, ".cpu()")]
     edit += changes.insert_before(site.document, loop.body[0], *(f"{name} = {name}.to({device})" for name in batch))
-    actions = tuple(MoveTo(((*path, Attribute("tensors")),), "cpu") for path in paths_of(flow, [maker])[:1])
+    actions = tuple(MoveTo(((*path, Attribute("tensors")),), "cpu") for path in loaders.paths_of(flow, [maker])[:1])
     rewrite = Rewrite("dataset-on-cpu", "Keep the workers, and move each batch in the loop", edit, actions)
-    return fix_for(analysis, rewrite, "Keep the data on the CPU")
+    return replace(fix_of(plan_rewrite(analysis, rewrite)), button="Keep the data on the CPU")
+
+
+RULE = Rule("loader", examine)

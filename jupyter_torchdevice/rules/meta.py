@@ -4,6 +4,7 @@ from ..flow.analysis import Analysis
 from ..libraries.frameworks import OFFLOADERS
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, named
+from .rule import Rule
 from .shared.failure import in_hand
 
 _OFFLOADED = (
@@ -23,3 +24,6 @@ def examine(analysis: Analysis) -> Finding:
     calls = (one for one in analysis.flow.calls if one.has_run)
     is_offloaded = any(one.last_name in OFFLOADERS or "device_map" in one.keywords for one in calls)
     return Finding(summary, _OFFLOADED if is_offloaded else _EMPTY, rows)
+
+
+RULE = Rule("meta", examine)

@@ -1,19 +1,135 @@
-"""`moved-leaf`: a trainable tensor was moved, and its gradient goes to the original."""
+"""`moved-leaf`: a trainable tensor was moved, and its gradient goes to the original. The fix keeps it a leaf."""
+
+import ast
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..model.finding import Finding, named
-from . import leaves
-from .curing import with_rewrite
+from ..flow.graph import Call, Flow
+from ..flow.library.training import tensors_of
+from ..flow.values import Storage, Tensor
+from ..model.actions import Action, MakeLeaf
+from ..model.finding import Finding, Rewrite, named
+from ..model.problem import Problem, quoted
+from ..model.wording import listing
+from ..placement import draws
+from ..source import changes, syntax
+from ..source.changes import CannotEdit, Change
+from ..source.site import Site
+from .rule import Rule
+from .shared.context import caller_of
 from .shared.culprits import culprit
 
+_ADVICE = "Ask for the gradient once the tensor is on its device"
 _WHY = (
-    "To autograd a move is a computation, so the gradient passes through the copy to the original, which is not used. "
-    "Ask for the gradient once the tensor is on its device."
+    "To autograd a move is a computation, so the gradient passes through the copy to the original, which is not used."
 )
 
 
+class MovedLeaf(NamedTuple):
+    """A move of a trainable tensor."""
+
+    move: Call
+    original: Site
+    copy: Tensor
+
+    @property
+    def name(self) -> str:
+        site = self.move.site
+        holder = site.parent
+        if isinstance(holder, ast.Tuple) and isinstance(statement := site.statement, ast.Assign):
+            pairs = zip(holder.elts, syntax.items_of(statement.targets[0]), strict=False)
+            return next((site.at(target).text for item, target in pairs if item is site.node), self.original.text)
+        return site.at(holder.targets[0]).text if isinstance(holder, ast.Assign) else self.original.text
+
+
 def examine(analysis: Analysis) -> Finding:
-    moved = leaves.moved_leaves(analysis.flow)
+    moved = moved_leaves(analysis.flow)
     rows = [culprit(analysis.flow, one.name, one.copy, f"moved in {one.move.site.where}") for one in moved]
     summary = f"{named(rows) if rows else 'This is'} a moved copy of a trainable tensor, and cannot be trained."
-    return with_rewrite(Finding(summary, _WHY, rows), analysis, next(iter(leaves.rewrites(analysis)), None))
+    return Finding(summary, f"{_WHY} {_ADVICE}.", rows, rewrite=next(iter(rewrites(analysis)), None))
+
+
+def check(analysis: Analysis) -> Iterator[Problem]:
+    """Yield a warning for each moved leaf. An optimizer refuses one, but its `.grad` is only None."""
+    for leaf in moved_leaves(analysis.flow):
+        site = leaf.move.site
+        summary = f"{quoted(leaf.name)} is a moved copy of a trainable tensor, and gets no gradient"
+        yield Problem("moved-leaf", "warning", site, summary, _ADVICE, caller_of(site, leaf.move.frame))
+
+
+def moved_leaves(flow: Flow) -> list[MovedLeaf]:
+    """The copies that are trained, or whose gradient is read, when nothing asks for the original's."""
+    moves = list(_moves_of_leaves(flow))
+    wanted = _expected_to_be_leaves(flow) - _provided_for(flow) if moves else set()
+    return [one for original, one in moves if one.copy.storage.born in wanted and original.born not in wanted]
+
+
+def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
+    for call in flow.calls:
+        if call.is_method and not call.is_dormant and call.behaviour == "move":
+            (original, site), copy = call.arguments[0], call.result
+            if type(original) is not Tensor or type(copy) is not Tensor or not site:
+                continue
+            if original.is_leaf and original.has_grad and len({copy.device, original.device} - {None}) == 2:
+                yield original.storage, MovedLeaf(call, site, copy)
+
+
+def _expected_to_be_leaves(flow: Flow) -> set[int]:
+    """By when each storage was made, which a gradient has in common with its tensor."""
+    gradients = (one.source for one in flow.crossings if getattr(one.site.node, "attr", "") == "grad")
+    return {tensor.storage.born for tensor in (*tensors_of(*flow.optimizers), *gradients)}
+
+
+def _provided_for(flow: Flow) -> set[int]:
+    """The copies that the code itself makes leaves again, or has keep their gradient."""
+    copies = {one.result.storage for one in flow.calls if one.last_name in syntax.MOVES and type(one.result) is Tensor}
+    calls = (
+        one
+        for one in flow.calls
+        if one.last_name == "retain_grad" or one.behaviour in ("make-trainable", "parameter", "variable")
+    )
+    return {given.storage.born for one in calls if type(given := one.value(0)) is Tensor and given.storage in copies}
+
+
+def rewrites(analysis: Analysis) -> list[Rewrite]:
+    flow, edit, actions, fixed = analysis.flow, [], list[Action](), []
+    for leaf in moved_leaves(flow):
+        with suppress(CannotEdit):
+            maker = next((one for one in flow.calls if one.site == leaf.original), None)
+            edit += _made_there(leaf, maker)
+            actions += _live(flow, leaf)
+            fixed.append(leaf)
+    label = f"Make {listing(one.name for one in fixed)} trainable after the move"
+    return [Rewrite("keep-leaf", label, edit, tuple(dict.fromkeys(actions)))] if edit else []
+
+
+def _made_there(leaf: MovedLeaf, maker: Call | None) -> list[Change]:
+    document, move, original = leaf.original.document, leaf.move.site.call, leaf.original.call
+    assert move
+    way = maker.behaviour if maker else ""
+    end = document.span(move)[1]
+    suffix = f".{leaf.move.last_name}{document.text[document.span(move.func)[1] : end]}"
+    is_plain = document.text_of(move) == document.text_of(leaf.original.node) + suffix
+    if maker and original and is_plain:
+        removal = [Change(document, end - len(suffix), end, "")]
+        if way in ("parameter", "variable") and (data := syntax.argument(original, 0, "data")):
+            return changes.append(document, data, suffix) + removal
+        names_a_device = leaf.move.last_name == "to" and len(move.args) == 1 and not move.keywords
+        if way == "factory" and draws.is_a_draw(maker) and syntax.keyword(original, "requires_grad"):
+            return draws.then_moved(leaf.original, suffix) + removal
+        is_free = way.endswith("factory") and not maker.keywords.keys() & {"generator", "device"}
+        if is_free and names_a_device and type(leaf.move.value(1)) is not Tensor:
+            return changes.set_keyword(document, original, "device", document.text_of(move.args[0])) + removal
+    return changes.append(document, move, ".detach().requires_grad_()")
+
+
+def _live(flow: Flow, leaf: MovedLeaf) -> Iterator[Action]:
+    for seen in flow.seen_globals:
+        is_it = type(value := seen.slot.value) is Tensor and value.storage is leaf.copy.storage
+        if is_it and not seen.observed.is_leaf:
+            yield MakeLeaf(seen.path)
+
+
+RULE = Rule("moved-leaf", examine, check, rewrites=rewrites)

@@ -1,26 +1,31 @@
-"""The one plan behind every card that mends conflicts."""
+"""The one plan behind every fix, which makes one click fix whatever would fail next too."""
+
+from dataclasses import replace
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Operation
+from ..model.finding import Rewrite
 from ..model.wording import listing
-from ..placement.plan import Plan, Rewriter, settle
+from ..placement.cause import Causes
+from ..placement.plan import Plan, make_plan
 from ..source.site import Site
-from . import array_store, generators, leaves
-from .dtype import casts
+from . import array_store, dtype, generator, moved_leaf, unregistered
 
-# The causes that no transfer fixes. Each looks at a flow, and changes the source before anything is placed.
-REWRITERS: tuple[Rewriter, ...] = (casts.rewrites, leaves.rewrites, generators.rewrites, array_store.rewrites)
+# The rules that take part in every plan. They cannot ask for a plan themselves: each gives a `Rewrite` instead.
+PLANNED_RULES = (dtype.RULE, moved_leaf.RULE, generator.RULE, array_store.RULE, unregistered.RULE)
+_CAUSES = Causes(*PLANNED_RULES)
 
 
 def plan_fix(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
-    """With `keeps_training`, layers in a plain list are moved and not registered, which would have them trained."""
-    return settle(analysis, REWRITERS, since, keeps_training)
+    """Return the plan for a program, as `make_plan` makes it with all the planned rules."""
+    return make_plan(analysis, _CAUSES, since, keeps_training)
 
 
-def failed_operations(analysis: Analysis) -> list[Operation]:
-    """Those on the traceback that have a conflict, innermost first."""
-    failed = (one for one in analysis.flow.conflicts() if one.is_failed)
-    return sorted(failed, key=lambda one: -one.frame.depth)
+def plan_rewrite(analysis: Analysis, rewrite: Rewrite) -> Plan:
+    """Return a plan that begins with a rule's own rewrite. It raises `CannotEdit` if that cannot be written."""
+    rewritten = analysis.revised(rewrite.changes)
+    plan = plan_fix(rewritten, since=analysis)
+    plan = plan if plan.is_sound else Plan(analysis, rewritten, causes=_CAUSES)
+    return replace(plan, rewrites=[rewrite, *plan.rewrites])
 
 
 def is_read_whole(analysis: Analysis) -> bool:

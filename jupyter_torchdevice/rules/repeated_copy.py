@@ -9,10 +9,11 @@ from ..flow.values import Object, Slot, Tensor
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import Problem, quoted
 from ..source.site import Site
+from .rule import Rule
 from .shared.context import around, caller_of, is_in_a_loop
 
 
-def repeated_copy(analysis: Analysis) -> Iterator[Problem]:
+def check(analysis: Analysis) -> Iterator[Problem]:
     moves = [one for one in analysis.flow.transfers if one.loops and is_accelerator(one.device)]
     changing = {one.site for one in moves if not _is_of_a_constant(one)}  # as `x = x.to(device)` is, after one lap
     for move in moves:
@@ -48,3 +49,6 @@ def _slot(move: Transfer) -> Slot | None:
             if owner and type(owner.value) is Object and owner.value.role == "module":
                 return owner.value.attributes.get(attribute)
     return None
+
+
+RULE = Rule("repeated-copy", check=check, is_silent=True)

@@ -1,38 +1,30 @@
 """`save`: this PyTorch cannot write something that is on the device, or a device itself."""
 
 import ast
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
-from functools import wraps
 
 from ..flow.analysis import Analysis
 from ..flow.graph import Call
 from ..flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
 from ..libraries.operators import STORAGE_LABELLER
-from ..model.actions import RestoreLearners
-from ..model.diagnosis import Culprit, Fix
-from ..model.export import FailedExport
-from ..model.finding import Finding, situated
+from ..model.diagnosis import Culprit
+from ..model.finding import Finding, Rewrite, situated
 from ..model.machine import is_accelerator
 from ..model.wording import listing
-from ..placement.destination import device_at
-from ..placement.plan import Rewrite
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
-from .curing import with_rewrite
+from .rule import Fallback, Rule
 from .shared.culprits import culprit
 from .shared.failure import failed_call, failure_of
 
-_OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
-Fallback = Callable[[Analysis], Fix | None]
+OLD_TORCH = "This PyTorch has no way to label that device in a file. A newer one has."
 
 
 def examine(analysis: Analysis) -> Finding:
     call = failed_call(analysis)
-    if _is_scripted(analysis):
+    if is_scripted(analysis):
         return _scripted_device(call)
-    if isinstance(failure := failure_of(analysis), FailedExport):
-        return _export(analysis, failure, call)
     given = [one for one in call.all if one.site] if call else []
     strays = [one for one in given if any(is_accelerator(tensor.device) for tensor in placed(one.value))]
     strays = strays or [one for one in given[:1] if one.value is UNKNOWN or contents(one.value).items]
@@ -44,16 +36,17 @@ def examine(analysis: Analysis) -> Finding:
             rewrite = Rewrite(
                 "save-from-cpu", "Save a copy that is on the CPU", list(_copying(analysis, call, strays[0]))
             )
-    finding = Finding(summary, f"{_OLD_TORCH} The file that it began is cut short.", rows)
-    return with_rewrite(finding, analysis, rewrite if rewrite and rewrite.changes else _labelled_as_cpu(analysis))
+    rewrite = rewrite if rewrite and rewrite.changes else labelled_as_cpu(analysis)
+    return Finding(summary, f"{OLD_TORCH} The file that it began is cut short.", rows, rewrite=rewrite)
 
 
 def if_it_helps(fix: Fallback) -> Fallback:
     """A `torch.device` attribute cannot be pickled even when it says cpu."""
-    return wraps(fix)(lambda analysis: None if _is_scripted(analysis) else fix(analysis))
+    return lambda analysis: None if is_scripted(analysis) else fix(analysis)
 
 
-def _is_scripted(analysis: Analysis) -> bool:
+def is_scripted(analysis: Analysis) -> bool:
+    """Whether it was TorchScript that could not save a value."""
     return "IValue" in failure_of(analysis).message
 
 
@@ -70,29 +63,6 @@ def _scripted_device(call: Call | None) -> Finding:
     advice = "On this one, drop the attribute and use the device of an input or a parameter instead."
     summary = f"{subject} holds a torch.device, which this PyTorch cannot save."
     return Finding(summary, f"A newer PyTorch saves it. {advice}", rows)
-
-
-def _export(analysis: Analysis, failure: FailedExport, call: Call | None) -> Finding:
-    owner = call and syntax.receiver(call.site.node)
-    name, device = call.site.at(owner).text if call and owner else "the Learner", analysis.machine.best
-    rows = [Culprit(f"{name}.model", device, "Module")]
-    fix = None
-    if call and owner and syntax.is_path(owner) and failure.can_leave and isinstance(call.site.statement, ast.Expr):
-        home = device_at(analysis.flow, call.frame, call.time, device)
-        there = f"{name}.dls.cpu()", f"{name}.model.cpu()", f"{name}.loss_grad = None"
-        back = f"{name}.dls.to({home})", f"{name}.model.to({home});"
-        edit = changes.insert_before(call.site.document, call.site.statement, *there)
-        edit += changes.insert_after(call.site.document, call.site.statement, *back)
-        label = f"Take {name} to the CPU for the export, and back again"
-        # The lines themselves move the model, there and back, so the live one needs no action.
-        fix = Fix("save-from-cpu", label, analysis.program.revised(edit))
-    why = (
-        f"{_OLD_TORCH} The failed export also cut the file short, and left {name} without its data and "
-        "optimizer. Each fix here gives them back, and leaves no such file behind."
-    )
-    summary = f"{situated(rows)}, and cannot be exported from there."
-    finding = Finding(summary, why, rows, [fix] if fix else [], prelude=[RestoreLearners()])
-    return finding if fix else with_rewrite(finding, analysis, _labelled_as_cpu(analysis))
 
 
 def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change]:
@@ -124,7 +94,7 @@ def _only_value(save: Call, name: str) -> ast.expr | None:
     return binding.value if isinstance(binding, ast.Assign) and len(mentions) == 2 else None
 
 
-def _labelled_as_cpu(analysis: Analysis) -> Rewrite | None:
+def labelled_as_cpu(analysis: Analysis) -> Rewrite | None:
     """torch.save copies each storage to the CPU as it writes, so all that it lacks is the label."""
     if not (site := failure_of(analysis).site):
         return None
@@ -137,3 +107,6 @@ def _labelled_as_cpu(analysis: Analysis) -> Rewrite | None:
         edit = changes.put_under(site.document, site.statement, *head)
         return Rewrite("save-as-cpu", "Write every tensor as a CPU tensor, and move nothing", edit)
     return None
+
+
+RULE = Rule("save", examine)

@@ -1,53 +1,61 @@
-"""The rule for each kind of error, and the general fixes that its card offers after the rule's own."""
+"""Every rule, and the general fixes that each kind of card ends with."""
 
-from collections.abc import Callable
-from typing import NamedTuple
-
-from ..flow.analysis import Analysis
-from ..model.actions import Action, ReleaseHistory
-from ..model.diagnosis import Fix
-from ..model.finding import Finding
 from ..model.kinds import Kind
 from . import (
     cpu_required,
+    cpu_training,
     fatal,
-    generator,
+    idle_autocast,
     load,
     loader,
     meta,
-    moved_leaf,
+    missing_operator,
     out_of_memory,
+    repeated_copy,
     save,
     unavailable,
     unmovable,
 )
 from .conflicts import host_conversion, mismatch
-from .dtype import card as dtype
-from .fallbacks.export_weights import instead_of_saving, rescue
-from .fallbacks.move_to_cpu import CPU_FIXES
-from .missing_operator import card as missing_operator
+from .fallbacks.export_weights import export_weights, instead_of_saving
+from .fallbacks.move_to_cpu import cpu_fixes
+from .fastai import default_device, export, metric
+from .planning import PLANNED_RULES
+from .rule import Fallback, Rule
 
+# An error goes to the rules of its kind in this order, and `check` lists its problems in this order.
+RULES: tuple[Rule, ...] = (
+    default_device.RULE,
+    export.RULE,
+    metric.RULE,
+    unavailable.RULE,
+    cpu_training.RULE,
+    *PLANNED_RULES,
+    mismatch.RULE,
+    host_conversion.RULE,
+    cpu_required.RULE,
+    missing_operator.RULE,
+    out_of_memory.RULE,
+    loader.RULE,
+    save.RULE,
+    load.RULE,
+    meta.RULE,
+    unmovable.RULE,
+    fatal.RULE,
+    repeated_copy.RULE,
+    idle_autocast.RULE,
+)
 
-class Rule(NamedTuple):
-    examine: Callable[[Analysis], Finding]
-    fallbacks: tuple[Callable[[Analysis], Fix | None], ...] = ()
-    epilogue: tuple[Action, ...] = ()  # what is done before any re-run
-
-
-RULES: dict[Kind, Rule] = {
-    "mismatch": Rule(mismatch.examine, (*CPU_FIXES, rescue)),
-    "host-conversion": Rule(host_conversion.examine, (*CPU_FIXES, rescue)),
-    "cpu-required": Rule(cpu_required.examine, (*CPU_FIXES, rescue)),
-    "generator": Rule(generator.examine, (*CPU_FIXES, rescue)),
-    "dtype": Rule(dtype.examine, (*CPU_FIXES, rescue)),
-    "moved-leaf": Rule(moved_leaf.examine),
-    "operator": Rule(missing_operator.examine, (*CPU_FIXES, missing_operator.fallback_variable, rescue)),
-    "out-of-memory": Rule(out_of_memory.examine, (*CPU_FIXES, rescue), (ReleaseHistory(),)),
-    "loader": Rule(loader.examine, (loader.dataset_on_cpu, *CPU_FIXES, rescue)),
-    "save": Rule(save.examine, (instead_of_saving, *map(save.if_it_helps, CPU_FIXES))),
-    "unavailable": Rule(unavailable.examine, (rescue,)),
-    "load": Rule(load.examine),
-    "meta": Rule(meta.examine),
-    "unmovable": Rule(unmovable.examine),
-    "fatal": Rule(fatal.examine),
+_TO_CPU = cpu_fixes(default_device.SWITCH)
+FALLBACKS: dict[Kind, tuple[Fallback, ...]] = {
+    "mismatch": (*_TO_CPU, export_weights),
+    "host-conversion": (*_TO_CPU, export_weights),
+    "cpu-required": (*_TO_CPU, export_weights),
+    "generator": (*_TO_CPU, export_weights),
+    "dtype": (*_TO_CPU, export_weights),
+    "operator": (*_TO_CPU, missing_operator.fallback_variable, export_weights),
+    "out-of-memory": (*_TO_CPU, export_weights),
+    "loader": (loader.dataset_on_cpu, *_TO_CPU, export_weights),
+    "save": (export.instead_of_exporting, instead_of_saving, *map(save.if_it_helps, _TO_CPU)),
+    "unavailable": (export_weights,),
 }

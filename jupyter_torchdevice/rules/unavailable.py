@@ -4,30 +4,37 @@ import ast
 import re
 from collections.abc import Iterator
 from contextlib import suppress
+from dataclasses import replace
 
 from ..flow.analysis import Analysis
+from ..flow.graph import Call, Flow, Transfer
 from ..flow.survey import Survey
+from ..libraries.backends import NEED_THEIR_BACKEND
 from ..model.actions import Action, MoveTo, SetValue
 from ..model.diagnosis import Culprit, Fix
 from ..model.finding import Finding
-from ..model.machine import ACCELERATORS, device_named, kind_of
+from ..model.machine import ACCELERATORS, device_named, is_accelerator, kind_of
+from ..model.problem import Problem, quoted
 from ..model.wording import listing
+from ..placement.plan import Plan
 from ..porting import live
 from ..porting.gpu_numbers import too_high
 from ..porting.mentions import Mention, destination_of, is_missed, mentions_in
 from ..source import changes
 from ..source.changes import CannotEdit
 from .planning import coverage, plan_fix
+from .rule import Rule
+from .shared.context import caller_of, is_guarded
+from .shared.failure import failure_of
 from .use_gpu.port import ported
 
 # The GPU is there, and this build of PyTorch cannot use it: every test of availability says yes.
 _UNUSABLE = re.compile("kernel image|busy or unavailable")
+_ADVICE = "Pick the best device in one line, and use it throughout"
 
 
 def examine(analysis: Analysis) -> Finding:
-    failure = analysis.evidence.failure
-    assert failure
-    finding = Finding("")
+    failure, finding = failure_of(analysis), Finding("")
     is_demanded = failure.site and isinstance(failure.site.node, ast.Assert | ast.Raise)
     if not _UNUSABLE.search(failure.message) and (analysis.machine.accelerators or not is_demanded):
         with suppress(CannotEdit):
@@ -35,9 +42,8 @@ def examine(analysis: Analysis) -> Finding:
     wanted = finding.culprits[0].device if finding.culprits else _backend_in(failure.message)
     has_name = len(finding.culprits) == 1 and finding.culprits[0].name[0] not in "'\""
     subject = listing([finding.culprits[0].name]) if has_name else "The notebook"
-    finding.summary = f"{subject} asks for {wanted}, and the best that this machine has is {analysis.machine.best}."
-    finding.explanation = analysis.evidence.absences.get(kind_of(wanted), "")
-    return finding
+    summary = f"{subject} asks for {wanted}, and the best that this machine has is {analysis.machine.best}."
+    return replace(finding, summary=summary, explanation=analysis.evidence.absences.get(kind_of(wanted), ""))
 
 
 def portable_device(analysis: Analysis) -> Finding:
@@ -94,8 +100,7 @@ def _row(mention: Mention, device: str) -> Culprit:
 
 def _failed_call(analysis: Analysis) -> list[Culprit]:
     """One that names no device, such as `torch.cuda.synchronize()`."""
-    failure = analysis.evidence.failure
-    if not failure or not (site := failure.site):
+    if not (site := failure_of(analysis).site):
         return []
     kinds = [kind for kind in ACCELERATORS if kind in site.text]
     return [Culprit(site.text, kinds[0], "call", site.where)] if kinds else []
@@ -104,3 +109,39 @@ def _failed_call(analysis: Analysis) -> list[Culprit]:
 def _backend_in(message: str) -> str:
     """One message lists every backend, and names the wanted one last."""
     return "mps" if "mps" in message.lower().rpartition("device string")[2] else "cuda"
+
+
+# ---- Before it runs
+
+
+def check(analysis: Analysis) -> Iterator[Problem]:
+    """Yield the first line that needs a missing device. One port fixes all such lines."""
+    flow = analysis.flow
+    # Only the kind counts: a machine that is assumed, and not seen, may have a second GPU.
+    missed = [(one, kind) for one, kind in _demands(flow) if not one.has_run and not analysis.machine.count(kind)]
+    for demand, kind in sorted(missed, key=lambda pair: pair[0].time):
+        if not is_guarded(flow, demand.site, demand.frame):
+            summary = f"{quoted(demand.site.text)} needs {kind}, and fails on a machine without it"
+            yield Problem("unavailable", "error", demand.site, summary, _ADVICE, caller_of(demand.site, demand.frame))
+            return
+        if isinstance(demand, Transfer):  # later tensors are on that device only if this move was made
+            return
+
+
+def _demands(flow: Flow) -> Iterator[tuple[Call | Transfer, str]]:
+    yield from ((one, kind_of(one.device)) for one in flow.transfers if one.device and is_accelerator(one.device))
+    yield from ((one, NEED_THEIR_BACKEND[one.name]) for one in flow.calls_of(*NEED_THEIR_BACKEND) if not one.is_dormant)
+
+
+def port_for_check(analysis: Analysis) -> tuple[Plan, Fix] | None:
+    """Return the port that `check` offers, unless a cell needs its own hardware, as NCCL does."""
+    with suppress(CannotEdit):
+        port = ported(analysis)
+        if port.plan.is_sound and not any(
+            obstacle.site.document in analysis.program.cells for obstacle in port.obstacles
+        ):
+            return port.plan, Fix("portable-device", _ADVICE, port.plan.after.program, port.actions, rerun=None)
+    return None
+
+
+RULE = Rule("unavailable", examine, check)

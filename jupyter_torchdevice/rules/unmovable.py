@@ -3,6 +3,7 @@
 from ..flow.analysis import Analysis
 from ..model.finding import Finding
 from ..source import syntax
+from .rule import Rule
 from .shared.culprits import culprit
 from .shared.failure import failure_of
 
@@ -18,3 +19,6 @@ def examine(analysis: Analysis) -> Finding:
         "To put it elsewhere, load it again with `device_map=`.",
         rows,
     )
+
+
+RULE = Rule("unmovable", examine)

@@ -6,10 +6,11 @@ from ...flow.values import Array, leaves
 from ...model.diagnosis import Fix
 from ...model.finding import Finding, situated
 from ...source import changes, syntax
-from ..fastai import metric
-from ..planning import coverage, failed_operations, plan_fix
+from ..planning import coverage, plan_fix
+from ..rule import Rule
 from ..shared import transfers
 from ..shared.culprits import operand_rows
+from ..shared.failure import failed_operations
 
 _WHY = (
     "NumPy reads only the CPU's memory, and so do matplotlib, pandas and scikit-learn. "
@@ -20,15 +21,13 @@ _WRITTEN = "The array is written to, and from the accelerator it could only be a
 
 def examine(analysis: Analysis) -> Finding:
     if not (failed := failed_operations(analysis)):
-        return metric.examine(analysis) or Finding(
-            "A tensor on the accelerator was handed to NumPy, inside a library.", _WHY
-        )
+        return Finding("A tensor on the accelerator was handed to NumPy, inside a library.", _WHY)
     plan = plan_fix(analysis)
     if not plan.is_sound or not plan.transfers:
         rows, fix = operand_rows(analysis.flow, failed[0].site), _stay_a_tensor(analysis, failed[0])
         summary = f"{situated(rows) if rows else 'A tensor is on the accelerator'}, where NumPy cannot read."
         return Finding(summary, _WRITTEN, rows, [fix] if fix else [])
-    lead, culprits = transfers.causes(plan, failed)
+    lead, culprits = transfers.needed_by(plan, failed)
     summary = f"{situated(culprits[: len(lead)])}, where NumPy cannot read."
     return Finding(summary, _WHY, culprits, [transfers.fix_of(plan, lead)], remarks=coverage(plan))
 
@@ -44,3 +43,6 @@ def _stay_a_tensor(analysis: Analysis, conversion: Operation) -> Fix | None:
     plan = plan_fix(analysis.revised(changes.replace(site.document, site.node, site.at(tensor).text)), since=analysis)
     label = "Write to the tensor, and not to an array"
     return Fix("keep-on-device", label, plan.after.program, plan.actions) if not plan.unfixed else None
+
+
+RULE = Rule("host-conversion", examine)  # `conflicts` finds these too, for the rule on mismatches

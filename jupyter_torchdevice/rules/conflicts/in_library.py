@@ -11,15 +11,13 @@ from ...libraries.names import behaviour_of
 from ...model.actions import MoveTo
 from ...model.diagnosis import Culprit
 from ...model.evidence import Attribute, LibraryFrame, Observed, spelled
-from ...model.finding import Finding, situated
+from ...model.finding import Finding, Rewrite, situated
 from ...model.machine import is_accelerator
 from ...model.wording import listing
 from ...placement import names
 from ...placement.destination import device_at
-from ...placement.plan import Rewrite
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
-from ..curing import with_rewrite
 from ..missing_operator import detour
 from ..shared.culprits import operand_rows
 from ..shared.failure import failed_call, failure_of, path_to
@@ -107,11 +105,10 @@ class _Inside:
         summary = f"{frame.module}.{frame.function} makes a tensor on cpu, but its input is on {self.device}."
         why = f"It calls torch.{factories[0]}() with no device, and an installed package is never edited."
         rows = rows or [Culprit(f"torch.{factories[0]}(...)", "cpu", "Tensor", f"made in {frame.function}")]
-        return with_rewrite(Finding(summary, why, rows), self.analysis, rewrite)
+        return Finding(summary, why, rows, rewrite=rewrite)
 
     def _finding(self, rows: list[Culprit], why: str, rewrite: Rewrite) -> Finding:
-        finding = Finding(f"{situated(rows)}, but its input is on {self.device}.", why, rows)
-        return with_rewrite(finding, self.analysis, rewrite)
+        return Finding(f"{situated(rows)}, but its input is on {self.device}.", why, rows, rewrite=rewrite)
 
     def _device_at_call(self) -> str:
         return device_at(self.analysis.flow, self.call.frame, self.call.time, self.device)
@@ -142,10 +139,9 @@ def _legacy_constructor(analysis: Analysis, call: Call | None) -> Finding:
         edit = changes.drop_keyword(document, node, "device")
         edit += changes.append(document, node, f".to({document.text_of(given)})")
         summary = f"{document.brief(node.func)} can only make a tensor on the CPU."
-        finding = Finding(summary, "It is older than `device=`.", [Culprit(call.site.text, "cpu", "Tensor")])
-        return with_rewrite(
-            finding, analysis, Rewrite("move-at-source", "Make the tensor first, and then move it", edit)
-        )
+        rewrite = Rewrite("move-at-source", "Make the tensor first, and then move it", edit)
+        rows = [Culprit(call.site.text, "cpu", "Tensor")]
+        return Finding(summary, "It is older than `device=`.", rows, rewrite=rewrite)
     return Finding(
         "Your tensors are where they should be: this PyTorch cannot call Tensor.new() on their device.",
         f"The fault is in PyTorch {analysis.evidence.torch_version}, and a newer release has it mended. "

@@ -7,15 +7,17 @@ from ...model.diagnosis import Culprit
 from ...model.evidence import spelled
 from ...model.finding import Finding, situated
 from ...model.machine import is_accelerator
-from ..fastai import default_device
-from ..planning import coverage, failed_operations, plan_fix
+from ..planning import coverage, plan_fix
+from ..rule import Rule
 from ..shared import transfers
 from ..shared.culprits import culprit, operand_rows
+from ..shared.failure import failed_operations, failure_of
 from . import in_library, missing_callback
+from .check import conflicts
 
 
 def examine(analysis: Analysis) -> Finding:
-    if finding := default_device.examine(analysis) or _old_definition(analysis):
+    if finding := _old_definition(analysis):
         return finding
     if not (failed := failed_operations(analysis)):
         return in_library.examine(analysis)
@@ -28,9 +30,9 @@ def examine(analysis: Analysis) -> Finding:
         others = [one for one in rows if one not in strays]
         why = "No edit is certain to keep your results as they are. Move one side with .to()."
         return Finding(_summary(strays, others), why, strays, [], others)
-    lead, culprits = transfers.causes(plan, failed)
+    lead, culprits = transfers.needed_by(plan, failed)
     others = [one for one in rows if one.device != culprits[0].device]
-    fix, why = transfers.fix_of(plan, lead), transfers.words_for(lead[0]).reason
+    fix, why = transfers.fix_of(plan, lead), transfers.wording_of(lead[0]).reason
     if own_way:
         fix, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
     return Finding(_summary(culprits[: len(lead)], others), why, culprits, [fix], others, remarks=coverage(plan))
@@ -38,14 +40,14 @@ def examine(analysis: Analysis) -> Finding:
 
 def _old_definition(analysis: Analysis) -> Finding | None:
     """The failure is in code that a cell once had. No edit can reach that."""
-    failure = analysis.evidence.failure
-    if not (old := [frame.function for frame in failure.beneath if frame.module == "__main__"] if failure else []):
+    failure = failure_of(analysis)
+    if not (old := [frame.function for frame in failure.beneath if frame.module == "__main__"]):
         return None
     return Finding(
         f"Tensors on two devices met in an old version of `{old[-1]}`.",
         "Its cell has changed since, and an object that was made before then keeps the old code. "
         "Make the object again, and give it its weights back with load_state_dict().",
-        bystanders=operand_rows(analysis.flow, failure.site if failure else None),
+        bystanders=operand_rows(analysis.flow, failure.site),
     )
 
 
@@ -69,3 +71,6 @@ def _operand_rows(flow: Flow, operation: Operation) -> list[Culprit]:
         if site:
             rows.append(culprit(flow, site.text, value, device=tensor.device))
     return list(dict.fromkeys(rows))
+
+
+RULE = Rule("mismatch", examine, conflicts)

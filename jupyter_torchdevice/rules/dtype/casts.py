@@ -25,20 +25,20 @@ from ...flow.values import (
 )
 from ...libraries import pytorch
 from ...model.actions import Action, Narrow, SetValue, UseDtype
+from ...model.finding import Rewrite
 from ...model.machine import lacks_float64
 from ...model.wording import listing
 from ...placement import names
-from ...placement.narrow_types import NarrowType
-from ...placement.plan import Rewrite
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
+from .narrow_type import NarrowType
 
 _FACTORIES = ("factory", "copying-factory", "like-factory", "sampler")
 _MOVES, _CASTS = ("move", "move-like"), ("cast", "cast-module")
 
 
-class Cast(NamedTuple):
+class Narrowed(NamedTuple):
     site: Site  # what has the wide type
     value: Value
     changes: list[Change]
@@ -83,7 +83,7 @@ class Narrowing:
     def _type(self, call: Call, data: Value = UNKNOWN) -> NarrowType:
         return NarrowType(self.flow, call.site, call.frame, call.time, self.wide, self.narrow, tensors_in(data))
 
-    def rewrite(self, casts: list[Cast]) -> Rewrite:
+    def rewrite(self, casts: list[Narrowed]) -> Rewrite:
         note = f"{self.narrow} cannot hold every value that {self.wide} can."
         if self.wide in pytorch.NARROWER:
             note = f"{self.narrow} keeps about 7 significant digits, where {self.wide} keeps 16."
@@ -91,9 +91,9 @@ class Narrowing:
         actions = tuple(dict.fromkeys(action for one in casts for action in one.actions))
         return Rewrite("cast-before-move", label, [change for one in casts for change in one.changes], actions, note)
 
-    def casts(self, trusts_the_error: bool = False) -> list[Cast]:
+    def casts(self, trusts_the_error: bool = False) -> list[Narrowed]:
         """With `trusts_the_error`, the transfer that has failed is taken to be of the wide type, known or not."""
-        found: dict[Site, list[Cast]] = {}
+        found: dict[Site, list[Narrowed]] = {}
         for call in filter(_is_pending, self.flow.calls):
             if call.site not in found and self._asks_for_it(call) and self._lands_there(call):
                 with suppress(CannotEdit):
@@ -123,9 +123,9 @@ class Narrowing:
     def _is_widening(self, call: Call) -> bool:
         return call.behaviour in _CASTS and pytorch.DTYPES.get(call.last_name) == self.wide
 
-    def _as_asked(self, call: Call) -> Cast | None:
+    def _as_asked(self, call: Call) -> Narrowed | None:
         subject = call.arguments[0] if call.is_method else Argument(call.result or UNKNOWN)
-        cast = Cast(subject.site or call.site, subject.value, [], is_failed=call.is_failed)
+        cast = Narrowed(subject.site or call.site, subject.value, [], is_failed=call.is_failed)
         if self._is_widening(call) and call.site.call:
             return cast._replace(changes=_recast(call.site, self._type(call)))
         if not (given := next((one.site for one in call.all if self._is_named(one.value)), None)):
@@ -156,7 +156,7 @@ class Narrowing:
         is_there = given and all(self.lacks(one.device) for one in given)  # by an earlier transfer, which is to blame
         return transfer.dtype == self.wide and not transfer.has_run and not is_there
 
-    def _ahead_of(self, wide: list[Transfer], all_there: list[Transfer]) -> list[Cast]:
+    def _ahead_of(self, wide: list[Transfer], all_there: list[Transfer]) -> list[Narrowed]:
         first = wide[0]
         call = next((one for one in self.flow.calls if one.site == first.site and one.frame is first.frame), None)
         way = call.behaviour if call else ""
@@ -174,7 +174,7 @@ class Narrowing:
         else:
             edit = self._before_the_move(call, site, narrow)
         is_failed = any(one.is_failed for one in wide)
-        return [Cast(site, subject.value if subject else UNKNOWN, edit + narrow.changes, (), is_failed)]
+        return [Narrowed(site, subject.value if subject else UNKNOWN, edit + narrow.changes, (), is_failed)]
 
     def _before_the_move(self, move: Call, subject: Site, narrow: NarrowType) -> list[Change]:
         if subject is move.site or (is_module(move.value(0)) and self.wide.startswith("complex")):
@@ -225,7 +225,7 @@ class Narrowing:
 
     # ---- A transfer that a library makes
 
-    def _at_origins(self, transfer: Transfer) -> Iterator[Cast]:
+    def _at_origins(self, transfer: Transfer) -> Iterator[Narrowed]:
         """No cast can go ahead of that, so it goes where the data becomes a tensor, or else where it is made."""
         data = [one for one in placed(transfer.source.value) if one.dtype == self.wide] if transfer.source else []
         for origin in dict.fromkeys(one.origin for one in data if one.origin):
@@ -243,7 +243,7 @@ class Narrowing:
                 # The live object, which the trace believes, is still wide after this very edit.
                 if not site.text.endswith(suffix) and not suffix.startswith(f".{getattr(site.parent, 'attr', '')}("):
                     edit = self._appended(site, suffix) + narrow.changes
-                    yield Cast(_target_of(site), value, edit, actions, transfer.is_failed)
+                    yield Narrowed(_target_of(site), value, edit, actions, transfer.is_failed)
 
     def _gives_a_wide_array(self, call: Call) -> bool:
         """A whole table is never cast, since it has labels too."""

@@ -9,7 +9,6 @@ from ...flow.library.training import models_of
 from ...libraries.names import behaviour_of
 from ...model.actions import KeepVacant, WriteWeights
 from ...model.diagnosis import Fix
-from ...model.export import FailedExport
 from ...placement import names
 from ...source import changes
 from ..shared.failure import Held, failed_call, failure_of, in_hand
@@ -17,7 +16,8 @@ from ..shared.failure import Held, failed_call, failure_of, in_hand
 _ID, _BUTTON = "export-state-dict", "Export state_dict"
 
 
-def rescue(analysis: Analysis) -> Fix | None:
+def export_weights(analysis: Analysis) -> Fix | None:
+    """Offer to write the weights to a new file, with no edit and no re-run."""
     if not (model := _model_at_stake(analysis)):
         return None
     file = _free_name(model)
@@ -39,8 +39,7 @@ def instead_of_saving(analysis: Analysis) -> Fix | None:
     save, edit = names.qualified(call.site, call.frame, call.time, "torch.save")
     state = f"{{k: v.cpu() for k, v in {model.name}.state_dict().items()}}"
     edit += changes.replace(*call.site, f'{save}({state}, "{file}")')
-    caveat = " load_learner will not read this file." if isinstance(failure_of(analysis), FailedExport) else ""
-    label, note = f"Save only {model.name}'s weights instead", _loading(model, file) + caveat
+    label, note = f"Save only {model.name}'s weights instead", _loading(model, file)
     return Fix(_ID, label, analysis.program.revised(edit), [KeepVacant(file)], _BUTTON, note)
 
 
@@ -48,7 +47,7 @@ def _model_at_stake(analysis: Analysis) -> Held | None:
     """Of the models that the failing code uses, the first that an optimizer trains, or else the first."""
     models = []
     for held in in_hand(analysis):
-        parts = held.observed.parts() if held.observed.sort == "object" else ()  # as a Learner's, or a Trainer's
+        parts = held.observed.parts() if held.observed.sort == "object" else ()  # as a trainer's
         models += [held, *(held._replace(path=(*held.path, step), observed=part) for step, part in parts)]
     trained = {model.observed for model in models_of(*analysis.flow.optimizers)}
     return min(filter(_has_weights, models), key=lambda one: one.observed not in trained, default=None)

@@ -1,12 +1,13 @@
 """fastai's default device. Alone, `default_device(False)` breaks each Learner that exists, so they have to follow."""
 
 import ast
+from dataclasses import replace
 from itertools import takewhile
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.values import assignments, constant
-from ...model.actions import MoveTo
+from ...model.actions import MoveTo, SwitchFrameworkToCpu
 from ...model.diagnosis import Culprit, Fix
 from ...model.evidence import Observed
 from ...model.finding import Finding, situated
@@ -15,12 +16,13 @@ from ...placement import names
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
+from ..fallbacks.move_to_cpu import SLOWER, CpuSwitch
+from ..rule import Rule
 
-SLOWER = "The CPU is slower, often many times."
-_SWITCH = "default_device(False)"
+_CALL = "default_device(False)"
 
 
-def followers(variables: dict[str, Observed]) -> set[str]:
+def _followers(variables: dict[str, Observed]) -> set[str]:
     """The Learners and the loaders."""
     return {name for name, seen in variables.items() if _is_a(seen, "Learner", "DataLoaders", "DataLoader")}
 
@@ -29,16 +31,11 @@ def _is_a(seen: Observed, *classes: str) -> bool:
     return any(one.startswith("fastai.") and one.rpartition(".")[2] in classes for one in seen.types)
 
 
-def is_at_work(analysis: Analysis, variables: dict[str, Observed]) -> bool:
-    failure = analysis.evidence.failure
-    return bool(followers(variables)) or any(one.is_in("fastai") for one in (failure.beneath if failure else ()))
-
-
 def _settings(analysis: Analysis) -> list[Call]:
     return [one for one in analysis.flow.calls if one.behaviour == "framework-device" and one.all]
 
 
-def switch(analysis: Analysis) -> list[Change] | None:
+def _switch_changes(analysis: Analysis) -> list[Change] | None:
     """Put the call before anything can ask for the default device. None if no cell imports fastai."""
     imports = (one for one in analysis.flow.stretches if _imports_fastai(one.site.node))
     if not (first := next(imports, None)):
@@ -47,8 +44,8 @@ def switch(analysis: Analysis) -> list[Change] | None:
     rest = document.statements[document.statements.index(first.site.statement) :]
     block = list(takewhile(syntax.is_import, rest))
     has_name = names.library_name(analysis.flow.globals, first.end, "fastai.default_device")
-    lines = [_SWITCH] if has_name else ["from fastai.torch_core import default_device", _SWITCH]
-    is_there = any(ast.unparse(one) == _SWITCH for one in rest[len(block) :][:1])
+    lines = [_CALL] if has_name else ["from fastai.torch_core import default_device", _CALL]
+    is_there = any(ast.unparse(one) == _CALL for one in rest[len(block) :][:1])
     edit = [] if is_there else changes.insert_after(document, block[-1], *lines)
     given = (call.all[0].site for call in _settings(analysis))
     return edit + [change for site in given if site for change in changes.ensure(*site, "False")]
@@ -69,26 +66,17 @@ def examine(analysis: Analysis) -> Finding | None:
     left = {name: seen for name, seen in analysis.evidence.variables.items() if _is_left(analysis, name, last)}
     if not left:
         return None
-    culprits = [
-        Culprit(
-            f"{name}.model",
-            " and ".join(sorted(seen.members["model"].devices())),
-            seen.members["model"].description,
-            "",
-        )
-        for name, seen in left.items()
-    ]
-    why = f"{_SWITCH} sends every batch to the CPU, and leaves a Learner that already exists where it was."
+    models = {f"{name}.model": seen.members["model"] for name, seen in left.items()}
+    culprits = [Culprit(name, " and ".join(sorted(seen.devices())), seen.description) for name, seen in models.items()]
+    why = f"{_CALL} sends every batch to the CPU, and leaves a Learner that already exists where it was."
     finding = Finding(f"{situated(culprits)}, but its batches go to the CPU.", why, culprits)
     try:
         program = analysis.program.revised(_following(last, left))
     except CannotEdit:
         return finding
     moves = MoveTo(tuple((name,) for name in left), "cpu", deep=True)
-    finding.fixes.append(
-        Fix("default-device-cpu", "Take each Learner to the CPU as well", program, [moves], note=SLOWER)
-    )
-    return finding
+    fix = Fix(SWITCH.id, "Take each Learner to the CPU as well", program, [moves], note=SLOWER)
+    return replace(finding, fixes=[fix])
 
 
 def _is_left(analysis: Analysis, name: str, setting: Call) -> bool:
@@ -109,3 +97,14 @@ def _following(setting: Call, learners: dict[str, Observed]) -> list[Change]:
         lines += [f"{name}.dls.cpu()", f"{name}.model.cpu()"]
         lines += [f"for state in {name}.opt.state.values(): state.update(to_cpu(state))"] if name in trained else []
     return changes.insert_after(site.document, site.statement, *lines)
+
+
+RULE = Rule("mismatch", examine)
+SWITCH = CpuSwitch(
+    "fastai",
+    "default-device-cpu",
+    "Have fastai use the CPU, and take each Learner there",
+    _followers,
+    _switch_changes,
+    SwitchFrameworkToCpu(),
+)

@@ -5,12 +5,11 @@ from ...flow.values import Symbol, contents
 from ...libraries.frameworks import BATCH_METRIC, HOST_METRIC
 from ...model.actions import AccumulateMetric
 from ...model.diagnosis import Culprit
-from ...model.finding import Finding
+from ...model.finding import Finding, Rewrite
 from ...placement import names
-from ...placement.plan import Rewrite
 from ...source import changes, syntax
-from ..curing import with_rewrite
-from ..shared.failure import failure_of, path_to
+from ..rule import Rule
+from ..shared.failure import failed_operations, failure_of, path_to
 
 _WHY = "fastai gives a plain function each batch as it is, and NumPy reads only the CPU's memory."
 _NOTE = "It is then computed once over the whole validation set, instead of being averaged over batches."
@@ -20,7 +19,7 @@ def examine(analysis: Analysis) -> Finding | None:
     """Unlike a lambda, fastai's own wrapper keeps the function's name, and can be exported."""
     frames = (one.variables for one in failure_of(analysis).beneath if "self" in one.variables)
     variables = next((one for one in frames if BATCH_METRIC in one["self"].types), None)
-    if not variables or not (function := variables["self"].members.get("func")):
+    if not variables or failed_operations(analysis) or not (function := variables["self"].members.get("func")):
         return None
     name, edit, sites = str(function.value).rpartition(".")[2], [], []
     for call in analysis.flow.calls:
@@ -43,6 +42,7 @@ def examine(analysis: Analysis) -> Finding | None:
     actions = (AccumulateMetric(path, name),) if path else ()
     rows = [Culprit(sites[0].text, device, "metric")]
     rewrite = Rewrite("copy-to-host", f"Give {rows[0].name} copies on the CPU", edit, actions, _NOTE)
-    return with_rewrite(
-        Finding(f"The metric {rows[0].name} is given tensors on {device}.", _WHY, rows), analysis, rewrite
-    )
+    return Finding(f"The metric {rows[0].name} is given tensors on {device}.", _WHY, rows, rewrite=rewrite)
+
+
+RULE = Rule("host-conversion", examine)

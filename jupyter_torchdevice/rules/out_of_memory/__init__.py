@@ -6,10 +6,12 @@ from functools import partial
 from itertools import islice
 
 from ...flow.analysis import Analysis
+from ...model.actions import ReleaseHistory
 from ...model.devicemap import Row, format_bytes
 from ...model.diagnosis import Culprit, Fix
 from ...model.finding import Finding
 from ...source.changes import CannotEdit
+from ..rule import Rule
 from . import options, room
 from .accumulation import accumulate
 from .batches import Batches
@@ -71,3 +73,6 @@ def _fixes(shortage: Shortage) -> Iterator[Fix]:
         with suppress(CannotEdit):
             if fix := propose():
                 yield fix
+
+
+RULE = Rule("out-of-memory", examine, before_rerun=(ReleaseHistory(),))

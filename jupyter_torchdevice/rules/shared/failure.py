@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...flow.analysis import Analysis
-from ...flow.graph import Call
+from ...flow.graph import Call, Operation
 from ...flow.values import Frame
 from ...model.evidence import Evidence, Failure, Observed, Path, spelled
 from ...source import syntax
@@ -88,3 +88,9 @@ def _reachable(evidence: Evidence) -> Iterator[tuple[Path, Observed]]:
             visited.add(seen)
             yield path, seen
             pending += [((*path, step), part) for step, part in seen.parts() if len(path) < _DEEPEST]
+
+
+def failed_operations(analysis: Analysis) -> list[Operation]:
+    """Return the operations on the traceback that have a conflict, innermost first."""
+    failed = (one for one in analysis.flow.conflicts() if one.is_failed)
+    return sorted(failed, key=lambda one: -one.frame.depth)

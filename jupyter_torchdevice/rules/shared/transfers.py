@@ -4,16 +4,14 @@ import ast
 from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
-from typing import NamedTuple
 
 from ...flow.graph import Crossing, Flow, Operation
 from ...flow.values import Object, Tensor, is_module
 from ...libraries.frameworks import MOVERS
 from ...model.diagnosis import Culprit, Fix
 from ...model.wording import listing
-from ...placement import registering
 from ...placement.plan import Plan
-from ...placement.write import Transfer
+from ...placement.transfer import Transfer, Wording
 from ...source import syntax
 from ...source.site import Site
 from .culprits import culprit
@@ -22,27 +20,21 @@ _STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on
 _NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
 _MOST_IN_A_LABEL, _MOST_CARRIERS = 3, 60
 _VERBS = {
-    **dict.fromkeys(("factory", "construction", "buffer", "layers"), "made"),
+    **dict.fromkeys(("factory", "construction"), "made"),
     **dict.fromkeys(("before", "optimizer"), "used"),
     "rebind": "set",
     "discarded": "its copy is thrown away",
 }
 
 
-class Words(NamedTuple):
-    id: str
-    label: str  # `{}` stands for the names
-    reason: str
-
-
-def fix_of(plan: Plan, lead: list[Transfer] | None = None) -> Fix:
-    """One click for all of a plan. It has the id of its first edit."""
-    edits = list({id(edit): edit for edit in [*(lead or ()), *plan.transfers]}.values())
+def fix_of(plan: Plan, needed: list[Transfer] | None = None) -> Fix:
+    """One click for all of a plan. It has the id of its first transfer."""
+    transfers = list({id(transfer): transfer for transfer in [*(needed or ()), *plan.transfers]}.values())
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
-    for rewrite in plan.rewrites if not lead else ():
+    for rewrite in plan.rewrites if not needed else ():
         groups[rewrite.id, _verbatim(rewrite.label)] = []
-    for edit in edits:
-        groups[words_for(edit)[:2]].append(name_of(edit))
+    for transfer in transfers:
+        groups[wording_of(transfer)[:2]].append(name_of(transfer))
     for rewrite in plan.rewrites:
         groups.setdefault((rewrite.id, _verbatim(rewrite.label)), [])
     first, *others = [label.format(listing(names)) for (_, label), names in groups.items()]
@@ -50,9 +42,13 @@ def fix_of(plan: Plan, lead: list[Transfer] | None = None) -> Fix:
     if len(titles) > _MOST_IN_A_LABEL:
         rest = sum(len(names) or 1 for names in list(groups.values())[_MOST_IN_A_LABEL - 1 :])
         titles[_MOST_IN_A_LABEL - 1 :] = [f"and {rest} more edits"]
-    notes = [rewrite.note for rewrite in plan.rewrites] + [_note(edit, plan.before.flow) for edit in edits]
+    notes = [rewrite.note for rewrite in plan.rewrites] + [transfer.note for transfer in transfers]
     note = " ".join(dict.fromkeys(filter(None, notes)))
-    return Fix(next(iter(groups))[0], "; ".join(titles), plan.after.program, plan.actions, note=note)
+    (fix_id, _), lost = (
+        next(iter(groups)),
+        " and ".join(filter(None, (rewrite.irreversible for rewrite in plan.rewrites))),
+    )
+    return Fix(fix_id, "; ".join(titles), plan.after.program, plan.actions, note=note, irreversible=lost)
 
 
 def _verbatim(text: str) -> str:
@@ -60,63 +56,51 @@ def _verbatim(text: str) -> str:
     return text.replace("{", "{{").replace("}", "}}")
 
 
-def _note(edit: Transfer, flow: Flow) -> str:
-    if edit.crossing.way == "layers" and type(module := edit.crossing.subject) is Object:
-        trains = (
-            "will now be trained, which they were not, and" if registering.would_train(flow, module) else "will now be"
-        )
-        return f"The layers in {name_of(edit)} {trains} saved in checkpoints."
-    return f"{edit.device} has no 64-bit floats, so this computes in 32." if edit.is_cast else ""
-
-
-def words_for(edit: Transfer) -> Words:
-    crossing, device = edit.crossing, edit.device
+def wording_of(transfer: Transfer) -> Wording:
+    """Return the fix's id, the label and the reason for a transfer."""
+    if transfer.wording:
+        return transfer.wording
+    crossing, device = transfer.crossing, transfer.device
     site, to = crossing.site, f"Move {{}} to {device}"
     if device == "cpu":
-        if edit.for_host:
-            return Words("copy-to-host", "Copy {} to the CPU for NumPy", "")
+        if transfer.for_host:
+            return Wording("copy-to-host", "Copy {} to the CPU for NumPy", "")
         reason = "This part of the work is kept on the CPU, so what comes from the accelerator has to be copied there."
-        return Words("copy-to-cpu", "Copy {} to the CPU for this operation", reason)
+        return Wording("copy-to-cpu", "Copy {} to the CPU for this operation", reason)
     match crossing.way:
         case "factory" if site.call:
-            lender, _, attribute = edit.spelled.partition(".")
+            lender, _, attribute = transfer.device_text.partition(".")
             reason = f"{site.at(site.call.func).text}() makes a CPU tensor unless it is given a device."
             where = f"{lender}'s device" if attribute == "device" and lender.isidentifier() else device
-            return Words("create-on-device", f"Create {{}} on {where}", reason)
+            return Wording("create-on-device", f"Create {{}} on {where}", reason)
         case "discarded":
             reason = f"{site.text} returns a moved copy and leaves {crossing.name} as it was."
-            return Words("keep-moved-tensor", "Assign the moved tensor back to {}", reason)
+            return Wording("keep-moved-tensor", "Assign the moved tensor back to {}", reason)
         case "cast" if site.call:
             reason = f"{site.at(site.call.args[0]).text} is a type of CPU tensor, so a cast to it is also a move."
-            return Words("cast-on-device", "Cast {} without moving it", reason)
+            return Wording("cast-on-device", "Cast {} without moving it", reason)
         case "default" if site.call:
             called = _verbatim(site.at(site.call.func).text)
             reason = f"{called}() takes the device as `{crossing.name}`, and without it leaves the data on the CPU."
-            return Words("pass-device", f"Tell {called}() to use {device}", reason)
+            return Wording("pass-device", f"Tell {called}() to use {device}", reason)
         case "retarget":
-            return Words(
+            return Wording(
                 "move-at-source", f"Send {{}} to {device} instead", f"The code sends it to {crossing.source.device}."
             )
-        case "buffer":
-            reason = "A module's .to() moves its parameters and buffers, and skips a tensor that is a plain attribute."
-            return Words("register-buffer", "Register {} as a buffer", reason)
-        case "layers":
-            reason = "A module does not see into a plain list or dict: those layers are not moved, saved or trained."
-            return Words("register-layers", f"Keep {{}} in an nn.{edit.spelled}", reason)
         case "optimizer":
             reason = "Moving a model leaves its optimizer's state behind. Loading that state again brings it along."
-            return Words("move-optimizer-state", "Bring {} to its parameters", reason)
+            return Wording("move-optimizer-state", "Bring {} to its parameters", reason)
     if type(module := crossing.subject) is Object and is_module(module):
-        return Words("move-module", to, _why_a_module_is_astray(module, crossing))
+        return Wording("move-module", to, _why_left_behind(module, crossing))
     if crossing.way == "rebind" and isinstance(site.statement, ast.For):
-        return Words("move-batch", to, "Batches come from their loader on the CPU, and each has to be moved.")
+        return Wording("move-batch", to, "Batches come from their loader on the CPU, and each has to be moved.")
     if crossing.way in ("rebind", "before") or _target(site) or isinstance(site.parent, ast.Return):
-        return Words("move-at-source", to, _STAYS_PUT)
+        return Wording("move-at-source", to, _STAYS_PUT)
     reason = "An operation needs all its tensors on one device, and PyTorch does not move them for you."
-    return Words("move-at-use", f"{to} for this operation", reason)
+    return Wording("move-at-use", f"{to} for this operation", reason)
 
 
-def _why_a_module_is_astray(module: Object, crossing: Crossing) -> str:
+def _why_left_behind(module: Object, crossing: Crossing) -> str:
     if module.moved_by:
         return MOVERS[module.moved_by]
     if isinstance(_target(crossing.site), ast.Attribute) and not crossing.frame.owner:
@@ -142,14 +126,14 @@ def _target(site: Site) -> ast.expr | None:
     return None
 
 
-def name_of(edit: Transfer) -> str:
-    crossing = edit.crossing
+def name_of(transfer: Transfer) -> str:
+    crossing = transfer.crossing
     if crossing.way == "optimizer":
         return f"{crossing.name}.state"
     if crossing.way in ("rebind", "before", "discarded"):
         return crossing.name
-    target = _target(crossing.site) if edit.device != "cpu" and crossing.way not in ("buffer", "layers") else None
-    if not target and crossing.keeper and edit.device != "cpu" and not syntax.is_path(crossing.site.node):
+    target = _target(crossing.site) if transfer.device != "cpu" and not transfer.wording else None
+    if not target and crossing.keeper and transfer.device != "cpu" and not syntax.is_path(crossing.site.node):
         target = next(iter(getattr(crossing.site.statement, "targets", ())), None)  # it is a part of what is assigned
     return crossing.site.at(target).text if target and syntax.is_path(target) else crossing.site.text
 
@@ -161,25 +145,26 @@ def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
     return sorted((one for one in flow.crossings if one.target in order), key=lambda one: order[one.target])
 
 
-def causes(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list[Culprit]]:
-    """The edits that the failure itself needs; and their objects, followed by the names that those went by."""
+def needed_by(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list[Culprit]]:
+    """The transfers that the failure itself needs; and their objects, followed by the names that those went by."""
     flow = plan.before.flow
     way_there = upstream(flow, failed)
     order = {crossing: position for position, crossing in enumerate(way_there)}
     sites = {crossing.site: position for crossing, position in order.items()}
-    lead = sorted(
-        (edit for edit in plan.transfers if edit.crossing.site in sites), key=lambda edit: sites[edit.crossing.site]
+    needed = sorted(
+        (transfer for transfer in plan.transfers if transfer.crossing.site in sites),
+        key=lambda transfer: sites[transfer.crossing.site],
     )
-    lead = sorted(lead[:4], key=lambda edit: edit.crossing.time) + lead[4:] or plan.transfers[:1]
-    rows = [_culprit(flow, edit) for edit in lead]
-    return lead, [*rows, *_aliases(lead, rows), *_carriers(flow, way_there, lead, rows)] if rows else []
+    needed = sorted(needed[:4], key=lambda transfer: transfer.crossing.time) + needed[4:] or plan.transfers[:1]
+    rows = [_culprit(flow, transfer) for transfer in needed]
+    return needed, [*rows, *_aliases(needed, rows), *_carriers(flow, way_there, needed, rows)] if rows else []
 
 
-def _aliases(lead: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
+def _aliases(needed: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
     """A stray in the middle of an assignment is known by its own text, and by the name that it helps to make."""
-    for edit, row in zip(lead, rows, strict=True):
-        site = edit.crossing.site
-        if edit.crossing.way in ("factory", "expression") and edit.device != "cpu" and not _is_all_of_it(site):
+    for transfer, row in zip(needed, rows, strict=True):
+        site = transfer.crossing.site
+        if transfer.crossing.way in ("factory", "expression") and transfer.device != "cpu" and not _is_all_of_it(site):
             targets = [site.at(one).text for one in getattr(site.statement, "targets", ()) if syntax.is_path(one)]
             yield from (replace(row, name=name) for name in [site.text, *targets[:1]])
 
@@ -191,20 +176,20 @@ def _is_all_of_it(site: Site) -> bool:
     return value is not None
 
 
-def _culprit(flow: Flow, edit: Transfer) -> Culprit:
-    crossing = edit.crossing
-    is_made = _target(crossing.site) and edit.device != "cpu"
+def _culprit(flow: Flow, transfer: Transfer) -> Culprit:
+    crossing = transfer.crossing
+    is_made = transfer.wording or (_target(crossing.site) and transfer.device != "cpu")
     detail = f"{_VERBS.get(crossing.way, 'made' if is_made else 'used')} in {crossing.site.where}"
     value = crossing.source if crossing.way == "buffer" else crossing.subject
-    return culprit(flow, name_of(edit), value, detail, crossing.source.device)
+    return culprit(flow, name_of(transfer), value, detail, crossing.source.device)
 
 
-def _carriers(flow: Flow, way_there: list[Crossing], lead: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
+def _carriers(flow: Flow, way_there: list[Crossing], needed: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
     """The variables that a stray has passed through, outermost call first."""
-    is_for_the_cpu = lead[0].device == "cpu" and not lead[0].for_host
+    is_for_the_cpu = needed[0].device == "cpu" and not needed[0].for_host
     homes = {rows[0].device, "cpu"} if is_for_the_cpu else {rows[0].device}
-    strays = (one for one in way_there[:_MOST_CARRIERS] if one.source.device in homes and _is_a_named_use(one))
-    for one in sorted(strays, key=lambda one: one.frame.depth):
+    uses = (one for one in way_there[:_MOST_CARRIERS] if one.source.device in homes and _is_a_named_use(one))
+    for one in sorted(uses, key=lambda one: one.frame.depth):
         yield culprit(flow, one.site.text, one.subject, f"used in {one.site.where}", one.source.device)
 
 

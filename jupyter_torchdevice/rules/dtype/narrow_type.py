@@ -4,21 +4,26 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from ..flow.graph import Flow
-from ..flow.values import Constant, Device, Frame, Symbol, Tensor
-from ..libraries import pytorch
-from ..libraries.names import behaviour_of
-from ..model.actions import Action, SetValue
-from ..source import changes
-from ..source.changes import Change
-from ..source.site import Site
-from . import names
-from .destination import Occasion, device_text
+from ...flow.graph import Crossing, Flow
+from ...flow.values import Constant, Device, Frame, Symbol, Tensor, tensors_in
+from ...libraries import pytorch
+from ...libraries.names import behaviour_of
+from ...model.actions import Action, SetValue
+from ...model.machine import lacks_float64
+from ...placement import names
+from ...placement.cause import Cast, Caster
+from ...placement.destination import Occasion, device_text
+from ...placement.transfer import Transfer
+from ...source import changes
+from ...source.changes import CannotEdit, Change
+from ...source.site import Site
 
 # The variables that hold the widest type which the device has.
 _VARIABLES = {"float64": "widest_float", "complex128": "widest_complex"}
 _TAKE_ONE_TYPE = ("layer", "recurrent-layer", "model", "loss", "loss-layer")
 _NAMES_A_WIDE_TYPE = re.compile("float64|complex128|[dD]ouble")
+# What a cast adds to the cost of a transfer. A late one changes results that the user has seen.
+_COST_OF_A_CAST, _COST_OF_A_LATE_CAST, _COST_OF_AN_UNKNOWN_TYPE = 3.0, 9.0, 0.3
 
 
 class NarrowType:
@@ -84,13 +89,6 @@ class NarrowType:
         return name
 
 
-def actions(before: Flow, after: Flow) -> Iterator[Action]:
-    """Give the kernel the variables that an edit has added."""
-    for wide, name in _VARIABLES.items():
-        if name in after.globals.variables and name not in before.globals.variables:
-            yield SetValue((name,), "library", f"torch.{pytorch.NARROWER[wide]}")
-
-
 def _runs_only_on_mps(flow: Flow) -> bool:
     is_named = any(one.mentioning("mps") for one in flow.documents)
     return is_named and not flow.calls_that("is-available", "current-device")
@@ -109,3 +107,37 @@ def _is_narrowed_anyway(flow: Flow, data: Iterable[Tensor]) -> bool:
     cast = (one.source.value for one in flow.transfers if one.source and one.dtype == "float32")
     taken += [one for one in cast if type(one) is Tensor and not one.work]
     return origins <= {tensor.origin for tensor in taken}
+
+
+# ---- The casts that the placer's transfers need
+
+
+def _cost(crossing: Crossing, device: str) -> float:
+    if not lacks_float64(device):
+        return 0
+    if crossing.source.dtype in pytorch.NARROWER:
+        return _COST_OF_A_LATE_CAST if crossing.has_run else _COST_OF_A_CAST
+    return _COST_OF_AN_UNKNOWN_TYPE if crossing.source.dtype is None else 0
+
+
+def _cast_for(flow: Flow, transfer: Transfer, as_keyword: bool) -> Cast | None:
+    crossing, data = transfer.crossing, tensors_in(transfer.crossing.subject)
+    dtypes = {tensor.dtype for tensor in data}
+    if not lacks_float64(transfer.device) or not dtypes & pytorch.NARROWER.keys():
+        return None
+    if len(dtypes) > 1:
+        raise CannotEdit("a cast has to spare some of them")
+    wide = str(dtypes.pop())
+    narrow = NarrowType(flow, crossing.site, crossing.frame, crossing.time, wide, pytorch.NARROWER[wide], data)
+    text = narrow.dtype() if as_keyword else narrow.cast()
+    return Cast(text, narrow.changes, f"{transfer.device} has no 64-bit floats, so this computes in 32.")
+
+
+def _new_variables(before: Flow, after: Flow) -> Iterator[Action]:
+    """Give the kernel the variables that an edit has added."""
+    for wide, name in _VARIABLES.items():
+        if name in after.globals.variables and name not in before.globals.variables:
+            yield SetValue((name,), "library", f"torch.{pytorch.NARROWER[wide]}")
+
+
+CASTER = Caster(_cost, _cast_for, _new_variables)

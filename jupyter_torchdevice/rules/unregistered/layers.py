@@ -1,60 +1,42 @@
-"""Make an attribute one that `.to()` takes along: a buffer, or a ModuleList."""
+"""Layers that a module keeps in a plain list or dict. The fix puts them in a ModuleList or its like."""
 
 import ast
 
-from ..flow.graph import Crossing, Flow
-from ..flow.library.training import models_of, tensors_of
-from ..flow.values import Container, Object, Tensor, Value, is_module, options_of, placed, submodules
-from ..libraries.frameworks import LOAD_WEIGHTS
-from ..source import changes, syntax
-from ..source.changes import CannotEdit, Change
-from ..source.site import Site
-from . import names
+from ...flow.graph import Crossing, Flow
+from ...flow.library.training import models_of, tensors_of
+from ...flow.values import Container, Object, Slot, Tensor, Value, is_module, leaves, options_of, placed, submodules
+from ...libraries.frameworks import LOAD_WEIGHTS
+from ...placement import names
+from ...placement.cause import Substitute
+from ...placement.transfer import Transfer, Wording
+from ...source import changes, syntax
+from ...source.changes import CannotEdit, Change
+from ...source.site import Site
+from .attribute import assignment_of, register_live
 
+_WHY = "A module does not see into a plain list or dict: those layers are not moved, saved or trained."
 _PLAIN_METHODS = ("get", "setdefault", "copy", "index", "count", "reverse", "sort", "remove")
 
 
-def _assignment(crossing: Crossing) -> ast.Assign:
-    statement = crossing.site.statement
-    if not isinstance(statement, ast.Assign) or statement.targets != [crossing.site.node]:
-        raise CannotEdit("the attribute has no line of its own")
-    return statement
+def why_untrained(slot: Slot) -> tuple[str, str] | None:
+    """Return the reason and the advice, if an attribute is a plain container of parameters that nothing trains."""
+    value = slot.value
+    if type(value) is Container and any(one.is_parameter and not one.storage.is_trained for one in placed(value)):
+        are_layers = any(type(leaf) is Object for leaf in leaves(value))
+        holder = f"nn.{'Module' if are_layers else 'Parameter'}{'Dict' if value.sort == 'dict' else 'List'}"
+        return f"`parameters()` does not look into a {value.sort}", f"Keep it in an `{holder}`"
+    return None
 
 
-def _assigned_value(crossing: Crossing) -> ast.expr:
-    """Also in `self.a, self.b = x, y`."""
-    match crossing.site.statement:
-        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if crossing.site.node in targets:
-            if not any(isinstance(one, ast.Starred) for one in (*targets, *values)):
-                return next(value for one, value in zip(targets, values, strict=False) if one is crossing.site.node)
-    return _assignment(crossing).value
-
-
-def as_buffer(crossing: Crossing) -> list[Change]:
-    """It is not persistent, so that checkpoints from before the edit still load."""
-    module, (document, target), statement = crossing.subject, crossing.site, _assignment(crossing)
-    assert type(module) is Object and isinstance(target, ast.Attribute)
-    if module.is_cast or (module.moved_with and module.moved_with.is_cast):
-        raise CannotEdit("a buffer would be cast with the module")
-    opening = f'{document.text_of(target.value)}.register_buffer("{crossing.name}", '
-    return changes.replace_target(document, statement, opening) + changes.surround(
-        document, statement, "", ", persistent=False)"
-    )
-
-
-def would_train(flow: Flow, module: Object) -> bool | None:
-    """Whether an optimizer has been given the whole of a model that this is part of; None if there is no optimizer."""
-    return any(module in submodules(one) for one in models_of(*flow.optimizers)) if flow.optimizers else None
-
-
-def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
-    """The edit, the class that it uses, and the name of a new attribute if the old one has to stay plain."""
-    module, assigned = crossing.subject, _assigned_value(crossing)
+def _as_container(flow: Flow, crossing: Crossing, device: str) -> Transfer:
+    """Keep the layers in one of PyTorch's containers, unless it would do harm to train them or to save them."""
+    module = crossing.subject
     assert type(module) is Object
-    if would_train(flow, module) is False or not flow.failed:  # only a card on an error may change what trains
+    is_trained = any(module in submodules(model) for model in models_of(*flow.optimizers))
+    if (flow.optimizers and not is_trained) or not flow.failed:  # only a card on an error may change what trains
         raise CannotEdit("the layers would now be trained, or saved")
     slot = module.attributes[crossing.name].at(crossing.time)
-    layers, site = slot.value if slot else None, crossing.site.at(assigned)
+    layers = slot.value if slot else None
     assert type(layers) is Container
     if _loads_a_checkpoint(flow):
         raise CannotEdit("a checkpoint from before the edit would lack their keys")
@@ -62,6 +44,21 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
         raise CannotEdit("an optimizer would be given them twice")
     if flow.losses and not _gets_gradients(flow, layers):
         raise CannotEdit("the layers are kept out of training, as a teacher is")
+    edit, kind, beside = _write(flow, crossing, module, layers)
+    trained = "trained, which they were not, and " if is_trained else ""
+    return Transfer(
+        crossing,
+        device,
+        edit,
+        actions=register_live(flow, crossing, device, beside),
+        note=f"The layers in {crossing.site.text} will now be {trained}saved in checkpoints.",
+        wording=Wording("register-layers", f"Keep {{}} in an nn.{kind}", _WHY),
+    )
+
+
+def _write(flow: Flow, crossing: Crossing, module: Object, layers: Container) -> tuple[list[Change], str, str]:
+    """Return the changes, the class that they use, and the name of a new attribute if the old one has to stay plain."""
+    site = crossing.site.at(_assigned_value(crossing))
     kind = None if _needs_plain(flow, layers, crossing.name) else _container_for(layers)
     wrapper, edit = names.qualified(site, crossing.frame, crossing.time, "torch.nn")
     if kind:
@@ -83,6 +80,15 @@ def as_layers(flow: Flow, crossing: Crossing) -> tuple[list[Change], str, str]:
         raise CannotEdit("no container of PyTorch's can hold these")
     each = each if all(map(is_module, items)) else f"m for m in {each} if isinstance(m, {wrapper}.Module)"
     return edit + _once_filled(crossing.site, f"{target}_list = {wrapper}.ModuleList({each})"), "ModuleList", beside
+
+
+def _assigned_value(crossing: Crossing) -> ast.expr:
+    """Also in `self.a, self.b = x, y`."""
+    match crossing.site.statement:
+        case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if crossing.site.node in targets:
+            if not any(isinstance(one, ast.Starred) for one in (*targets, *values)):
+                return next(value for one, value in zip(targets, values, strict=False) if one is crossing.site.node)
+    return assignment_of(crossing).value
 
 
 def _loads_a_checkpoint(flow: Flow) -> bool:
@@ -139,3 +145,6 @@ def _needs_plain(flow: Flow, layers: Container, name: str) -> bool:
 
 def _attribute_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else ""
+
+
+AS_CONTAINER = Substitute("layers", 0.7, _as_container, changes_training=True)
