@@ -57,7 +57,7 @@ def check_on(program: Program, machines: Sequence[Machine]) -> Report:
     report = Report()
     for machine in machines:
         analysis = Analysis.of(program, machine)
-        report.problems += check(analysis, known={one.key for one in report.problems}).problems
+        report.problems += check(analysis, known={problem.key for problem in report.problems}).problems
         report.is_whole &= is_read_whole(analysis)
         if site := analysis.flow.cut_short:
             report.remarks = [past_the_limits(site)]

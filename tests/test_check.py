@@ -49,7 +49,7 @@ def problems(*cells, machine=MAC, first=PICK):
 
 
 def found(*cells, **options):
-    return [(one.severity, one.kind, one.site.text) for one in problems(*cells, **options)]
+    return [(problem.severity, problem.kind, problem.site.text) for problem in problems(*cells, **options)]
 
 
 def test_a_working_notebook_is_quiet_on_every_machine():
@@ -74,7 +74,7 @@ def test_one_stray_is_one_error_however_often_it_is_used(model, x):
 
 def test_two_strays_are_two_errors():
     cells = "model = nn.Linear(3, 1).to(device)", "model(torch.ones(3))", "model(torch.zeros(3))"
-    assert [one.site.text for one in problems(*cells)] == [*cells[1:]]
+    assert [problem.site.text for problem in problems(*cells)] == [*cells[1:]]
 
 
 @pytest.mark.parametrize(
@@ -85,7 +85,7 @@ def test_two_strays_are_two_errors():
     ],
 )
 def test_what_may_not_raise_is_a_warning(cell):
-    assert [one.severity for one in problems(cell)] == ["warning"]
+    assert [problem.severity for problem in problems(cell)] == ["warning"]
 
 
 def test_float64_is_an_error_only_on_mps():
@@ -97,7 +97,7 @@ def test_float64_is_an_error_only_on_mps():
 
 def test_a_moved_leaf_is_made_on_its_device():
     cells = "w = torch.ones(3, requires_grad=True).to(device)", "torch.optim.SGD([w], lr=0.1)"
-    assert [(one.kind, one.fix) for one in problems(*cells)] == [("moved-leaf", "keep-leaf")]
+    assert [(problem.kind, problem.fix) for problem in problems(*cells)] == [("moved-leaf", "keep-leaf")]
     assert engine.fixed(program(*cells), [MAC]).cells[1].text == "w = torch.ones(3, requires_grad=True, device=device)"
 
 
@@ -128,7 +128,7 @@ def test_a_missing_device_is_one_error_and_its_fix_is_the_port(machine):
     ],
 )
 def test_a_guarded_demand_for_a_device_is_no_error(cell, fails):
-    assert [one.kind for one in problems(cell)] == ["unavailable"] * fails
+    assert [problem.kind for problem in problems(cell)] == ["unavailable"] * fails
 
 
 ONLY_CUDA = "device = torch.device('cuda' if torch.cuda.is_available() else 'cpu')"
@@ -148,8 +148,10 @@ ONLY_CUDA = "device = torch.device('cuda' if torch.cuda.is_available() else 'cpu
 )
 def test_training_on_the_cpu_is_a_warning_unless_it_was_chosen(first, move, cause):
     cells = f"model = nn.Linear(3, 1)\n{move}", train()
-    summaries = [one.summary for one in problems(*cells, first=first)]
-    assert [one.startswith("`model` trains on the CPU") and cause in one for one in summaries] == [True] * bool(cause)
+    summaries = [problem.summary for problem in problems(*cells, first=first)]
+    assert [summary.startswith("`model` trains on the CPU") and cause in summary for summary in summaries] == [
+        True
+    ] * bool(cause)
     assert not problems(*cells, first=first, machine=LAPTOP)
 
 
@@ -224,4 +226,4 @@ def test_autocast_for_a_device_that_is_not_in_use(context, is_idle):
     ],
 )
 def test_only_what_will_raise_is_an_error(text):
-    assert not [one for one in found(text) if one[0] == "error"]
+    assert not [line for line in found(text) if line[0] == "error"]

@@ -54,7 +54,7 @@ def test_the_card_names_the_holders_that_the_map_does(nb):
     found = nb.fail("for _ in range(20):\n    losses.append(model(x).mean())")
     rows = nb.value("__import__('jupyter_torchdevice').device_map().to_dict()['objects']")
     mapped = [row["name"] for row in rows if row["name"] != "the last traceback"]
-    assert [one["name"] for one in found["culprits"]] == mapped[:4]
+    assert [culprit["name"] for culprit in found["culprits"]] == mapped[:4]
     assert found["culprits"][0]["name"].startswith("losses") and "graphs" in found["culprits"][0]["detail"]
 
 

@@ -65,10 +65,10 @@ def test_respelling_never_changes_the_plan(usual, other):
 
     for cells in sample(2):
         normal = (
-            re.sub(r"\bpt\.|torch\.", "", plain(one))
+            re.sub(r"\bpt\.|torch\.", "", plain(result))
             .replace("import torch as pt\n", "")
             .replace(".to('cpu')", ".cpu()")
-            for one in (mended(respelled(cells)), mended(cells))
+            for result in (mended(respelled(cells)), mended(cells))
         )
         assert next(normal) == next(normal)
 

@@ -24,7 +24,7 @@ class Edit:
     changes: tuple[Change, ...] = ()
 
     def counterpart(self, site: Site) -> Site:
-        """The smallest node of the same sort that covers what has become of this one."""
+        """Return the smallest node of the same sort that covers what has become of this one."""
         start, end = self.before.span(site.node)
         start, end = changes.shifted(start + 1, self.changes) - 1, changes.shifted(end, self.changes)
         spans = {node: self.after.span(node) for node in self._nodes_around(start)}
@@ -37,7 +37,7 @@ class Edit:
         return Site(self.after, min(spans, key=misfit, default=site.node))  # the document may now be empty
 
     def origin(self, site: Site) -> Site:
-        """The node that has become this one, or else the nearest."""
+        """Return the node that has become this one, or else the nearest."""
         start = self.after.span(site.node)[0]
         nodes = (node for line in self.before.statements for node in ast.walk(line) if isinstance(node, syntax.Node))
 
@@ -55,16 +55,19 @@ class Edit:
 
 @dataclass(frozen=True)
 class Program:
+    """The cells and modules of one version, with the edits that have led to it."""
+
     cells: Sequence[Document]  # in the order of Restart & Run All; or else one script
     find_module: Callable[[str], Document | None] = _no_module  # the user's own, by its dotted name
     revisions: dict[Document, Edit] = field(default_factory=dict)  # by the document that each replaces
 
     def module(self, name: str) -> Document | None:
+        """Return the latest version of one of the user's modules."""
         found = self.find_module(name)
         return found and self.latest(found)
 
     def revised(self, edit: Iterable[Change]) -> "Program":
-        """The program with these changes made. It raises `CannotEdit` if they do not fit together."""
+        """Return the program with these changes made. It raises `CannotEdit` if they do not fit together."""
         by_document = defaultdict(list)
         for change in edit:
             by_document[change.document].append(change)
@@ -78,20 +81,20 @@ class Program:
         return document
 
     def counterpart(self, site: Site) -> Site:
-        """Where a site of an earlier version is now."""
+        """Return where a site of an earlier version is now."""
         while site.document in self.revisions:
             site = self.revisions[site.document].counterpart(site)
         return site
 
     def original(self, site: Site) -> Site:
-        """Where a site was in the first version, which is the one that the user has."""
+        """Return where a site was in the first version, which is the one that the user has."""
         made_by = {revision.after: revision for revision in self.revisions.values()}
         while site.document in made_by:
             site = made_by[site.document].origin(site)
         return site
 
     def edited(self) -> dict[Document, Document]:
-        """Each document of the first version that has changed, with what it is now, in the order of the edits."""
+        """Map each document of the first version that has changed to what it is now, in the order of the edits."""
         made = {revision.after for revision in self.revisions.values()}
         pairs = ((old, self.latest(old)) for old in self.revisions if old not in made)
         return {old: new for old, new in pairs if old.text != new.text}

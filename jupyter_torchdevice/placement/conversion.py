@@ -14,12 +14,15 @@ _NAMES = ("item", "part", "t")  # for the variables of nested comprehensions, ou
 
 @dataclass(frozen=True)
 class Conversion:
+    """A method call, and how to make it on each tensor of a value."""
+
     suffix: str
     torch: Callable[[], str | None]  # the user's name for torch, if a test for a tensor needs it
     is_guarded: bool = False  # the expression gives numbers or arrays at other times
     is_for_good: bool = True  # the result takes the place of the original
 
     def of(self, site: Site, value: Value) -> list[Change]:
+        """Return the changes that convert what the expression at a site gives."""
         assert isinstance(site.node, ast.expr)
         if self.is_guarded and type(value) is Tensor:
             if not isinstance(site.node, ast.Name | ast.Attribute | ast.Subscript):
@@ -33,7 +36,7 @@ class Conversion:
         return changes.surround(site.document, site.node, before, after)
 
     def around(self, value: Value, depth: int = 0) -> tuple[str, str]:
-        """What goes before and after an expression that gives `value`."""
+        """Return the texts that go before and after an expression that gives `value`."""
         whole = contents(value)
         if (
             type(value) is Tensor
@@ -51,7 +54,7 @@ class Conversion:
         items = [option for item in whole.values() for option in options_of(item)]
         name = (
             ("v" if whole.sort == "dict" else "t")
-            if any(type(one) is Tensor for one in items) and not depth
+            if any(type(item) is Tensor for item in items) and not depth
             else _NAMES[depth]
         )
         item = self._item(items, name, depth)
@@ -62,11 +65,12 @@ class Conversion:
         return (f"tuple({item} for {name} in ", ")") if whole.sort == "tuple" else (f"[{item} for {name} in ", "]")
 
     def _item(self, items: list[Value], name: str, depth: int) -> str:
-        if all(type(one) is Tensor and one.storage.is_tensor for one in items) and not self.is_guarded:
+        """Return the expression that converts one item of a comprehension, whose variable is `name`."""
+        if all(type(item) is Tensor and item.storage.is_tensor for item in items) and not self.is_guarded:
             return name + self.suffix
-        if not (nested := [one for one in items if type(one) in (Container, Object) and tensors_in(one)]):
+        if not (nested := [item for item in items if type(item) in (Container, Object) and tensors_in(item)]):
             return name + self._if_tensor(name)
-        if len(nested) < len(items) or len({contents(one).sort for one in nested}) > 1:
+        if len(nested) < len(items) or len({contents(item).sort for item in nested}) > 1:
             raise CannotEdit("the tensors are nested unevenly")
         before, after = self.around(nested[0], depth + 1)
         return f"{before}{name}{after}"

@@ -1,4 +1,4 @@
-"""What an expert would think of each transfer. One clean edit costs about 1, and a cost of NEVER forbids it."""
+"""Price each transfer as an expert would. One clean edit costs about 1, and a cost of NEVER forbids it."""
 
 import ast
 import math
@@ -49,7 +49,7 @@ _SLIGHTLY_WORSE = 0.2
 _FOR_EACH_LOOP = 0.03
 _OF_A_BATCH = -0.15  # the top of the loop is where people look for it
 _OF_A_ROW = 0.6
-_IN_EVERY_LAP = 8.0  # for a value that the loop does not change
+_IN_EVERY_ITERATION = 8.0  # for a value that the loop does not change
 _IN_ONE_BRANCH = 1.0  # for a variable that the other way leaves where it was
 _IN_A_METHOD = 2.0
 _IN_FORWARD = 12.0  # for what a module is given: its caller should see to that
@@ -92,14 +92,19 @@ USES_THE_EDIT = 0.02  # an edit that is made anyway should serve wherever its li
 
 
 class Costs:
+    """The prices of the transfers in one flow, to and from one accelerator."""
+
     def __init__(self, flow: Flow, device: str, causes: Causes) -> None:
         self._flow, self._habits, self._device, self._causes = flow, habits_of(flow), device, causes
         self._read_by_host = {
-            one.tensor.node for operation in flow.operations for one in operation.operands if one.need == "host"
+            operand.tensor.node
+            for operation in flow.operations
+            for operand in operation.operands
+            if operand.need == "host"
         }
 
     def to_accelerator(self, crossing: Crossing) -> float:
-        """Best where the value is made, and once."""
+        """Price a move to the accelerator. It is cheapest where the value is made, and made once."""
         substitute = self._causes.substitutes.get(crossing.way)
         cost = substitute.cost if substitute else self._of_the_wording(crossing)
         cost += _of_repeating(crossing)
@@ -110,7 +115,7 @@ class Costs:
         return cost + _of_the_place(crossing) + (0 if _is_weights(crossing) else self._of_the_tensor(crossing))
 
     def to_cpu(self, crossing: Crossing) -> float:
-        """Best right where the host reads it, or as it is added to a list of results."""
+        """Price a copy to the CPU. It is cheapest where the host reads it, or as it joins a list of results."""
         if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing) or is_opaque(crossing.source):
             return NEVER
         cost = _of_leaving(crossing.source) + _FOR_EACH_LOOP / 3 * crossing.loops
@@ -123,6 +128,7 @@ class Costs:
         return cost + _of_the_place(crossing) + self._of_doubt(crossing)
 
     def _of_the_wording(self, crossing: Crossing) -> float:
+        """Price how the edit reads."""
         match crossing.way, crossing.subject:
             case "expression", _ if _is_weights(crossing):
                 return _OF_A_MODEL_AS_IT_IS_CALLED
@@ -140,7 +146,7 @@ class Costs:
         return _WAYS[crossing.way]
 
     def _of_the_position(self, crossing: Crossing) -> float:
-        """Best at the end of the line that makes a value, and worst in the middle of an expression."""
+        """Price a `.to()` by its place: least at the end of an assignment, most inside an expression."""
         site, parent, earlier = crossing.site, crossing.site.parent, crossing.source.crossing
         if earlier and earlier.way == "retarget" and earlier.site == site:
             return _MOVES_IT_TWICE
@@ -160,7 +166,7 @@ class Costs:
         return cost + (_SLIGHTLY_WORSE if isinstance(parent, ast.Attribute | ast.Subscript) else 0)
 
     def _is_in_one_branch(self, site: Site) -> bool:
-        """As in `if noisy: x = x + noise`, unless that block is where the notebook moves things."""
+        """Whether the site is like `if noisy: x = x + noise`, in a block where the notebook moves nothing."""
         match site.parent:
             case ast.Assign([ast.Name(name)], value) if isinstance(site.document.parent(site.parent), ast.If):
                 block = site.document.block_of(site.statement)
@@ -176,7 +182,7 @@ class Costs:
         return cost + sum(caster.cost(crossing, self._device) for caster in self._causes.casters)
 
     def _of_doubt(self, crossing: Crossing) -> float:
-        """`.to()` has to exist on whatever the expression gives."""
+        """Price the risk that the expression gives something with no `.to()`."""
         if is_opaque(crossing.source) and not crossing.source.storage.has_to:
             return NEVER
         if type(crossing.subject) is not Tensor or crossing.way not in ("expression", "rebind", "before"):
@@ -191,28 +197,32 @@ def _of_rebuilding(container: Container) -> float:
 
 
 def _of_repeating(crossing: Crossing) -> float:
-    """A transfer inside a loop, of something that was made outside it."""
+    """Price the loops around a transfer. They cost most if the value was made outside them."""
     cost, source = _FOR_EACH_LOOP * crossing.loops, crossing.source
     if crossing.loops <= source.storage.loops or crossing.way in ("discarded", "cast", "retarget", "default"):
         return cost
     if _is_weights(crossing):
-        return cost + _OF_A_ROW  # after the first lap there is nothing left to move
+        return cost + _OF_A_ROW  # after the first iteration there is nothing left to move
     if crossing.way == "rebind" and isinstance(crossing.site.parent, ast.Tuple) and source.rank > 0:
         return cost + _OF_A_BATCH
-    return cost + (_OF_A_ROW if _is_a_row(crossing) else _IN_EVERY_LAP)
+    return cost + (_OF_A_ROW if _is_a_row(crossing) else _IN_EVERY_ITERATION)
 
 
 def _inside_a_module(crossing: Crossing) -> float:
+    """Price a transfer in a module's method. What the module is given should be moved by its caller."""
     frame = crossing.frame
     if not is_module(frame.owner) or crossing.way in ("discarded", "retarget", "cast"):
         return 0
     if frame.name == "__init__" or _is_weights(crossing) or not _is_from_outside(crossing):
         return _SLIGHTLY_WORSE
-    is_in_forward = any(one.owner is frame.owner and one.name in ("forward", "__call__") for one in frame.stack())
+    is_in_forward = any(
+        caller.owner is frame.owner and caller.name in ("forward", "__call__") for caller in frame.stack()
+    )
     return _IN_FORWARD if is_in_forward else _IN_A_METHOD
 
 
 def _of_the_place(crossing: Crossing) -> float:
+    """Price the code that is edited: a file, a cached function or a comprehension."""
     if crossing.way == "rebind" and _is_in_a_comprehension(crossing):
         return NEVER  # there is no room for a line
     is_cached = any(frame.is_cached for frame in crossing.frame.stack())
@@ -220,18 +230,19 @@ def _of_the_place(crossing: Crossing) -> float:
 
 
 def _of_leaving(tensor: Tensor) -> float:
+    """Price taking a tensor off the accelerator."""
     if tensor.device == "cpu":
         return _BACK_TO_THE_CPU + (_OF_A_TRAINED_TENSOR if tensor.is_leaf else 0)
     return _OF_A_FIGURE if is_a_figure(tensor) else _OFF_THE_ACCELERATOR
 
 
 def is_a_figure(tensor: Tensor) -> bool:
-    """Such as an accuracy: one number that is worked out to be shown, so that it matters little where."""
+    """Whether a tensor is one number that is computed to be shown, such as an accuracy."""
     return tensor.is_scalar and not tensor.has_grad and tensor.work > 0
 
 
 def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
-    """Nothing, if the copy is used up by the next operation or goes into a list of results."""
+    """Price how long a CPU copy lives. It is free if the next operation or a list of results takes it."""
     source, parent = crossing.source, crossing.site.parent
     is_just_sent = source.device != "cpu" and not source.work and not crossing.is_shared and crossing.way != "rebind"
     if not _is_stored(crossing) or syntax.called_name(parent) in ("append", "extend"):
@@ -242,11 +253,15 @@ def _of_keeping_on_the_cpu(crossing: Crossing) -> float:
 
 
 def offloaded(flow: Flow) -> Iterator[Crossing]:
-    """Where a variable keeps the whole of what the user has sent to the CPU."""
-    sent = (one.source.value for one in flow.transfers if one.source and one.device == "cpu")
-    origins = {one.origin for one in sent if type(one) is Tensor and one.device != "cpu"}
-    kept = (one for one in flow.crossings if one.source.is_sent_to_cpu and one.source.origin in origins)
-    return (one for one in kept if _is_stored(one) and not (_is_weights(one) or _is_a_part(one)))
+    """Yield the crossings where a variable keeps the whole of a tensor that the user has sent to the CPU."""
+    sent = (move.source.value for move in flow.transfers if move.source and move.device == "cpu")
+    origins = {tensor.origin for tensor in sent if type(tensor) is Tensor and tensor.device != "cpu"}
+    kept = (
+        crossing for crossing in flow.crossings if crossing.source.is_sent_to_cpu and crossing.source.origin in origins
+    )
+    return (
+        crossing for crossing in kept if _is_stored(crossing) and not (_is_weights(crossing) or _is_a_part(crossing))
+    )
 
 
 def _is_stored(crossing: Crossing) -> bool:
@@ -260,7 +275,7 @@ def _is_weights(crossing: Crossing) -> bool:
 
 
 def _is_from_outside(crossing: Crossing) -> bool:
-    """Whether the function was given it, or what it was computed from."""
+    """Whether the function was given the tensor, or the one that it was computed from."""
     source, frame = crossing.source, crossing.frame
     inputs = (
         tensor
@@ -268,7 +283,7 @@ def _is_from_outside(crossing: Crossing) -> bool:
         for slot in assignments(frame.variables, name)[-1:]
         for tensor in tensors_in(slot.value)
     )
-    return source.storage.born < frame.started or any(one.origin == source.origin for one in inputs if one.origin)
+    return source.storage.born < frame.started or any(given.origin == source.origin for given in inputs if given.origin)
 
 
 def _is_sent(node: ast.expr) -> bool:
@@ -280,21 +295,24 @@ def _is_in_a_chain(crossing: Crossing) -> bool:
 
 
 def _is_a_part(crossing: Crossing) -> bool:
-    is_sliced = any(isinstance(one.site.node, ast.Subscript) for one in crossing.trail())
+    """Whether the tensor is a slice or a batch of a larger one."""
+    is_sliced = any(isinstance(earlier.site.node, ast.Subscript) for earlier in crossing.trail())
     return is_sliced or crossing.loops > crossing.source.storage.loops
 
 
 def _is_a_row(crossing: Crossing) -> bool:
-    """It is a slice that each lap takes anew, or a view of one."""
-    for one in crossing.trail():
-        if one.loops <= one.source.storage.loops:
+    """Whether the tensor is a slice that each iteration takes anew, or a view of one."""
+    for earlier in crossing.trail():
+        if earlier.loops <= earlier.source.storage.loops:
             break
-        if isinstance(one.site.node, ast.Subscript) or (one.way == "rebind" and not isinstance(one.site.node, ast.arg)):
+        if isinstance(earlier.site.node, ast.Subscript) or (
+            earlier.way == "rebind" and not isinstance(earlier.site.node, ast.arg)
+        ):
             return True
     return False
 
 
 def _is_in_a_comprehension(crossing: Crossing) -> bool:
     around = crossing.site.document.lineage(crossing.site.node)
-    binder = next((one for one in around if isinstance(one, ast.stmt | ast.comprehension)), None)
+    binder = next((node for node in around if isinstance(node, ast.stmt | ast.comprehension)), None)
     return isinstance(binder, ast.comprehension)

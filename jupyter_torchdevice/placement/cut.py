@@ -8,25 +8,27 @@ _NOTHING = 1e-9
 
 
 class Network:
+    """A directed graph with a cost on each edge."""
+
     def __init__(self) -> None:
         self._room: defaultdict[int, dict[int, float]] = defaultdict(dict)
 
     def connect(self, start: int, end: int, cost: float) -> None:
-        """`cost` is paid if `start` ends up on the source's side, and `end` does not."""
+        """Add an edge, whose cost is paid if `start` ends up on the source's side and `end` does not."""
         if start != end and cost > 0:
             self._room[start][end] = self._room[start].get(end, 0) + cost
             self._room[end].setdefault(start, 0)
 
     def source_side(self) -> set[int]:
-        """Of the cheapest cuts, the one with the fewest vertices there."""
+        """Return the vertices on the source's side of the cheapest cut. Of equal cuts, it takes the smallest side."""
         while SINK in (onward := self._layers()):
             self._saturate(onward)
         return set(onward)
 
     def _layers(self) -> dict[int, list[int]]:
-        """For each vertex that can be reached, its neighbours that are one step further from the source.
+        """Map each vertex that can be reached to its neighbours that are one step further from the source.
 
-        Every way to the sink counts, and not only the shortest, since pins are at all distances.
+        Every path to the sink counts, and not only the shortest, since pins are at all distances.
         """
         onward: dict[int, list[int]] = {}
         layer: dict[int, list[int]] = {SOURCE: []}
@@ -42,6 +44,7 @@ class Network:
         return onward | {SINK: []} if is_open else onward
 
     def _saturate(self, onward: dict[int, list[int]]) -> None:
+        """Push flow along the layers until no path to the sink has room left."""
         room, path = self._room, [SOURCE]
         while path:
             vertex = path[-1]

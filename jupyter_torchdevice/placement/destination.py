@@ -1,4 +1,4 @@
-"""How to write a device, so that it is right each time that the edited line runs."""
+"""Write a device so that it is right each time that the edited line runs."""
 
 import ast
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -32,7 +32,7 @@ from ..model.machine import kind_of
 from ..source import syntax
 from ..source.site import Site
 from . import names
-from .habits import Sending, habits_of
+from .habits import ExistingMove, habits_of
 
 Locate = Callable[[Node, str | None], str | None]  # where a node will be, given where it is
 
@@ -46,6 +46,8 @@ class Occasion(NamedTuple):
 
 
 class _Candidate(NamedTuple):
+    """An expression that may give the device."""
+
     text: str
     name: str
     key: str = ""
@@ -63,19 +65,22 @@ def device_text(
     site: Site | None = None,
     is_new: bool = False,
 ) -> str | None:
-    """The best expression that gives the right device on every occasion. `is_new` is for a tensor being made."""
+    """Return the best expression that gives the right device on every occasion, or None.
+
+    `is_new` says that the device is for a tensor that is being made.
+    """
 
     def best_of(candidates: Iterable[_Candidate]) -> str | None:
-        return next((one.text for one in candidates if _is_right(one, occasions, locate)), None)
+        return next((candidate.text for candidate in candidates if _is_right(candidate, occasions, locate)), None)
 
-    frame, time, _ = next((one for one in occasions if one.device != "cpu"), occasions[0])
+    frame, time, _ = next((occasion for occasion in occasions if occasion.device != "cpu"), occasions[0])
     nearby = list(habits_of(flow).around(site)) if site else []
-    named, borrowed = _candidates(flow, frame, time, is_new, [one.argument.text for one in nearby if one.argument])
-    if (text := best_of(named)) or not (device := sole(one.device for one in occasions)):
+    named, borrowed = _candidates(flow, frame, time, is_new, [move.argument.text for move in nearby if move.argument])
+    if (text := best_of(named)) or not (device := sole(occasion.device for occasion in occasions)):
         return text or best_of(borrowed)
     outright = [] if _has_device_variable(flow) or frame.document.path else _naming_outright(flow, device)
-    as_its_neighbours = next((_spelling(one) for one in outright if one in nearby), None)
-    as_elsewhere = next((_spelling(one) for one in outright if not _is_guarded(one.call.site)), None)
+    as_its_neighbours = next((_spelling(move) for move in outright if move in nearby), None)
+    as_elsewhere = next((_spelling(move) for move in outright if not _is_guarded(move.call.site)), None)
     outer = [(name, slot) for name, slot, scope in names.visible(frame, time) if not scope.function]
     return (
         as_its_neighbours
@@ -90,7 +95,7 @@ def device_text(
 
 
 def device_at(flow: Flow, frame: Frame, time: int, device: str) -> str:
-    """For a line that runs on one occasion, and has to name the device even if that means hard-coding it."""
+    """Return an expression for the device at one moment, hard-coded if nothing there names it."""
     return device_text(flow, [Occasion(frame, time, device)]) or literal(device)
 
 
@@ -101,38 +106,42 @@ def literal(device: str) -> str:
 def _candidates(
     flow: Flow, frame: Frame, time: int, is_new: bool, nearby: list[str]
 ) -> tuple[list[_Candidate], list[_Candidate]]:
-    """Best first; and then what else the function has to borrow from.
+    """Return the expressions to try, best first, and the local values whose device could be borrowed otherwise.
 
     A module follows its input, so that it works wherever that is; and so does a tensor that a function makes.
     """
-    own = [(name, slot) for name, slot, _ in takewhile(lambda one: one[2].function, names.visible(frame, time))]
+    own = [(name, slot) for name, slot, _ in takewhile(lambda entry: entry[2].function, names.visible(frame, time))]
     lenders, given = _lenders(own), syntax.parameters(frame.function) if frame.function else []
-    astray = {name for name, slot in own if name not in given and device_of(slot.value) == "cpu"}
-    tensors = [one for one in lenders if not one.text.startswith("next(") and one.name not in astray]
+    on_cpu = {name for name, slot in own if name not in given and device_of(slot.value) == "cpu"}
+    tensors = [lender for lender in lenders if not lender.text.startswith("next(") and lender.name not in on_cpu]
     best = [*(tensors if is_module(frame.owner) else ()), *_devices_among(own)]
     if is_new and frame.function and not syntax.places_anything(frame.function):
-        best += (one for one in tensors if one.name in given)
+        best += (lender for lender in tensors if lender.name in given)
     if not _is_scripted(frame):
         hidden = {name for scope in frame.scopes() if scope.function for name in syntax.local_names(scope.function)}
         uses = habits_of(flow).spellings
-        usable = (one for one in _global_devices(flow, frame) if uses[one.text] or not one.is_imported)
-        shared = (one for one in usable if one.name not in hidden)
-        best += sorted(shared, key=lambda one: ([*nearby, one.text].index(one.text), -uses[one.text]))
+        usable = (
+            candidate for candidate in _global_devices(flow, frame) if uses[candidate.text] or not candidate.is_imported
+        )
+        shared = (candidate for candidate in usable if candidate.name not in hidden)
+        best += sorted(
+            shared, key=lambda candidate: ([*nearby, candidate.text].index(candidate.text), -uses[candidate.text])
+        )
     return best, lenders
 
 
 def _global_devices(flow: Flow, frame: Frame) -> list[_Candidate]:
-    """All that have ever held one, those in use first. There are few, and a notebook has many variables."""
+    """Return the globals that have ever held a device, the latest read first. The result is cached."""
     *_, top = frame.scopes()
     known = _GLOBAL_DEVICES.setdefault(flow, {})
     if id(top.variables) not in known:
         slots = ((str(name), slot) for name, latest in top.variables.items() for slot in latest.history())
-        known[id(top.variables)] = list(dict.fromkeys(_devices_among(sorted(slots, key=lambda one: -one[1].read_at))))
+        known[id(top.variables)] = list(dict.fromkeys(_devices_among(sorted(slots, key=lambda pair: -pair[1].read_at))))
     return known[id(top.variables)]
 
 
 def _devices_among(variables: list[tuple[str, Slot]]) -> Iterator[_Candidate]:
-    """Such as `device`, and then `args.device` or `config["device"]`."""
+    """Yield the variables that are devices, and then members such as `args.device` or `config["device"]`."""
     yield from (_Candidate(name, name) for name, slot in variables if _is_device(slot.value) and name.isidentifier())
     for name, slot in sorted(variables, key=lambda pair: type(pair[1].value) is Class):
         for key, member in (entry for table in _own_tables(slot.value) for entry in table.items()):
@@ -142,7 +151,7 @@ def _devices_among(variables: list[tuple[str, Slot]]) -> Iterator[_Candidate]:
 
 
 def _own_tables(value: Value) -> list[Table]:
-    """Those that the user's code has filled. What the trace notes of a library's object need not be there really."""
+    """Return the attributes or items that the user's code has set. A library's object may lack those in the trace."""
     if type(value) is Object and value.role in ("other", "module", "record", "dataset"):
         return [value.attributes, *([value.of_class.attributes] if value.of_class else [])]
     return [value.attributes] if type(value) is Class else [value.items] if type(value) is Container else []
@@ -150,28 +159,32 @@ def _own_tables(value: Value) -> list[Table]:
 
 def _is_device(value: Value) -> bool:
     return all(
-        type(one) is Device or (type(one) is Constant and isinstance(one.value, str) and device_of(one))
-        for one in options_of(value)
+        type(option) is Device or (type(option) is Constant and isinstance(option.value, str) and device_of(option))
+        for option in options_of(value)
     )
 
 
 def _lenders(variables: list[tuple[str, Slot]]) -> list[_Candidate]:
-    """The tensors, and then the modules, whose device could be borrowed."""
+    """Return the tensors, and then the modules, whose device could be borrowed."""
     tensors = [_Candidate(f"{name}.device", name, lends=True) for name, slot in variables if _is_tensor(slot.value)]
     modules = (
-        name for name, slot in variables if type(one := slot.value) is Object and is_module(one) and not one.is_guessed
+        name
+        for name, slot in variables
+        if type(module := slot.value) is Object and is_module(module) and not module.is_guessed
     )
     return tensors + [_Candidate(f"next({name}.parameters()).device", name, lends=True) for name in modules]
 
 
 def _is_tensor(value: Value) -> bool:
-    return all(type(one) is Tensor and one.storage.is_tensor for one in options_of(value))
+    return all(type(option) is Tensor and option.storage.is_tensor for option in options_of(value))
 
 
 def _is_right(candidate: _Candidate, occasions: Sequence[Occasion], locate: Locate) -> bool:
-    """A function that follows its input does well to follow it on the calls where that cannot be seen, too."""
-    seen = [one for one in occasions if not (candidate.lends and _is_an_unseen_input(candidate.name, one))]
-    return bool(seen) and all(_gives(candidate, one, locate) == one.device for one in seen)
+    """Whether a candidate gives the device on every occasion, leaving out those where its input cannot be seen."""
+    seen = [
+        occasion for occasion in occasions if not (candidate.lends and _is_an_unseen_input(candidate.name, occasion))
+    ]
+    return bool(seen) and all(_gives(candidate, occasion, locate) == occasion.device for occasion in seen)
 
 
 def _is_an_unseen_input(name: str, occasion: Occasion) -> bool:
@@ -180,27 +193,29 @@ def _is_an_unseen_input(name: str, occasion: Occasion) -> bool:
 
 
 def _gives(candidate: _Candidate, occasion: Occasion, locate: Locate) -> str | None:
+    """Return the device that a candidate would give on one occasion, if that is known."""
     slot = occasion.frame.find(candidate.name, occasion.time)
     value = slot and (names.member(slot.value, candidate.key, occasion.time) if candidate.key else slot.value)
     if type(value) is Object and is_module(value) and candidate.text.startswith("next("):
         then = (table[key].at(occasion.time) for table, key in weight_slots(value))
-        weights = [one for slot in then if slot for one in tensors_in(slot.value) if one.is_parameter]
-        return sole(locate(one.node, one.device) for one in weights)
+        weights = [tensor for slot in then if slot for tensor in tensors_in(slot.value) if tensor.is_parameter]
+        return sole(locate(weight.node, weight.device) for weight in weights)
     if value and candidate.lends:
         is_fit = _is_tensor(value) and not candidate.text.startswith("next(")
-        return sole(locate(one.node, one.device) for one in tensors_in(value)) if is_fit else None
+        return sole(locate(tensor.node, tensor.device) for tensor in tensors_in(value)) if is_fit else None
     if type(value) is Device and value.follows:
         return locate(value.follows.node, value.name)
     return device_of(value) if value and _is_device(value) else None
 
 
 def _is_scripted(frame: Frame) -> bool:
-    """TorchScript cannot read a global device."""
+    """Whether the function is TorchScript, which cannot read a global device."""
     decorators = getattr(frame.function, "decorator_list", ())
-    return any(getattr(one, "attr", getattr(one, "id", "")) == "script" for one in decorators)
+    return any(getattr(decorator, "attr", getattr(decorator, "id", "")) == "script" for decorator in decorators)
 
 
 def _asking_the_framework(flow: Flow, frame: Frame, time: int, device: str) -> str | None:
+    """Return a call of a library's own default device, if the notebook has imported one that is right."""
     getter = names.library_name(frame, time, DEVICE_GETTER)
     is_its_choice = all(device_of(call.result) == device for call in flow.calls_that("framework-device"))
     return f"{getter}()" if getter and is_its_choice and device.endswith(":0") else None
@@ -210,17 +225,17 @@ def _has_device_variable(flow: Flow) -> bool:
     return any(_is_device(slot.value) and device_of(slot.value) != "cpu" for slot in flow.globals.variables.values())
 
 
-def _naming_outright(flow: Flow, device: str) -> list[Sending]:
-    """Where the program hard-codes this device already, so that once more does no harm."""
-    sendings = (one for one in habits_of(flow).sendings if one.device == device)
-    return [one for one in sendings if kind_of(device) in one.call.site.text]
+def _naming_outright(flow: Flow, device: str) -> list[ExistingMove]:
+    """Return the moves that hard-code this device already, so that one more does no harm."""
+    moves = (move for move in habits_of(flow).moves if move.device == device)
+    return [move for move in moves if kind_of(device) in move.call.site.text]
 
 
-def _spelling(sending: Sending) -> str:
-    """`torch.device("cuda")` or `'cuda'`, as it is written there."""
-    argument = sending.argument
-    is_outright = argument and kind_of(sending.device) in argument.text and syntax.names_in(argument.node) <= {"torch"}
-    return argument.text if argument and is_outright else literal(sending.device)
+def _spelling(move: ExistingMove) -> str:
+    """Return a move's device as it is written there: `torch.device("cuda")` or `'cuda'`."""
+    argument = move.argument
+    is_outright = argument and kind_of(move.device) in argument.text and syntax.names_in(argument.node) <= {"torch"}
+    return argument.text if argument and is_outright else literal(move.device)
 
 
 def _is_guarded(site: Site) -> bool:

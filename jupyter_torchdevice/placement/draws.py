@@ -12,11 +12,11 @@ from ..source.site import Site
 
 
 def is_drawn_on_cpu(flow: Flow, making: Crossing) -> bool:
-    """Whether a factory has to draw its numbers on the CPU. Only noise in a loop that nobody has seeded need not."""
+    """Whether a factory has to draw its numbers on the CPU. Only unseeded noise in a loop need not."""
     call = making.site.call
     if not call or syntax.called_name(call) not in pytorch.RANDOM:
         return False
-    is_seeded = syntax.keyword(call, "generator") or any(one.last_name in effects.SEEDING for one in flow.calls)
+    is_seeded = syntax.keyword(call, "generator") or any(call.last_name in effects.SEEDING for call in flow.calls)
     return bool(is_seeded or not making.loops)
 
 
@@ -33,7 +33,7 @@ def then_moved(factory: Site, move: str) -> list[Change]:
 
 
 def drawn_once(flow: Flow) -> Iterator[Tensor]:
-    """The data that is drawn on the CPU beside another tensor, as by `randn_like`, outside any loop or model."""
+    """Yield the data that is drawn on the CPU beside another tensor, as by `randn_like`, outside any loop or model."""
     for call in filter(is_a_draw, flow.calls):
         result = call.result
         is_data = type(result) is Tensor and not result.storage.loops and not result.is_parameter
@@ -43,6 +43,7 @@ def drawn_once(flow: Flow) -> Iterator[Tensor]:
 
 
 def is_a_draw(call: Call) -> bool:
+    """Whether a call draws random numbers."""
     if call.behaviour == "sample":
         return "sample" in call.last_name
     is_pytorchs = call.name.startswith(("torch.", "<tensor>."))

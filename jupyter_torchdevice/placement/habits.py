@@ -15,7 +15,7 @@ from ..source.site import Site
 _TAKE_A_DEVICE = ("factory", "copying-factory")
 
 
-class Sending(NamedTuple):
+class ExistingMove(NamedTuple):
     """A call that puts something on an accelerator."""
 
     call: Call
@@ -24,13 +24,15 @@ class Sending(NamedTuple):
 
 
 class Habits:
+    """The moves that a program already has, and their style."""
+
     def __init__(self, flow: Flow) -> None:
         calls = {call.site: call for call in flow.calls_that("move", *_TAKE_A_DEVICE)}
-        self.sendings = [one for call in calls.values() for one in _sending(call)]
-        self._by_statement = {one.call.site.statement: one for one in self.sendings}
-        self.spellings = Counter(one.argument.text for one in self.sendings if one.argument)
-        with_keyword = sum(one.call.behaviour in _TAKE_A_DEVICE for one in self.sendings)
-        with_a_move = sum(_moves_a_new_tensor(one.call, calls) for one in self.sendings)
+        self.moves = [move for call in calls.values() for move in _existing_move(call)]
+        self._by_statement = {move.call.site.statement: move for move in self.moves}
+        self.spellings = Counter(move.argument.text for move in self.moves if move.argument)
+        with_keyword = sum(move.call.behaviour in _TAKE_A_DEVICE for move in self.moves)
+        with_a_move = sum(_moves_a_new_tensor(move.call, calls) for move in self.moves)
         self.makes_then_moves = with_a_move > with_keyword + 1  # once is no habit
 
     def is_beside_a_move(self, site: Site) -> bool:
@@ -38,14 +40,14 @@ class Habits:
         block = site.document.block_of(site.statement)
         position = block.index(site.statement)
         beside = (*block[max(position - 1, 0) : position], *block[position + 1 : position + 2])
-        found = (self._by_statement.get(one) for one in beside if isinstance(one, ast.Assign))
-        return any(one and one.call.behaviour == "move" and type(one.call.result) is Tensor for one in found)
+        found = (self._by_statement.get(statement) for statement in beside if isinstance(statement, ast.Assign))
+        return any(move and move.call.behaviour == "move" and type(move.call.result) is Tensor for move in found)
 
     def moves_in(self, block: list[ast.stmt]) -> bool:
         return any(statement in self._by_statement for statement in block)
 
-    def around(self, site: Site) -> Iterator[Sending]:
-        """Those of its own block, and then of each block around that. No test guards them that does not guard it."""
+    def around(self, site: Site) -> Iterator[ExistingMove]:
+        """Yield the moves in the site's block, and then in each block around that. They run whenever it does."""
         for part in site.document.lineage(site.node):
             if isinstance(part, ast.stmt):
                 yield from filter(None, map(self._by_statement.get, site.document.block_of(part)))
@@ -60,14 +62,14 @@ def habits_of(flow: Flow) -> Habits:
     return _KNOWN[flow]
 
 
-def _sending(call: Call) -> Iterator[Sending]:
+def _existing_move(call: Call) -> Iterator[ExistingMove]:
     value, argument = next(iter(call.device_arguments), (None, None))
     if (device := device_of(value) or device_named(call.last_name)) and is_accelerator(device):
-        yield Sending(call, device, argument)
+        yield ExistingMove(call, device, argument)
 
 
 def _moves_a_new_tensor(move: Call, calls: dict[Site, Call]) -> bool:
-    """As in `torch.randn(3).to(device)`."""
+    """Whether a move is like `torch.randn(3).to(device)`."""
     source = move.value(0) if syntax.moved_by(move.site.node) else None
     maker = calls.get(source.origin) if type(source) is Tensor and source.origin else None
     return bool(maker and maker.behaviour in _TAKE_A_DEVICE and move.site.covers(maker.site))

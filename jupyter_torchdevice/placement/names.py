@@ -9,7 +9,7 @@ from ..source.site import Site
 
 
 def visible(frame: Frame, time: int) -> Iterator[tuple[str, Slot, Frame]]:
-    """Each variable that has a value there, the innermost first, with the frame that it is in."""
+    """Yield each variable that has a value at that moment, innermost first, with its slot and its frame."""
     hidden: set[object] = set()
     for scope in frame.scopes():
         for name, latest in scope.variables.items():
@@ -23,7 +23,7 @@ def visible(frame: Frame, time: int) -> Iterator[tuple[str, Slot, Frame]]:
 
 
 def member(owner: Value, key: str, time: int) -> Value | None:
-    """An attribute or an item that was stored outright, as it was then."""
+    """Return the value that an attribute or an item had at that time, if it was stored outright."""
     tables = [owner.items] if type(owner) is Container else [owner.attributes] if type(owner) in (Object, Class) else []  # type: ignore[attr-defined]
     kind = owner.of_class if type(owner) is Object else None
     tables += [base.attributes for base in kind.lineage() if type(base) is Class] if kind else []
@@ -32,7 +32,7 @@ def member(owner: Value, key: str, time: int) -> Value | None:
 
 
 def library_name(frame: Frame, time: int, dotted: str) -> str | None:
-    """How the code there can write a name such as `torch.nn.ModuleList`."""
+    """Return how the code there can write a name such as `torch.nn.ModuleList`, or None if it cannot."""
     symbols = ((name, slot.value.name) for name, slot, _ in visible(frame, time) if type(slot.value) is Symbol)
     starts = [(name, start) for name, start in symbols if f"{dotted}.".startswith(f"{start}.")]
     name, start = max(starts, key=lambda pair: len(pair[1]), default=("", ""))
@@ -40,7 +40,7 @@ def library_name(frame: Frame, time: int, dotted: str) -> str | None:
 
 
 def qualified(site: Site, frame: Frame, time: int, dotted: str) -> tuple[str, list[Change]]:
-    """`library_name`, with the import that it needs if there is no way yet."""
+    """Return how to write a library's name at a site, and the import that has to be added for that, if any."""
     if name := library_name(frame, time, dotted):
         return name, []
     return dotted, changes.insert_before(site.document, site.statement, f"import {dotted.partition('.')[0]}")

@@ -26,6 +26,8 @@ def spot_of(crossing: Crossing) -> Spot:
 
 @dataclass
 class Placement:
+    """The side of the cut that each node is on, and the transfers that this calls for."""
+
     device: str
     there: set[Node]  # of the nodes that were in question, those that are to be on the device
     in_question: set[Node]
@@ -33,12 +35,15 @@ class Placement:
     to_cpu: set[Spot] = field(default_factory=set)
 
     def device_of(self, node: Node, now: str | None) -> str | None:
+        """Return where a node will be, given where it is now."""
         if node not in self.in_question:
             return now
         return self.device if node in self.there else "cpu" if now == self.device else now
 
 
 class Placer:
+    """Turns a flow into a network with the costs of its transfers, and cuts that."""
+
     def __init__(
         self, flow: Flow, device: str, causes: Causes, pinned: Iterable[Tensor], tied: Iterable[tuple[Node, Node]]
     ) -> None:
@@ -47,7 +52,7 @@ class Placer:
         self._pinned = {tensor.node: tensor.device for tensor in pinned}
         self._trained = set(flow.upstream(flow.losses))
         self.banned = set(map(spot_of, training_steps.interruptions(flow, self._trained)))
-        self._wishes = {node: (device, cost) for node, device, cost in _wishes(flow)}
+        self._preferred_devices = {node: (device, cost) for node, device, cost in _preferred_devices(flow)}
         self._costs = costs.Costs(flow, device, causes)
         self._links: defaultdict[Node, list[Link]] = defaultdict(list)
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
@@ -67,16 +72,16 @@ class Placer:
             self._links[second].append(first)
 
     def place(self, wanted: list[Operation]) -> Placement:
-        """Mend these operations as far as that can be done, and break no other."""
+        """Return a placement that fixes as many of these operations as it can, and breaks no other."""
         given_up: set[Operation] = set()
         while True:
-            mending = set(wanted) - given_up
-            placement = self._solve(mending, {})
+            to_fix = set(wanted) - given_up
+            placement = self._solve(to_fix, {})
             for _ in range(_REWEIGHINGS):
                 if not self._reweigh(placement):
                     break
-                placement = self._solve(mending, {})
-            if broken := {one for one in mending if self._is_broken(one, placement)}:
+                placement = self._solve(to_fix, {})
+            if broken := {operation for operation in to_fix if self._is_broken(operation, placement)}:
                 given_up |= broken
                 continue
             # An edit is made once, however often its line runs. So see what else the chosen ones can do for free.
@@ -84,36 +89,43 @@ class Placer:
                 chosen = {spot: spot in placement.to_cpu for spot in placement.transfers}
                 if all(len(crossings) == 1 for crossings in placement.transfers.values()):
                     break
-                if (placement := self._solve(mending, chosen)).transfers.keys() == chosen.keys():
+                if (placement := self._solve(to_fix, chosen)).transfers.keys() == chosen.keys():
                     break
             return placement
 
     def _reweigh(self, placement: Placement) -> bool:
-        """The cost of an edit was spread over each time that its line runs. It may have served only some of them.
+        """Spread each edit's cost over only the runs of its line that it served, and say if any cost changed.
 
-        The other places in the same function would do no better, so they are not tried one by one.
+        The other places in the same function would do no better, so they are reweighed with it.
         """
         there, before = placement.there, dict(self._shares)
         for spot, crossings in placement.transfers.items():
-            served = sum((one.source.node in there) != (one.target in there) for one in crossings)
+            served = sum((crossing.source.node in there) != (crossing.target in there) for crossing in crossings)
             if served < self._shares.get(spot, len(crossings)):
                 function = crossings[0].frame.function
-                alike = (one for one, its in self._spots.items() if function and its[0].frame.function is function)
-                self._shares.update({one: served for one in (spot, *alike) if served < len(self._spots[one])})
+                alike = (other for other, its in self._spots.items() if function and its[0].frame.function is function)
+                self._shares.update({other: served for other in (spot, *alike) if served < len(self._spots[other])})
         return self._shares != before
 
     def _is_broken(self, operation: Operation, placement: Placement) -> bool:
         def is_there(tensor: Tensor) -> bool:
             return placement.device_of(tensor.node, tensor.device) == self.device
 
-        sides = {is_there(one.tensor) for one in operation.operands if one.need == "together" and one.tensor.device}
-        sides |= {True for one in operation.operands if one.need == "lenient" and is_there(one.tensor)}
-        return len(sides) > 1 or any(one.need == "host" and is_there(one.tensor) for one in operation.operands)
+        sides = {
+            is_there(operand.tensor)
+            for operand in operation.operands
+            if operand.need == "together" and operand.tensor.device
+        }
+        sides |= {True for operand in operation.operands if operand.need == "lenient" and is_there(operand.tensor)}
+        return len(sides) > 1 or any(
+            operand.need == "host" and is_there(operand.tensor) for operand in operation.operands
+        )
 
     # ---- The network
 
-    def _solve(self, mending: set[Operation], chosen: dict[Spot, bool]) -> Placement:
-        seeds = [node for operation in mending for node in _nodes_of(operation)]
+    def _solve(self, to_fix: set[Operation], chosen: dict[Spot, bool]) -> Placement:
+        """Cut the network once. `chosen` has the edits that are made anyway, and whether each goes to the CPU."""
+        seeds = [node for operation in to_fix for node in _nodes_of(operation)]
         seeds += [crossing.target for spot in chosen for crossing in self._spots[spot]]
         nodes, links = self._around(seeds)
         network = Network()
@@ -124,22 +136,28 @@ class Placer:
                 network, crossing, self._shares.get(spot := spot_of(crossing), shares[spot]), chosen.get(spot)
             )
         for operation in (link for link in links if type(link) is Operation):
-            self._add_operation(network, operation, operation in mending)
+            self._add_operation(network, operation, operation in to_fix)
         for node in nodes:
             for other in (link for link in self._links[node] if type(link) is int):
                 network.connect(node, other, _BROKEN)
-            if node in self._wishes:
-                self._pin(network, node, *self._wishes[node])
+            if node in self._preferred_devices:
+                self._pin(network, node, *self._preferred_devices[node])
             if node in self.flow.fixed or node in self._pinned:
                 self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
         placement = Placement(self.device, network.source_side(), nodes)
-        cut = [one for one in crossings if (one.source.node in placement.there) != (one.target in placement.there)]
+        cut = [
+            crossing
+            for crossing in crossings
+            if (crossing.source.node in placement.there) != (crossing.target in placement.there)
+        ]
         placement.transfers = {spot: self._spots[spot] for spot in map(spot_of, cut)}
-        placement.to_cpu = placement.transfers.keys() - {spot_of(one) for one in cut if one.target in placement.there}
+        placement.to_cpu = placement.transfers.keys() - {
+            spot_of(crossing) for crossing in cut if crossing.target in placement.there
+        }
         return placement
 
     def _around(self, seeds: list[Node]) -> tuple[set[Node], list[Link]]:
-        """All that can be reached. What is fixed on the device is the same whatever lies beyond it."""
+        """Return the nodes and links that are connected to the seeds. A node that is fixed on the device ends a path."""
         nodes, links = set(seeds), dict[Link, None]()
         pending = list(nodes)
         while pending:
@@ -167,16 +185,20 @@ class Placer:
         network.connect(crossing.target, crossing.source.node, there)
         network.connect(crossing.source.node, crossing.target, back)
 
-    def _add_operation(self, network: Network, operation: Operation, is_mending: bool) -> None:
-        is_blind = any(one.tensor.device is None for one in operation.operands if one.need == "together")
-        stays = (operation.conflict and not is_mending) or (is_blind and not operation.conflict)
-        together = [one.tensor.node for one in operation.operands if one.need == "together" and one.tensor.device]
+    def _add_operation(self, network: Network, operation: Operation, is_to_fix: bool) -> None:
+        is_blind = any(operand.tensor.device is None for operand in operation.operands if operand.need == "together")
+        stays = (operation.conflict and not is_to_fix) or (is_blind and not operation.conflict)
+        together = [
+            operand.tensor.node
+            for operand in operation.operands
+            if operand.need == "together" and operand.tensor.device
+        ]
         centre = operation.result.node if operation.result else together[0] if together else None
         if stays and operation.result:
             self._pin(network, operation.result.node, operation.result.device)
         for tensor, _, need, _ in operation.operands:
             if need == "free" and centre and tensor.has_grad:
-                network.connect(tensor.node, centre, costs.FILLS_A_CPU_TENSOR if is_mending else costs.CHANGES_A_RESULT)
+                network.connect(tensor.node, centre, costs.FILLS_A_CPU_TENSOR if is_to_fix else costs.CHANGES_A_RESULT)
             elif need == "free" or not tensor.device:
                 continue
             elif stays or need == "kept":
@@ -192,12 +214,14 @@ class Placer:
 
 
 def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iterator[tuple[str | None, float]]:
-    """Where an operation had better run, and what it costs if it does not."""
+    """Yield where an operation had better run, and what it costs if it does not."""
     is_on_cpu = result.device == "cpu"
     if operation.has_unknown and (operation.has_run or not is_on_cpu):
         yield result.device, costs.MEETS_THE_UNKNOWN if is_on_cpu else costs.LEAVES_THE_UNKNOWN
-    has_weights = any(one.tensor.is_parameter and not one.tensor.is_sent_to_cpu for one in operation.operands)
-    if is_on_cpu and operation.is_unread and not any(one.tensor.is_parameter for one in operation.operands):
+    has_weights = any(
+        operand.tensor.is_parameter and not operand.tensor.is_sent_to_cpu for operand in operation.operands
+    )
+    if is_on_cpu and operation.is_unread and not any(operand.tensor.is_parameter for operand in operation.operands):
         yield "cpu", costs.MOVES_AN_UNREAD_CALL
     elif is_on_cpu:
         yield "cpu", costs.CHANGES_A_RESULT / (2 if operation.is_repeated else 1) if operation.has_run else 0
@@ -211,17 +235,17 @@ def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iter
         yield result.device, costs.LEAVES_THE_ACCELERATOR
 
 
-def _wishes(flow: Flow) -> Iterator[tuple[Node, str | None, float]]:
-    """The tensors that had better stay where they are, and what it costs if they do not. The dearest come last."""
+def _preferred_devices(flow: Flow) -> Iterator[tuple[Node, str | None, float]]:
+    """Yield the tensors that had better stay where they are, and what it costs if they do not, dearest last."""
     for transfer in flow.transfers:  # the source goes on to move these
         tensor = transfer.source.value if transfer.source and syntax.moved_by(transfer.site.node) else None
         if type(tensor) is Tensor and transfer.device and tensor.device not in (transfer.device, None):
             yield tensor.node, tensor.device, costs.UNDOES_A_TRANSFER
     yield from ((tensor.node, "cpu", costs.CHANGES_A_DRAW) for tensor in draws.drawn_once(flow))
-    yield from ((one.target, "cpu", costs.UNDOES_AN_OFFLOAD) for one in costs.offloaded(flow))
+    yield from ((crossing.target, "cpu", costs.UNDOES_AN_OFFLOAD) for crossing in costs.offloaded(flow))
 
 
 def _nodes_of(link: Crossing | Operation) -> list[Node]:
     if isinstance(link, Crossing):
         return [link.source.node, link.target]
-    return [one.tensor.node for one in link.operands] + ([link.result.node] if link.result else [])
+    return [operand.tensor.node for operand in link.operands] + ([link.result.node] if link.result else [])

@@ -42,13 +42,17 @@ class Plan:
     @property
     def unfixed(self) -> list[Operation]:
         """The operations that are still sure to fail."""
-        return [one for one in self.after.flow.conflicts() if one.is_certain or one.is_failed]
+        return [operation for operation in self.after.flow.conflicts() if operation.is_certain or operation.is_failed]
 
     @property
     def is_sound(self) -> bool:
         """Whether the plan fixes the failure, and makes no conflict that was not there."""
-        old = {self.after.program.counterpart(one.site) for one in self.before.flow.conflicts()} if self.unfixed else ()
-        return all(one.site in old and not one.is_failed for one in self.unfixed)
+        old = (
+            {self.after.program.counterpart(operation.site) for operation in self.before.flow.conflicts()}
+            if self.unfixed
+            else ()
+        )
+        return all(operation.site in old and not operation.is_failed for operation in self.unfixed)
 
 
 def make_plan(analysis: Analysis, causes: Causes, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
@@ -77,15 +81,17 @@ def make_plan(analysis: Analysis, causes: Causes, since: Analysis | None = None,
 
 def _next_transfers(flow: Flow, causes: Causes, is_first_try: bool, keeps_training: bool) -> list[Transfer]:
     """Return one round's transfers, which are all for one accelerator."""
-    conflicts = sorted(flow.conflicts(), key=lambda one: not one.is_failed)
+    conflicts = sorted(flow.conflicts(), key=lambda operation: not operation.is_failed)
     conflicts += filter(_fills_a_cpu_tensor, flow.operations) if is_first_try else []
     banned = {way for way, substitute in causes.substitutes.items() if keeps_training and substitute.changes_training}
     for device in dict.fromkeys(map(_destination, conflicts)):
         placer = Placer(flow, device, causes, live.out_of_reach(flow), live.inseparable(flow))
-        placer.banned.update(spot_of(one) for one in flow.crossings if one.way in banned)
-        if transfers := _place_and_write(placer, causes, [one for one in conflicts if _destination(one) == device]):
+        placer.banned.update(spot_of(crossing) for crossing in flow.crossings if crossing.way in banned)
+        if transfers := _place_and_write(
+            placer, causes, [operation for operation in conflicts if _destination(operation) == device]
+        ):
             # A model goes first. Once it has moved, a plain attribute of it can become a buffer.
-            of_models = [one for one in transfers if is_module(one.crossing.subject)]
+            of_models = [transfer for transfer in transfers if is_module(transfer.crossing.subject)]
             return of_models if any(map(_makes_the_users_model, of_models)) else transfers
     return []
 
@@ -112,11 +118,11 @@ def _fills_a_cpu_tensor(operation: Operation) -> bool:
     """
     if operation.name != "store" or operation.has_run or operation.is_dormant or operation.conflict:
         return False
-    base, *given = (one.tensor for one in operation.operands)
-    return base.device == "cpu" and any(one.has_grad and is_accelerator(one.device) for one in given)
+    base, *given = (operand.tensor for operand in operation.operands)
+    return base.device == "cpu" and any(tensor.has_grad and is_accelerator(tensor.device) for tensor in given)
 
 
 def _destination(operation: Operation) -> str:
     """Return the accelerator for an operation: that of its weights, or else of the tensor that it writes to."""
-    ranked = sorted(operation.operands, key=lambda one: (not one.tensor.is_parameter, not one.is_written))
-    return next(str(one.tensor.device) for one in ranked if is_accelerator(one.tensor.device))
+    ranked = sorted(operation.operands, key=lambda operand: (not operand.tensor.is_parameter, not operand.is_written))
+    return next(str(operand.tensor.device) for operand in ranked if is_accelerator(operand.tensor.device))

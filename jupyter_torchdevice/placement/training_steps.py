@@ -1,4 +1,4 @@
-"""A training step runs from a forward pass to the optimizer's step. No module is moved in the middle of one."""
+"""Keep a module from being moved in the middle of a training step, between a forward pass and the optimizer's step."""
 
 from bisect import bisect
 from collections import defaultdict
@@ -9,7 +9,10 @@ from ..flow.values import Node, Storage, is_module, placed
 
 
 def interruptions(flow: Flow, trained: set[Node]) -> Iterator[Crossing]:
-    """`trained` is what the losses are made from. A line moves a module only the first time that it runs."""
+    """Yield the crossings that would move a module in mid-step. `trained` is what the losses are made from.
+
+    A line moves a module only the first time that it runs.
+    """
     spans, seen = _spans(flow, trained), set()
     for crossing in flow.crossings if spans else ():
         move = crossing.way, crossing.site, crossing.subject
@@ -21,8 +24,8 @@ def interruptions(flow: Flow, trained: set[Node]) -> Iterator[Crossing]:
 
 
 def _spans(flow: Flow, trained: set[Node]) -> dict[Storage, list[range]]:
-    """For each weight, the times at which it is in a step."""
-    marks = [one for one in flow.effects if one.sort in ("backward", "step")]
+    """Map each weight to the times at which it is in a step."""
+    marks = [effect for effect in flow.effects if effect.sort in ("backward", "step")]
     ends = {
         mark.time: following.time if following.sort == "step" else mark.time
         for mark, following in zip(marks, marks[1:] + marks[-1:], strict=True)
@@ -32,6 +35,6 @@ def _spans(flow: Flow, trained: set[Node]) -> dict[Storage, list[range]]:
     for operation in flow.operations:
         result, index = operation.result, bisect(backwards, operation.time)
         if result and result.has_grad and result.node in trained and index < len(backwards):
-            for weight in (one.tensor for one in operation.operands if one.tensor.is_parameter):
+            for weight in (operand.tensor for operand in operation.operands if operand.tensor.is_parameter):
                 spans[weight.storage].append(range(operation.time, ends[backwards[index]]))
     return spans

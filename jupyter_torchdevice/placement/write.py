@@ -28,10 +28,13 @@ class Writer:
         self._rebindings: defaultdict[tuple[Site, bool], list[tuple[Transfer, str]]] = defaultdict(list)
 
     def transfers(self) -> list[Transfer]:
+        """Return the transfers that can be written, and add the others to `refused`."""
         made = []
         for spot, crossings in self.placement.transfers.items():
             there = self.placement.there
-            crossing = next(one for one in crossings if (one.source.node in there) != (one.target in there))
+            crossing = next(
+                crossing for crossing in crossings if (crossing.source.node in there) != (crossing.target in there)
+            )
             device = "cpu" if spot in self.placement.to_cpu else self.placement.device
             try:
                 if substitute := self._causes.substitutes.get(crossing.way):
@@ -71,18 +74,28 @@ class Writer:
     # ---- The device
 
     def _device(self, transfer: Transfer, crossings: list[Crossing]) -> str:
+        """Return the expression for a transfer's device that is right every time that its line runs."""
         locate = self.placement.device_of
-        occasions = [Occasion(one.frame, _start_of(one), locate(one.target, one.source.device)) for one in crossings]
+        occasions = [
+            Occasion(crossing.frame, _start_of(crossing), locate(crossing.target, crossing.source.device))
+            for crossing in crossings
+        ]
         site, is_new = transfer.crossing.site, transfer.crossing.way == "factory"
         site = site.at(_line_for(site)[0]) if transfer.crossing.way == "rebind" else site
-        if not (text := device_text(self.flow, [one for one in occasions if one.device], locate, site, is_new)):
+        if not (
+            text := device_text(
+                self.flow, [occasion for occasion in occasions if occasion.device], locate, site, is_new
+            )
+        ):
             raise CannotEdit("nothing there names the device")
         transfer.device_text = text
         return text
 
     def _conversion(self, transfer: Transfer, crossings: list[Crossing]) -> Conversion:
         crossing = transfer.crossing
-        is_always = all(self.placement.device_of(one.target, one.source.device) in ("cpu", None) for one in crossings)
+        is_always = all(
+            self.placement.device_of(crossing.target, crossing.source.device) in ("cpu", None) for crossing in crossings
+        )
         suffix = (self._to_host if transfer.device == "cpu" and is_always else self._move)(transfer, crossings)
         is_guarded = crossing.site.node in self.flow.plain
         return Conversion(
@@ -118,17 +131,21 @@ class Writer:
         return onward
 
     def _host_reads(self, crossings: list[Crossing]) -> tuple[list[Tensor], bool]:
-        """The tensors that reach the host from here, and whether nothing else is done with what crosses."""
+        """Return the tensors that reach the host from these crossings, and whether nothing else uses what crosses."""
         reads, is_all = [], True
-        nodes = list(dict.fromkeys(one.target for one in crossings))
+        nodes = list(dict.fromkeys(crossing.target for crossing in crossings))
         seen = set(nodes)
         for node in nodes:
             for use in self._onward.get(node, ()):
                 after = use.target if isinstance(use, Crossing) else use.result and use.result.node
                 if isinstance(use, Operation):
                     is_read = use.is_failed or not use.is_unread  # what unread code has taken, it still has to get
-                    own = [one for one in use.operands if one.tensor.node == node and one.need == "host" and is_read]
-                    reads += [one.tensor for one in own]
+                    own = [
+                        operand
+                        for operand in use.operands
+                        if operand.tensor.node == node and operand.need == "host" and is_read
+                    ]
+                    reads += [operand.tensor for operand in own]
                     is_all &= bool(own) and not use.name.startswith("<tensor>")
                 if after and after not in seen:
                     seen.add(after)
@@ -137,14 +154,15 @@ class Writer:
         return [] if edit_serves_training else reads, is_all
 
     def _to_host(self, transfer: Transfer, crossings: list[Crossing]) -> str:
+        """Return the suffix that makes a CPU copy, such as `.detach().cpu()` or `.item()`."""
         reads, is_all = self._host_reads(crossings)
         transfer.for_host, crossing = bool(reads), transfer.crossing
         is_collected = type(crossing.subject) is not Tensor or crossing.keeper is not None
         is_listed = crossing.way == "each" or syntax.called_name(crossing.site.parent) == "append"
-        if reads and is_all and is_collected and is_listed and all(one.source.is_scalar for one in crossings):
+        if reads and is_all and is_collected and is_listed and all(crossing.source.is_scalar for crossing in crossings):
             return ".item()"
-        suffix = ".detach().cpu()" if any(one.has_grad for one in reads) else ".cpu()"
-        return suffix + (".float()" if any(one.dtype == "bfloat16" for one in reads) else "")
+        suffix = ".detach().cpu()" if any(tensor.has_grad for tensor in reads) else ".cpu()"
+        return suffix + (".float()" if any(tensor.dtype == "bfloat16" for tensor in reads) else "")
 
     # ---- The ways
 
@@ -178,7 +196,7 @@ class Writer:
         (changes.insert_after if is_after else changes.insert_before)(crossing.site.document, statement, "pass")
 
     def _add_line(self, site: Site, is_after: bool, rebindings: list[tuple[Transfer, str]]) -> None:
-        """The tensors that are moved at one place share a line, as in `x, y = x.to(device), y.to(device)`."""
+        """Write the moves at one place. Tensors share a line, as in `x, y = x.to(device), y.to(device)`."""
         rebindings.sort(key=lambda pair: pair[0].crossing.time)
         lines = [
             line
@@ -197,7 +215,7 @@ class Writer:
         )
 
     def _following(self, transfer: Transfer) -> list[str]:
-        """An optimizer that has stepped has state, which `model.to()` leaves behind."""
+        """Return the lines that take along the state of a model's optimizers, which `model.to()` leaves behind."""
         crossing, lines = transfer.crossing, []
         assert type(crossing.subject) is Object
         parts = submodules(crossing.subject)
@@ -212,12 +230,12 @@ class Writer:
 
 
 def reloading(optimizer: str) -> str:
-    """Loading puts each parameter's state where the parameter is, and keeps Adam's `step` on the CPU."""
+    """Return the line that puts an optimizer's state where its parameters are. It keeps Adam's `step` on the CPU."""
     return f"{optimizer}.load_state_dict({optimizer}.state_dict())"
 
 
 def _start_of(crossing: Crossing) -> int:
-    """The variables that one line binds together cannot lend each other a device."""
+    """Return the time at which to look for the device. Variables that one line binds cannot lend it to each other."""
     if crossing.way != "rebind" or not isinstance(pattern := crossing.site.parent, ast.Tuple | ast.List):
         return crossing.time
     slots = (crossing.frame.find(name, crossing.time) for name in syntax.names_in(pattern))
@@ -226,7 +244,7 @@ def _start_of(crossing: Crossing) -> int:
 
 
 def _line_for(site: Site) -> tuple[ast.stmt, bool]:
-    """The statement beside which a line about this name goes, and whether it goes after."""
+    """Return the statement beside which a line about this name goes, and whether it goes after."""
     statement = site.statement
     if statement is site.node:
         return statement, False

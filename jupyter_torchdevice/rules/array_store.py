@@ -1,4 +1,4 @@
-"""A tensor that takes an array's place cannot be assigned an array, as that one could."""
+"""An array is stored into a tensor, which PyTorch refuses. It happens once a fix makes a tensor of an array."""
 
 import ast
 
@@ -10,9 +10,10 @@ from .rule import Rule
 
 
 def rewrites(analysis: Analysis) -> list[Rewrite]:
+    """Wrap each such array in `torch.as_tensor`."""
     found = []
-    for store in {one.site: one for one in analysis.flow.array_stores if not one.is_dormant}.values():
-        base, source = (one.site for one in store.arguments)
+    for store in {store.site: store for store in analysis.flow.array_stores if not store.is_dormant}.values():
+        base, source = (argument.site for argument in store.arguments)
         if base and source and isinstance(store.site.parent, ast.Assign) and syntax.is_path(base.node):
             convert, importing = names.qualified(source, store.frame, store.time, "torch.as_tensor")
             edit = changes.surround(source.document, source.node, f"{convert}(", f", dtype={base.text}.dtype)")

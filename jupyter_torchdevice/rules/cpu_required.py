@@ -18,7 +18,7 @@ _NOTHING_TO_PIN = "Pinning speeds up a copy from the CPU. This data is on the ac
 
 def examine(analysis: Analysis) -> Finding:
     message, call = failure_of(analysis).message, failed_call(analysis)
-    value, site = (call and _fussy_argument(analysis.flow, call, message)) or (None, None)
+    value, site = (call and _cpu_argument(analysis.flow, call, message)) or (None, None)
     if value and site and isinstance(site.node, ast.expr):
         rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best)]
         rewrite = Rewrite(
@@ -32,10 +32,13 @@ def examine(analysis: Analysis) -> Finding:
     return Finding("An argument that must be on cpu is on the accelerator.", "Pass it as `argument.cpu()`.")
 
 
-def _fussy_argument(flow: Flow, call: Call, message: str) -> Argument | None:
+def _cpu_argument(flow: Flow, call: Call, message: str) -> Argument | None:
+    """Return the argument of a call that has to be on the CPU."""
     if call.last_name == "pin_memory":
         return call.argument(0)
-    operands = (operand for one in flow.operations if one.site == call.site for operand in one.operands)
+    operands = (
+        operand for operation in flow.operations if operation.site == call.site for operand in operation.operands
+    )
     hosted = (operand.argument for operand in operands if operand.need == "host")
     return next(hosted, None) or call.argument(None, *re.findall(r"\w+", message))
 

@@ -33,6 +33,8 @@ _NEVER_MOVED = "no line moves the weights"
 
 
 class Training(NamedTuple):
+    """One training loop that runs on the CPU, and why."""
+
     backward: Call
     models: list[str]  # the variables that hold them, if any do
     cause: str  # empty if the author has chosen the CPU
@@ -40,14 +42,17 @@ class Training(NamedTuple):
 
 
 def subject(models: Iterable[str]) -> str:
+    """Return the models' names as the subject of a sentence."""
     return listing(map(quoted, models)) or "A model"
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
     loops = [call for call, devices in backwards(analysis.flow) if devices == {"cpu"}]
-    unwanted = [one for one in explain(analysis, loops) if one.cause] if analysis.machine.accelerators else []
-    for first in unwanted[:1]:  # one port mends them all
-        models = {name: None for one in unwanted if one.cause == first.cause for name in one.models}
+    unwanted = (
+        [training for training in explain(analysis, loops) if training.cause] if analysis.machine.accelerators else []
+    )
+    for first in unwanted[:1]:  # one port fixes them all
+        models = {name: None for training in unwanted if training.cause == first.cause for name in training.models}
         trains = f"{subject(models)} {'train' if len(models) > 1 else 'trains'}"
         summary = f"{trains} on the CPU while {kind_of(analysis.machine.best)} is free: {first.cause}"
         caller = caller_of(first.site, first.backward.frame) if first.site == first.backward.site else None
@@ -55,14 +60,14 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 
 
 def backwards(flow: Flow) -> Iterator[tuple[Call, set[str | None]]]:
-    """Each backward pass in a loop, with the devices that its loss may be on."""
+    """Yield each backward pass in a loop, with the devices that its loss may be on."""
     for call in flow.calls:
         if call.last_name == "backward" and not call.is_dormant and is_in_a_loop(call.site, call.frame):
-            yield call, {one.device for one in tensors_in(call.value(0) or UNKNOWN)}
+            yield call, {tensor.device for tensor in tensors_in(call.value(0) or UNKNOWN)}
 
 
 def explain(analysis: Analysis, loops: list[Call]) -> Iterator[Training]:
-    """Why each of these backward passes runs on the CPU."""
+    """Yield why each of these backward passes runs on the CPU."""
     flow = analysis.flow
     elsewhere = _on_other_machines(analysis) if loops else {}
     for call in loops:
@@ -76,43 +81,43 @@ def explain(analysis: Analysis, loops: list[Call]) -> Iterator[Training]:
 
 
 def has_chosen_cpu(flow: Flow, time: int) -> bool:
-    """For the program as a whole: by its default device, or by the only device variable, which asks no question."""
+    """Whether the whole program asks for the CPU: by its default device, or by an unconditional device variable."""
     if any(device_of(call.value(0)) == "cpu" for call in flow.calls_of("torch.set_default_device")):
         return True
     values = (slot.value for _, slot, _ in visible(flow.globals, time))
-    named = {device_of(one) for one in values if type(one) is Device or isinstance(constant(one), str)}
+    named = {device_of(value) for value in values if type(value) is Device or isinstance(constant(value), str)}
     return named - {None} == {"cpu"} and not _refused(flow)
 
 
 def has_told_a_framework(flow: Flow) -> bool:
-    """One takes the best device unless it is told otherwise."""
-    steps = {one.site for one in flow.effects if one.sort == "step"}
-    moves = {one.site: one.device for one in reversed(flow.transfers) if one.site in steps}  # the first of each run
+    """Whether the program keeps a training framework on the CPU, which would otherwise take the best device."""
+    steps = {effect.site for effect in flow.effects if effect.sort == "step"}
+    moves = {move.site: move.device for move in reversed(flow.transfers) if move.site in steps}  # the first of each run
     return "cpu" in moves.values() or any(cpu_switches(flow))
 
 
 def cpu_switches(flow: Flow) -> Iterator[Site]:
-    """The calls that tell a framework to use the CPU."""
-    for call in (one for one in flow.calls if not one.is_dormant):
+    """Yield the calls that tell a framework to use the CPU."""
+    for call in (call for call in flow.calls if not call.is_dormant):
         if any((name, constant(given.value)) in CPU_SWITCHES for name, given in call.keywords.items()):
             yield call.site
 
 
 def _refused(flow: Flow) -> list[Call]:
-    """The questions about accelerators that this machine has answered with no."""
+    """Return the tests for an accelerator that this machine has answered with no."""
     questions = flow.calls_that("is-available", "device-count")
-    return [one for one in questions if not constant(one.result)]
+    return [question for question in questions if not constant(question.result)]
 
 
 def _on_other_machines(analysis: Analysis) -> dict[Site, list[Call]]:
-    """The training and the moves that would use another accelerator, each with the questions about that one."""
+    """Map the training and the moves that would use another accelerator to the tests for that one."""
     found: dict[Site, list[Call]] = {}
     refused = _refused(analysis.flow)
     for kind in reversed(ACCELERATORS):
-        if asked := [one for one in refused if _kind_asked(one) == kind]:
+        if asked := [question for question in refused if _kind_asked(question) == kind]:
             flow = Analysis.of(analysis.program, Machine((f"{kind}:0",))).flow
             found |= {call.site: asked for call, devices in backwards(flow) if any(map(is_accelerator, devices))}
-            found |= {one.site: asked for one in flow.transfers if is_accelerator(one.device)}
+            found |= {move.site: asked for move in flow.transfers if is_accelerator(move.device)}
     return found
 
 
@@ -121,8 +126,11 @@ def _kind_asked(question: Call) -> str:
 
 
 def _asks_only_for(questions: list[Call], device: Argument | None) -> tuple[str, Site]:
+    """Return the cause and its place, where a test for one accelerator has chosen the CPU."""
     written = getattr(device and device.value, "site", None)
-    deciding = (one for one in questions if written and one.site.at(one.site.statement).covers(written))
+    deciding = (
+        question for question in questions if written and question.site.at(question.site.statement).covers(written)
+    )
     asked = next(deciding, questions[0])
     kind = _kind_asked(asked).replace("cuda", "CUDA")
     cause = f"line {asked.site.node.lineno} of {asked.site.document.name} asks only for {kind}"
@@ -132,28 +140,29 @@ def _asks_only_for(questions: list[Call], device: Argument | None) -> tuple[str,
 
 
 def _trained_after(flow: Flow, backward: Call) -> list[Object]:
-    steps = (one for one in flow.calls if one.time > backward.time and one.behaviour == "optimizer-step")
+    """Return the models that the next optimizer step updates."""
+    steps = (call for call in flow.calls if call.time > backward.time and call.behaviour == "optimizer-step")
     step = next(steps, None)
-    return [model for one in step.arguments[:2] for model in models_of(one.value)] if step else []
+    return [model for argument in step.arguments[:2] for model in models_of(argument.value)] if step else []
 
 
 def _called_before(flow: Flow, backward: Call) -> list[Object]:
-    """For a loop that updates the weights by hand: the models that it calls."""
+    """Return the models that a loop calls, for one that updates the weights by hand."""
     loop = next((part for part in around(backward.site, backward.frame) if isinstance(part, ast.For | ast.While)), None)
-    calls = (one for one in flow.calls_of("<module>.__call__") if one.frame is backward.frame)
-    called = (one.value(0) for one in calls if loop and loop in around(one.site, one.frame))
-    return list(dict.fromkeys(one for one in called if type(one) is Object and weights(one)))
+    calls = (call for call in flow.calls_of("<module>.__call__") if call.frame is backward.frame)
+    called = (call.value(0) for call in calls if loop and loop in around(call.site, call.frame))
+    return list(dict.fromkeys(model for model in called if type(model) is Object and weights(model)))
 
 
 def _names_of(model: Object, call: Call) -> list[str]:
-    """The outermost first."""
+    """Return the variables that hold a model, outermost first."""
     frames = reversed(list(call.frame.stack()))
     return [name for frame in frames for name, slot, _ in visible(frame, call.time) if slot.value is model]
 
 
 def _last_move(flow: Flow, models: list[Object], time: int) -> Call | None:
-    """Of these models, or of one that they are parts of; and of any, if they are not known."""
-    sites = {one.site for one in flow.transfers if one.device == "cpu"}
+    """Return the latest move to the CPU of these models or of one that holds them; of any, if none is given."""
+    sites = {move.site for move in flow.transfers if move.device == "cpu"}
     for call in reversed(flow.calls):
         if call.time < time and call.behaviour == "move" and call.site in sites:
             moved = call.value(0)

@@ -32,9 +32,9 @@ def examine(analysis: Analysis) -> Finding:
 
 
 def _suspects(flow: Flow) -> Iterator[tuple[Argument, str]]:
-    """The latest first: the GPU runs behind the code, so the fault may be in an earlier call."""
-    end = next((one.time for one in flow.calls if one.is_failed), flow.arrival or 0)
-    for call in [one for one in flow.calls if one.time <= end][::-1][:_MOST_CALLS]:
+    """Yield the arguments that may be out of range, latest first. The GPU runs behind, so earlier calls count."""
+    end = next((call.time for call in flow.calls if call.is_failed), flow.arrival or 0)
+    for call in [call for call in flow.calls if call.time <= end][::-1][:_MOST_CALLS]:
         name, given, layer = call.last_name, call.arguments, call.value(0)
         if type(layer) is Object and is_module(layer):
             name, given = layer.type_name.rpartition(".")[2], given[1:] if name == "__call__" else []
@@ -46,7 +46,7 @@ def _suspects(flow: Flow) -> Iterator[tuple[Argument, str]]:
                 last = seen.shape[1] - 1 if seen and len(seen.shape) > 1 else "one less than the number of classes"
                 yield labels, f"A label in {{}} is likely out of range: they must run from 0 to {last}."
             case [ids, *_] if name == "Embedding":
-                sizes = (constant(one.value(0, "num_embeddings")) for one in flow.calls if one.result is layer)
+                sizes = (constant(call.value(0, "num_embeddings")) for call in flow.calls if call.result is layer)
                 rows = next(filter(None, sizes), "too few")
                 yield ids, f"An index in {{}} is likely out of range: the embedding has {rows} rows."
             case [odds, *_] if name in TAKE_PROBABILITIES:

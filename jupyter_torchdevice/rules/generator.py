@@ -31,12 +31,12 @@ def examine(analysis: Analysis) -> Finding:
         return _under_a_default_device(analysis)
     if not call or not (generator := call.keywords.get("generator")) or not generator.site:
         return Finding("A random generator is on the wrong device.", _WHY)
-    edits = {}
+    by_site = {}
     for site, calls in still_to_run(analysis).items():
         with suppress(CannotEdit):
-            edits[site] = _drawn_at_home(analysis.flow, calls)
+            by_site[site] = _drawn_at_home(analysis.flow, calls)
     rows = [Culprit(generator.site.text, _home(call) or "cpu", "Generator")]
-    edit = [change for some in edits.values() for change in some] if edits.get(call.site) else []
+    edit = [change for some in by_site.values() for change in some] if by_site.get(call.site) else []
     rewrite = Rewrite("draw-with-generator", f"Draw the numbers on {rows[0].name}'s device", edit)
     return Finding(f"{situated(rows)}, and its numbers are wanted elsewhere.", _WHY, rows, rewrite=rewrite)
 
@@ -65,17 +65,18 @@ def _moved_afterwards(call: Call) -> list[Change]:
 
 
 def _home(call: Call) -> str | None:
-    """Where the call's generator is. One that has failed and cannot be seen is the CPU's."""
+    """Return the device of a call's generator. One that has failed and cannot be seen is the CPU's."""
     if not (generator := call.value(None, "generator")):
         return None
     return device_of(names.member(generator, "device", call.time)) or ("cpu" if call.is_failed else None)
 
 
 def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
-    call = next((one for one in calls if one.is_failed), calls[-1])
+    """Return the changes that make one expression draw on its generator's device. `calls` are its runs."""
+    call = next((call for call in calls if call.is_failed), calls[-1])
     (document, _), node, home, result = call.site, call.site.call, _home(call), call.result
-    is_astray = call.is_failed or (type(result) is Tensor and result.device not in (None, home))
-    if not home or not node or not is_astray or not (generator := syntax.keyword(node, "generator")):
+    is_elsewhere = call.is_failed or (type(result) is Tensor and result.device not in (None, home))
+    if not home or not node or not is_elsewhere or not (generator := syntax.keyword(node, "generator")):
         return []
     wanted = syntax.keyword(node, "device")
     if home != "cpu":
@@ -90,11 +91,13 @@ def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
 
 
 def _default(flow: Flow, call: Call, device: str | None) -> str:
+    """Return an expression for the default device at a call."""
     asking = names.qualified(call.site, call.frame, call.time, "torch.get_default_device")[0]
     return device_text(flow, [Occasion(call.frame, call.time, device)]) or f"{asking}()"
 
 
 def _unsupported(analysis: Analysis, call: Call) -> Finding:
+    """Explain a `torch.Generator` that this PyTorch cannot make on that device."""
     given = call.argument(0, "device")
     edit = changes.replace(*given.site, '"cpu"') if given and given.site else []
     rows = [Culprit(call.site.text, device_of(given and given.value) or analysis.machine.best, "Generator")]
@@ -103,11 +106,11 @@ def _unsupported(analysis: Analysis, call: Call) -> Finding:
 
 
 def _under_a_default_device(analysis: Analysis) -> Finding:
-    """`torch.utils.data` shuffles with the CPU's generator, and makes the permutation on the default device."""
+    """Explain a shuffle under a default device: `torch.utils.data` draws there with the CPU's generator."""
     flow, default, failed = analysis.flow, analysis.evidence.default_device, failed_call(analysis)
     edit: list[Change] = []
     splits = [calls[0] for calls in still_to_run(analysis).values() if behaviour_of(calls[0].name) == "split"]
-    for call in (one for one in splits if _home(one) in (None, "cpu")):
+    for call in (split for split in splits if _home(split) in (None, "cpu")):
         context, importing = names.qualified(call.site, call.frame, call.time, "torch.device")
         with suppress(CannotEdit):
             edit += importing + changes.put_under(call.site.document, call.site.statement, f'with {context}("cpu"):')
@@ -130,7 +133,7 @@ def _under_a_default_device(analysis: Analysis) -> Finding:
     else:
         rows = loaders.rows(analysis, "shuffles")
         why = "With a default device set, a shuffling DataLoader needs a generator on that device."
-        label = f"Give {listing(one.name for one in rows)} a generator on {default}"
+        label = f"Give {listing(row.name for row in rows)} a generator on {default}"
         rewrite = Rewrite("loader-generator", label, edit if shuffling else [], actions)
     return Finding("A random generator is on the wrong device.", why, rows, rewrite=rewrite)
 

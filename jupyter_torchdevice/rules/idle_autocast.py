@@ -24,10 +24,16 @@ def check(analysis: Analysis) -> Iterator[Problem]:
         block = call.site.statement
         if not isinstance(kind, str) or not isinstance(block, ast.With) or (switch and not truth(switch)):
             continue
-        inside = (one for one in flow.operations if one.result and block in around(one.site, one.frame))
-        used = {one.result.device and kind_of(one.result.device) for one in inside if one.result}
+        inside = (
+            operation
+            for operation in flow.operations
+            if operation.result and block in around(operation.site, operation.frame)
+        )
+        used = {
+            operation.result.device and kind_of(operation.result.device) for operation in inside if operation.result
+        }
         if used and used.isdisjoint({kind_of(kind), None}):
-            device = max(map(str, used), key=lambda one: one != "cpu")
+            device = max(map(str, used), key=lambda name: name != "cpu")
             summary = f"This autocast is for {kind}, and does nothing for the work on {device}"
             advice = "Give `torch.autocast` the type of the device that is in use"
             yield Problem("idle-autocast", "warning", call.site, summary, advice, caller_of(call.site, call.frame))

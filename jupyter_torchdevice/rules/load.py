@@ -45,8 +45,8 @@ def _names_missing_device(analysis: Analysis, call: Call) -> bool:
 
 
 def _other_loads(analysis: Analysis, failed: Call) -> Iterator[Change]:
-    """They would fail alike, unless it is the notebook itself that writes the file."""
-    saved = {_file(one, 1) for one in analysis.flow.calls_of("torch.save", "torch.jit.save")}
+    """Give `map_location` to the loads still to run. A file that the notebook saves itself needs none."""
+    saved = {_file(call, 1) for call in analysis.flow.calls_of("torch.save", "torch.jit.save")}
     for site, (call, *_) in still_to_run(analysis).items():
         if site != failed.site and site.call and call.behaviour == "load" and not call.is_open:
             is_unmapped = not call.argument(1, "map_location") and _file(call, 0) not in saved
@@ -60,9 +60,9 @@ def _file(call: Call, position: int) -> object:
 
 
 def _onto_this_machine(analysis: Analysis, call: Call, node: ast.Call) -> list[Change]:
-    """It goes by the parameters of the function that was called, so any library's loader will do."""
+    """Return the changes for the failed load. They go by the called function's parameters, in any library."""
     beneath = failure_of(analysis).beneath
-    given = (one for inner in analysis.flow.calls if call.site.covers(inner.site) for one in inner.all)
+    given = (argument for inner in analysis.flow.calls if call.site.covers(inner.site) for argument in inner.all)
     if passed := next((site for value, site in given if type(value) is Symbol and value.name == "torch.load"), None):
         return changes.surround(
             *passed, "lambda file: ", '(file, map_location="cpu")'
@@ -80,10 +80,10 @@ def _onto_this_machine(analysis: Analysis, call: Call, node: ast.Call) -> list[C
 
 
 def _mapped(analysis: Analysis, call: Call, node: ast.Call, position: int) -> list[Change]:
-    """A whole model that the code goes on to call belongs on the user's device. Anything else is safest on the CPU."""
+    """Set a call's `map_location`: the user's device for a model that the code goes on to call, or else the CPU."""
     flow, made = analysis.flow, syntax.stored_names(ast.walk(call.site.statement))
-    later = (one.site.call for one in flow.calls if one.time > call.time and one.site.call)
-    is_called = any(getattr(one.func, "id", None) in made for one in later)
+    later = (other.site.call for other in flow.calls if other.time > call.time and other.site.call)
+    is_called = any(getattr(expression.func, "id", None) in made for expression in later)
     device = is_called and device_text(flow, [Occasion(call.frame, call.time, analysis.machine.best)])
     if given := syntax.argument(node, position, "map_location"):
         return changes.replace(call.site.document, given, device or '"cpu"')
@@ -91,7 +91,7 @@ def _mapped(analysis: Analysis, call: Call, node: ast.Call, position: int) -> li
 
 
 def _plain_pickle(analysis: Analysis, call: Call) -> list[Change]:
-    """pickle has no `map_location`: each storage in it is loaded by a hook of torch's."""
+    """Patch torch's storage loader for the length of a statement, since pickle has no `map_location`."""
     load, importing = names.qualified(call.site, call.frame, call.time, "torch.load")
     can_restrict = any("weights_only" in frame.parameters for frame in failure_of(analysis).beneath)
     loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{", weights_only=False" * can_restrict})'

@@ -34,23 +34,23 @@ def examine(analysis: Analysis) -> Finding:
         advice = 'Start it with `multiprocessing.get_context("spawn")`, or keep its work on the CPU.'
         return Finding("A forked process cannot use CUDA.", advice)
     culprits, rewrite = loaders.turn_off(analysis, WITHOUT_WORKERS, "no-workers", "Load {} without worker processes")
-    summary = f"{listing(one.name for one in culprits)} has worker processes, and they cannot use the accelerator."
+    summary = f"{listing(row.name for row in culprits)} has worker processes, and they cannot use the accelerator."
     return Finding(summary, _WHY, culprits, rewrite=rewrite)
 
 
 def dataset_on_cpu(analysis: Analysis) -> Fix | None:
-    """For a loop over a TensorDataset's loader: keep the data on the CPU, and move each batch."""
+    """Offer to keep a TensorDataset on the CPU, and to move each batch in the loop over its loader."""
     flow, site = analysis.flow, failure_of(analysis).site
     if not site or not isinstance(loop := site.statement, ast.For) or not flow.failing_frames:
         return None
     frame, time = failing_frame(analysis)
     slot = frame.find(site.at(loop.iter).text, time)
     dataset = names.member(slot.value, "dataset", time) if slot else None
-    maker = next((one for one in flow.calls if dataset and one.result is dataset), None)
+    maker = next((call for call in flow.calls if dataset and call.result is dataset), None)
     if not maker or not maker.site.call or maker.behaviour != "tensor-dataset":
         return None
     batch = [node.id for node in syntax.items_of(loop.target) if isinstance(node, ast.Name)]
-    home = sole(one.device for one in tensors_in(loaders.columns(dataset, time)))
+    home = sole(tensor.device for tensor in tensors_in(loaders.columns(dataset, time)))
     if not home or not is_accelerator(home) or len(batch) != len(maker.site.call.args):
         return None
     device = device_at(flow, frame, time, home)

@@ -5,7 +5,7 @@ from ..libraries.frameworks import OFFLOADERS
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, named
 from .rule import Rule
-from .shared.failure import in_hand
+from .shared.failure import in_use
 
 _OFFLOADED = (
     "accelerate has offloaded those weights, and fetches them when the model is called. "
@@ -18,11 +18,11 @@ _EMPTY = (
 
 
 def examine(analysis: Analysis) -> Finding:
-    empty = (one for one in in_hand(analysis) if "meta" in one.observed.devices())
-    rows = [Culprit(one.name, "meta", one.observed.description, "no values") for one in empty]
+    empty = (held for held in in_use(analysis) if "meta" in held.observed.devices())
+    rows = [Culprit(held.name, "meta", held.observed.description, "no values") for held in empty]
     summary = f"{named(rows) if rows else 'A tensor is'} on the meta device, which holds shapes and no values."
-    calls = (one for one in analysis.flow.calls if one.has_run)
-    is_offloaded = any(one.last_name in OFFLOADERS or "device_map" in one.keywords for one in calls)
+    calls = (call for call in analysis.flow.calls if call.has_run)
+    is_offloaded = any(call.last_name in OFFLOADERS or "device_map" in call.keywords for call in calls)
     return Finding(summary, _OFFLOADED if is_offloaded else _EMPTY, rows)
 
 

@@ -36,6 +36,7 @@ class MovedLeaf(NamedTuple):
 
     @property
     def name(self) -> str:
+        """The variable that the copy is assigned to, or else the original's text."""
         site = self.move.site
         holder = site.parent
         if isinstance(holder, ast.Tuple) and isinstance(statement := site.statement, ast.Assign):
@@ -46,7 +47,7 @@ class MovedLeaf(NamedTuple):
 
 def examine(analysis: Analysis) -> Finding:
     moved = moved_leaves(analysis.flow)
-    rows = [culprit(analysis.flow, one.name, one.copy, f"moved in {one.move.site.where}") for one in moved]
+    rows = [culprit(analysis.flow, leaf.name, leaf.copy, f"moved in {leaf.move.site.where}") for leaf in moved]
     summary = f"{named(rows) if rows else 'This is'} a moved copy of a trainable tensor, and cannot be trained."
     return Finding(summary, f"{_WHY} {_ADVICE}.", rows, rewrite=next(iter(rewrites(analysis)), None))
 
@@ -60,10 +61,10 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 
 
 def moved_leaves(flow: Flow) -> list[MovedLeaf]:
-    """The copies that are trained, or whose gradient is read, when nothing asks for the original's."""
+    """Return the copies that are trained or whose gradient is read, when nothing asks for the original's."""
     moves = list(_moves_of_leaves(flow))
     wanted = _expected_to_be_leaves(flow) - _provided_for(flow) if moves else set()
-    return [one for original, one in moves if one.copy.storage.born in wanted and original.born not in wanted]
+    return [leaf for original, leaf in moves if leaf.copy.storage.born in wanted and original.born not in wanted]
 
 
 def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
@@ -77,35 +78,39 @@ def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
 
 
 def _expected_to_be_leaves(flow: Flow) -> set[int]:
-    """By when each storage was made, which a gradient has in common with its tensor."""
-    gradients = (one.source for one in flow.crossings if getattr(one.site.node, "attr", "") == "grad")
+    """Return when each tensor was made that is optimized or whose `.grad` is read. A gradient has the same time."""
+    gradients = (crossing.source for crossing in flow.crossings if getattr(crossing.site.node, "attr", "") == "grad")
     return {tensor.storage.born for tensor in (*tensors_of(*flow.optimizers), *gradients)}
 
 
 def _provided_for(flow: Flow) -> set[int]:
-    """The copies that the code itself makes leaves again, or has keep their gradient."""
-    copies = {one.result.storage for one in flow.calls if one.last_name in syntax.MOVES and type(one.result) is Tensor}
+    """Return when each copy was made that the code makes a leaf again, or tells to keep its gradient."""
+    copies = {
+        call.result.storage for call in flow.calls if call.last_name in syntax.MOVES and type(call.result) is Tensor
+    }
     calls = (
-        one
-        for one in flow.calls
-        if one.last_name == "retain_grad" or one.behaviour in ("make-trainable", "parameter", "variable")
+        call
+        for call in flow.calls
+        if call.last_name == "retain_grad" or call.behaviour in ("make-trainable", "parameter", "variable")
     )
-    return {given.storage.born for one in calls if type(given := one.value(0)) is Tensor and given.storage in copies}
+    return {given.storage.born for call in calls if type(given := call.value(0)) is Tensor and given.storage in copies}
 
 
 def rewrites(analysis: Analysis) -> list[Rewrite]:
+    """Make each moved leaf trainable on its new device."""
     flow, edit, actions, fixed = analysis.flow, [], list[Action](), []
     for leaf in moved_leaves(flow):
         with suppress(CannotEdit):
-            maker = next((one for one in flow.calls if one.site == leaf.original), None)
+            maker = next((call for call in flow.calls if call.site == leaf.original), None)
             edit += _made_there(leaf, maker)
             actions += _live(flow, leaf)
             fixed.append(leaf)
-    label = f"Make {listing(one.name for one in fixed)} trainable after the move"
+    label = f"Make {listing(leaf.name for leaf in fixed)} trainable after the move"
     return [Rewrite("keep-leaf", label, edit, tuple(dict.fromkeys(actions)))] if edit else []
 
 
 def _made_there(leaf: MovedLeaf, maker: Call | None) -> list[Change]:
+    """Return the changes that make one tensor a leaf on its device. `maker` is the call that made the original."""
     document, move, original = leaf.original.document, leaf.move.site.call, leaf.original.call
     assert move
     way = maker.behaviour if maker else ""

@@ -29,15 +29,17 @@ def plan_rewrite(analysis: Analysis, rewrite: Rewrite) -> Plan:
 
 
 def is_read_whole(analysis: Analysis) -> bool:
+    """Whether every cell could be parsed, and was traced to its end."""
     return not analysis.flow.cut_short and all(cell.parsed for cell in analysis.program.cells)
 
 
 def past_the_limits(site: Site) -> str:
+    """Return the remark that the trace was cut short at a site."""
     return f"The analysis met one of its limits in {site.where}, so a part of the code was not checked."
 
 
 def coverage(plan: Plan) -> list[str]:
-    """How far the analysis could see."""
+    """Return the remarks that say how far the analysis could see."""
     flow, count = plan.after.flow, len(plan.after.program.cells)
     skipped = [cell.name for cell in plan.after.program.cells if cell.parsed is None]
     remarks = [f"Checked all {count} cells." if count > 1 and is_read_whole(plan.after) else ""]
@@ -48,5 +50,7 @@ def coverage(plan: Plan) -> list[str]:
     if flow.unseen:
         remarks.append(f"Could not see into {listing(f'`{name}`' for name in flow.unseen)}.")
     if left := plan.unfixed if plan.is_sound else []:
-        remarks.append(f"Found no safe edit for {listing((one.site.where for one in left), 3)}, which may fail too.")
+        remarks.append(
+            f"Found no safe edit for {listing((operation.site.where for operation in left), 3)}, which may fail too."
+        )
     return list(filter(None, remarks))

@@ -1,4 +1,4 @@
-"""`repeated-copy`: a tensor that never changes is copied to the accelerator on every lap of a loop."""
+"""`repeated-copy`: a tensor that never changes is copied to the accelerator in every iteration of a loop."""
 
 import ast
 from collections.abc import Iterator
@@ -14,8 +14,10 @@ from .shared.context import around, caller_of, is_in_a_loop
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
-    moves = [one for one in analysis.flow.transfers if one.loops and is_accelerator(one.device)]
-    changing = {one.site for one in moves if not _is_of_a_constant(one)}  # as `x = x.to(device)` is, after one lap
+    moves = [move for move in analysis.flow.transfers if move.loops and is_accelerator(move.device)]
+    changing = {
+        move.site for move in moves if not _is_of_a_constant(move)
+    }  # as `x = x.to(device)` is, after one iteration
     for move in moves:
         if move.site not in changing and move.source and move.source.site and move.device:
             summary = f"{quoted(move.source.site.text)} is constant, and copied to {kind_of(move.device)} every time"
@@ -36,11 +38,11 @@ def _is_of_a_constant(move: Transfer) -> bool:
 
 def _is_rebound(target: Site, move: Transfer) -> bool:
     is_passed = target in move.frame.passed.values()
-    return is_passed or is_in_a_loop(target) or any(isinstance(one, ast.comprehension) for one in around(target))
+    return is_passed or is_in_a_loop(target) or any(isinstance(node, ast.comprehension) for node in around(target))
 
 
 def _slot(move: Transfer) -> Slot | None:
-    """Where the variable or the attribute that is moved got its value."""
+    """Return where the variable or the attribute that is moved got its value."""
     match move.source and move.source.site and move.source.site.node:
         case ast.Name(name):
             return move.frame.find(name, move.time)

@@ -25,23 +25,27 @@ def examine(analysis: Analysis) -> Finding:
     call = failed_call(analysis)
     if is_scripted(analysis):
         return _scripted_device(call)
-    given = [one for one in call.all if one.site] if call else []
-    strays = [one for one in given if any(is_accelerator(tensor.device) for tensor in placed(one.value))]
-    strays = strays or [one for one in given[:1] if one.value is UNKNOWN or contents(one.value).items]
-    rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best) for value, site in strays if site]
+    given = [argument for argument in call.all if argument.site] if call else []
+    misplaced = [
+        argument for argument in given if any(is_accelerator(tensor.device) for tensor in placed(argument.value))
+    ]
+    misplaced = misplaced or [
+        argument for argument in given[:1] if argument.value is UNKNOWN or contents(argument.value).items
+    ]
+    rows = [culprit(analysis.flow, site.text, value, device=analysis.machine.best) for value, site in misplaced if site]
     summary = f"{situated(rows)}, and cannot be saved from there." if rows else "This cannot be saved from its device."
     rewrite = None
     with suppress(CannotEdit):
-        if call and len(strays) == 1:
+        if call and len(misplaced) == 1:
             rewrite = Rewrite(
-                "save-from-cpu", "Save a copy that is on the CPU", list(_copying(analysis, call, strays[0]))
+                "save-from-cpu", "Save a copy that is on the CPU", list(_copying(analysis, call, misplaced[0]))
             )
     rewrite = rewrite if rewrite and rewrite.changes else labelled_as_cpu(analysis)
     return Finding(summary, f"{OLD_TORCH} The file that it began is cut short.", rows, rewrite=rewrite)
 
 
 def if_it_helps(fix: Fallback) -> Fallback:
-    """A `torch.device` attribute cannot be pickled even when it says cpu."""
+    """Withhold a fallback from TorchScript's error: a `torch.device` cannot be saved even when it says cpu."""
     return lambda analysis: None if is_scripted(analysis) else fix(analysis)
 
 
@@ -51,7 +55,8 @@ def is_scripted(analysis: Analysis) -> bool:
 
 
 def _scripted_device(call: Call | None) -> Finding:
-    models = [(site.text, one) for one, site in (call.all if call else ()) if site and type(one) is Object]
+    """Explain which attributes of a scripted model hold a `torch.device`."""
+    models = [(site.text, value) for value, site in (call.all if call else ()) if site and type(value) is Object]
     rows = [
         Culprit(f"{name if part is model or not part.of_class else part.of_class.name}.{key}", device, "torch.device")
         for name, model in models
@@ -59,20 +64,21 @@ def _scripted_device(call: Call | None) -> Finding:
         for key, slot in part.attributes.items()
         if type(slot.value) is Device and (device := slot.value.name or "unknown")
     ]
-    subject = listing(one.name for one in rows) or "An attribute"
+    subject = listing(row.name for row in rows) or "An attribute"
     advice = "On this one, drop the attribute and use the device of an input or a parameter instead."
     summary = f"{subject} holds a torch.device, which this PyTorch cannot save."
     return Finding(summary, f"A newer PyTorch saves it. {advice}", rows)
 
 
 def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change]:
-    """For a tensor, a model's state dict, or a checkpoint that is written out of those and of plain data."""
+    """Yield the changes that save a CPU copy of a tensor, a state dict, or a literal of those and of plain data."""
     value, site = given
     if not site or not isinstance(node := site.node, ast.expr):
         raise CannotEdit("it is not written here")
     items, parts = syntax.items_of(node), contents(value).values()
     if any(
-        one.site == site and one.last_name == "state_dict" and is_module(one.value(0)) for one in analysis.flow.calls
+        call.site == site and call.last_name == "state_dict" and is_module(call.value(0))
+        for call in analysis.flow.calls
     ):
         yield from changes.surround(site.document, node, "{k: v.cpu() for k, v in ", ".items()}")
     elif type(value) is Tensor and value.storage.is_tensor:
@@ -87,15 +93,15 @@ def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change
 
 
 def _only_value(save: Call, name: str) -> ast.expr | None:
-    """The expression for a local variable, if the variable serves for nothing but the saving."""
+    """Return the expression for a local variable, if the variable serves for nothing but the saving."""
     function, slot = save.frame.function, save.frame.variables.get(name)
-    mentions = [one for one in ast.walk(function) if getattr(one, "id", "") == name] if function else []
+    mentions = [node for node in ast.walk(function) if getattr(node, "id", "") == name] if function else []
     binding = slot.site.parent if slot and slot.site else None
     return binding.value if isinstance(binding, ast.Assign) and len(mentions) == 2 else None
 
 
 def labelled_as_cpu(analysis: Analysis) -> Rewrite | None:
-    """torch.save copies each storage to the CPU as it writes, so all that it lacks is the label."""
+    """Have `torch.save` label every storage cpu. It copies each to the CPU anyway, and lacks only the label."""
     if not (site := failure_of(analysis).site):
         return None
     head = (

@@ -47,25 +47,25 @@ def examine(analysis: Analysis) -> Finding:
 
 
 def portable_device(analysis: Analysis) -> Finding:
-    """The fix, and what asks for a missing device; other rules give it their own summary."""
+    """Return the port and the lines that ask for a missing device, with no summary."""
     here = kind_of(analysis.machine.best)
     if here == "cuda" and (finding := _renumbered(analysis)):
         return finding
     port = ported(analysis)
-    missed = [one for one in port.mentions if is_missed(port.survey, one, here)]
-    culprits = [_row(one, _wanted(one, here)) for one in missed] or _failed_call(analysis)
+    missed = [mention for mention in port.mentions if is_missed(port.survey, mention, here)]
+    culprits = [_row(mention, _wanted(mention, here)) for mention in missed] or _failed_call(analysis)
     finding = Finding("", culprits=culprits, remarks=port.remarks)
     if port.plan.is_sound and port.plan.after.program.edited():
-        forgetting = _forgetting(analysis, {kind_of(one.device) for one in culprits} - {here})
+        forgetting = _clear_missing_devices(analysis, {kind_of(row.device) for row in culprits} - {here})
         label = "Pick the best device on any machine, and use it throughout"
         finding.fixes.append(Fix("portable-device", label, port.plan.after.program, [*forgetting, *port.actions]))
     return finding
 
 
-def _forgetting(analysis: Analysis, absent: set[str]) -> Iterator[Action]:
-    """A missing device may have reached a variable, or an object, in a way that the trace has not followed."""
+def _clear_missing_devices(analysis: Analysis, absent: set[str]) -> Iterator[Action]:
+    """Yield the actions that clear a missing device out of live objects, where the trace has not followed it."""
     variables, best = analysis.evidence.variables, analysis.machine.best
-    given = {one.site.text for call in analysis.flow.calls for one in call.device_arguments if one.site}
+    given = {argument.site.text for call in analysis.flow.calls for argument in call.device_arguments if argument.site}
     for name in sorted(given & variables.keys()):
         if kind_of(device_named(variables[name].value) or "") in absent:
             yield SetValue((name,), "constant", kind_of(best))
@@ -74,9 +74,10 @@ def _forgetting(analysis: Analysis, absent: set[str]) -> Iterator[Action]:
 
 
 def _renumbered(analysis: Analysis) -> Finding | None:
+    """Return the fix for a GPU index that is too high, if that is all that is wrong."""
     survey = Survey(analysis.program)
     mentions = mentions_in(survey)
-    if any(is_missed(survey, one, "cuda") for one in mentions) or not (
+    if any(is_missed(survey, mention, "cuda") for mention in mentions) or not (
         places := too_high(survey, mentions, analysis.machine)
     ):
         return None
@@ -84,7 +85,7 @@ def _renumbered(analysis: Analysis) -> Finding | None:
     plan = plan_fix(analysis.revised(edit), since=analysis)
     actions = [*live.settings(analysis, plan.after), *plan.actions]
     fix = Fix("portable-device", "Use a GPU that exists", plan.after.program, actions)
-    rows = [_row(one, one.device) for one in mentions if any(map(one.site.covers, places))]
+    rows = [_row(mention, mention.device) for mention in mentions if any(map(mention.site.covers, places))]
     return Finding("", culprits=rows or _failed_call(analysis), fixes=[fix], remarks=coverage(plan))
 
 
@@ -99,7 +100,7 @@ def _row(mention: Mention, device: str) -> Culprit:
 
 
 def _failed_call(analysis: Analysis) -> list[Culprit]:
-    """One that names no device, such as `torch.cuda.synchronize()`."""
+    """Return a row for a failed call that names no device, such as `torch.cuda.synchronize()`."""
     if not (site := failure_of(analysis).site):
         return []
     kinds = [kind for kind in ACCELERATORS if kind in site.text]
@@ -107,7 +108,7 @@ def _failed_call(analysis: Analysis) -> list[Culprit]:
 
 
 def _backend_in(message: str) -> str:
-    """One message lists every backend, and names the wanted one last."""
+    """Return the backend that a message misses. One message lists every backend, and names that one last."""
     return "mps" if "mps" in message.lower().rpartition("device string")[2] else "cuda"
 
 
@@ -118,7 +119,9 @@ def check(analysis: Analysis) -> Iterator[Problem]:
     """Yield the first line that needs a missing device. One port fixes all such lines."""
     flow = analysis.flow
     # Only the kind counts: a machine that is assumed, and not seen, may have a second GPU.
-    missed = [(one, kind) for one, kind in _demands(flow) if not one.has_run and not analysis.machine.count(kind)]
+    missed = [
+        (demand, kind) for demand, kind in _demands(flow) if not demand.has_run and not analysis.machine.count(kind)
+    ]
     for demand, kind in sorted(missed, key=lambda pair: pair[0].time):
         if not is_guarded(flow, demand.site, demand.frame):
             summary = f"{quoted(demand.site.text)} needs {kind}, and fails on a machine without it"
@@ -129,8 +132,11 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _demands(flow: Flow) -> Iterator[tuple[Call | Transfer, str]]:
-    yield from ((one, kind_of(one.device)) for one in flow.transfers if one.device and is_accelerator(one.device))
-    yield from ((one, NEED_THEIR_BACKEND[one.name]) for one in flow.calls_of(*NEED_THEIR_BACKEND) if not one.is_dormant)
+    """Yield each move and call that needs an accelerator, with its kind."""
+    yield from ((move, kind_of(move.device)) for move in flow.transfers if move.device and is_accelerator(move.device))
+    yield from (
+        (call, NEED_THEIR_BACKEND[call.name]) for call in flow.calls_of(*NEED_THEIR_BACKEND) if not call.is_dormant
+    )
 
 
 def port_for_check(analysis: Analysis) -> tuple[Plan, Fix] | None:

@@ -11,7 +11,7 @@ from .shared.failure import failure_of
 def examine(analysis: Analysis) -> Finding:
     flow, failure = analysis.flow, failure_of(analysis)
     moved = (flow.failing_operands.get(syntax.moved_by(frame.site.node)) for frame in reversed(failure.frames))
-    rows = [culprit(flow, one.site.text, one.value) for one in moved if one and one.site][:1]
+    rows = [culprit(flow, operand.site.text, operand.value) for operand in moved if operand and operand.site][:1]
     how = "offloaded" if "offload" in failure.message else "quantized"
     return Finding(
         f"{rows[0].name if rows else 'This model'} is {how}, and cannot be moved.",

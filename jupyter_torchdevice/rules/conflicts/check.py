@@ -1,4 +1,4 @@
-"""`mismatch` and `host-conversion`. One stray tensor makes every operation after it fail, and is reported once."""
+"""Find `mismatch` and `host-conversion` errors in code that has not run."""
 
 from collections.abc import Iterator
 
@@ -12,24 +12,29 @@ from ..shared.context import caller_of
 
 
 def conflicts(analysis: Analysis) -> Iterator[Problem]:
+    """Yield one problem for each misplaced tensor, though it makes every operation after it fail too."""
     known: set[object] = set()
-    for operation in sorted(analysis.flow.conflicts(), key=lambda one: not one.is_certain):
-        if all(analysis.machine.has(one.tensor.device or "cpu") for one in operation.operands):
+    for operation in sorted(analysis.flow.conflicts(), key=lambda operation: not operation.is_certain):
+        if all(analysis.machine.has(tensor.tensor.device or "cpu") for tensor in operation.operands):
             causes = {operation.site, *_causes(operation)}
             if known.isdisjoint(causes):
                 yield _problem(operation)
             known |= causes
 
 
-def _strays(operation: Operation) -> list[Operand]:
+def _misplaced(operation: Operation) -> list[Operand]:
+    """Return the operands that are on the wrong device."""
     if operation.conflict == "host":
-        return [one for one in operation.operands if one.need == "host" and is_accelerator(one.tensor.device)]
-    together = [one for one in operation.operands if one.need == "together"]
-    return [one for one in together if one.tensor.device == "cpu"] or together[:1] or operation.operands[:1]
+        return [
+            tensor for tensor in operation.operands if tensor.need == "host" and is_accelerator(tensor.tensor.device)
+        ]
+    together = [operand for operand in operation.operands if operand.need == "together"]
+    return [operand for operand in together if operand.tensor.device == "cpu"] or together[:1] or operation.operands[:1]
 
 
 def _causes(operation: Operation) -> Iterator[object]:
-    for tensor, argument, *_ in _strays(operation):
+    """Yield what identifies the misplaced operands: their storages, their origins and their models."""
+    for tensor, argument, *_ in _misplaced(operation):
         yield tensor.storage
         if operation.conflict == "mismatch" and tensor.origin:
             yield tensor.origin
@@ -39,16 +44,17 @@ def _causes(operation: Operation) -> Iterator[object]:
 
 
 def _problem(operation: Operation) -> Problem:
-    stray, is_certain = _strays(operation)[0], operation.is_certain
-    situated = f"{_name(stray)} {'is' if is_certain else 'may be'} on {stray.tensor.device}"
+    misplaced, is_certain = _misplaced(operation)[0], operation.is_certain
+    device = misplaced.tensor.device
+    situated = f"{_name(misplaced)} {'is' if is_certain else 'may be'} on {device}"
     kind: Kind
     if operation.conflict == "host":
         kind, summary = "host-conversion", f"{situated}, and is needed on the CPU here"
         advice = "Copy it with `.cpu()`"
     else:
-        others = [one for one in operation.operands if one.tensor.device not in (None, stray.tensor.device)]
-        other = min(others, key=lambda one: one.argument is stray.argument)
-        name = "another part of it" if other.argument is stray.argument else _name(other)
+        others = [operand for operand in operation.operands if operand.tensor.device not in (None, device)]
+        other = min(others, key=lambda operand: operand.argument is misplaced.argument)
+        name = "another part of it" if other.argument is misplaced.argument else _name(other)
         kind, summary = "mismatch", f"{situated}, but {name} is on {other.tensor.device}"
         advice = "Move one of them with `.to()`"
     severity: Severity = "error" if is_certain else "warning"

@@ -27,15 +27,15 @@ def examine(analysis: Analysis) -> Finding:
         rows, fix = operand_rows(analysis.flow, failed[0].site), _stay_a_tensor(analysis, failed[0])
         summary = f"{situated(rows) if rows else 'A tensor is on the accelerator'}, where NumPy cannot read."
         return Finding(summary, _WRITTEN, rows, [fix] if fix else [])
-    lead, culprits = transfers.needed_by(plan, failed)
-    summary = f"{situated(culprits[: len(lead)])}, where NumPy cannot read."
-    return Finding(summary, _WHY, culprits, [transfers.fix_of(plan, lead)], remarks=coverage(plan))
+    needed, culprits = transfers.needed_by(plan, failed)
+    summary = f"{situated(culprits[: len(needed)])}, where NumPy cannot read."
+    return Finding(summary, _WHY, culprits, [transfers.fix_of(plan, needed)], remarks=coverage(plan))
 
 
 def _stay_a_tensor(analysis: Analysis, conversion: Operation) -> Fix | None:
-    """An array that is only indexed and written to can be the tensor that it was a view of."""
+    """Offer to drop a `.numpy()` whose array is only indexed and written to, and to use the tensor itself."""
     site, storage = conversion.site, conversion.operands[0].tensor.storage
-    given = (leaf for call in analysis.flow.calls for one in call.all for leaf in leaves(one.value))
+    given = (leaf for call in analysis.flow.calls for argument in call.all for leaf in leaves(argument.value))
     is_read_by_numpy = any(type(leaf) is Array and leaf.storage is storage for leaf in given)
     tensor = syntax.receiver(site.node)
     if conversion.name != "<tensor>.numpy" or not tensor or is_read_by_numpy or not storage.is_written:

@@ -24,14 +24,14 @@ from ..shared.failure import failed_call, failure_of, path_to
 
 
 def examine(analysis: Analysis) -> Finding:
-    """The user's operands agree, so look at the frames beneath their call."""
+    """Look for the cause in the frames beneath the user's call, whose own operands agree."""
     failure, call = failure_of(analysis), failed_call(analysis)
     if re.search("DispatchKeySet|legacy constructor", failure.message):
         return _legacy_constructor(analysis, call)
     frames = failure.beneath[::-1]
     homes = (home for frame in frames for seen in frame.variables.values() for home in sorted(seen.devices()))
     if call and (device := next(filter(is_accelerator, homes), None)):
-        inside = _Inside(analysis, call, device)
+        inside = _LibraryCall(analysis, call, device)
         causes = [(cause, frame) for frame in frames for cause in (inside.module, inside.attribute, inside.parameter)]
         causes += [(inside.factory, frame) for frame in frames if not frame.is_in("torch")][:1]
         for cause, frame in causes:
@@ -40,20 +40,21 @@ def examine(analysis: Analysis) -> Finding:
                     return finding
     return Finding(
         "Tensors on two devices met, somewhere that cannot be traced back to a variable.",
-        "The stray is probably made inside the call that failed. Running on the CPU is the one sure way round it.",
+        "The call that failed probably makes a CPU tensor itself. Running on the CPU is the one sure way round it.",
         bystanders=operand_rows(analysis.flow, failure.site),
     )
 
 
 @dataclass(frozen=True)
-class _Inside:
-    """Each method is one cause that a library's frame may show."""
+class _LibraryCall:
+    """The user's call into a library. Each public method looks for one cause in a frame beneath it."""
 
     analysis: Analysis
     call: Call
     device: str
 
     def module(self, frame: LibraryFrame) -> Finding | None:
+        """Find a library's module that was never moved."""
         owner = frame.variables.get("self")
         if not owner or owner.sort != "module" or owner.devices() != {"cpu"}:
             return None
@@ -66,20 +67,21 @@ class _Inside:
         return self._finding([Culprit(name, "cpu", owner.description)], why, rewrite)
 
     def attribute(self, frame: LibraryFrame) -> Finding | None:
+        """Find CPU tensors that a library's object keeps in plain attributes."""
         owner = frame.variables.get("self")
         used = {name: seen for name, seen in owner.members.items() if name in frame.names} if owner else {}
-        strays = {name: seen for name, seen in _strays(used).items() if not seen.requires_grad}
-        if not owner or not strays or not (path := path_to(self.analysis.evidence, owner)):
+        misplaced = {name: seen for name, seen in _misplaced(used).items() if not seen.requires_grad}
+        if not owner or not misplaced or not (path := path_to(self.analysis.evidence, owner)):
             return None
-        paths = {(*path, Attribute(name)): seen for name, seen in strays.items()}
-        rows = [Culprit(spelled(one), "cpu", seen.description) for one, seen in paths.items()]
+        paths = {(*path, Attribute(name)): seen for name, seen in misplaced.items()}
+        rows = [Culprit(spelled(attribute), "cpu", seen.description) for attribute, seen in paths.items()]
         edit = self._ahead(*(f"{row.name} = {row.name}.to({{}})" for row in rows))
         label = f"Move {listing(row.name for row in rows)} to {self.device}"
         rewrite = Rewrite("move-attribute", label, edit, (MoveTo(tuple(paths), self.device),))
         return self._finding(rows, f"{owner.type_name} keeps it in a plain attribute, which .to() skips.", rewrite)
 
     def parameter(self, frame: LibraryFrame) -> Finding | None:
-        """The function that the user called would have moved its data, if it had been told where to."""
+        """Find a `device` parameter that the user's call has left out."""
         (document, _), node, given = self.call.site, self.call.site.call, frame.variables.get("device")
         takes_it = frame.function in (syntax.called_name(node), self.call.last_name) and "device" in frame.parameters
         is_left_out = given and given.sort == "constant" and given.value is None
@@ -91,7 +93,7 @@ class _Inside:
         return self._finding(rows, why, rewrite)
 
     def factory(self, frame: LibraryFrame) -> Finding | None:
-        """The package makes a tensor with no `device=`, so change the default for the length of the call."""
+        """Find a tensor that the library makes with no `device=`. The fix changes the default during the call."""
         call, rows = self.call, _rows(frame, "made in")
         factories = [name for name in frame.names if behaviour_of(f"torch.{name}") in ("factory", "copying-factory")]
         can_set_default = not self.analysis.evidence.torch_version.startswith("1.")
@@ -117,22 +119,23 @@ class _Inside:
         """Put lines about global variables before the cell's failed statement. `{}` stands for the device."""
         flow, (document, node) = self.analysis.flow, failure_of(self.analysis).frames[0].site
         statement = document.top_statement_of(node)
-        if not (stretch := next((one for one in flow.stretches if one.site.node is statement), None)):
+        if not (stretch := next((stretch for stretch in flow.stretches if stretch.site.node is statement), None)):
             raise CannotEdit("no cell was running")
         device = device_at(flow, flow.globals, stretch.start, self.device)
         return changes.insert_before(document, statement, *(line.replace("{}", device) for line in lines))
 
 
-def _strays(variables: dict[str, Observed]) -> dict[str, Observed]:
+def _misplaced(variables: dict[str, Observed]) -> dict[str, Observed]:
     return {name: seen for name, seen in variables.items() if seen.sort == "tensor" and seen.device == "cpu"}
 
 
 def _rows(frame: LibraryFrame, verb: str) -> list[Culprit]:
     detail = f"{verb} {frame.module}.{frame.function}"
-    return [Culprit(name, "cpu", seen.description, detail) for name, seen in _strays(frame.variables).items()]
+    return [Culprit(name, "cpu", seen.description, detail) for name, seen in _misplaced(frame.variables).items()]
 
 
 def _legacy_constructor(analysis: Analysis, call: Call | None) -> Finding:
+    """Explain a `torch.FloatTensor(..., device=...)`, or a `Tensor.new()` that an old PyTorch cannot do."""
     node = call.site.call if call and call.behaviour == "typed-constructor" else None
     if call and node and (given := syntax.keyword(node, "device")):
         document = call.site.document
@@ -144,7 +147,7 @@ def _legacy_constructor(analysis: Analysis, call: Call | None) -> Finding:
         return Finding(summary, "It is older than `device=`.", rows, rewrite=rewrite)
     return Finding(
         "Your tensors are where they should be: this PyTorch cannot call Tensor.new() on their device.",
-        f"The fault is in PyTorch {analysis.evidence.torch_version}, and a newer release has it mended. "
+        f"The fault is in PyTorch {analysis.evidence.torch_version}, and a newer release has it fixed. "
         "Until you upgrade, use the CPU.",
         bystanders=operand_rows(analysis.flow, failure_of(analysis).site),
     )

@@ -26,20 +26,20 @@ def examine(analysis: Analysis) -> Finding:
     if not plan.is_sound or not plan.transfers:
         if failed[0].is_unread:
             return in_library.examine(analysis)
-        strays = [one for one in rows if not is_accelerator(one.device)] or rows[:1]
-        others = [one for one in rows if one not in strays]
+        misplaced = [row for row in rows if not is_accelerator(row.device)] or rows[:1]
+        others = [row for row in rows if row not in misplaced]
         why = "No edit is certain to keep your results as they are. Move one side with .to()."
-        return Finding(_summary(strays, others), why, strays, [], others)
-    lead, culprits = transfers.needed_by(plan, failed)
-    others = [one for one in rows if one.device != culprits[0].device]
-    fix, why = transfers.fix_of(plan, lead), transfers.wording_of(lead[0]).reason
+        return Finding(_summary(misplaced, others), why, misplaced, [], others)
+    needed, culprits = transfers.needed_by(plan, failed)
+    others = [row for row in rows if row.device != culprits[0].device]
+    fix, why = transfers.fix_of(plan, needed), transfers.wording_of(needed[0]).reason
     if own_way:
         fix, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
-    return Finding(_summary(culprits[: len(lead)], others), why, culprits, [fix], others, remarks=coverage(plan))
+    return Finding(_summary(culprits[: len(needed)], others), why, culprits, [fix], others, remarks=coverage(plan))
 
 
 def _old_definition(analysis: Analysis) -> Finding | None:
-    """The failure is in code that a cell once had. No edit can reach that."""
+    """Explain a failure in code that a cell no longer has, which no edit can reach."""
     failure = failure_of(analysis)
     if not (old := [frame.function for frame in failure.beneath if frame.module == "__main__"]):
         return None
@@ -51,21 +51,25 @@ def _old_definition(analysis: Analysis) -> Finding | None:
     )
 
 
-def _summary(strays: list[Culprit], others: list[Culprit]) -> str:
-    if not strays:
+def _summary(misplaced: list[Culprit], others: list[Culprit]) -> str:
+    if not misplaced:
         return "Tensors on two devices met."
-    others = [one for one in others if one.name not in {stray.name for stray in strays}]
-    return f"{situated(strays)}, but {situated(others[:1])}." if others else f"{situated(strays)}, apart from the rest."
+    others = [row for row in others if row.name not in {row.name for row in misplaced}]
+    return (
+        f"{situated(misplaced)}, but {situated(others[:1])}."
+        if others
+        else f"{situated(misplaced)}, apart from the rest."
+    )
 
 
 def _operand_rows(flow: Flow, operation: Operation) -> list[Culprit]:
-    """The user knows `model` better than `self.lstm`."""
+    """Return a row for each operand. A layer goes by its model's name, since `model` says more than `self.lstm`."""
     rows = []
     for tensor, (value, site), *_ in operation.operands:
         if is_module(value) and is_accelerator(tensor.device):
             models = [frame.owner for frame in flow.failing_frames if is_module(frame.owner)]
-            seen = (one for one in flow.seen_globals if one.slot.value in models[:1])
-            if model := next((one for one in seen if one.devices == {tensor.device}), None):
+            seen = (live for live in flow.seen_globals if live.slot.value in models[:1])
+            if model := next((live for live in seen if live.devices == {tensor.device}), None):
                 rows.append(culprit(flow, spelled(model.path), model.slot.value, device=tensor.device))
                 continue
         if site:

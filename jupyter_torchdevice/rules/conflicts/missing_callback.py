@@ -14,12 +14,16 @@ _MOST_TRIES = 3
 
 
 def fix(analysis: Analysis) -> Fix | None:
-    """It is offered only if the trace then shows that nothing fails."""
+    """Offer to add the missing callback, if the trace then shows that nothing fails."""
     flow = analysis.flow
-    movers = {owner for one in flow.transfers for frame in one.frame.stack() if type(owner := frame.owner) is Object}
-    movers = {one for one in movers if one.role == "other" and one.site and isinstance(one.site.parent, ast.List)}
+    movers = {owner for move in flow.transfers for frame in move.frame.stack() if type(owner := frame.owner) is Object}
+    movers = {
+        mover for mover in movers if mover.role == "other" and mover.site and isinstance(mover.site.parent, ast.List)
+    }
     tries = (
-        (mover, site) for mover in sorted(movers, key=lambda one: one.born) for site in _lists_without(analysis, mover)
+        (mover, site)
+        for mover in sorted(movers, key=lambda mover: mover.born)
+        for site in _lists_without(analysis, mover)
     )
     for _, (mover, site) in zip(range(_MOST_TRIES), tries, strict=False):
         assert mover.site and isinstance(site.node, ast.List)
@@ -32,7 +36,7 @@ def fix(analysis: Analysis) -> Fix | None:
 
 
 def _lists_without(analysis: Analysis, mover: Object) -> Iterator[Site]:
-    """The lists in the failed statement's cell that make some of the same things as the mover's does, latest first."""
+    """Yield the lists in the failed cell that lack the mover and share a callback with its list, latest first."""
     assert mover.site and analysis.flow.failed
     cell, companions = analysis.flow.failed.site.document, _made_in(mover.site.parent)
     lists = [node for statement in cell.statements for node in ast.walk(statement) if isinstance(node, ast.List)]

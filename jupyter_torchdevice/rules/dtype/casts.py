@@ -39,6 +39,8 @@ _MOVES, _CASTS = ("move", "move-like"), ("cast", "cast-module")
 
 
 class Narrowed(NamedTuple):
+    """One value that gets a narrower type, with the changes that give it."""
+
     site: Site  # what has the wide type
     value: Value
     changes: list[Change]
@@ -47,18 +49,18 @@ class Narrowed(NamedTuple):
 
 
 def rewrites(analysis: Analysis) -> list[Rewrite]:
-    """For every 64-bit float that would reach a device without them."""
+    """Narrow every 64-bit float that would reach a device without them."""
     if not any(map(lacks_float64, analysis.machine.accelerators)):
         return []
     narrowings = [Narrowing(analysis.flow, wide, narrow, lacks_float64) for wide, narrow in pytorch.NARROWER.items()]
-    found = [(one, casts) for one in narrowings if (casts := one.casts())]
+    found = [(narrowing, casts) for narrowing in narrowings if (casts := narrowing.casts())]
     if found and (default := single_by_default(analysis.flow)):
         return [default]
     return [narrowing.rewrite(casts) for narrowing, casts in found]
 
 
 def single_by_default(flow: Flow) -> Rewrite | None:
-    """Otherwise every later tensor and layer would need a cast of its own."""
+    """Change a default type of float64 to float32, which spares each later tensor and layer its own cast."""
     edit: list[Change] = []
     for call in flow.calls_of("torch.set_default_dtype", "torch.set_default_tensor_type"):
         given = call.argument(0)
@@ -67,15 +69,19 @@ def single_by_default(flow: Flow) -> Rewrite | None:
             narrow = NarrowType(flow, call.site, call.frame, call.time, "float64", "float32")
             text = narrow.choice(_written(call, "torch.FloatTensor")[0], given.site.text) if kind else narrow.dtype()
             edit += changes.replace(*given.site, text) + narrow.changes
-    untyped = {one.site for one in flow.calls if one.behaviour == "factory" and "dtype" not in one.keywords}
-    wide = (one for one in flow.seen_globals if one.observed.dtype == "float64")
-    by_default = (one for one in wide if is_module(one.slot.value) or getattr(one.slot.value, "origin", 0) in untyped)
-    casts = (Narrow(one.path, "float64", "float32") for one in by_default)
+    untyped = {call.site for call in flow.calls if call.behaviour == "factory" and "dtype" not in call.keywords}
+    wide = (live for live in flow.seen_globals if live.observed.dtype == "float64")
+    by_default = (
+        live for live in wide if is_module(live.slot.value) or getattr(live.slot.value, "origin", 0) in untyped
+    )
+    casts = (Narrow(live.path, "float64", "float32") for live in by_default)
     actions = (UseDtype("float32"), *dict.fromkeys(casts))
     return Rewrite("default-float32", "Make float32 the default", edit, actions) if edit else None
 
 
 class Narrowing:
+    """Finds the casts from one wide type to a narrow one, for the devices of which `lacks` is true."""
+
     def __init__(self, flow: Flow, wide: str, narrow: str, lacks: Callable[[str | None], bool]) -> None:
         self.flow, self.wide, self.narrow, self.lacks = flow, wide, narrow, lacks
         self._method = pytorch.CAST_METHODS[narrow]
@@ -87,12 +93,12 @@ class Narrowing:
         note = f"{self.narrow} cannot hold every value that {self.wide} can."
         if self.wide in pytorch.NARROWER:
             note = f"{self.narrow} keeps about 7 significant digits, where {self.wide} keeps 16."
-        label = f"Use {self.narrow} for {listing(one.site.text for one in casts)}"
-        actions = tuple(dict.fromkeys(action for one in casts for action in one.actions))
-        return Rewrite("cast-before-move", label, [change for one in casts for change in one.changes], actions, note)
+        label = f"Use {self.narrow} for {listing(cast.site.text for cast in casts)}"
+        actions = tuple(dict.fromkeys(action for cast in casts for action in cast.actions))
+        return Rewrite("cast-before-move", label, [change for cast in casts for change in cast.changes], actions, note)
 
     def casts(self, trusts_the_error: bool = False) -> list[Narrowed]:
-        """With `trusts_the_error`, the transfer that has failed is taken to be of the wide type, known or not."""
+        """Return the casts, the failed one first. With `trusts_the_error`, the failed move is taken to be wide."""
         found: dict[Site, list[Narrowed]] = {}
         for call in filter(_is_pending, self.flow.calls):
             if call.site not in found and self._asks_for_it(call) and self._lands_there(call):
@@ -103,19 +109,21 @@ class Narrowing:
             if self.lacks(transfer.device):
                 arrivals[transfer.site].append(transfer)
         for site, transfers in arrivals.items():
-            wide = [one for one in transfers if self._brings_it(one, trusts_the_error)]
+            wide = [transfer for transfer in transfers if self._brings_it(transfer, trusts_the_error)]
             if wide and site not in found and not _tests_the_type(site):
                 with suppress(CannotEdit):
                     found[site] = self._ahead_of(wide, transfers)
-        return sorted((cast for casts in found.values() for cast in casts), key=lambda one: not one.is_failed)
+        return sorted((cast for casts in found.values() for cast in casts), key=lambda cast: not cast.is_failed)
 
     # ---- A call that asks for the wide type
 
     def _asks_for_it(self, call: Call) -> bool:
-        return (self._is_widening(call) or any(self._is_named(one.value) for one in call.all)) and not _borrows(call)
+        return (
+            self._is_widening(call) or any(self._is_named(argument.value) for argument in call.all)
+        ) and not _borrows(call)
 
     def _lands_there(self, call: Call) -> bool:
-        return any(self.lacks(one.device) for one in placed(call.result or UNKNOWN))
+        return any(self.lacks(tensor.device) for tensor in placed(call.result or UNKNOWN))
 
     def _is_named(self, value: Value) -> bool:
         return type(value) is Symbol and (dtype_named(value) == self.wide or f"torch.{self.wide}_" in value.name)
@@ -124,11 +132,12 @@ class Narrowing:
         return call.behaviour in _CASTS and pytorch.DTYPES.get(call.last_name) == self.wide
 
     def _as_asked(self, call: Call) -> Narrowed | None:
+        """Narrow a call that names the wide type, or casts to it."""
         subject = call.arguments[0] if call.is_method else Argument(call.result or UNKNOWN)
         cast = Narrowed(subject.site or call.site, subject.value, [], is_failed=call.is_failed)
         if self._is_widening(call) and call.site.call:
             return cast._replace(changes=_recast(call.site, self._type(call)))
-        if not (given := next((one.site for one in call.all if self._is_named(one.value)), None)):
+        if not (given := next((argument.site for argument in call.all if self._is_named(argument.value)), None)):
             return None
         if edit := self._in_its_setting(call, given):
             return cast._replace(changes=edit, actions=(SetValue((given.text,), "library", f"torch.{self.narrow}"),))
@@ -150,15 +159,19 @@ class Narrowing:
     # ---- A transfer of what has the wide type
 
     def _brings_it(self, transfer: Transfer, trusts_the_error: bool) -> bool:
+        """Whether a move is the one that takes the wide type to the device."""
         if transfer.is_failed and trusts_the_error and transfer.dtype in (None, self.wide):
             return True
         given = tensors_in(transfer.source.value) if transfer.source else []
-        is_there = given and all(self.lacks(one.device) for one in given)  # by an earlier transfer, which is to blame
+        is_there = given and all(
+            self.lacks(tensor.device) for tensor in given
+        )  # by an earlier transfer, which is to blame
         return transfer.dtype == self.wide and not transfer.has_run and not is_there
 
     def _ahead_of(self, wide: list[Transfer], all_there: list[Transfer]) -> list[Narrowed]:
+        """Narrow the data of one line's moves. `wide` are those of `all_there` that carry the wide type."""
         first = wide[0]
-        call = next((one for one in self.flow.calls if one.site == first.site and one.frame is first.frame), None)
+        call = next((call for call in self.flow.calls if call.site == first.site and call.frame is first.frame), None)
         way = call.behaviour if call else ""
         if call and _borrows(call):
             return []
@@ -173,19 +186,19 @@ class Narrowing:
             edit = changes.set_keyword(site.document, call.site.call, "dtype", narrow.dtype())
         else:
             edit = self._before_the_move(call, site, narrow)
-        is_failed = any(one.is_failed for one in wide)
+        is_failed = any(move.is_failed for move in wide)
         return [Narrowed(site, subject.value if subject else UNKNOWN, edit + narrow.changes, (), is_failed)]
 
     def _before_the_move(self, move: Call, subject: Site, narrow: NarrowType) -> list[Change]:
         if subject is move.site or (is_module(move.value(0)) and self.wide.startswith("complex")):
             raise CannotEdit("no method casts just those")
-        if any(one.site == subject and self._is_widening(one) for one in self.flow.calls):
+        if any(call.site == subject and self._is_widening(call) for call in self.flow.calls):
             return _recast(subject, narrow)
         late = self._late_cast(move)
         return self._appended(subject, f".{self._method}()" if late else narrow.cast()) + late
 
     def _late_cast(self, move: Call) -> list[Change]:
-        """The removal of the cast in `x.to(device).float()`, which only came too late."""
+        """Return the removal of the cast in `x.to(device).float()`, which only came too late."""
         document, method = move.site.document, move.site.parent
         call = document.parent(method) if isinstance(method, ast.Attribute) else None
         text = f".{self._method}()"
@@ -196,24 +209,27 @@ class Narrowing:
 
     def _varies(self, wide: list[Transfer], all_there: list[Transfer]) -> bool:
         """Whether integers may pass through the same line, as in `{k: v.to(device) for k, v in batch.items()}`."""
-        if any(one.dtype not in (self.wide, self.narrow) for one in all_there if one not in wide):
+        if any(move.dtype not in (self.wide, self.narrow) for move in all_there if move not in wide):
             return True
-        # What is seen at the failure is one lap's, and the trace takes it for every lap's.
-        site, given = wide[0].site, [one.source.value for one in wide if one.source]
-        is_generic = any(isinstance(one, syntax.Comprehension | ast.Lambda) for one in site.document.lineage(site.node))
+        # What is seen at the failure is one iteration's, and the trace takes it for all of them.
+        site, given = wide[0].site, [move.source.value for move in wide if move.source]
+        is_generic = any(
+            isinstance(node, syntax.Comprehension | ast.Lambda) for node in site.document.lineage(site.node)
+        )
         fills_a_container = isinstance(site.parent, ast.Assign) and isinstance(site.parent.targets[0], ast.Subscript)
-        has_several_sources = len({getattr(one, "origin", None) for one in given}) > 1
-        is_in_doubt = any(one.is_failed for one in wide)
+        has_several_sources = len({getattr(value, "origin", None) for value in given}) > 1
+        is_in_doubt = any(move.is_failed for move in wide)
         return is_in_doubt and (is_generic or fills_a_container or has_several_sources)
 
     def _if_wide(self, call: Call, subject: Site, narrow: NarrowType, is_move: bool) -> list[Change]:
+        """Write a cast that first tests the type, for a line that integers pass through too."""
         wide, importing = _written(call, f"torch.{self.wide}")
         if is_move and syntax.is_path(subject.node):
             choice = f"{narrow.cast()} if {subject.text}.dtype == {wide} else {subject.text})"
             return importing + changes.surround(*subject, "(", choice)
         data: ast.expr | ast.stmt | None = subject.node
         while isinstance(data, ast.Call):
-            is_function = any(one.site.node is data and not one.is_method for one in self.flow.calls)
+            is_function = any(call.site.node is data and not call.is_method for call in self.flow.calls)
             data = syntax.argument(data, 0) if is_function else syntax.receiver(data)
         if not data or not syntax.is_path(data) or not call.site.call or (is_move and call.last_name != "to"):
             raise CannotEdit("its type cannot be asked for without computing it twice")
@@ -226,15 +242,17 @@ class Narrowing:
     # ---- A transfer that a library makes
 
     def _at_origins(self, transfer: Transfer) -> Iterator[Narrowed]:
-        """No cast can go ahead of that, so it goes where the data becomes a tensor, or else where it is made."""
-        data = [one for one in placed(transfer.source.value) if one.dtype == self.wide] if transfer.source else []
-        for origin in dict.fromkeys(one.origin for one in data if one.origin):
-            calls = [one for one in self.flow.calls if getattr(one.result, "origin", None) == origin]
-            makers = [one for one in calls if one.behaviour in ("copying-factory", "from-array")]
-            arrays = [one for one in calls if one.site == origin and self._gives_a_wide_array(one)]
+        """Narrow the data of a library's move where it becomes a tensor, or else where it is made."""
+        data = (
+            [tensor for tensor in placed(transfer.source.value) if tensor.dtype == self.wide] if transfer.source else []
+        )
+        for origin in dict.fromkeys(tensor.origin for tensor in data if tensor.origin):
+            calls = [call for call in self.flow.calls if getattr(call.result, "origin", None) == origin]
+            makers = [call for call in calls if call.behaviour in ("copying-factory", "from-array")]
+            arrays = [call for call in calls if call.site == origin and self._gives_a_wide_array(call)]
             live = self._live(origin, (Tensor,) if makers else (Tensor, Array))
-            actions = tuple(Narrow(one.path, self.wide, self.narrow) for one in live)
-            made = {one.site: one.result or UNKNOWN for one in makers or arrays} or dict(_columns_among(live))
+            actions = tuple(Narrow(holder.path, self.wide, self.narrow) for holder in live)
+            made = {call.site: call.result or UNKNOWN for call in makers or arrays} or dict(_columns_among(live))
             for site, value in made.items():
                 first = next(iter(makers or arrays), None)
                 when = (first.frame, first.time) if first else (self.flow.globals, live[0].slot.time)
@@ -246,16 +264,16 @@ class Narrowing:
                     yield Narrowed(_target_of(site), value, edit, actions, transfer.is_failed)
 
     def _gives_a_wide_array(self, call: Call) -> bool:
-        """A whole table is never cast, since it has labels too."""
+        """Whether a call gives an array of the wide type. A whole table does not count, since it has labels too."""
         return type(call.result) is Array and call.result.dtype == self.wide and not call.name.startswith("pandas.")
 
     def _live(self, origin: Site, sorts: tuple[type, ...]) -> list[LiveValue]:
         return [
-            one
-            for one in self.flow.live_values
-            if one.frame is self.flow.globals and one.observed.dtype == self.wide
-            if not any(name.startswith("pandas.") for name in one.observed.types)
-            if any(type(part) in sorts and getattr(part, "origin", None) == origin for part in leaves(one.slot.value))
+            live
+            for live in self.flow.live_values
+            if live.frame is self.flow.globals and live.observed.dtype == self.wide
+            if not any(name.startswith("pandas.") for name in live.observed.types)
+            if any(type(part) in sorts and getattr(part, "origin", None) == origin for part in leaves(live.slot.value))
         ]
 
     @staticmethod
@@ -274,14 +292,14 @@ def _is_pending(call: Call) -> bool:
 
 
 def _borrows(call: Call) -> bool:
-    """Whether it takes another tensor's type, which has a cast of its own if it needs one."""
+    """Whether a call takes another tensor's type, which has a cast of its own if it needs one."""
     is_like = call.behaviour in _MOVES and type(call.value(1)) is Tensor
-    by_attribute = any(getattr(one.site and one.site.node, "attr", "") == "dtype" for one in call.all)
+    by_attribute = any(getattr(argument.site and argument.site.node, "attr", "") == "dtype" for argument in call.all)
     return (is_like or by_attribute) and not call.is_failed
 
 
 def _moves_a_batch(call: Call, way: str) -> bool:
-    """As a tokenizer's result does, which has `.to()` and no cast."""
+    """Whether a call moves a container, such as a tokenizer's result, which has `.to()` and no cast."""
     return way in _MOVES and type(call.value(0)) is Container
 
 
@@ -292,13 +310,13 @@ def _written(call: Call, dotted: str) -> tuple[str, list[Change]]:
 def _tests_the_type(site: Site) -> bool:
     """Whether the code looks at the type, and so has a way of its own for the wide one."""
     around = (*ast.walk(site.node), *site.document.lineage(site.node))
-    tests = (node for one in around if isinstance(one, ast.IfExp | ast.If) for node in ast.walk(one.test))
+    tests = (node for part in around if isinstance(part, ast.IfExp | ast.If) for node in ast.walk(part.test))
     return any(getattr(node, "attr", "") in ("dtype", "is_floating_point") for node in tests)
 
 
 def _columns_among(live: list[LiveValue]) -> Iterator[tuple[Site, Value]]:
-    """The expressions with which these arrays were taken from a table."""
-    for slot in (one.slot for one in live if one.observed.sort == "array"):
+    """Yield the expressions with which these arrays were taken from a table."""
+    for slot in (holder.slot for holder in live if holder.observed.sort == "array"):
         if slot.site and isinstance(binding := slot.site.parent, ast.Assign):
             yield slot.site.at(binding.value), slot.value
 

@@ -1,4 +1,4 @@
-"""`dtype`: mps has no 64-bit floats."""
+"""Find the 64-bit floats that would reach mps, in code that has not run."""
 
 from collections.abc import Iterator
 
@@ -15,9 +15,9 @@ def float64(analysis: Analysis) -> Iterator[Problem]:
     for site, frame, _, source, device, dtype, _, has_run, *_ in analysis.flow.transfers:
         if has_run or dtype not in NARROWER or not lacks_float64(device):
             continue
-        wide = [one for one in tensors_in(source.value) if one.dtype == dtype] if source else []
-        causes = {site, *(one.origin for one in wide if one.origin)}
-        if known.isdisjoint(causes) and not any(lacks_float64(one.device) for one in wide):
+        wide = [tensor for tensor in tensors_in(source.value) if tensor.dtype == dtype] if source else []
+        causes = {site, *(tensor.origin for tensor in wide if tensor.origin)}
+        if known.isdisjoint(causes) and not any(lacks_float64(tensor.device) for tensor in wide):
             severity: Severity = "warning" if is_guarded(analysis.flow, site, frame) else "error"
             summary = f"{quoted(site.text)} puts {dtype} on mps, which has no such type"
             yield Problem("dtype", severity, site, summary, f"Use {NARROWER[dtype]}", caller_of(site, frame))

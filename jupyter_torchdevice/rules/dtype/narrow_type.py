@@ -1,4 +1,4 @@
-"""How to write the type that takes the place of one which a device lacks, so that other machines keep the wide one."""
+"""Write the type that takes the place of one which a device lacks, so that other machines keep the wide one."""
 
 import re
 from collections.abc import Iterable, Iterator
@@ -38,19 +38,22 @@ class NarrowType:
         self.changes: list[Change] = []
 
     def dtype(self) -> str:
+        """Return the value for a `dtype=`."""
         if not self._is_for_mps:
             return self._name(f"torch.{self._narrow}")
         return self._variable() or self.choice(self._name(f"torch.{self._narrow}"), self._name(f"torch.{self._wide}"))
 
     def cast(self) -> str:
-        """The method call, such as `.float()`."""
+        """Return the method call for a tensor, such as `.float()`."""
         return f".to({self.dtype()})" if self._is_for_mps else f".{pytorch.CAST_METHODS[self._narrow]}()"
 
     def array_cast(self) -> str:
+        """Return the method call for an array."""
         narrow, wide = f'"{self._narrow}"', f'"{self._wide}"'
         return f".astype({self.choice(narrow, wide)})"
 
     def choice(self, narrow: str, wide: str) -> str:
+        """Return an expression that gives the first text on mps, and the second elsewhere."""
         return f"{narrow} if {self._test()} else {wide}" if self._is_for_mps else narrow
 
     def _name(self, dotted: str) -> str:
@@ -73,14 +76,17 @@ class NarrowType:
         return f'{self._name("torch.device")}({self._device}).type == "mps"'
 
     def _variable(self) -> str | None:
-        """Its line goes right after that of the notebook's device variable, if that has come by then."""
+        """Return the variable that holds the type. A new one goes right after the notebook's device variable."""
         name, top = _VARIABLES[self._wide], self._flow.globals
         if slot := self._frame.find(name, self._time):
             return name if type(slot.value) is Symbol else None
         device = self._frame.find(self._device, self._time)
         if not device or device is not top.find(self._device, self._time) or name in top.variables:
             return None
-        line = next((one for one in self._flow.stretches if one.start < device.time < one.end < self._time), None)
+        line = next(
+            (stretch for stretch in self._flow.stretches if stretch.start < device.time < stretch.end < self._time),
+            None,
+        )
         if not line or not names.library_name(top, line.end, "torch"):
             return None
         there = NarrowType(self._flow, line.site, top, line.end, self._wide, self._narrow)
@@ -90,7 +96,7 @@ class NarrowType:
 
 
 def _runs_only_on_mps(flow: Flow) -> bool:
-    is_named = any(one.mentioning("mps") for one in flow.documents)
+    is_named = any(document.mentioning("mps") for document in flow.documents)
     return is_named and not flow.calls_that("is-available", "current-device")
 
 
@@ -100,12 +106,12 @@ def _is_narrowed_anyway(flow: Flow, data: Iterable[Tensor]) -> bool:
     That cannot be told of a program that names a wide type, whose layers may be narrow only here.
     """
     origins = {tensor.origin for tensor in data if tensor.origin}
-    if not origins or any(_NAMES_A_WIDE_TYPE.search(one.text) for one in flow.documents):
+    if not origins or any(_NAMES_A_WIDE_TYPE.search(document.text) for document in flow.documents):
         return False
-    strict = (one for one in flow.operations if behaviour_of(one.name) in _TAKE_ONE_TYPE)
-    taken = [operand.tensor for one in strict for operand in one.operands]
-    cast = (one.source.value for one in flow.transfers if one.source and one.dtype == "float32")
-    taken += [one for one in cast if type(one) is Tensor and not one.work]
+    strict = (operation for operation in flow.operations if behaviour_of(operation.name) in _TAKE_ONE_TYPE)
+    taken = [operand.tensor for operation in strict for operand in operation.operands]
+    cast = (move.source.value for move in flow.transfers if move.source and move.dtype == "float32")
+    taken += [value for value in cast if type(value) is Tensor and not value.work]
     return origins <= {tensor.origin for tensor in taken}
 
 

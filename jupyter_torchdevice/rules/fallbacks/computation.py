@@ -35,7 +35,7 @@ from ...source.site import Site
 
 def accelerator_variables(analysis: Analysis) -> set[str]:
     """Such as `device`, while it names an accelerator."""
-    given = {one.value for call in analysis.flow.calls for one in call.device_arguments}
+    given = {argument.value for call in analysis.flow.calls for argument in call.device_arguments}
     found = set()
     for name, seen in analysis.evidence.variables.items():
         slot = analysis.flow.globals.variables.get(name)
@@ -53,18 +53,22 @@ class MoveToCpu:
     def __init__(self, analysis: Analysis, variables: Iterable[str]) -> None:
         """It starts from these variables and from the statement that failed."""
         self._analysis, self._flow = analysis, analysis.flow
-        self._starts = [one.start for one in self._flow.stretches]
+        self._starts = [stretch.start for stretch in self._flow.stretches]
         self.variables, self._statements = self._connected(set(variables))
         self._devices = accelerator_variables(analysis) & self.variables
-        self.calls = [one for one in self._flow.calls if self._is_involved(one)]
+        self.calls = [call for call in self._flow.calls if self._is_involved(call)]
 
     def _connected(self, variables: set[str]) -> tuple[set[str], set[ast.AST]]:
         table, seen = self._flow.globals.variables, self._analysis.evidence.variables
-        carriers = {name for name, slot in table.items() if any(_may_carry(one.value) for one in slot.history())}
-        carriers |= {name for name, one in seen.items() if one.sort not in ("constant", "library")} | variables
+        carriers = {
+            name for name, slot in table.items() if any(_may_carry(version.value) for version in slot.history())
+        }
+        carriers |= {
+            name for name, observed in seen.items() if observed.sort not in ("constant", "library")
+        } | variables
         mentioned: dict[ast.AST, set[str]] = {}
         users = defaultdict(list)
-        for statement in (one.site.node for one in self._flow.stretches):
+        for statement in (stretch.site.node for stretch in self._flow.stretches):
             mentioned[statement] = carriers.intersection(_globals_in(statement))  # type: ignore[assignment]
             for name in mentioned[statement]:
                 users[name].append(statement)
@@ -74,7 +78,7 @@ class MoveToCpu:
         while pending:
             if (statement := pending.pop()) not in statements:
                 statements.add(statement)
-                pending += [one for name in mentioned.get(statement, set()) - variables for one in users[name]]
+                pending += [user for name in mentioned.get(statement, set()) - variables for user in users[name]]
                 variables |= mentioned.get(statement, set())
         return variables, statements
 
@@ -85,20 +89,22 @@ class MoveToCpu:
 
     @property
     def seen(self) -> dict[str, Observed]:
-        return {name: one for name, one in self._analysis.evidence.variables.items() if name in self.variables}
+        return {
+            name: observed for name, observed in self._analysis.evidence.variables.items() if name in self.variables
+        }
 
     @property
     def is_possible(self) -> bool:
         """Weights that are offloaded, or on the meta device, have no values to move."""
-        modules = (one for one in self.seen.values() if one.sort == "module")
-        return not any("meta" in one.devices() or backends.OFFLOAD_HOOK in one.members for one in modules)
+        modules = (observed for observed in self.seen.values() if observed.sort == "module")
+        return not any("meta" in module.devices() or backends.OFFLOAD_HOOK in module.members for module in modules)
 
     # ---- The source
 
     def changes(self) -> list[Change]:
         """Where two overlap, the one for the whole assignment of a variable is kept."""
         edit: list[Change] = []
-        calls = {one.site: one for one in self.calls}.values()
+        calls = {call.site: call for call in self.calls}.values()
         own = [*self._of_variables(), *(change for call in calls for change in self._of_call(call))]
         own += [change for call in self.calls for change in self._of_arguments(call)]
         for change in dict.fromkeys(own):
@@ -135,17 +141,17 @@ class MoveToCpu:
             is_cuda = _is_cuda_type(getattr(given, "name", None) or constant(given))
             return changes.replace_method(document, node, 'set_default_device("cpu")') if is_cuda else []
         kinds = [node.func] if _is_cuda_type(call.name) else node.args[:1] if call.last_name == "type" else []
-        texts = ((one, document.text_of(one)) for one in kinds)
+        texts = ((kind, document.text_of(kind)) for kind in kinds)
         return [
             change
-            for one, text in texts
+            for kind, text in texts
             if ".cuda." in text
-            for change in changes.replace(document, one, text.replace(".cuda.", "."))
+            for change in changes.replace(document, kind, text.replace(".cuda.", "."))
         ]
 
     def _of_arguments(self, call: Call) -> Iterator[Change]:
         for given, argument in call.device_arguments if call.name != "torch.device" else ():
-            for value in (one for option in options_of(given) for one in self._made_from(option)):
+            for value in (source for option in options_of(given) for source in self._made_from(option)):
                 is_picked = type(value) is Constant or (type(value) is Device and not value.follows)
                 if not is_picked or not is_accelerator(device_of(value)) or value in self._in_variables:
                     continue
@@ -156,14 +162,17 @@ class MoveToCpu:
     def _in_variables(self) -> set[Value]:
         """The devices whose assignments are edited, as opposed to one that is imported."""
         slots = (slot for name in self._devices for slot in assignments(self._flow.globals.variables, name))
-        assigned = (one for one in slots if one.site and isinstance(one.site.parent, ast.Assign | ast.AnnAssign))
+        assigned = (slot for slot in slots if slot.site and isinstance(slot.site.parent, ast.Assign | ast.AnnAssign))
         return {
-            source for slot in assigned for one in options_of(slot.value) for source in (one, *self._made_from(one))
+            source
+            for slot in assigned
+            for option in options_of(slot.value)
+            for source in (option, *self._made_from(option))
         }
 
     def _made_from(self, device: Value) -> tuple[Value, ...]:
         """The values of the `name` in `torch.device(name)`, and any other device itself."""
-        making = next((one for one in self._flow.calls_that("device") if one.result is device), None)
+        making = next((call for call in self._flow.calls_that("device") if call.result is device), None)
         given = making and making.argument(0)
         return options_of(given.value) if given and given.site and syntax.is_path(given.site.node) else (device,)
 
@@ -191,8 +200,8 @@ class MoveToCpu:
 
     def _is_asked_for(self, value: Value) -> bool:
         """It is what a library gives as its default device, which others may ask for too."""
-        makers = (one for one in self.calls if one.result is value)
-        return any(one.behaviour != "device" and one.last_name != "current_accelerator" for one in makers)
+        makers = (call for call in self.calls if call.result is value)
+        return any(maker.behaviour != "device" and maker.last_name != "current_accelerator" for maker in makers)
 
     # ---- The live objects
 
@@ -205,13 +214,17 @@ class MoveToCpu:
         ]
         if is_accelerator(self._analysis.evidence.default_device):
             actions.append(SetDefaultDevice("cpu"))
-        holders = sorted(name for name, one in seen.items() if one.sort not in ("constant", "library", "device"))
+        holders = sorted(
+            name for name, observed in seen.items() if observed.sort not in ("constant", "library", "device")
+        )
         return [*actions, MoveTo(tuple((name,) for name in holders), "cpu", deep=True), *self.remakings(program)]
 
     def remakings(self, program: Program) -> Iterator[MakeAgain]:
         """A Trainer has settled on its device for good."""
         for call in self.calls:
-            is_fixed = any(fnmatchcase(call.name, one) for one in (*backends.ON_THE_CPU, *backends.TAKE_THEIR_DEVICE))
+            is_fixed = any(
+                fnmatchcase(call.name, pattern) for pattern in (*backends.ON_THE_CPU, *backends.TAKE_THEIR_DEVICE)
+            )
             match call.site.parent if is_fixed and call.has_run and not call.frame.function else None:
                 case ast.Assign([ast.Name(name)]) if self._flow.globals.variables[name].value is call.result:
                     yield MakeAgain(name, program.counterpart(call.site).text)

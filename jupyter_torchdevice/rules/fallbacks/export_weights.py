@@ -11,14 +11,14 @@ from ...model.actions import KeepVacant, WriteWeights
 from ...model.diagnosis import Fix
 from ...placement import names
 from ...source import changes
-from ..shared.failure import Held, failed_call, failure_of, in_hand
+from ..shared.failure import HeldObject, failed_call, failure_of, in_use
 
 _ID, _BUTTON = "export-state-dict", "Export state_dict"
 
 
 def export_weights(analysis: Analysis) -> Fix | None:
     """Offer to write the weights to a new file, with no edit and no re-run."""
-    if not (model := _model_at_stake(analysis)):
+    if not (model := _main_model(analysis)):
         return None
     file = _free_name(model)
     label, action = f"Save a CPU copy of {model.name}'s weights", WriteWeights(model.path, file, model.function)
@@ -26,8 +26,8 @@ def export_weights(analysis: Analysis) -> Fix | None:
 
 
 def instead_of_saving(analysis: Analysis) -> Fix | None:
-    """On a `save` card, saving the state dict takes the place of the failing call."""
-    call, model = failed_call(analysis), _model_at_stake(analysis)
+    """Offer to replace a failed save with one of the model's state dict."""
+    call, model = failed_call(analysis), _main_model(analysis)
     if not call or not call.site.call or not model:
         return None
     own = (name for name, seen in failure_of(analysis).frames[-1].variables.items() if seen is model.observed)
@@ -43,26 +43,26 @@ def instead_of_saving(analysis: Analysis) -> Fix | None:
     return Fix(_ID, label, analysis.program.revised(edit), [KeepVacant(file)], _BUTTON, note)
 
 
-def _model_at_stake(analysis: Analysis) -> Held | None:
-    """Of the models that the failing code uses, the first that an optimizer trains, or else the first."""
+def _main_model(analysis: Analysis) -> HeldObject | None:
+    """Return the first model in the failing code that an optimizer trains, or else the first."""
     models = []
-    for held in in_hand(analysis):
+    for held in in_use(analysis):
         parts = held.observed.parts() if held.observed.sort == "object" else ()  # as a trainer's
         models += [held, *(held._replace(path=(*held.path, step), observed=part) for step, part in parts)]
     trained = {model.observed for model in models_of(*analysis.flow.optimizers)}
-    return min(filter(_has_weights, models), key=lambda one: one.observed not in trained, default=None)
+    return min(filter(_has_weights, models), key=lambda model: model.observed not in trained, default=None)
 
 
-def _has_weights(held: Held) -> bool:
+def _has_weights(held: HeldObject) -> bool:
     devices, is_loss = held.observed.devices(), "loss-layer" in map(behaviour_of, held.observed.types)
     return held.observed.sort == "module" and bool(devices) and "meta" not in devices and not is_loss
 
 
-def _free_name(model: Held) -> str:
+def _free_name(model: HeldObject) -> str:
     stem = re.sub(r"\W+", "-", model.name, flags=re.ASCII).strip("-") or "model"
     candidates = (f"{stem}-weights{f'-{number}' * (number > 1)}.pt" for number in count(1))
     return next(name for name in candidates if not Path(name).exists())
 
 
-def _loading(model: Held, file: str) -> str:
+def _loading(model: HeldObject, file: str) -> str:
     return f'Writes `./{file}`. Load it with `{model.name}.load_state_dict(torch.load("{file}"))`.'

@@ -23,21 +23,21 @@ _CALL = "default_device(False)"
 
 
 def _followers(variables: dict[str, Observed]) -> set[str]:
-    """The Learners and the loaders."""
+    """Return the variables that hold a Learner or a loader."""
     return {name for name, seen in variables.items() if _is_a(seen, "Learner", "DataLoaders", "DataLoader")}
 
 
 def _is_a(seen: Observed, *classes: str) -> bool:
-    return any(one.startswith("fastai.") and one.rpartition(".")[2] in classes for one in seen.types)
+    return any(name.startswith("fastai.") and name.rpartition(".")[2] in classes for name in seen.types)
 
 
 def _settings(analysis: Analysis) -> list[Call]:
-    return [one for one in analysis.flow.calls if one.behaviour == "framework-device" and one.all]
+    return [call for call in analysis.flow.calls if call.behaviour == "framework-device" and call.all]
 
 
 def _switch_changes(analysis: Analysis) -> list[Change] | None:
-    """Put the call before anything can ask for the default device. None if no cell imports fastai."""
-    imports = (one for one in analysis.flow.stretches if _imports_fastai(one.site.node))
+    """Add `default_device(False)` before anything can ask for the device. None if no cell imports fastai."""
+    imports = (stretch for stretch in analysis.flow.stretches if _imports_fastai(stretch.site.node))
     if not (first := next(imports, None)):
         return None
     document = first.site.document
@@ -45,7 +45,7 @@ def _switch_changes(analysis: Analysis) -> list[Change] | None:
     block = list(takewhile(syntax.is_import, rest))
     has_name = names.library_name(analysis.flow.globals, first.end, "fastai.default_device")
     lines = [_CALL] if has_name else ["from fastai.torch_core import default_device", _CALL]
-    is_there = any(ast.unparse(one) == _CALL for one in rest[len(block) :][:1])
+    is_there = any(ast.unparse(statement) == _CALL for statement in rest[len(block) :][:1])
     edit = [] if is_there else changes.insert_after(document, block[-1], *lines)
     given = (call.all[0].site for call in _settings(analysis))
     return edit + [change for site in given if site for change in changes.ensure(*site, "False")]
@@ -59,8 +59,8 @@ def _imports_fastai(statement: ast.AST) -> bool:
 
 
 def examine(analysis: Analysis) -> Finding | None:
-    """The user's own `default_device(False)` came after a Learner was made, and only its batches obey."""
-    settings = [one for one in _settings(analysis) if one.has_run]
+    """Explain a `default_device(False)` that came after a Learner was made, so that only its batches obey."""
+    settings = [call for call in _settings(analysis) if call.has_run]
     if not settings or constant((last := settings[-1]).all[0].value) is not False:
         return None
     left = {name: seen for name, seen in analysis.evidence.variables.items() if _is_left(analysis, name, last)}
@@ -81,12 +81,13 @@ def examine(analysis: Analysis) -> Finding | None:
 
 def _is_left(analysis: Analysis, name: str, setting: Call) -> bool:
     seen = analysis.evidence.variables[name]
-    is_older = any(one.time < setting.time for one in assignments(analysis.flow.globals.variables, name))
+    is_older = any(slot.time < setting.time for slot in assignments(analysis.flow.globals.variables, name))
     model = seen.members.get("model") if _is_a(seen, "Learner") and is_older else None
     return bool(model and any(map(is_accelerator, model.devices())))
 
 
 def _following(setting: Call, learners: dict[str, Observed]) -> list[Change]:
+    """Add the lines that take these Learners to the CPU, after the setting."""
     site: Site = setting.site
     has_name = names.library_name(setting.frame, setting.time, "fastai.to_cpu")
     trained = [

@@ -16,9 +16,9 @@ _NOTE = "It is then computed once over the whole validation set, instead of bein
 
 
 def examine(analysis: Analysis) -> Finding | None:
-    """Unlike a lambda, fastai's own wrapper keeps the function's name, and can be exported."""
-    frames = (one.variables for one in failure_of(analysis).beneath if "self" in one.variables)
-    variables = next((one for one in frames if BATCH_METRIC in one["self"].types), None)
+    """Wrap the metric in `AccumMetric`. Unlike a lambda, that keeps the function's name and can be exported."""
+    frames = (frame.variables for frame in failure_of(analysis).beneath if "self" in frame.variables)
+    variables = next((frame for frame in frames if BATCH_METRIC in frame["self"].types), None)
     if not variables or failed_operations(analysis) or not (function := variables["self"].members.get("func")):
         return None
     name, edit, sites = str(function.value).rpartition(".")[2], [], []
@@ -27,8 +27,8 @@ def examine(analysis: Analysis) -> Finding | None:
         if not value or not given:
             continue
         listed = zip(contents(value).values(), map(given.at, syntax.items_of(given.node)), strict=False)
-        for one, site in [(value, given), *listed]:
-            if type(one) is Symbol and one.name.endswith(f".{name}"):
+        for metric, site in [(value, given), *listed]:
+            if type(metric) is Symbol and metric.name.endswith(f".{name}"):
                 if not (wrapper := names.library_name(call.frame, call.time, HOST_METRIC)) or "." in wrapper:
                     wrapper = "AccumMetric"
                     edit += changes.insert_before(

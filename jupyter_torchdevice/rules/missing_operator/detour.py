@@ -17,9 +17,9 @@ _LEAVING_THE_DEVICE = ("item", "tolist", "cpu", "numpy")
 
 
 def on_accelerator(call: Call) -> list[Argument]:
-    """Its arguments that are there. The items of a list that is written out count one by one."""
+    """Return a call's arguments that are on an accelerator. The items of a list literal count one by one."""
     given = (part for argument in call.all for part in _written_out(argument))
-    return [one for one in given if any(is_accelerator(tensor.device) for tensor in placed(one.value))]
+    return [argument for argument in given if any(is_accelerator(tensor.device) for tensor in placed(argument.value))]
 
 
 def _written_out(argument: Argument) -> Iterator[Argument]:
@@ -32,7 +32,7 @@ def _written_out(argument: Argument) -> Iterator[Argument]:
 
 
 def through_cpu(flow: Flow, calls: Sequence[Call]) -> list[Change]:
-    """`calls` are the times that one expression runs. It raises `CannotEdit` if that has weights of its own."""
+    """Return the changes for one expression, whose runs are `calls`. It raises `CannotEdit` if that has weights."""
     call = next(filter(on_accelerator, calls), calls[0])
     (document, node), away = call.site, on_accelerator(call)
     if not away or not isinstance(node, ast.expr) or syntax.is_stored(node):
@@ -55,9 +55,11 @@ def through_cpu(flow: Flow, calls: Sequence[Call]) -> list[Change]:
 
 
 def _home(flow: Flow, calls: Sequence[Call], first: Argument) -> str:
+    """Return an expression for the device that the result goes back to."""
+
     def device_of(call: Call) -> str | None:
         given = on_accelerator(call) or call.all
-        return next((tensor.device for one in given for tensor in placed(one.value)), None)
+        return next((tensor.device for argument in given for tensor in placed(argument.value)), None)
 
     occasions = [Occasion(call.frame, call.time, device) for call in calls if (device := device_of(call))]
     can_lend = first.site and type(first.value) is Tensor and syntax.is_path(first.site.node)
@@ -66,13 +68,16 @@ def _home(flow: Flow, calls: Sequence[Call], first: Argument) -> str:
 
 
 def _brought_back(call: Call, node: ast.expr, back: str) -> list[Change]:
+    """Append the move `back` to a call, or to each tensor of the tuple that it gives."""
     document, parent = call.site.document, call.site.parent
     name = call.name.removeprefix("torch.").replace(".", "_") if ".linalg." in call.name else call.last_name
     second = call.value(1, "dim")
     is_named = name in operators.NAMED_RESULTS or (
         name in operators.NAMED_WITH_DIM and second is not None and not tensors_in(second)
     )
-    asks_for_more = any(key.startswith("return_") and constant(one.value) for key, one in call.keywords.items())
+    asks_for_more = any(
+        key.startswith("return_") and constant(argument.value) for key, argument in call.keywords.items()
+    )
     if not (is_named or asks_for_more or name in operators.PLAIN_TUPLES):
         return changes.append(document, node, back)
     if isinstance(parent, ast.Attribute | ast.Subscript) and parent.value is node:

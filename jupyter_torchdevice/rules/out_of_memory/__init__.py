@@ -14,8 +14,8 @@ from ...source.changes import CannotEdit
 from ..rule import Rule
 from . import options, room
 from .accumulation import accumulate
-from .batches import Batches
-from .graphs import Graphs
+from .batches import BatchSizes
+from .graphs import UnneededGraphs
 from .shortage import Shortage
 
 _MOST_FIXES = 3
@@ -38,6 +38,7 @@ def examine(analysis: Analysis) -> Finding:
 
 
 def _shares(shortage: Shortage) -> str:
+    """Return a sentence on how much of the device this kernel and other processes hold."""
     memory = shortage.memory
     others = f", and other processes hold {format_bytes(memory.others)}" if memory.others else ""
     return (
@@ -54,8 +55,8 @@ def _culprit(shortage: Shortage, row: Row) -> Culprit:
 
 
 def _fixes(shortage: Shortage) -> Iterator[Fix]:
-    """Those that change no result come first. Releasing history is the best of all, if it is enough."""
-    graphs, batches = Graphs(shortage), Batches(shortage)
+    """Yield the fixes, those that change no result first. Releasing history is the best of all, if it is enough."""
+    graphs, batches = UnneededGraphs(shortage), BatchSizes(shortage)
     savings: list[Callable[[], Fix | None]] = [
         partial(options.step_one_by_one, shortage),
         partial(options.offload_predictions, shortage, batches),
@@ -68,7 +69,7 @@ def _fixes(shortage: Shortage) -> Iterator[Fix]:
     ]
     is_enough = shortage.size(*room.in_history(shortage)) >= shortage.missing
     savings.insert(0 if is_enough else len(savings), partial(room.release, shortage))
-    savings.append(partial(room.park, shortage))
+    savings.append(partial(room.move_unused_to_cpu, shortage))
     for propose in savings:
         with suppress(CannotEdit):
             if fix := propose():

@@ -11,12 +11,12 @@ from ...model.actions import Action, AddCallback, Renumber
 from ...model.diagnosis import Fix
 from ...source import changes, syntax
 from ...source.changes import Change
-from .batches import Batches
+from .batches import BatchSizes
 from .shortage import Shortage
 
 
-def accumulate(shortage: Shortage, cut: Batches) -> Fix | None:
-    """Where a framework trains, and one argument has it add up the gradients of several batches."""
+def accumulate(shortage: Shortage, cut: BatchSizes) -> Fix | None:
+    """Offer smaller batches whose gradients add up, where a framework trains and has an argument for that."""
     if not cut.sizes or cut.is_evaluating or not (call := trainers_maker(shortage.flow)) or not call.site.call:
         return None
     times = cut.largest // cut.smaller(cut.largest)
@@ -35,16 +35,16 @@ def accumulate(shortage: Shortage, cut: Batches) -> Fix | None:
 
 
 def trainers_maker(flow: Flow) -> Call | None:
-    """The call that has made the trainer that failed, or its arguments."""
-    owners = (one.value(0) for one in flow.calls if one.is_failed)
-    trainer = next((one for one in owners if getattr(one, "role", "") in STEP_COUNTS), None)
-    maker = next((one for one in flow.calls if type(trainer) is Object and one.result is trainer), None)
-    given = [one.value for one in maker.all if type(one.value) is Object] if maker else []
-    makers = (one for one in reversed(flow.calls) if one is maker or one.result in given)
-    return next((one for one in makers if one.behaviour in ACCUMULATION and not one.is_open), None)
+    """Return the call that has made the failed trainer, or its arguments."""
+    owners = (call.value(0) for call in flow.calls if call.is_failed)
+    trainer = next((owner for owner in owners if getattr(owner, "role", "") in STEP_COUNTS), None)
+    maker = next((call for call in flow.calls if type(trainer) is Object and call.result is trainer), None)
+    given = [argument.value for argument in maker.all if type(argument.value) is Object] if maker else []
+    makers = (call for call in reversed(flow.calls) if call is maker or call.result in given)
+    return next((call for call in makers if call.behaviour in ACCUMULATION and not call.is_open), None)
 
 
-def _by_keyword(cut: Batches, call: Call, way: Accumulation, times: int) -> tuple[list[Change], list[Action]]:
+def _by_keyword(cut: BatchSizes, call: Call, way: Accumulation, times: int) -> tuple[list[Change], list[Action]]:
     assert call.site.call
     if type(old := constant(call.value(None, way.keyword) or Constant(1))) is not int:
         return [], []
@@ -52,7 +52,9 @@ def _by_keyword(cut: Batches, call: Call, way: Accumulation, times: int) -> tupl
     return edit, [Renumber({old: old * times}, owners=tuple(cut.owners(call)), fields=(way.keyword,))]
 
 
-def _by_callback(shortage: Shortage, cut: Batches, call: Call, way: Accumulation) -> tuple[list[Change], list[Action]]:
+def _by_callback(
+    shortage: Shortage, cut: BatchSizes, call: Call, way: Accumulation
+) -> tuple[list[Change], list[Action]]:
     assert call.site.call
     document, (module, _, name) = call.site.document, way.callback.rpartition(".")
     if any(name in cell.text for cell in shortage.flow.documents):  # it counts items, so a cut alone keeps the size
@@ -69,6 +71,6 @@ def _by_callback(shortage: Shortage, cut: Batches, call: Call, way: Accumulation
             return [], []
     stars = call.frame.find("*", call.time)
     modules = constant(stars.value) if stars else ()
-    if not (isinstance(modules, tuple) and any(fnmatchcase(one, way.exported_by) for one in modules)):
+    if not (isinstance(modules, tuple) and any(fnmatchcase(imported, way.exported_by) for imported in modules)):
         edit += changes.insert_before(document, call.site.statement, f"from {module} import {name}")
     return edit, [AddCallback(path, way.callback, cut.largest) for path in shortage.paths_of(call.result)[:1]]

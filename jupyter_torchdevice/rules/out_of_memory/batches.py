@@ -15,7 +15,7 @@ from ...placement import names
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
-from .followers import Followers
+from .dependents import Dependents
 from .shortage import Shortage
 
 _MOST_HALVINGS, _DEEPEST = 4, 3
@@ -24,6 +24,8 @@ _LAYERS = ("layer", "recurrent-layer", "model")
 
 
 class _Size(NamedTuple):
+    """One batch size, and where it is written."""
+
     size: int
     number: Constant | None  # what it is worked out from, unless it is the library's default
     call: Call | None = None
@@ -31,7 +33,7 @@ class _Size(NamedTuple):
     keyword: str = ""  # the one that the call has left out
 
 
-class Batches:
+class BatchSizes:
     """The sizes that the failed statement works with, cut to the largest that is likely to fit."""
 
     def __init__(self, shortage: Shortage) -> None:
@@ -39,21 +41,22 @@ class Batches:
         self._time = shortage.stretch.end if shortage.stretch else shortage.flow.arrival or 0
         self._shift, self.is_evaluating = _halvings(shortage), shortage.is_beneath(batches.EVALUATION)
         every = [
-            one for call in self._flow.calls if not call.is_dormant for one in self._sizes_of(call) if one.size > 1
+            size for call in self._flow.calls if not call.is_dormant for size in self._sizes_of(call) if size.size > 1
         ]
-        in_use = [one for one in every if one.call and self._is_in_use(one.call)] or list(self._named_so())
-        self._numbers = {one.number for one in in_use if one.number and self._is_free(one.number)}
-        self.sizes = in_use + [one for one in every if one not in in_use and one.number in self._numbers]
-        self.largest = max((one.size for one in in_use), default=0)
+        in_use = [size for size in every if size.call and self._is_in_use(size.call)] or list(self._named_so())
+        self._numbers = {size.number for size in in_use if size.number and self._is_free(size.number)}
+        self.sizes = in_use + [size for size in every if size not in in_use and size.number in self._numbers]
+        self.largest = max((size.size for size in in_use), default=0)
         are_sliced = all(map(self._follow_slices, in_use))
-        self._followers = Followers(shortage, self._paths(), self._owners())
-        if shortage.is_in_a_step or not are_sliced or not self._followers.are_known:
+        self._dependents = Dependents(shortage, self._paths(), self._owners())
+        if shortage.is_in_a_step or not are_sliced or not self._dependents.are_known:
             self.sizes = []
 
     def smaller(self, size: int) -> int:
         return max(size >> self._shift, 1)
 
     def halve(self) -> Fix | None:
+        """Offer the smaller batches."""
         if not self.sizes:
             return None
         verb = "Halve" if self._shift == 1 else "Cut"
@@ -83,23 +86,29 @@ class Batches:
             yield _Size(default[1], None, call, keyword=default[0])
 
     def _follow_slices(self, step: _Size) -> bool:
-        """For `range(0, n, 64)`, take in the 64 of `X[i : i + 64]`. False if the loop's use of its step is unclear."""
+        """Take in the 64 of `X[i : i + 64]`, for `range(0, n, 64)`. False if the loop's use of its step is unclear."""
         if not step.call or step.call.name != "builtins.range" or not step.given:
             return True
         site, frame = step.call.site, step.call.frame
-        clause = next(one for one in site.document.lineage(site.node) if isinstance(one, ast.For | ast.comprehension))
+        clause = next(
+            node for node in site.document.lineage(site.node) if isinstance(node, ast.For | ast.comprehension)
+        )
         loop = clause if isinstance(clause, ast.For) else site.document.parent(clause) or clause
         counters, nodes = syntax.names_in(clause.target), list(ast.walk(loop))
-        pairs = ((one.left, one.right) for one in nodes if isinstance(one, ast.BinOp) and isinstance(one.op, _STRIDING))
-        beside = [other for pair in pairs for one, other in (pair, pair[::-1]) if getattr(one, "id", "") in counters]
-        sizes = (_size_at(site.at(one), frame, self._time) for one in beside)
+        pairs = (
+            (node.left, node.right) for node in nodes if isinstance(node, ast.BinOp) and isinstance(node.op, _STRIDING)
+        )
+        beside = [other for pair in pairs for side, other in (pair, pair[::-1]) if getattr(side, "id", "") in counters]
+        sizes = (_size_at(site.at(node), frame, self._time) for node in beside)
         numbers = {found[1] for found in sizes if found and found[0] == step.size}
         if not all(map(self._is_free, numbers)):
             return False
         self.sizes += [_Size(step.size, number) for number in numbers - self._numbers]
         self._numbers |= numbers
-        cut = {one.site.node for one in self._numbers if one.site}
-        others = (one for one in nodes if isinstance(one, ast.Constant) and one.value == step.size and one not in cut)
+        cut = {number.site.node for number in self._numbers if number.site}
+        others = (
+            node for node in nodes if isinstance(node, ast.Constant) and node.value == step.size and node not in cut
+        )
         is_named = step.number in self._numbers and not isinstance(step.given.node, ast.Constant)
         return (is_named or bool(numbers)) and not any(others)
 
@@ -116,32 +125,34 @@ class Batches:
         variables, paths = self._shortage.analysis.evidence.variables, self._shortage.paths_of(call.result)
         bound = [name for name in self._shortage.bound_by(call) if self._is_current(name, call)]
         seen = [getattr(call.result, "observed", None)] if paths else [variables[name] for name in bound]
-        return any(one in self._shortage.in_hand for one in seen)
+        return any(observed in self._shortage.in_use for observed in seen)
 
     def _is_current(self, name: str, call: Call) -> bool:
         """Whether the variable still has what the call's statement gave it."""
         slot = self._flow.globals.find(name, self._time)
-        stretch = next((one for one in self._flow.stretches if one.start < call.time < one.end), None)
+        stretch = next((stretch for stretch in self._flow.stretches if stretch.start < call.time < stretch.end), None)
         return bool(slot and slot.site and stretch and stretch.site.covers(slot.site))
 
     def _named_so(self) -> Iterator[_Size]:
-        """Where no library is given one: a variable or an attribute that has the libraries' name for it."""
+        """Yield the variables and attributes that are named like a batch size, for when no library is given one."""
         stretch, variables = self._shortage.stretch, self._shortage.analysis.evidence.variables
         for path, number in self._constants():
             slot = self._flow.globals.find(str(path[0]), self._time)
-            is_used = variables.get(str(path[0])) in self._shortage.in_hand
+            is_used = variables.get(str(path[0])) in self._shortage.in_use
             is_used = is_used or bool(slot and stretch and slot.read_at >= stretch.start)
             is_named = str(getattr(path[-1], "name", path[-1])).lower() in batches.KEYWORDS
             if is_used and is_named and type(number.value) is int and number.value > 1 and self._is_free(number):
                 yield _Size(number.value, number)
 
     def _is_free(self, number: Constant) -> bool:
-        """Whether it can be changed where it is written. It may be the width of a layer too."""
-        layers = (one for one in self._flow.calls if one.behaviour in _LAYERS)
+        """Whether a number can be changed where it is written. It cannot if it is the width of a layer too."""
+        layers = (call for call in self._flow.calls if call.behaviour in _LAYERS)
         is_written = number.site and isinstance(number.site.node, ast.Constant)
-        return bool(is_written) and not any(given.value is number for one in layers for given in one.all)
+        return bool(is_written) and not any(given.value is number for layer in layers for given in layer.all)
 
     def _constants(self) -> Iterator[tuple[Path, Constant]]:
+        """Yield each constant that a global variable leads to, with its path."""
+
         def under(path: Path, value: Value) -> Iterator[tuple[Path, Constant]]:
             if type(value) is Constant:
                 yield path, value
@@ -167,38 +178,43 @@ class Batches:
         return edit
 
     def actions(self) -> list[Action]:
-        olds = {one.size for one in self.sizes} | {one.value for one in self._numbers if type(one.value) is int}
+        olds = {size.size for size in self.sizes} | {
+            number.value for number in self._numbers if type(number.value) is int
+        }
         fields = batches.EVALUATION_SIZE[:1] if self.is_evaluating else batches.FIELDS
         numbers = Renumber({old: self.smaller(old) for old in olds}, self._paths(), self._owners(), fields)
-        return [numbers, *self._followers.remade]
+        return [numbers, *self._dependents.remade]
 
     def _paths(self) -> tuple[Path, ...]:
         return tuple(path for path, number in self._constants() if number in self._numbers)
 
     def _owners(self) -> tuple[Path, ...]:
-        calls = [one.call for one in self.sizes if one.call] + [one for one in self._flow.calls if self._takes(one)]
+        calls = [size.call for size in self.sizes if size.call] + [
+            call for call in self._flow.calls if self._takes(call)
+        ]
         return tuple(dict.fromkeys(path for call in calls for path in self.owners(call)))
 
     def _takes(self, call: Call) -> bool:
-        """As a Trainer takes its arguments, and copies the size from them."""
-        return any(given.value is one.call.result for one in self.sizes if one.call for given in call.all) and (
+        """Whether a call copies a size from an object that it is given, as a trainer does from its arguments."""
+        return any(given.value is size.call.result for size in self.sizes if size.call for given in call.all) and (
             call.behaviour == "placing-wrapper"
         )
 
     def owners(self, call: Call) -> list[Path]:
+        """Return the paths to the live objects that a call has made."""
         bound = (name for name in self._shortage.bound_by(call) if self._is_current(name, call))
         known = self._shortage.paths_of(call.result) if type(call.result) is Object else []
         return known or [(name,) for name in bound]
 
 
 def _halvings(shortage: Shortage) -> int:
-    """What the statement holds shrinks with its batch too. If it needs still more, the next card halves again."""
+    """Return how often to halve the batch. What the failed statement holds shrinks with it too."""
     need, room = shortage.working + shortage.wanted, shortage.working + shortage.memory.free
     return min(math.ceil(math.log2(need / room)), _MOST_HALVINGS) if 0 < room < need else 1
 
 
 def _worked_out(given: Argument, frame: Frame, time: int) -> tuple[int, Constant] | None:
-    """A size, and the number that it comes from, as `bs * 2` does from `bs`."""
+    """Return a size and the number that it comes from, as `bs * 2` does from `bs`."""
     if type(given.value) is Constant and type(given.value.value) is int:
         return given.value.value, given.value
     match given.site and given.site.node:

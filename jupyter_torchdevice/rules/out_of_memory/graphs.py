@@ -25,8 +25,8 @@ from .shortage import Shortage
 _IN_CHARGE = ("learner-run", "trainer-run", "wrapper-run")
 
 
-class _Keeping(NamedTuple):
-    """`losses.append(loss)` or `total += loss`."""
+class _KeptResult(NamedTuple):
+    """A result that a loop keeps, as with `losses.append(loss)` or `total += loss`."""
 
     event: Call | Operation
     keeper: str
@@ -34,22 +34,25 @@ class _Keeping(NamedTuple):
     tensor: Tensor
 
 
-class Graphs:
+class UnneededGraphs:
+    """Finds the graphs that no backward pass needs."""
+
     def __init__(self, shortage: Shortage) -> None:
         self._shortage, self._flow = shortage, shortage.flow
         self._gradients = Gradients(shortage.flow)
-        self._in_charge = [one.site for one in self._flow.calls if one.behaviour in _IN_CHARGE]
+        self._in_charge = [call.site for call in self._flow.calls if call.behaviour in _IN_CHARGE]
 
     def detach(self) -> Fix | None:
+        """Offer to detach the results that a loop keeps."""
         if not self._kept:
             return None
         edit = [change for site in self._kept for change in _detached(site)]
-        label = f"Keep only the values in {listing(one.keeper for one in self._kept.values())}, without their graphs"
+        label = f"Keep only the values in {listing(kept.keeper for kept in self._kept.values())}, without their graphs"
         program = self._shortage.analysis.program.revised(edit)
         return Fix("detach", label, program, self._drops, irreversible="the graphs")
 
     def no_grad(self) -> Fix | None:
-        """For inference that records a graph."""
+        """Offer `torch.no_grad()` for inference that records a graph."""
         for site, frame in self._around_the_failure() if self._is_recording() else ():
             if self._needs_no_gradients(site):
                 with suppress(CannotEdit):
@@ -63,43 +66,43 @@ class Graphs:
     # ---- Results that are kept
 
     @cached_property
-    def _kept(self) -> dict[Site, _Keeping]:
-        """By the expression that gives each. It is left alone if any backward pass needs it, at any time."""
+    def _kept(self) -> dict[Site, _KeptResult]:
+        """The results that pile up and that no backward pass ever needs, by the expression that gives each."""
         by_site = defaultdict(list)
-        for site, keeping in self._keepings():
-            by_site[site].append(keeping)
+        for site, kept in self._kept_results():
+            by_site[site].append(kept)
         backwards = self._flow.calls_that("backward")
-        freed = {tensor.storage for one in backwards for given in one.all[:1] for tensor in tensors_in(given.value)}
+        freed = {tensor.storage for call in backwards for given in call.all[:1] for tensor in tensors_in(given.value)}
         return {
             site: piling[0]
             for site, every in by_site.items()
-            if (piling := [one for one in every if self._piles_up(one) and one.tensor.storage not in freed])
-            if not self._gradients.go_through(one.tensor for one in every)
-            if not any(is_module(one.event.frame.owner) or self._is_run_by_a_library(one.event) for one in every)
+            if (piling := [kept for kept in every if self._piles_up(kept) and kept.tensor.storage not in freed])
+            if not self._gradients.go_through(kept.tensor for kept in every)
+            if not any(is_module(kept.event.frame.owner) or self._is_run_by_a_library(kept.event) for kept in every)
         }
 
     @property
     def _drops(self) -> list[Action]:
-        return [*dict.fromkeys(DropGraphs(path) for one in self._kept.values() for path in one.paths)]
+        return [*dict.fromkeys(DropGraphs(path) for kept in self._kept.values() for path in kept.paths)]
 
-    def _keepings(self) -> Iterator[tuple[Site, _Keeping]]:
+    def _kept_results(self) -> Iterator[tuple[Site, _KeptResult]]:
         for call in self._flow.calls:
             if call.behaviour == "append" and call.arguments[1:] and (keeper := call.arguments[0].site):
                 paths = self._shortage.paths_of(call.value(0))
                 for site, tensor in _written_out(call.arguments[-1]):
-                    yield site, _Keeping(call, keeper.text, paths, tensor)
+                    yield site, _KeptResult(call, keeper.text, paths, tensor)
         for operation in self._flow.operations:
             if isinstance(node := operation.site.node, ast.AugAssign) and isinstance(node.op, ast.Add):
                 name = operation.site.at(node.target).text
                 is_global = not operation.frame.function and name in self._shortage.analysis.evidence.variables
                 for operand in operation.operands:
                     if (given := operand.argument.site) and given.node is node.value:
-                        yield given, _Keeping(operation, name, [(name,)] if is_global else [], operand.tensor)
+                        yield given, _KeptResult(operation, name, [(name,)] if is_global else [], operand.tensor)
 
-    def _piles_up(self, keeping: _Keeping) -> bool:
-        around = (part for site in trail_of(keeping.event) for part in site.document.lineage(site.node))
+    def _piles_up(self, kept: _KeptResult) -> bool:
+        around = (part for site in trail_of(kept.event) for part in site.document.lineage(site.node))
         is_looped = any(isinstance(part, ast.For | ast.While) for part in around)
-        return keeping.tensor.has_grad and is_looped and self._shortage.is_during(keeping.event)
+        return kept.tensor.has_grad and is_looped and self._shortage.is_during(kept.event)
 
     def _is_run_by_a_library(self, event: Call | Operation) -> bool:
         return any(site in self._in_charge for site in trail_of(event))
@@ -108,12 +111,12 @@ class Graphs:
 
     def _is_recording(self) -> bool:
         failure = self._shortage.failure
-        seen = [*self._shortage.in_hand, *(one for frame in failure.beneath for one in frame.variables.values())]
-        failed = (one.result for one in self._flow.operations if one.is_failed and one.result)
+        seen = [*self._shortage.in_use, *(local for frame in failure.beneath for local in frame.variables.values())]
+        failed = (operation.result for operation in self._flow.operations if operation.is_failed and operation.result)
         return any(map(_has_graph, seen)) and any(result.has_grad for result in failed)
 
     def _around_the_failure(self) -> Iterator[tuple[Site, Frame]]:
-        """The statements on the traceback, from the outside in. A model's own code serves training too."""
+        """Yield the statements on the traceback, from the outside in, short of a model's own code."""
         for site, frame in zip(self._shortage.analysis.observations.path, self._flow.failing_frames, strict=False):
             if is_module(frame.owner) or site.document.path:
                 return
@@ -125,13 +128,15 @@ class Graphs:
     def _needs_no_gradients(self, code: Site) -> bool:
         if any(isinstance(node, ast.Yield | ast.YieldFrom) for node in syntax.own_nodes([code.node])):
             return False  # the mode would leak to the generator's caller
-        operations = [one for one in self._flow.operations if is_under(one, code)]
-        calls = [one for one in self._flow.calls if is_under(one, code)]
-        if any(one.last_name in ("backward", "grad") or self._is_run_by_a_library(one) for one in calls):
+        operations = [operation for operation in self._flow.operations if is_under(operation, code)]
+        calls = [call for call in self._flow.calls if is_under(call, code)]
+        if any(call.last_name in ("backward", "grad") or self._is_run_by_a_library(call) for call in calls):
             return False
-        if any(one.behaviour == "unknown" and any(is_module(given.value) for given in one.all) for one in calls):
+        if any(call.behaviour == "unknown" and any(is_module(given.value) for given in call.all) for call in calls):
             return False
-        return not self._gradients.go_through(one.result for one in operations if one.result and one.result.has_grad)
+        return not self._gradients.go_through(
+            operation.result for operation in operations if operation.result and operation.result.has_grad
+        )
 
 
 def _has_graph(seen: Observed) -> bool:

@@ -1,4 +1,4 @@
-"""Where a library keeps more than it has to, and one of its options fixes that with no change to the numbers."""
+"""A library keeps more than it has to, and one of its options fixes that with no change to the numbers."""
 
 from ...flow.graph import Call
 from ...flow.values import constant
@@ -8,25 +8,25 @@ from ...model.diagnosis import Fix
 from ...model.program import Program
 from ...source import changes
 from .accumulation import trainers_maker
-from .batches import Batches
+from .batches import BatchSizes
 from .shortage import Shortage
 
 
 def step_one_by_one(shortage: Shortage) -> Fix | None:
-    """The `foreach` form of a step makes a temporary copy as large as all the weights."""
+    """Offer `foreach=False`. The `foreach` form of a step makes a temporary copy as large as all the weights."""
     if not shortage.is_in_a_step or not shortage.is_beneath(batches.STEPS_ALL_AT_ONCE):
         return None
-    made = [one for one in shortage.flow.calls_that("optimizer") if not one.is_dormant]
-    given = [argument.value for one in shortage.flow.calls if one.is_failed for argument in one.all]
-    call = next((one for one in made if one.result in given), None)
+    made = [call for call in shortage.flow.calls_that("optimizer") if not call.is_dormant]
+    given = [argument.value for call in shortage.flow.calls if call.is_failed for argument in call.all]
+    call = next((optimizer for optimizer in made if optimizer.result in given), None)
     label = "Update the weights one at a time, which needs no copy of them"
     edited = _with_option(shortage, call, "foreach", False) if call else None
     return Fix("no-foreach", label, edited, [StepOneByOne()]) if edited else None
 
 
-def offload_predictions(shortage: Shortage, cut: Batches) -> Fix | None:
-    """A Trainer keeps every prediction on the device until the end. That is not at fault if the first batch failed."""
-    loop = next((one for one in shortage.failure.beneath if one.function == batches.EVALUATION), None)
+def offload_predictions(shortage: Shortage, cut: BatchSizes) -> Fix | None:
+    """Offer to move a trainer's predictions to the CPU as it goes, unless it was the first batch that failed."""
+    loop = next((frame for frame in shortage.failure.beneath if frame.function == batches.EVALUATION), None)
     if not loop or not (step := loop.variables.get("step")) or not step.value:
         return None
     call, keyword = trainers_maker(shortage.flow), batches.OFFLOADING

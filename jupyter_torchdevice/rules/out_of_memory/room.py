@@ -13,15 +13,16 @@ from ...model.wording import listing
 from ...source import changes, syntax
 from .shortage import Shortage
 
-_MOST_PARKED = 3
+_MOST_MOVED = 3
 
 
 def in_history(shortage: Shortage) -> list[Row]:
+    """Return the holders that are only in IPython's history."""
     return [row for row in shortage.holders if row.is_history]
 
 
 def release(shortage: Shortage) -> Fix | None:
-    """Free what only IPython's history holds."""
+    """Offer to free what only IPython's history holds."""
     if not (rows := in_history(shortage)):
         return None
     numbers = tuple(sorted(int(found[1]) for row in rows if (found := re.fullmatch(r"Out\[(\d+)\]", row.name))))
@@ -32,13 +33,13 @@ def release(shortage: Shortage) -> Fix | None:
 
 
 def collect_on_cpu(shortage: Shortage) -> Fix | None:
-    """For `features.append(model(x))`, when the list already holds more than is missing."""
+    """Offer `features.append(model(x).cpu())`, when the list already holds more than is missing."""
     flow = shortage.flow
-    appends = [one for one in flow.calls if one.behaviour == "append" and shortage.is_during(one)]
+    appends = [call for call in flow.calls if call.behaviour == "append" and shortage.is_during(call)]
     for live_value in flow.live_values if appends else ():
         if _piled_up(live_value.observed, shortage.device) < shortage.missing:
             continue
-        added = [one.arguments[-1] for one in appends if one.value(0) is live_value.slot.value]
+        added = [call.arguments[-1] for call in appends if call.value(0) is live_value.slot.value]
         sites = dict.fromkeys(site for value, site in added if site and type(value) is Tensor)
         edit = [
             change
@@ -49,20 +50,20 @@ def collect_on_cpu(shortage: Shortage) -> Fix | None:
         if edit:
             label = f"Collect {spelled(live_value.path)} on the CPU"
             moves = [MoveTo((live_value.path,), "cpu")] if live_value.frame is flow.globals else []
-            return shortage.mended(Fix("collect-on-cpu", label, shortage.analysis.program, moves), edit)
+            return shortage.completed(Fix("collect-on-cpu", label, shortage.analysis.program, moves), edit)
     return None
 
 
 def _piled_up(pile: Observed, device: str) -> int:
-    """0 unless it is a list of tensors that have no graph, which a copy would keep alive."""
+    """Return a list's bytes on the device; 0 unless it is of tensors with no graph, which a copy would keep alive."""
     sample = list(pile.items.values()) if pile.sort == "list" else []
-    if not sample or any(one.sort != "tensor" or one.requires_grad for one in sample):
+    if not sample or any(item.sort != "tensor" or item.requires_grad for item in sample):
         return 0
-    return sum(one.size for one in sample if one.device == device) * pile.size // len(sample)
+    return sum(item.size for item in sample if item.device == device) * pile.size // len(sample)
 
 
 def drop_old_value(shortage: Shortage) -> Fix | None:
-    """`x = ...` needs room for the new x while the old one is still there."""
+    """Offer to drop the old `x` before `x = ...`, which needs room for both."""
     if not (stretch := shortage.stretch):
         return None
     match stretch.site.node:
@@ -84,12 +85,12 @@ def drop_old_value(shortage: Shortage) -> Fix | None:
     )
 
 
-def park(shortage: Shortage) -> Fix | None:
-    """Move what this cell does not need to the CPU, which loses nothing."""
-    paths = {spelled(path): path for path in _idle(shortage)}
+def move_unused_to_cpu(shortage: Shortage) -> Fix | None:
+    """Offer to move what this cell does not need to the CPU, which loses nothing."""
+    paths = {spelled(path): path for path in _unused(shortage)}
     shared = {row.shares for row in shortage.map.rows if row.role in ("tensor", "model")}  # a move would free nothing
     idle = [row for row in shortage.holders if row.name in paths and row.name not in shared and not row.graph]
-    choices = (idle[:count] for count in range(1, _MOST_PARKED + 1))
+    choices = (idle[:count] for count in range(1, _MOST_MOVED + 1))
     chosen = next((rows for rows in choices if shortage.size(*rows) >= shortage.missing), None)
     if not shortage.stretch or not chosen:
         return None
@@ -99,15 +100,15 @@ def park(shortage: Shortage) -> Fix | None:
     move = MoveTo(tuple(paths[row.name] for row in chosen), "cpu")
     site = shortage.stretch.site
     fix = Fix("make-room", label, shortage.analysis.program, [move], f"{action} to CPU")
-    return shortage.mended(fix, changes.insert_before(site.document, site.statement, *lines))
+    return shortage.completed(fix, changes.insert_before(site.document, site.statement, *lines))
 
 
-def _idle(shortage: Shortage) -> Iterator[Path]:
-    """Variables, and the items of a list or a dict such as that of the models from earlier runs."""
+def _unused(shortage: Shortage) -> Iterator[Path]:
+    """Yield the paths to the models and tensors that the failing code does not use, also in a list or a dict."""
     for name, whole in shortage.analysis.evidence.variables.items():
         items = whole.items.items() if whole.sort in ("list", "dict") else ()
         for path, seen in [((name,), whole), *(((name, key), item) for key, item in items)]:
-            if seen not in shortage.in_hand and (
+            if seen not in shortage.in_use and (
                 seen.sort == "module" or (seen.sort == "tensor" and not seen.requires_grad)
             ):
                 yield path

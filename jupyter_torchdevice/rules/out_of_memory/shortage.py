@@ -22,6 +22,8 @@ _UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
 
 class Shortage:
+    """How much was asked for, how much is missing, and who holds the rest."""
+
     def __init__(self, analysis: Analysis) -> None:
         assert analysis.evidence.failure
         self.analysis, self.flow, self.failure = analysis, analysis.flow, analysis.evidence.failure
@@ -36,14 +38,14 @@ class Shortage:
         rows = (row for row in self.map.rows if row.name != TRACEBACK and self.size(row))
         self.holders = sorted(rows, key=self.size, reverse=True)
         tops = [site for site in analysis.observations.path[:1] if not site.document.function_of(site.node)]
-        self.stretch = next((one for one in self.flow.stretches if any(map(one.site.covers, tops))), None)
+        self.stretch = next((stretch for stretch in self.flow.stretches if any(map(stretch.site.covers, tops))), None)
 
     def size(self, *rows: Row) -> int:
         return sum(row.bytes.get(self.device, 0) for row in rows)
 
     @property
     def working(self) -> int:
-        """What the failed statement holds itself, which grows with its batch."""
+        """The bytes that the failed statement holds itself, which grow with its batch."""
         bound = syntax.stored_names(syntax.own_nodes([self.stretch.site.node])) if self.stretch else set()
         own = (row for row in self.map.rows if row.name == TRACEBACK or (row.role == "tensor" and row.name in bound))
         return self.size(*own) + self.map.unnamed(self.device)
@@ -54,21 +56,21 @@ class Shortage:
 
     @property
     def is_in_a_step(self) -> bool:
-        """An optimizer needs the same memory for any batch."""
+        """Whether an optimizer's step has failed, which needs the same memory for any batch."""
         return any(frame.is_in("torch.optim", "fastai.optimizer") for frame in self.failure.beneath[-1:])
 
     def is_during(self, event: Call | Effect | Operation) -> bool:
-        """Whether the failed statement does it."""
+        """Whether an event happens while the failed statement runs."""
         return bool(self.stretch and self.stretch.start < event.time < self.stretch.end)
 
     @cached_property
-    def in_hand(self) -> set[Observed]:
+    def in_use(self) -> set[Observed]:
         """The live objects that the failing code reads, and all that they hold."""
         frames, variables = self.failure.frames, self.analysis.evidence.variables
-        code: list[ast.AST] = [one.site.document.function_of(one.site.node) or one.site.node for one in frames]
+        code: list[ast.AST] = [frame.site.document.function_of(frame.site.node) or frame.site.node for frame in frames]
         if self.stretch:
             cell, failed = self.stretch.site
-            code += [one for one in cell.statements if syntax.start(one) >= syntax.start(failed)]
+            code += [statement for statement in cell.statements if syntax.start(statement) >= syntax.start(failed)]
         nodes = (node for root in code for node in ast.walk(root))
         names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}
         pending = [variables[name] for name in names & variables.keys()]
@@ -82,16 +84,18 @@ class Shortage:
 
     def paths_of(self, value: Value | None) -> list[Path]:
         """The ways to a live object from the global variables."""
-        return [one.path for one in self.flow.live_values if one.slot.value is value and one.frame is self.flow.globals]
+        return [
+            live.path for live in self.flow.live_values if live.slot.value is value and live.frame is self.flow.globals
+        ]
 
     def bound_by(self, call: Call) -> list[str]:
-        """The live variables that the top-level statement which leads to a call has assigned to."""
+        """Return the live variables that are assigned by the top-level statement which leads to a call."""
         statement = trail_of(call)[-1].statement
-        targets = (syntax.names_in(one) for one in getattr(statement, "targets", ()))
+        targets = (syntax.names_in(target) for target in getattr(statement, "targets", ()))
         return sorted(set[str]().union(*targets) & self.analysis.evidence.variables.keys())
 
-    def mended(self, fix: Fix, edit: Iterable[Change]) -> Fix | None:
-        """A fix that takes something off the device, with the transfers that this calls for further down."""
+    def completed(self, fix: Fix, edit: Iterable[Change]) -> Fix | None:
+        """Return a fix with this edit and the transfers that it calls for further down, or None if those fail."""
         plan = plan_fix(self.analysis.revised(edit), since=self.analysis)
         actions = [*fix.actions, *plan.actions]
         return replace(fix, program=plan.after.program, actions=actions) if plan.is_sound else None

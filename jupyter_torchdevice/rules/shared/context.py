@@ -9,17 +9,18 @@ from ...source.site import Site
 
 
 def calls_to(site: Site, frame: Frame | None) -> list[Site]:
-    """The place itself, and each call that leads there, outwards."""
-    return [site, *(one.call for one in (frame.stack() if frame else ()) if one.call)]
+    """Return a site, and each call that leads there, outwards."""
+    return [site, *(caller.call for caller in (frame.stack() if frame else ()) if caller.call)]
 
 
 def caller_of(site: Site, frame: Frame) -> Site | None:
+    """Return the top-level call that leads to a site, if the site is in a function."""
     outermost = calls_to(site, frame)[-1]
     return None if outermost == site else outermost
 
 
 def around(site: Site, frame: Frame | None = None) -> Iterator[ast.AST]:
-    """The nodes that enclose it; and with its frame, those that enclose the calls too."""
+    """Yield the nodes that enclose a site; and given its frame, those that enclose the calls too."""
     return (part for call in calls_to(site, frame) for part in call.document.lineage(call.node))
 
 
@@ -28,5 +29,5 @@ def is_in_a_loop(site: Site, frame: Frame | None = None) -> bool:
 
 
 def is_guarded(flow: Flow, site: Site, frame: Frame) -> bool:
-    """Whether a test may keep the program from coming here, or a `try` catch its error."""
+    """Whether a test may keep the program from coming to a site, or a `try` catch its error."""
     return not flow.undecided.isdisjoint(around(site, frame))

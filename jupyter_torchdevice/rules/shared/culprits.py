@@ -10,20 +10,20 @@ from ...source.site import Site
 
 
 def observed(flow: Flow, name: str, value: Value) -> Observed | None:
-    """The live object that a value stands for, if it is still there."""
+    """Return the live object that a value stands for, if it is still there."""
     if type(value) is Object and value.observed:
         return value.observed
     storage = getattr(value, "storage", None)
     same = (
-        one
-        for one in flow.live_values
-        if one.slot.value is value or (storage and getattr(one.slot.value, "storage", None) is storage)
+        live
+        for live in flow.live_values
+        if live.slot.value is value or (storage and getattr(live.slot.value, "storage", None) is storage)
     )
-    return next((one.observed for one in same if spelled(one.path) == name), None)
+    return next((live.observed for live in same if spelled(live.path) == name), None)
 
 
 def culprit(flow: Flow, name: str, value: Value, detail: str = "", device: str | None = None) -> Culprit:
-    """With no `detail`, it gives the size."""
+    """Return the row for a value. With no `detail`, the row gives a tensor's size."""
     seen = observed(flow, name, value)
     devices = [device] if device else sorted({tensor.device for tensor in placed(value) if tensor.device})
     detail = detail or (format_bytes(seen.size) if seen and seen.sort == "tensor" else "")
@@ -41,12 +41,15 @@ def _description(value: Value) -> str:
 
 
 def operands_at(flow: Flow, site: Site | None) -> list[Argument]:
-    """What the operation at a place on the traceback was given."""
+    """Return what the operation at a place on the traceback was given."""
     nodes = syntax.operands(site.node) if site else []
     return [flow.failing_operands[node] for node in nodes if node in flow.failing_operands]
 
 
 def operand_rows(flow: Flow, site: Site | None) -> list[Culprit]:
+    """Return a row for each operand at a place on the traceback that holds tensors."""
     return [
-        culprit(flow, one.site.text, one.value) for one in operands_at(flow, site) if one.site and placed(one.value)
+        culprit(flow, operand.site.text, operand.value)
+        for operand in operands_at(flow, site)
+        if operand.site and placed(operand.value)
     ]

@@ -1,4 +1,4 @@
-"""The code that has failed, and the live objects that it had in hand."""
+"""The code that has failed, and the live objects that it uses."""
 
 import ast
 from collections.abc import Iterator
@@ -15,7 +15,9 @@ from .culprits import operands_at
 _DEEPEST = 4
 
 
-class Held(NamedTuple):
+class HeldObject(NamedTuple):
+    """A live object, and the path to it."""
+
     path: Path
     observed: Observed
     function: str = ""  # the one whose variable the path starts at, if that is no global
@@ -31,16 +33,16 @@ def failure_of(analysis: Analysis) -> Failure:
 
 
 def failing_frame(analysis: Analysis) -> tuple[Frame, int]:
-    """The innermost frame on the traceback, and when the trace was there."""
+    """Return the innermost frame on the traceback, and when the trace was there."""
     flow = analysis.flow
     return (flow.failing_frames or [flow.globals])[-1], flow.arrival or 0
 
 
 def failed_call(analysis: Analysis) -> Call | None:
-    """The innermost call of a library on the traceback. An operator or an index counts as a call of its operands."""
+    """Return the innermost call of a library on the traceback. An operator or an index counts as a call."""
     if not (site := failure_of(analysis).site):
         return None
-    if call := next((one for one in analysis.flow.calls if one.is_failed and one.site == site), None):
+    if call := next((call for call in analysis.flow.calls if call.is_failed and call.site == site), None):
         return call
     given = operands_at(analysis.flow, site)
     name = f"<unknown>.{syntax.called_name(site.node)}" if site.call else "operator"
@@ -48,35 +50,35 @@ def failed_call(analysis: Analysis) -> Call | None:
 
 
 def still_to_run(analysis: Analysis) -> dict[Site, list[Call]]:
-    """The library calls that have failed or not run yet, each with all the times that it is made."""
+    """Map each library call that has failed or not run yet to all the times that it is made."""
     by_site: dict[Site, list[Call]] = {}
     for call in analysis.flow.calls:
         by_site.setdefault(call.site, []).append(call)
-    return {site: calls for site, calls in by_site.items() if not all(one.has_run for one in calls)}
+    return {site: calls for site, calls in by_site.items() if not all(call.has_run for call in calls)}
 
 
-def in_hand(analysis: Analysis) -> list[Held]:
-    """The variables that the statements on the traceback name, outermost first, each by its global name if any."""
-    evidence, found = analysis.evidence, dict[Observed, Held]()
+def in_use(analysis: Analysis) -> list[HeldObject]:
+    """Return the objects that the code on the traceback names, outermost first, each by its global name if any."""
+    evidence, found = analysis.evidence, dict[Observed, HeldObject]()
     for frame in failure_of(analysis).frames:
         document, node = frame.site
         function = document.function_of(node)
         for name in _names_in(node, function or document.top_statement_of(node)):
             if seen := frame.variables.get(name):
                 path = path_to(evidence, seen) if seen.sort in ("module", "object") else None
-                local = Held((name,), seen, getattr(function, "name", "<lambda>"))
-                found.setdefault(seen, Held(path, seen) if path else local)
+                local = HeldObject((name,), seen, getattr(function, "name", "<lambda>"))
+                found.setdefault(seen, HeldObject(path, seen) if path else local)
             elif seen := evidence.variables.get(name):
-                found.setdefault(seen, Held((name,), seen))
-    return [one for one in found.values() if one.observed.sort not in ("constant", "library")]
+                found.setdefault(seen, HeldObject((name,), seen))
+    return [held for held in found.values() if held.observed.sort not in ("constant", "library")]
 
 
 def _names_in(*nodes: ast.AST) -> list[str]:
-    return list(dict.fromkeys(one.id for node in nodes for one in ast.walk(node) if isinstance(one, ast.Name)))
+    return list(dict.fromkeys(part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)))
 
 
 def path_to(evidence: Evidence, wanted: Observed) -> Path | None:
-    """The shortest way from a global variable."""
+    """Return the shortest path to a live object from a global variable."""
     return next((path for path, seen in _reachable(evidence) if seen is wanted), None)
 
 
@@ -92,5 +94,5 @@ def _reachable(evidence: Evidence) -> Iterator[tuple[Path, Observed]]:
 
 def failed_operations(analysis: Analysis) -> list[Operation]:
     """Return the operations on the traceback that have a conflict, innermost first."""
-    failed = (one for one in analysis.flow.conflicts() if one.is_failed)
-    return sorted(failed, key=lambda one: -one.frame.depth)
+    failed = (operation for operation in analysis.flow.conflicts() if operation.is_failed)
+    return sorted(failed, key=lambda operation: -operation.frame.depth)

@@ -28,7 +28,7 @@ _VERBS = {
 
 
 def fix_of(plan: Plan, needed: list[Transfer] | None = None) -> Fix:
-    """One click for all of a plan. It has the id of its first transfer."""
+    """Return one fix for all of a plan. It has the id of the first of the `needed` transfers, or of its first edit."""
     transfers = list({id(transfer): transfer for transfer in [*(needed or ()), *plan.transfers]}.values())
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for rewrite in plan.rewrites if not needed else ():
@@ -52,7 +52,7 @@ def fix_of(plan: Plan, needed: list[Transfer] | None = None) -> Fix:
 
 
 def _verbatim(text: str) -> str:
-    """For a part of a label, which is a format."""
+    """Escape text for a label, which is a format string."""
     return text.replace("{", "{{").replace("}", "}}")
 
 
@@ -109,7 +109,7 @@ def _why_left_behind(module: Object, crossing: Crossing) -> str:
 
 
 def _target(site: Site) -> ast.expr | None:
-    """What the expression is assigned to, once the methods that are chained to it have been called."""
+    """Return what an expression is assigned to, once the methods that are chained to it have been called."""
     node: ast.AST = site.node
     for part in site.document.lineage(site.node):
         parent = site.document.parent(part)
@@ -127,6 +127,7 @@ def _target(site: Site) -> ast.expr | None:
 
 
 def name_of(transfer: Transfer) -> str:
+    """Return the name by which the user knows what a transfer moves."""
     crossing = transfer.crossing
     if crossing.way == "optimizer":
         return f"{crossing.name}.state"
@@ -139,14 +140,17 @@ def name_of(transfer: Transfer) -> str:
 
 
 def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
-    """The crossings on the way to these operations, nearest first."""
-    nodes = flow.upstream(one.tensor.node for operation in operations for one in operation.operands)
+    """Return the crossings on the way to these operations, nearest first."""
+    nodes = flow.upstream(operand.tensor.node for operation in operations for operand in operation.operands)
     order = {node: position for position, node in enumerate(nodes)}
-    return sorted((one for one in flow.crossings if one.target in order), key=lambda one: order[one.target])
+    return sorted(
+        (crossing for crossing in flow.crossings if crossing.target in order),
+        key=lambda crossing: order[crossing.target],
+    )
 
 
 def needed_by(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list[Culprit]]:
-    """The transfers that the failure itself needs; and their objects, followed by the names that those went by."""
+    """Return the transfers that the failed operations need, and rows for their objects and those objects' other names."""
     flow = plan.before.flow
     way_there = upstream(flow, failed)
     order = {crossing: position for position, crossing in enumerate(way_there)}
@@ -161,11 +165,13 @@ def needed_by(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list
 
 
 def _aliases(needed: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
-    """A stray in the middle of an assignment is known by its own text, and by the name that it helps to make."""
+    """Yield two more names for a tensor in the middle of an assignment: its own text, and the variable assigned."""
     for transfer, row in zip(needed, rows, strict=True):
         site = transfer.crossing.site
         if transfer.crossing.way in ("factory", "expression") and transfer.device != "cpu" and not _is_all_of_it(site):
-            targets = [site.at(one).text for one in getattr(site.statement, "targets", ()) if syntax.is_path(one)]
+            targets = [
+                site.at(target).text for target in getattr(site.statement, "targets", ()) if syntax.is_path(target)
+            ]
             yield from (replace(row, name=name) for name in [site.text, *targets[:1]])
 
 
@@ -185,12 +191,16 @@ def _culprit(flow: Flow, transfer: Transfer) -> Culprit:
 
 
 def _carriers(flow: Flow, way_there: list[Crossing], needed: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
-    """The variables that a stray has passed through, outermost call first."""
+    """Yield rows for the variables that a misplaced tensor has passed through, outermost call first."""
     is_for_the_cpu = needed[0].device == "cpu" and not needed[0].for_host
     homes = {rows[0].device, "cpu"} if is_for_the_cpu else {rows[0].device}
-    uses = (one for one in way_there[:_MOST_CARRIERS] if one.source.device in homes and _is_a_named_use(one))
-    for one in sorted(uses, key=lambda one: one.frame.depth):
-        yield culprit(flow, one.site.text, one.subject, f"used in {one.site.where}", one.source.device)
+    uses = (
+        crossing
+        for crossing in way_there[:_MOST_CARRIERS]
+        if crossing.source.device in homes and _is_a_named_use(crossing)
+    )
+    for use in sorted(uses, key=lambda use: use.frame.depth):
+        yield culprit(flow, use.site.text, use.subject, f"used in {use.site.where}", use.source.device)
 
 
 def _is_a_named_use(crossing: Crossing) -> bool:

@@ -18,7 +18,12 @@ def check(analysis: Analysis) -> Iterator[Problem]:
     """Yield each part of a model that is never trained, though an optimizer is given that model."""
     flow = analysis.flow
     steps = (call for call in flow.calls if call.behaviour == "optimizer-step" and not call.is_dormant)
-    last_steps = {one.value: call.time for call in steps for one in call.arguments[:2] if one.value in flow.optimizers}
+    last_steps = {
+        argument.value: call.time
+        for call in steps
+        for argument in call.arguments[:2]
+        if argument.value in flow.optimizers
+    }
     for optimizer, time in last_steps.items():
         assert type(optimizer) is Object
         parts = [part for model in models_of(optimizer) for part in submodules(model)]
@@ -32,9 +37,10 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _made_too_late(flow: Flow, slot: Slot, optimizer: Object) -> tuple[str, str] | None:
-    parameters = [one for one in placed(slot.value) if one.is_parameter]
-    born = min((one.storage.born for one in parameters), default=0)
-    is_adopted = any(one.born > born for one in flow.optimizers) or flow.calls_of("<optimizer>.add_param_group")
+    """Return the reason and the advice, if an attribute's parameters are made after the optimizer."""
+    parameters = [tensor for tensor in placed(slot.value) if tensor.is_parameter]
+    born = min((parameter.storage.born for parameter in parameters), default=0)
+    is_adopted = any(other.born > born for other in flow.optimizers) or flow.calls_of("<optimizer>.add_param_group")
     if born > optimizer.born and not is_adopted:
         return "it is made after the optimizer", "Make the optimizer after this line"
     return None

@@ -21,7 +21,9 @@ _PLAIN_METHODS = ("get", "setdefault", "copy", "index", "count", "reverse", "sor
 def why_untrained(slot: Slot) -> tuple[str, str] | None:
     """Return the reason and the advice, if an attribute is a plain container of parameters that nothing trains."""
     value = slot.value
-    if type(value) is Container and any(one.is_parameter and not one.storage.is_trained for one in placed(value)):
+    if type(value) is Container and any(
+        tensor.is_parameter and not tensor.storage.is_trained for tensor in placed(value)
+    ):
         are_layers = any(type(leaf) is Object for leaf in leaves(value))
         holder = f"nn.{'Module' if are_layers else 'Parameter'}{'Dict' if value.sort == 'dict' else 'List'}"
         return f"`parameters()` does not look into a {value.sort}", f"Keep it in an `{holder}`"
@@ -66,7 +68,7 @@ def _write(flow: Flow, crossing: Crossing, module: Object, layers: Container) ->
         opening, closing = ("((", "))") if is_bare_tuple else ("(", ")")
         return edit + changes.surround(site.document, site.node, f"{wrapper}.{kind}{opening}", closing), kind, ""
     items = [option for item in layers.values() for option in options_of(item)]
-    target, inner = crossing.site.text, {_container_for(one) for one in items}
+    target, inner = crossing.site.text, {_container_for(item) for item in items}
     if len(inner) == 1 and None not in inner and _has_usable_keys(layers):
         kind, group = "ModuleDict" if layers.sort == "dict" else "ModuleList", f"{wrapper}.{inner.pop()}(group)"
         each = (
@@ -83,16 +85,18 @@ def _write(flow: Flow, crossing: Crossing, module: Object, layers: Container) ->
 
 
 def _assigned_value(crossing: Crossing) -> ast.expr:
-    """Also in `self.a, self.b = x, y`."""
+    """Return the expression that is assigned to the attribute, also in `self.a, self.b = x, y`."""
     match crossing.site.statement:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if crossing.site.node in targets:
-            if not any(isinstance(one, ast.Starred) for one in (*targets, *values)):
-                return next(value for one, value in zip(targets, values, strict=False) if one is crossing.site.node)
+            if not any(isinstance(node, ast.Starred) for node in (*targets, *values)):
+                return next(
+                    value for target, value in zip(targets, values, strict=False) if target is crossing.site.node
+                )
     return assignment_of(crossing).value
 
 
 def _loads_a_checkpoint(flow: Flow) -> bool:
-    """In any branch or function. Copying one live model's state to another loads none."""
+    """Whether any branch or function loads weights. Copying one live model's state to another does not count."""
     for node in (node for document in flow.documents for node in document.nodes_mentioning("load")):
         is_a_load = isinstance(node, ast.Call) and syntax.called_name(node) in LOAD_WEIGHTS
         if is_a_load and "state_dict" not in map(syntax.called_name, syntax.subexpressions(node)):
@@ -107,28 +111,33 @@ def _are_trained_already(flow: Flow, layers: Container) -> bool:
 
 def _gets_gradients(flow: Flow, layers: Container) -> bool:
     own = {weight.storage for weight in placed(layers)}
-    uses = [one for one in flow.operations if any(operand.tensor.storage in own for operand in one.operands)]
-    return not uses or any(one.result and one.result.has_grad for one in uses)
+    uses = [
+        operation
+        for operation in flow.operations
+        if any(operand.tensor.storage in own for operand in operation.operands)
+    ]
+    return not uses or any(use.result and use.result.has_grad for use in uses)
 
 
 def _once_filled(target: Site, line: str) -> list[Change]:
+    """Insert a line after the last statement of the function that mentions the attribute."""
     function = target.document.function_of(target.node)
     assert isinstance(function, ast.FunctionDef)
-    mentions = [one for one in function.body if target.text in target.document.text_of(one)]
+    mentions = [statement for statement in function.body if target.text in target.document.text_of(statement)]
     return changes.insert_after(target.document, mentions[-1], line)
 
 
 def _container_for(layers: Value) -> str | None:
-    """The class of torch.nn that can take the place of a plain list, tuple or dict."""
+    """Return the class of torch.nn that can take the place of a plain list, tuple or dict."""
     if type(layers) is not Container or not layers.items or not _has_usable_keys(layers):
         return None
     items, shape = (
-        [one for item in layers.values() for one in options_of(item)],
+        [option for item in layers.values() for option in options_of(item)],
         "Dict" if layers.sort == "dict" else "List",
     )
     if all(map(is_module, items)):
         return f"Module{shape}"
-    return f"Parameter{shape}" if all(type(one) is Tensor and one.is_parameter for one in items) else None
+    return f"Parameter{shape}" if all(type(item) is Tensor and item.is_parameter for item in items) else None
 
 
 def _has_usable_keys(layers: Container) -> bool:
@@ -136,11 +145,11 @@ def _has_usable_keys(layers: Container) -> bool:
 
 
 def _needs_plain(flow: Flow, layers: Container, name: str) -> bool:
-    """It is used in a way that PyTorch's containers do not allow."""
+    """Whether the attribute is used in a way that PyTorch's containers do not allow."""
     if any(call.last_name in _PLAIN_METHODS and call.value(0) is layers for call in flow.calls):
         return True
     uses = (node for document in flow.documents for node in document.nodes_mentioning(f".{name}"))
-    return any(isinstance(one, ast.BinOp) and name in map(_attribute_name, syntax.subexpressions(one)) for one in uses)
+    return any(isinstance(use, ast.BinOp) and name in map(_attribute_name, syntax.subexpressions(use)) for use in uses)
 
 
 def _attribute_name(node: ast.expr) -> str:

@@ -1,4 +1,4 @@
-"""What follows from a batch size: the slices that use it, the counts that are made from it, and the schedules."""
+"""What depends on a batch size: the slices that use it, the counts that are made from it, and the schedules."""
 
 import ast
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from ...source.site import Site
 from .shortage import Shortage
 
 
-class Followers:
+class Dependents:
     """The variables that are worked out from a size, or from the length of a loader that has it."""
 
     def __init__(self, shortage: Shortage, sizes: tuple[Path, ...], loaders: tuple[Path, ...]) -> None:
@@ -24,20 +24,21 @@ class Followers:
         self._started = shortage.stretch.start if shortage.stretch else 0
         self.remade: list[MakeAgain] = []
         self.are_known = True  # each of them is right after the fix
-        for stretch in (one for one in self._flow.stretches if one.end <= self._started):
+        for stretch in (stretch for stretch in self._flow.stretches if stretch.end <= self._started):
             self._follow(stretch)
         for site in shortage.analysis.observations.path:  # the re-run makes these again
             code = site.document.function_of(site.node) or site.document.top_statement_of(site.node)
-            for line in (one for one in ast.walk(code) if isinstance(one, ast.Assign) and self.depend(one.value)):
+            for line in (node for node in ast.walk(code) if isinstance(node, ast.Assign) and self.depend(node.value)):
                 self._names |= syntax.names_in(line.targets[0])
         self.are_known &= all(self._keeps_its_rows(loop) and self._keeps_its_pace(loop) for loop in self._loops())
 
     def depend(self, code: ast.AST) -> bool:
+        """Whether some code uses a size, or anything that is computed from one."""
         for node in ast.walk(code):
             match node:
                 case ast.Name(name) | ast.Attribute(attr=name) | ast.Constant(str(name)) if name in self._names:
                     return True
-                case ast.Call(ast.Name("len"), [one]) | ast.Attribute(one, "batch_size") if self._is_a_loader(one):
+                case ast.Call(ast.Name("len"), [of]) | ast.Attribute(of, "batch_size") if self._is_a_loader(of):
                     return True
         return False
 
@@ -45,6 +46,7 @@ class Followers:
         return syntax.root_name(node) in self._loaders and getattr(node, "attr", "") != "dataset"
 
     def _follow(self, stretch: Stretch) -> None:
+        """Note a statement that assigns from a size, and whether it can run again."""
         site = stretch.site
         if not isinstance(line := site.node, ast.Assign) or not self.depend(line.value):
             return
@@ -60,39 +62,41 @@ class Followers:
             self.remade.append(MakeAgain(name, ast.unparse(line.value)))
             return
         seen = filter(None, map(self._shortage.analysis.evidence.variables.get, current))
-        self.are_known &= not any(one.sort == "constant" or one in self._shortage.in_hand for one in seen)
+        self.are_known &= not any(observed.sort == "constant" or observed in self._shortage.in_use for observed in seen)
 
     def _can_run_again(self, stretch: Stretch, name: str) -> bool:
-        calls = [one for one in self._flow.calls if stretch.start < one.time < stretch.end]
+        calls = [call for call in self._flow.calls if stretch.start < call.time < stretch.end]
         if any(map(_is_a_schedule, calls)):
             seen = self._shortage.analysis.evidence.variables.get(name)
             return bool(seen and (steps := seen.members.get("last_epoch")) and steps.value == 0)
-        has_effects = any(stretch.start < one.time < stretch.end for one in self._flow.effects)
-        return not has_effects and not any(one.behaviour in effects.MAKES_WEIGHTS for one in calls)
+        has_effects = any(stretch.start < effect.time < stretch.end for effect in self._flow.effects)
+        return not has_effects and not any(call.behaviour in effects.MAKES_WEIGHTS for call in calls)
 
     def _loops(self) -> Iterator[Site]:
         path = self._shortage.analysis.observations.path
         around = ((site, part) for site in path for part in site.document.lineage_in_scope(site.node))
         return (site.at(part) for site, part in around if isinstance(part, ast.For))
 
-    def _laps_change(self, loop: Site) -> bool:
+    def _iterations_change(self, loop: Site) -> bool:
         source = getattr(loop.node, "iter", loop.node)
-        loaders = (one for one in ast.walk(source) if isinstance(one, ast.Name) and one.id in self._loaders)
+        loaders = (node for node in ast.walk(source) if isinstance(node, ast.Name) and node.id in self._loaders)
         return self.depend(source) or any(loaders) or len(getattr(source, "args", ())) == 3
 
     def _keeps_its_rows(self, loop: Site) -> bool:
-        """With `X[i * size : ...]`, half the size needs twice the laps."""
+        """Whether a loop still covers its data. With `X[i * size : ...]`, half the size needs twice the iterations."""
         counters = syntax.names_in(getattr(loop.node, "target", loop.node))
-        products = (one for one in ast.walk(loop.node) if isinstance(one, ast.BinOp) and isinstance(one.op, ast.Mult))
-        picks = any(counters & syntax.names_in(one) and self.depend(one) for one in products)
+        products = (
+            node for node in ast.walk(loop.node) if isinstance(node, ast.BinOp) and isinstance(node.op, ast.Mult)
+        )
+        picks = any(counters & syntax.names_in(product) and self.depend(product) for product in products)
         is_innermost = not any(loop != other and loop.covers(other) for other in self._loops())
-        return self._laps_change(loop) or not (picks and is_innermost)
+        return self._iterations_change(loop) or not (picks and is_innermost)
 
     def _keeps_its_pace(self, loop: Site) -> bool:
-        """A schedule that steps with each batch has to be sized by their number."""
-        steps = [one.value(0) for one in self._flow.calls if one.last_name == "step" and is_under(one, loop)]
-        made = (one for one in self._flow.calls if _is_a_schedule(one) and one.result in steps)
-        return not self._laps_change(loop) or all(self.depend(one.site.node) for one in made)
+        """Whether each schedule that steps with every batch of a loop is sized by their number."""
+        steps = [call.value(0) for call in self._flow.calls if call.last_name == "step" and is_under(call, loop)]
+        made = (call for call in self._flow.calls if _is_a_schedule(call) and call.result in steps)
+        return not self._iterations_change(loop) or all(self.depend(call.site.node) for call in made)
 
 
 def _is_a_schedule(call: Call) -> bool:
