@@ -32,6 +32,17 @@ def then_moved(factory: Site, move: str) -> list[Change]:
     )
 
 
+def moved_afterwards(call: Call) -> list[Change]:
+    """Turn a factory's `device=` into a `.to()` after it."""
+    document, node = call.site.document, call.site.call
+    if not node or not (device := syntax.keyword(node, "device")):
+        return []
+    move = f".to({document.text_of(device)})"
+    if syntax.keyword(node, "requires_grad"):  # two keywords cannot be dropped at once, as they may share a comma
+        return changes.replace(document, device, '"cpu"') + then_moved(call.site, move)
+    return changes.drop_keyword(document, node, "device") + then_moved(call.site, move)
+
+
 def drawn_once(flow: Flow) -> Iterator[Tensor]:
     """Yield the data that is drawn on the CPU beside another tensor, as by `randn_like`, outside any loop or model."""
     for call in filter(is_a_draw, flow.calls):

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 
+from ..flow.graph import Call
 from ..flow.values import Class, Container, Frame, Object, Slot, Symbol, Value
 from ..source import changes, syntax
 from ..source.changes import Change
@@ -44,3 +45,8 @@ def qualified(site: Site, frame: Frame, time: int, dotted: str) -> tuple[str, li
     if name := library_name(frame, time, dotted):
         return name, []
     return dotted, changes.insert_before(site.document, site.statement, f"import {dotted.partition('.')[0]}")
+
+
+def at_call(call: Call, dotted: str) -> tuple[str, list[Change]]:
+    """Return `qualified` for the place of a call."""
+    return qualified(call.site, call.frame, call.time, dotted)

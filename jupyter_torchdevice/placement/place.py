@@ -40,6 +40,10 @@ class Placement:
             return now
         return self.device if node in self.there else "cpu" if now == self.device else now
 
+    def cuts(self, crossing: Crossing) -> bool:
+        """Whether the two ends of a crossing are on different sides."""
+        return (crossing.source.node in self.there) != (crossing.target in self.there)
+
 
 class Placer:
     """Turns a flow into a network with the costs of its transfers, and cuts that."""
@@ -98,9 +102,9 @@ class Placer:
 
         The other places in the same function would do no better, so they are reweighed with it.
         """
-        there, before = placement.there, dict(self._shares)
+        before = dict(self._shares)
         for spot, crossings in placement.transfers.items():
-            served = sum((crossing.source.node in there) != (crossing.target in there) for crossing in crossings)
+            served = sum(map(placement.cuts, crossings))
             if served < self._shares.get(spot, len(crossings)):
                 function = crossings[0].frame.function
                 alike = (other for other, its in self._spots.items() if function and its[0].frame.function is function)
@@ -145,19 +149,14 @@ class Placer:
             if node in self.flow.fixed or node in self._pinned:
                 self._pin(network, node, self._pinned.get(node) or self.flow.fixed.get(node), _BROKEN**2)
         placement = Placement(self.device, network.source_side(), nodes)
-        cut = [
-            crossing
-            for crossing in crossings
-            if (crossing.source.node in placement.there) != (crossing.target in placement.there)
-        ]
+        cut = list(filter(placement.cuts, crossings))
+        to_device = {spot_of(crossing) for crossing in cut if crossing.target in placement.there}
         placement.transfers = {spot: self._spots[spot] for spot in map(spot_of, cut)}
-        placement.to_cpu = placement.transfers.keys() - {
-            spot_of(crossing) for crossing in cut if crossing.target in placement.there
-        }
+        placement.to_cpu = placement.transfers.keys() - to_device
         return placement
 
     def _around(self, seeds: list[Node]) -> tuple[set[Node], list[Link]]:
-        """Return the nodes and links that are connected to the seeds. A node that is fixed on the device ends a path."""
+        """Return the nodes and links that are connected to the seeds. A node fixed on the device ends a path."""
         nodes, links = set(seeds), dict[Link, None]()
         pending = list(nodes)
         while pending:

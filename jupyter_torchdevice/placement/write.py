@@ -31,10 +31,7 @@ class Writer:
         """Return the transfers that can be written, and add the others to `refused`."""
         made = []
         for spot, crossings in self.placement.transfers.items():
-            there = self.placement.there
-            crossing = next(
-                crossing for crossing in crossings if (crossing.source.node in there) != (crossing.target in there)
-            )
+            crossing = next(filter(self.placement.cuts, crossings))
             device = "cpu" if spot in self.placement.to_cpu else self.placement.device
             try:
                 if substitute := self._causes.substitutes.get(crossing.way):

@@ -18,6 +18,7 @@ from ..source.changes import CannotEdit, Change
 from .missing_operator import detour
 from .rule import Rule
 from .shared import loaders
+from .shared.arguments import on_accelerator
 from .shared.failure import failed_call, failure_of, still_to_run
 
 _WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
@@ -49,19 +50,8 @@ def rewrites(analysis: Analysis) -> list[Rewrite]:
         if type(call.result) is Tensor and is_accelerator(call.result.device)
         if _home(call) == "cpu" and not call.is_dormant
     }
-    edit = [change for call in calls.values() for change in _moved_afterwards(call)]
+    edit = [change for call in calls.values() for change in draws.moved_afterwards(call)]
     return [Rewrite("draw-with-generator", "Draw the numbers on their generator's device", edit)] if edit else []
-
-
-def _moved_afterwards(call: Call) -> list[Change]:
-    """Turn the call's `device=` into a `.to()` after it."""
-    document, node = call.site.document, call.site.call
-    if not node or not (device := syntax.keyword(node, "device")):
-        return []
-    move = f".to({document.text_of(device)})"
-    if syntax.keyword(node, "requires_grad"):  # two keywords cannot be dropped at once, as they may share a comma
-        return changes.replace(document, device, '"cpu"') + draws.then_moved(call.site, move)
-    return changes.drop_keyword(document, node, "device") + draws.then_moved(call.site, move)
 
 
 def _home(call: Call) -> str | None:
@@ -82,8 +72,8 @@ def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
     if home != "cpu":
         is_factory = call.behaviour == "factory" and not wanted and syntax.is_path(generator)
         return changes.set_keyword(document, node, "device", f"{document.text_of(generator)}.device") * is_factory
-    if wanted and not detour.on_accelerator(call):
-        return _moved_afterwards(call)
+    if wanted and not on_accelerator(call):
+        return draws.moved_afterwards(call)
     if call.behaviour == "factory" and type(result) is Tensor:  # a default device has sent it there
         move = draws.then_moved(call.site, f".to({_default(flow, call, result.device)})")
         return changes.set_keyword(document, node, "device", '"cpu"') + move
@@ -92,7 +82,7 @@ def _drawn_at_home(flow: Flow, calls: list[Call]) -> list[Change]:
 
 def _default(flow: Flow, call: Call, device: str | None) -> str:
     """Return an expression for the default device at a call."""
-    asking = names.qualified(call.site, call.frame, call.time, "torch.get_default_device")[0]
+    asking = names.at_call(call, "torch.get_default_device")[0]
     return device_text(flow, [Occasion(call.frame, call.time, device)]) or f"{asking}()"
 
 
@@ -111,7 +101,7 @@ def _under_a_default_device(analysis: Analysis) -> Finding:
     edit: list[Change] = []
     splits = [calls[0] for calls in still_to_run(analysis).values() if behaviour_of(calls[0].name) == "split"]
     for call in (split for split in splits if _home(split) in (None, "cpu")):
-        context, importing = names.qualified(call.site, call.frame, call.time, "torch.device")
+        context, importing = names.at_call(call, "torch.device")
         with suppress(CannotEdit):
             edit += importing + changes.put_under(call.site.document, call.site.statement, f'with {context}("cpu"):')
     shuffling = [
@@ -122,7 +112,7 @@ def _under_a_default_device(analysis: Analysis) -> Finding:
     ]
     for call in shuffling:
         assert call.site.call
-        maker, importing = names.qualified(call.site, call.frame, call.time, "torch.Generator")
+        maker, importing = names.at_call(call, "torch.Generator")
         generator = f"{maker}(device={_default(flow, call, default)})"
         edit += importing + changes.set_keyword(call.site.document, call.site.call, "generator", generator)
     actions = tuple(GiveGenerator(path, default) for path in loaders.paths_of(flow, shuffling))

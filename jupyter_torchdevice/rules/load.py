@@ -92,7 +92,7 @@ def _mapped(analysis: Analysis, call: Call, node: ast.Call, position: int) -> li
 
 def _plain_pickle(analysis: Analysis, call: Call) -> list[Change]:
     """Patch torch's storage loader for the length of a statement, since pickle has no `map_location`."""
-    load, importing = names.qualified(call.site, call.frame, call.time, "torch.load")
+    load, importing = names.at_call(call, "torch.load")
     can_restrict = any("weights_only" in frame.parameters for frame in failure_of(analysis).beneath)
     loader = f'lambda data: {load}(io.BytesIO(data), map_location="cpu"{", weights_only=False" * can_restrict})'
     patch = f'with unittest.mock.patch("{STORAGE_LOADER}", {loader}):'

@@ -6,15 +6,15 @@ from contextlib import suppress
 
 from ..flow.analysis import Analysis
 from ..flow.graph import Call
-from ..flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, placed, submodules
+from ..flow.values import UNKNOWN, Argument, Device, Object, Tensor, contents, is_module, is_plain, submodules
 from ..libraries.operators import STORAGE_LABELLER
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, Rewrite, situated
-from ..model.machine import is_accelerator
 from ..model.wording import listing
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change
 from .rule import Fallback, Rule
+from .shared.arguments import is_on_accelerator, items_written_out
 from .shared.culprits import culprit
 from .shared.failure import failed_call, failure_of
 
@@ -26,9 +26,7 @@ def examine(analysis: Analysis) -> Finding:
     if is_scripted(analysis):
         return _scripted_device(call)
     given = [argument for argument in call.all if argument.site] if call else []
-    misplaced = [
-        argument for argument in given if any(is_accelerator(tensor.device) for tensor in placed(argument.value))
-    ]
+    misplaced = list(filter(is_on_accelerator, given))
     misplaced = misplaced or [
         argument for argument in given[:1] if argument.value is UNKNOWN or contents(argument.value).items
     ]
@@ -75,7 +73,6 @@ def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change
     value, site = given
     if not site or not isinstance(node := site.node, ast.expr):
         raise CannotEdit("it is not written here")
-    items, parts = syntax.items_of(node), contents(value).values()
     if any(
         call.site == site and call.last_name == "state_dict" and is_module(call.value(0))
         for call in analysis.flow.calls
@@ -83,9 +80,9 @@ def _copying(analysis: Analysis, save: Call, given: Argument) -> Iterator[Change
         yield from changes.surround(site.document, node, "{k: v.cpu() for k, v in ", ".items()}")
     elif type(value) is Tensor and value.storage.is_tensor:
         yield from changes.append(site.document, node, ".cpu()")
-    elif items and len(items) == len(parts):
-        for item, part in zip(items, parts, strict=True):
-            yield from _copying(analysis, save, Argument(part, site.at(item)))
+    elif items := items_written_out(given):
+        for item in items:
+            yield from _copying(analysis, save, item)
     elif isinstance(node, ast.Name) and (made := _only_value(save, node.id)):
         yield from _copying(analysis, save, Argument(value, site.at(made)))
     elif not is_plain(value) or syntax.called_name(node) == "state_dict":

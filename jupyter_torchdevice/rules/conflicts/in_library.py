@@ -14,13 +14,14 @@ from ...model.evidence import Attribute, LibraryFrame, Observed, spelled
 from ...model.finding import Finding, Rewrite, situated
 from ...model.machine import is_accelerator
 from ...model.wording import listing
-from ...placement import names
+from ...placement import draws, names
 from ...placement.destination import device_at
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
-from ..missing_operator import detour
+from ..shared.arguments import on_accelerator
 from ..shared.culprits import operand_rows
 from ..shared.failure import failed_call, failure_of, path_to
+from ..shared.transfers import NEVER_MOVED
 
 
 def examine(analysis: Analysis) -> Finding:
@@ -63,8 +64,7 @@ class _LibraryCall:
         name = spelled(path)
         edit = self._ahead(f"{name}.to({{}})")
         rewrite = Rewrite("move-module", f"Move {name} to {self.device}", edit, (MoveTo((path,), self.device),))
-        why = "A module's weights start on the CPU, and stay there until .to() is called on it."
-        return self._finding([Culprit(name, "cpu", owner.description)], why, rewrite)
+        return self._finding([Culprit(name, "cpu", owner.description)], NEVER_MOVED, rewrite)
 
     def attribute(self, frame: LibraryFrame) -> Finding | None:
         """Find CPU tensors that a library's object keeps in plain attributes."""
@@ -99,9 +99,9 @@ class _LibraryCall:
         can_set_default = not self.analysis.evidence.torch_version.startswith("1.")
         is_simple = isinstance(call.site.statement, ast.Assign | ast.Expr | ast.Return)
         is_forgetful = factories and "torch" in frame.names and (rows or "device" not in frame.names)
-        if not (can_set_default and is_simple and is_forgetful and detour.on_accelerator(call)):
+        if not (can_set_default and is_simple and is_forgetful and on_accelerator(call)):
             return None
-        context, edit = names.qualified(call.site, call.frame, call.time, "torch.device")
+        context, edit = names.at_call(call, "torch.device")
         edit += changes.put_under(call.site.document, call.site.statement, f"with {context}({self._device_at_call()}):")
         rewrite = Rewrite("default-device-for-call", f"Make {self.device} the default device during this call", edit)
         summary = f"{frame.module}.{frame.function} makes a tensor on cpu, but its input is on {self.device}."
@@ -137,11 +137,8 @@ def _rows(frame: LibraryFrame, verb: str) -> list[Culprit]:
 def _legacy_constructor(analysis: Analysis, call: Call | None) -> Finding:
     """Explain a `torch.FloatTensor(..., device=...)`, or a `Tensor.new()` that an old PyTorch cannot do."""
     node = call.site.call if call and call.behaviour == "typed-constructor" else None
-    if call and node and (given := syntax.keyword(node, "device")):
-        document = call.site.document
-        edit = changes.drop_keyword(document, node, "device")
-        edit += changes.append(document, node, f".to({document.text_of(given)})")
-        summary = f"{document.brief(node.func)} can only make a tensor on the CPU."
+    if call and node and (edit := draws.moved_afterwards(call)):
+        summary = f"{call.site.document.brief(node.func)} can only make a tensor on the CPU."
         rewrite = Rewrite("move-at-source", "Make the tensor first, and then move it", edit)
         rows = [Culprit(call.site.text, "cpu", "Tensor")]
         return Finding(summary, "It is older than `device=`.", rows, rewrite=rewrite)

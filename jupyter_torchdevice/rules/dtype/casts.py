@@ -67,7 +67,9 @@ def single_by_default(flow: Flow) -> Rewrite | None:
         kind = given and tensor_type(given.value.name if type(given.value) is Symbol else constant(given.value))
         if given and given.site and (kind[1] if kind else dtype_named(given.value)) == "float64":
             narrow = NarrowType(flow, call.site, call.frame, call.time, "float64", "float32")
-            text = narrow.choice(_written(call, "torch.FloatTensor")[0], given.site.text) if kind else narrow.dtype()
+            text = (
+                narrow.choice(names.at_call(call, "torch.FloatTensor")[0], given.site.text) if kind else narrow.dtype()
+            )
             edit += changes.replace(*given.site, text) + narrow.changes
     untyped = {call.site for call in flow.calls if call.behaviour == "factory" and "dtype" not in call.keywords}
     wide = (live for live in flow.seen_globals if live.observed.dtype == "float64")
@@ -152,7 +154,7 @@ class Narrowing:
         match slot.site.statement:
             case ast.Assign([ast.Name()], ast.Attribute() as value):
                 narrow = NarrowType(self.flow, slot.site, self.flow.globals, slot.time, self.wide, self.narrow)
-                text = narrow.choice(_written(call, f"torch.{self.narrow}")[0], slot.site.at(value).text)
+                text = narrow.choice(names.at_call(call, f"torch.{self.narrow}")[0], slot.site.at(value).text)
                 return changes.replace(slot.site.document, value, text) + narrow.changes
         return []
 
@@ -195,7 +197,7 @@ class Narrowing:
         if any(call.site == subject and self._is_widening(call) for call in self.flow.calls):
             return _recast(subject, narrow)
         late = self._late_cast(move)
-        return self._appended(subject, f".{self._method}()" if late else narrow.cast()) + late
+        return changes.append(*subject, f".{self._method}()" if late else narrow.cast()) + late
 
     def _late_cast(self, move: Call) -> list[Change]:
         """Return the removal of the cast in `x.to(device).float()`, which only came too late."""
@@ -223,7 +225,7 @@ class Narrowing:
 
     def _if_wide(self, call: Call, subject: Site, narrow: NarrowType, is_move: bool) -> list[Change]:
         """Write a cast that first tests the type, for a line that integers pass through too."""
-        wide, importing = _written(call, f"torch.{self.wide}")
+        wide, importing = names.at_call(call, f"torch.{self.wide}")
         if is_move and syntax.is_path(subject.node):
             choice = f"{narrow.cast()} if {subject.text}.dtype == {wide} else {subject.text})"
             return importing + changes.surround(*subject, "(", choice)
@@ -233,7 +235,7 @@ class Narrowing:
             data = syntax.argument(data, 0) if is_function else syntax.receiver(data)
         if not data or not syntax.is_path(data) or not call.site.call or (is_move and call.last_name != "to"):
             raise CannotEdit("its type cannot be asked for without computing it twice")
-        test = f"{_written(call, 'torch.as_tensor')[0]}({subject.at(data).text}).dtype == {wide}"
+        test = f"{names.at_call(call, 'torch.as_tensor')[0]}({subject.at(data).text}).dtype == {wide}"
         dtype = f"({text})" if " if " in (text := narrow.dtype()) else text
         return importing + changes.set_keyword(
             subject.document, call.site.call, "dtype", f"{dtype} if {test} else None"
@@ -260,7 +262,7 @@ class Narrowing:
                 suffix = narrow.cast() if makers else narrow.array_cast()
                 # The live object, which the trace believes, is still wide after this very edit.
                 if not site.text.endswith(suffix) and not suffix.startswith(f".{getattr(site.parent, 'attr', '')}("):
-                    edit = self._appended(site, suffix) + narrow.changes
+                    edit = changes.append(*site, suffix) + narrow.changes
                     yield Narrowed(_target_of(site), value, edit, actions, transfer.is_failed)
 
     def _gives_a_wide_array(self, call: Call) -> bool:
@@ -275,11 +277,6 @@ class Narrowing:
             if not any(name.startswith("pandas.") for name in live.observed.types)
             if any(type(part) in sorts and getattr(part, "origin", None) == origin for part in leaves(live.slot.value))
         ]
-
-    @staticmethod
-    def _appended(site: Site, suffix: str) -> list[Change]:
-        assert isinstance(site.node, ast.expr)
-        return changes.append(site.document, site.node, suffix)
 
 
 def _recast(widening: Site, narrow: NarrowType) -> list[Change]:
@@ -301,10 +298,6 @@ def _borrows(call: Call) -> bool:
 def _moves_a_batch(call: Call, way: str) -> bool:
     """Whether a call moves a container, such as a tokenizer's result, which has `.to()` and no cast."""
     return way in _MOVES and type(call.value(0)) is Container
-
-
-def _written(call: Call, dotted: str) -> tuple[str, list[Change]]:
-    return names.qualified(call.site, call.frame, call.time, dotted)
 
 
 def _tests_the_type(site: Site) -> bool:

@@ -36,7 +36,7 @@ def instead_of_saving(analysis: Analysis) -> Fix | None:
     elif model.function or call.site.document.path:  # it has no name there
         return None
     file = _free_name(model)
-    save, edit = names.qualified(call.site, call.frame, call.time, "torch.save")
+    save, edit = names.at_call(call, "torch.save")
     state = f"{{k: v.cpu() for k, v in {model.name}.state_dict().items()}}"
     edit += changes.replace(*call.site, f'{save}({state}, "{file}")')
     label, note = f"Save only {model.name}'s weights instead", _loading(model, file)

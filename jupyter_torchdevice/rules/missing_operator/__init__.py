@@ -12,6 +12,7 @@ from ...model.machine import kind_of
 from ...source import changes, syntax
 from ...source.changes import CannotEdit
 from ..rule import Rule
+from ..shared.arguments import on_accelerator
 from ..shared.culprits import culprit
 from ..shared.failure import failed_call, failure_of, still_to_run
 from . import detour
@@ -34,7 +35,7 @@ def examine(analysis: Analysis) -> Finding:
                 by_site[site] = detour.through_cpu(analysis.flow, calls)
     if failed.site not in by_site:
         return Finding(summary, _IN_A_LIBRARY)
-    rows = [culprit(analysis.flow, site.text, value) for value, site in detour.on_accelerator(failed) if site]
+    rows = [culprit(analysis.flow, site.text, value) for value, site in on_accelerator(failed) if site]
     label = f"Run {syntax.called_name(failed.site.node) or 'this operation'} on the CPU"
     note = "Gradients flow through the detour. The two copies take some time."
     rewrite = Rewrite("detour-through-cpu", label, [change for edit in by_site.values() for change in edit], note=note)

@@ -1,34 +1,19 @@
 """Run one operation on the CPU and bring its result back. Both copies are differentiable."""
 
 import ast
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from ...flow.graph import Call, Flow
-from ...flow.values import Argument, Tensor, constant, contents, is_module, placed, tensors_in
+from ...flow.values import Argument, Tensor, constant, is_module, placed, tensors_in
 from ...libraries import operators
-from ...model.machine import is_accelerator
 from ...placement import names
 from ...placement.conversion import Conversion
 from ...placement.destination import Occasion, device_text, literal
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
+from ..shared.arguments import on_accelerator
 
 _LEAVING_THE_DEVICE = ("item", "tolist", "cpu", "numpy")
-
-
-def on_accelerator(call: Call) -> list[Argument]:
-    """Return a call's arguments that are on an accelerator. The items of a list literal count one by one."""
-    given = (part for argument in call.all for part in _written_out(argument))
-    return [argument for argument in given if any(is_accelerator(tensor.device) for tensor in placed(argument.value))]
-
-
-def _written_out(argument: Argument) -> Iterator[Argument]:
-    value, site = argument
-    nodes, items = syntax.items_of(site and site.node), contents(value).values()
-    if site and nodes and len(nodes) == len(items):
-        yield from (Argument(item, site.at(node)) for node, item in zip(nodes, items, strict=True))
-    else:
-        yield argument
 
 
 def through_cpu(flow: Flow, calls: Sequence[Call]) -> list[Change]:
@@ -84,6 +69,6 @@ def _brought_back(call: Call, node: ast.expr, back: str) -> list[Change]:
         return changes.append(document, parent, back)
     is_unpacked = isinstance(parent, ast.Assign) and isinstance(parent.targets[0], ast.Tuple | ast.List)
     if is_named and not is_unpacked:
-        kind, importing = names.qualified(call.site, call.frame, call.time, f"torch.return_types.{name}")
+        kind, importing = names.at_call(call, f"torch.return_types.{name}")
         return importing + changes.surround(document, node, f"{kind}([t{back} for t in ", "])")
     return changes.surround(document, node, f"{'' if is_unpacked else 'tuple'}(t{back} for t in ", ")")

@@ -11,6 +11,7 @@ from ...model.actions import Action, AddCallback, Renumber
 from ...model.diagnosis import Fix
 from ...source import changes, syntax
 from ...source.changes import Change
+from ..shared.failure import paths_to
 from .batches import BatchSizes
 from .shortage import Shortage
 
@@ -73,4 +74,4 @@ def _by_callback(
     modules = constant(stars.value) if stars else ()
     if not (isinstance(modules, tuple) and any(fnmatchcase(imported, way.exported_by) for imported in modules)):
         edit += changes.insert_before(document, call.site.statement, f"from {module} import {name}")
-    return edit, [AddCallback(path, way.callback, cut.largest) for path in shortage.paths_of(call.result)[:1]]
+    return edit, [AddCallback(path, way.callback, cut.largest) for path in paths_to(shortage.flow, call.result)[:1]]

@@ -15,6 +15,7 @@ from ...placement import names
 from ...source import changes, syntax
 from ...source.changes import Change
 from ...source.site import Site
+from ..shared.failure import paths_to
 from .dependents import Dependents
 from .shortage import Shortage
 
@@ -122,7 +123,7 @@ class BatchSizes:
     def _is_in_use(self, call: Call) -> bool:
         if call.time > self._time or self._shortage.is_during(call):
             return call.time <= self._time
-        variables, paths = self._shortage.analysis.evidence.variables, self._shortage.paths_of(call.result)
+        variables, paths = self._shortage.analysis.evidence.variables, paths_to(self._flow, call.result)
         bound = [name for name in self._shortage.bound_by(call) if self._is_current(name, call)]
         seen = [getattr(call.result, "observed", None)] if paths else [variables[name] for name in bound]
         return any(observed in self._shortage.in_use for observed in seen)
@@ -203,7 +204,7 @@ class BatchSizes:
     def owners(self, call: Call) -> list[Path]:
         """Return the paths to the live objects that a call has made."""
         bound = (name for name in self._shortage.bound_by(call) if self._is_current(name, call))
-        known = self._shortage.paths_of(call.result) if type(call.result) is Object else []
+        known = paths_to(self._flow, call.result) if type(call.result) is Object else []
         return known or [(name,) for name in bound]
 
 

@@ -9,16 +9,19 @@ from typing import NamedTuple
 
 from ...flow.gradients import Gradients
 from ...flow.graph import Call, Operation
-from ...flow.values import Argument, Frame, Tensor, contents, is_module, tensors_in
+from ...flow.values import Argument, Frame, Tensor, is_module, tensors_in
 from ...model.actions import Action, DropGraphs
 from ...model.diagnosis import Fix
 from ...model.evidence import Observed, Path
 from ...model.wording import listing
 from ...placement import names
-from ...rerun.progress import is_under, trail_of
+from ...rerun.progress import is_under
 from ...source import changes, syntax
 from ...source.changes import CannotEdit
 from ...source.site import Site
+from ..shared.arguments import items_written_out
+from ..shared.context import calls_to, is_in_a_loop
+from ..shared.failure import paths_to
 from .shortage import Shortage
 
 # These run a model in ways that the flow does not show, with a backward pass or a `no_grad` of their own.
@@ -46,7 +49,7 @@ class UnneededGraphs:
         """Offer to detach the results that a loop keeps."""
         if not self._kept:
             return None
-        edit = [change for site in self._kept for change in _detached(site)]
+        edit = [change for site in self._kept for change in changes.append(*site, ".detach()")]
         label = f"Keep only the values in {listing(kept.keeper for kept in self._kept.values())}, without their graphs"
         program = self._shortage.analysis.program.revised(edit)
         return Fix("detach", label, program, self._drops, irreversible="the graphs")
@@ -88,7 +91,7 @@ class UnneededGraphs:
     def _kept_results(self) -> Iterator[tuple[Site, _KeptResult]]:
         for call in self._flow.calls:
             if call.behaviour == "append" and call.arguments[1:] and (keeper := call.arguments[0].site):
-                paths = self._shortage.paths_of(call.value(0))
+                paths = paths_to(self._flow, call.value(0))
                 for site, tensor in _written_out(call.arguments[-1]):
                     yield site, _KeptResult(call, keeper.text, paths, tensor)
         for operation in self._flow.operations:
@@ -100,12 +103,11 @@ class UnneededGraphs:
                         yield given, _KeptResult(operation, name, [(name,)] if is_global else [], operand.tensor)
 
     def _piles_up(self, kept: _KeptResult) -> bool:
-        around = (part for site in trail_of(kept.event) for part in site.document.lineage(site.node))
-        is_looped = any(isinstance(part, ast.For | ast.While) for part in around)
+        is_looped = is_in_a_loop(kept.event.site, kept.event.frame)
         return kept.tensor.has_grad and is_looped and self._shortage.is_during(kept.event)
 
     def _is_run_by_a_library(self, event: Call | Operation) -> bool:
-        return any(site in self._in_charge for site in trail_of(event))
+        return any(site in self._in_charge for site in calls_to(event.site, event.frame))
 
     # ---- Inference
 
@@ -144,15 +146,10 @@ def _has_graph(seen: Observed) -> bool:
 
 
 def _written_out(given: Argument) -> Iterator[tuple[Site, Tensor]]:
-    """A tensor, or those of a record such as `(step, loss)`."""
+    """Yield a tensor, or those of a record such as `(step, loss)`."""
     value, site = given
     if site and type(value) is Tensor:
         yield site, value
-    elif site and len(nodes := syntax.items_of(site.node)) == len(items := contents(value).values()):
-        for node, item in zip(nodes, items, strict=True):
-            yield from _written_out(Argument(item, site.at(node)))
-
-
-def _detached(site: Site) -> list[changes.Change]:
-    assert isinstance(site.node, ast.expr)
-    return changes.append(site.document, site.node, ".detach()")
+    else:
+        for item in items_written_out(given):
+            yield from _written_out(item)

@@ -41,12 +41,7 @@ def collect_on_cpu(shortage: Shortage) -> Fix | None:
             continue
         added = [call.arguments[-1] for call in appends if call.value(0) is live_value.slot.value]
         sites = dict.fromkeys(site for value, site in added if site and type(value) is Tensor)
-        edit = [
-            change
-            for document, node in sites
-            if isinstance(node, ast.expr)
-            for change in changes.append(document, node, ".cpu()")
-        ]
+        edit = [change for site in sites for change in changes.append(*site, ".cpu()")]
         if edit:
             label = f"Collect {spelled(live_value.path)} on the CPU"
             moves = [MoveTo((live_value.path,), "cpu")] if live_value.frame is flow.globals else []

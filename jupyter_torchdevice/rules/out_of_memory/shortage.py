@@ -8,15 +8,15 @@ from functools import cached_property
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Effect, Operation
-from ...flow.values import Value
 from ...model.devicemap import TRACEBACK, DeviceMap, DeviceMemory, Row
 from ...model.diagnosis import Fix
-from ...model.evidence import Observed, Path
+from ...model.evidence import Observed
 from ...model.machine import kind_of
-from ...rerun.progress import trail_of
 from ...source import syntax
 from ...source.changes import Change
 from ..planning import plan_fix
+from ..shared.context import calls_to
+from ..shared.failure import failure_of
 
 _UNITS = {"b": 1, "k": 2**10, "m": 2**20, "g": 2**30}
 
@@ -25,8 +25,7 @@ class Shortage:
     """How much was asked for, how much is missing, and who holds the rest."""
 
     def __init__(self, analysis: Analysis) -> None:
-        assert analysis.evidence.failure
-        self.analysis, self.flow, self.failure = analysis, analysis.flow, analysis.evidence.failure
+        self.analysis, self.flow, self.failure = analysis, analysis.flow, failure_of(analysis)
         index = re.search(r"GPU +(\d+)", self.failure.message)
         self.device = f"{kind_of(analysis.machine.best)}:{index[1] if index else 0}"
         asked = re.search(r"(?:Tried to allocate|Invalid buffer size:) ([\d.]+) (\w)", self.failure.message)
@@ -82,15 +81,9 @@ class Shortage:
             pending += new
         return {seen for seen in found if seen.sort != "constant"}
 
-    def paths_of(self, value: Value | None) -> list[Path]:
-        """The ways to a live object from the global variables."""
-        return [
-            live.path for live in self.flow.live_values if live.slot.value is value and live.frame is self.flow.globals
-        ]
-
     def bound_by(self, call: Call) -> list[str]:
         """Return the live variables that are assigned by the top-level statement which leads to a call."""
-        statement = trail_of(call)[-1].statement
+        statement = calls_to(call.site, call.frame)[-1].statement
         targets = (syntax.names_in(target) for target in getattr(statement, "targets", ()))
         return sorted(set[str]().union(*targets) & self.analysis.evidence.variables.keys())
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ...flow.analysis import Analysis
-from ...flow.graph import Call, Operation
-from ...flow.values import Frame
+from ...flow.graph import Call, Flow, Operation
+from ...flow.values import Frame, Value
 from ...model.evidence import Evidence, Failure, Observed, Path, spelled
 from ...source import syntax
 from ...source.site import Site
@@ -75,6 +75,11 @@ def in_use(analysis: Analysis) -> list[HeldObject]:
 
 def _names_in(*nodes: ast.AST) -> list[str]:
     return list(dict.fromkeys(part.id for node in nodes for part in ast.walk(node) if isinstance(part, ast.Name)))
+
+
+def paths_to(flow: Flow, value: Value | None) -> list[Path]:
+    """Return the paths from the global variables to the live object that a value of the trace stands for."""
+    return [live.path for live in flow.seen_globals if live.slot.value is value]
 
 
 def path_to(evidence: Evidence, wanted: Observed) -> Path | None:

@@ -17,7 +17,7 @@ from ...source.site import Site
 from .culprits import culprit
 
 _STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on another device."
-_NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
+NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
 _MOST_IN_A_LABEL, _MOST_CARRIERS = 3, 60
 _VERBS = {
     **dict.fromkeys(("factory", "construction"), "made"),
@@ -105,7 +105,7 @@ def _why_left_behind(module: Object, crossing: Crossing) -> str:
         return MOVERS[module.moved_by]
     if isinstance(_target(crossing.site), ast.Attribute) and not crossing.frame.owner:
         return "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
-    return "It was last moved to the CPU, and has stayed there." if module.was_away else _NEVER_MOVED
+    return "It was last moved to the CPU, and has stayed there." if module.was_away else NEVER_MOVED
 
 
 def _target(site: Site) -> ast.expr | None:
@@ -150,7 +150,7 @@ def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
 
 
 def needed_by(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list[Culprit]]:
-    """Return the transfers that the failed operations need, and rows for their objects and those objects' other names."""
+    """Return the transfers that the failed operations need, and rows for their objects under all their names."""
     flow = plan.before.flow
     way_there = upstream(flow, failed)
     order = {crossing: position for position, crossing in enumerate(way_there)}

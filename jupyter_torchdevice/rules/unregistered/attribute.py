@@ -5,6 +5,7 @@ import ast
 from ...flow.graph import Crossing, Flow
 from ...model.actions import Action, RegisterAttribute
 from ...source.changes import CannotEdit
+from ..shared.failure import paths_to
 
 
 def assignment_of(crossing: Crossing) -> ast.Assign:
@@ -17,5 +18,4 @@ def assignment_of(crossing: Crossing) -> ast.Assign:
 
 def register_live(flow: Flow, crossing: Crossing, device: str, beside: str = "") -> list[Action]:
     """Return the action that registers the attribute in the live module, if a variable leads to that."""
-    paths = [live.path for live in flow.seen_globals if live.slot.value is crossing.subject]
-    return [RegisterAttribute(path, crossing.name, device, beside) for path in paths[:1]]
+    return [RegisterAttribute(path, crossing.name, device, beside) for path in paths_to(flow, crossing.subject)[:1]]
