@@ -235,7 +235,7 @@ def use():
     return sorted({part.device.type for one in learners.values() for part in (one.dls, one.model.fc.bias)})
 """
 SWITCH = """
-from jupyter_torchdevice.runtime.libraries.fastai_device import switch_default_device
+from jupyter_torchdevice.runtime.libraries.fastai import switch_default_device
 def switch(cpu):
     def values(): return [one.model.fc.weight.tolist() for one in learners.values()]
     before = values()
@@ -299,7 +299,7 @@ def use():
 @pytest.mark.parametrize("starts_on_cpu", [False, True])
 def test_what_an_optimizer_a_metric_or_a_callback_uses_follows_the_switch(nb, starts_on_cpu):
     nb.ok("from fastai.basics import *")
-    nb.check("from jupyter_torchdevice.runtime.libraries.fastai_device import switch_default_device")
+    nb.check("from jupyter_torchdevice.runtime.libraries.fastai import switch_default_device")
     nb.ok(f"{HELPED}switch_default_device({starts_on_cpu})\nlearners = make(); use()")
     for on_cpu in (not starts_on_cpu, starts_on_cpu):
         nb.check(f"switch_default_device({on_cpu})")

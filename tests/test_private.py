@@ -8,6 +8,7 @@ import torch
 
 from jupyter_torchdevice.libraries import operators
 from jupyter_torchdevice.runtime import private
+from jupyter_torchdevice.runtime.libraries import fastai
 
 NAMES = [name for name in vars(private) if name.isupper()]
 
@@ -35,10 +36,10 @@ def test_fastai_still_has_them():
     basics = pytest.importorskip("fastai.basics")
     dls = basics.DataLoaders.from_dsets([(0, 0)], [(0, 0)], bs=1, device="cpu")
     learn = basics.Learner(dls, torch.nn.Linear(1, 1), loss_func=torch.nn.MSELoss())
-    assert private.FASTAI_METRICS in vars(learn)
-    assert {private.FASTAI_WORKERS, private.DEVICE_FIELD} <= set(vars(dls.train))
-    assert getattr(basics.Learner, private.FASTAI_DELEGATE) == "model"
-    assert {private.EXPORT_DLS, private.EXPORT_OPTIMIZER_STATE} <= set(basics.Learner.export.__code__.co_varnames)
+    assert fastai.METRICS in vars(learn)
+    assert {fastai.WORKERS, private.DEVICE_FIELD} <= set(vars(dls.train))
+    assert getattr(basics.Learner, fastai.DELEGATE) == "model"
+    assert {fastai.EXPORT_DLS, fastai.EXPORT_OPTIMIZER_STATE} <= set(basics.Learner.export.__code__.co_varnames)
 
 
 def test_without_any_one_of_them_there_is_still_a_card_and_a_map(nb):

@@ -7,7 +7,7 @@ from .evidence import Path
 
 
 class Action:
-    """`runtime.actions` turns each sort into steps."""
+    """A change to live objects, as data. `runtime.change` turns it into steps."""
 
 
 # ---- Tensors and modules
@@ -15,7 +15,7 @@ class Action:
 
 @dataclass(frozen=True)
 class MoveTo(Action):
-    """What `x = x.to(device)` does. A `deep` move also takes plain attributes, and devices that objects remember."""
+    """Do what `x = x.to(device)` does. A `deep` move also takes plain attributes, and devices that objects store."""
 
     paths: tuple[Path, ...]
     device: str
@@ -44,7 +44,7 @@ class Narrow(Action):
 
 @dataclass(frozen=True)
 class MakeLeaf(Action):
-    """Cut the moved copies at a path loose from the trainable tensors that they were made from."""
+    """Make leaves of the tensors at a path that came from moving a trainable tensor."""
 
     path: Path
     takes_gradient: bool = True  # what has gone to the original so far is not going to be computed again
@@ -113,7 +113,7 @@ class StepOneByOne(Action):
 
 @dataclass(frozen=True)
 class SetLoaderOptions(Action):
-    """For the loaders at or just under a path, and for a dict of options there."""
+    """Set options of the loaders at or just under a path, and in a dict of options there."""
 
     path: Path
     options: tuple[tuple[str, object], ...]
@@ -132,6 +132,8 @@ class GiveGenerator(Action):
 
 @dataclass(frozen=True)
 class SetDefaultDevice(Action):
+    """Make a device PyTorch's default."""
+
     device: str
 
 
@@ -173,7 +175,7 @@ class KeepVacant(Action):
 
 @dataclass(frozen=True)
 class SwitchFrameworkToCpu(Action):
-    """What `default_device(False)` does, with each Learner following it."""
+    """Do what `default_device(False)` does, with each Learner following it."""
 
 
 @dataclass(frozen=True)
@@ -187,7 +189,7 @@ class AddCallback(Action):
 
 @dataclass(frozen=True)
 class AccumulateMetric(Action):
-    """Wrap a function that the Learner at a path has as a metric."""
+    """Have a metric function of the Learner at a path run once for each epoch, on CPU copies."""
 
     path: Path
     function: str
@@ -195,4 +197,4 @@ class AccumulateMetric(Action):
 
 @dataclass(frozen=True)
 class RestoreLearners(Action):
-    """Give back what a failed export has set aside."""
+    """Give Learners back the data and the optimizer that a failed export has set aside."""

@@ -13,7 +13,7 @@ Sort = Literal["tensor", "array", "module", "list", "tuple", "dict", "device", "
 
 
 class Attribute(NamedTuple):
-    """A step of a path. Any other step is a key or an index."""
+    """An attribute's name, as a step of a path. Any other step is a key or an index."""
 
     name: str
 
@@ -38,7 +38,7 @@ Path = tuple[str | int | Attribute, ...]  # a variable's name, and the steps fro
 
 
 def spelled(path: Path) -> str:
-    """A path as the user would write it: `batch['ids']`, `model.layers[0]`."""
+    """Return a path as the user would write it: `batch['ids']`, `model.layers[0]`."""
     text = path[0].name if isinstance(path[0], Local) else str(path[0])
     for step in path[1:]:
         if isinstance(step, Attribute):
@@ -50,10 +50,10 @@ def spelled(path: Path) -> str:
 
 @dataclass(eq=False, slots=True)
 class Observed:
-    """One live object. Two ways to the same object lead to the same `Observed`."""
+    """The facts about one live object. Two paths to the same object lead to the same `Observed`."""
 
     sort: Sort
-    types: tuple[str, ...] = ()  # the qualified names of its class and of that one's bases
+    types: tuple[str, ...] = ()  # the qualified names of its class and of the class's bases
     device: str | None = None  # a tensor's, the one that a device names, or that of a module's own weights
     dtype: str | None = None
     shape: tuple[int, ...] = ()
@@ -75,24 +75,25 @@ class Observed:
 
     @property
     def description(self) -> str:
-        """Such as `Tensor [4, 3]` or `list of 20`."""
+        """The type and size, such as `Tensor [4, 3]` or `list of 20`."""
         if self.sort == "tensor":
             return f"{self.type_name} {list(self.shape)}"
         return f"{self.type_name} of {self.size:,}" if self.sort in ("list", "tuple", "dict") else self.type_name
 
     def parts(self) -> Iterator[tuple[str | int | Attribute, "Observed"]]:
+        """Yield each item and member, with the step that leads to it."""
         yield from self.items.items()
         yield from ((Attribute(name), member) for name, member in self.members.items())
 
     def devices(self, depth: int = 12) -> set[str]:
-        """Where a tensor is, or a module's weights, or a container's tensors."""
+        """Return the devices of a tensor, of a module's weights, or of a container's tensors."""
         found = {self.device} if self.device and self.sort in ("tensor", "module") else set()
         weights = (
-            one for name, one in self.members.items() if name in self.buffers or "torch.nn.Parameter" in one.types
+            part for name, part in self.members.items() if name in self.buffers or "torch.nn.Parameter" in part.types
         )
-        inner = [one for one in self.members.values() if one.sort == self.sort == "module"]
+        inner = [part for part in self.members.values() if part.sort == self.sort == "module"]
         inner += weights if self.sort == "module" else [*self.items.values(), *self.unnamed]
-        return found.union(*(one.devices(depth - 1) for one in inner if depth))
+        return found.union(*(part.devices(depth - 1) for part in inner if depth))
 
 
 @dataclass(frozen=True)
@@ -121,6 +122,8 @@ class UserFrame:
 
 @dataclass(frozen=True)
 class LibraryFrame:
+    """A call of a library's function on the traceback."""
+
     module: str
     function: str
     parameters: tuple[str, ...]
@@ -152,6 +155,8 @@ class Failure:
 
 @dataclass(frozen=True)
 class Evidence:
+    """All that the engine is told of a live kernel."""
+
     variables: dict[str, Observed] = field(default_factory=dict)
     failure: Failure | None = None
     default_device: str = "cpu"

@@ -7,4 +7,6 @@ from .evidence import Failure
 
 @dataclass(frozen=True)
 class FailedExport(Failure):
+    """A failure to save that came out of `Learner.export`."""
+
     can_leave: bool = False  # its model, its loaders and its last loss are all that it has on the accelerator

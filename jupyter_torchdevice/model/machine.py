@@ -4,11 +4,13 @@ import re
 from dataclasses import dataclass
 
 ACCELERATORS = ("cuda", "mps", "xpu")
-_NAME = re.compile(r"(cpu|meta|cuda|mps|xpu)(?::(\d+))?")
+DEVICE_NAME = re.compile(r"(cpu|meta|cuda|mps|xpu)(?::(\d+))?")
 
 
 @dataclass(frozen=True)
 class Machine:
+    """The accelerators that a machine has."""
+
     accelerators: tuple[str, ...] = ()  # such as cuda:0 and cuda:1, best first
     may_have_more: bool = False  # it stands for any machine with at least these
 
@@ -24,13 +26,14 @@ class Machine:
 
 
 def device_named(text: object) -> str | None:
-    """The full name, such as `cuda:0`, that a string stands for."""
-    if not (found := _NAME.fullmatch(text) if isinstance(text, str) else None):
+    """Return the full name, such as `cuda:0`, that a string stands for."""
+    if not (found := DEVICE_NAME.fullmatch(text) if isinstance(text, str) else None):
         return None
     return f"{found[1]}:{found[2] or 0}" if found[1] in ACCELERATORS else found[1]
 
 
 def kind_of(device: str) -> str:
+    """Return the type of a device: `cuda` for `cuda:1`."""
     return device.partition(":")[0]
 
 

@@ -1,6 +1,7 @@
 """Every name that we depend on and its owner has not promised to keep.
 
-Each is read with a fallback, so a release that drops one turns off the feature noted beside it and no more.
+Each is read with a fallback, so a release that drops one turns off the feature noted beside it and no more. Those of a
+library other than PyTorch and IPython are in its file in `runtime/libraries/`.
 """
 
 import inspect
@@ -14,22 +15,14 @@ from typing import Any
 
 # torch.nn.Module's tables. Without them a module is walked like any object, under longer names.
 MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
-# What torch.compile wraps. Without it, strays inside a compiled model are not foreseen.
+# What torch.compile wraps. Without it, tensors left on the CPU inside a compiled model are not foreseen.
 COMPILED_ORIGINAL = "_orig_mod"
-# The Python function behind a TorchScript one. Without it a stray made inside one is not found.
+# The Python function behind a TorchScript one. Without it a tensor made on the CPU inside one is not found.
 SCRIPTED_ORIGINAL = "_torchdynamo_inline"
-# Overridden by modules that move more than parameters and buffers, as torchmetrics does.
+# Overridden by modules that move more than parameters and buffers, as a metric does.
 MODULE_APPLY = "_apply"
-# Behind the `device` property in fastai, Lightning and torchmetrics. Without it they show no device of their own.
+# Behind the `device` property of many libraries' models and loaders. Without it they show no device of their own.
 DEVICE_FIELD = "_device"
-# Names the attribute that a fastai object delegates to. Without it `learn.model` is read, but not `learn.fc`.
-FASTAI_DELEGATE = "_default"
-# Where a fastai loader keeps its worker settings. Without it `no-workers` edits the source and not the live loader.
-FASTAI_WORKERS = "fake_l"
-# Behind `Learner.metrics`. Without it a metric that reads host memory gets advice and no fix.
-FASTAI_METRICS = "_metrics"
-# Locals of fastai's Learner.export. Without them a failed export's data and optimizer cannot be given back.
-EXPORT_DLS, EXPORT_OPTIMIZER_STATE = "old_dbunch", "state"
 # Locals of Module.__call__ that hold its arguments. Without them a temporary's device must be inferred.
 CALL_ARGS, CALL_KWARGS = ("args", "input"), "kwargs"
 # The frames between a call of a module with no hooks and its `forward`, and a local that only hooks give one of them.
@@ -58,18 +51,18 @@ def no_torch_function() -> AbstractContextManager[Any]:
 
 
 def tensor_base() -> Any:
-    """The C class of tensors, whose descriptors no subclass or patch can replace."""
+    """Return the C class of tensors, whose descriptors no subclass or patch can replace."""
     return sys.modules["torch"].Tensor.__base__
 
 
 def main_frame() -> FrameType | None:
-    """Where the main thread is, seen from another. Without it there is no warning about training on the CPU."""
+    """Return the main thread's frame to another thread. Without it there is no warning about training on the CPU."""
     # The table holds this very frame. In a variable it would make a cycle, which pins every frame that is in it.
     return sys._current_frames().get(threading.main_thread().ident or 0) if hasattr(sys, "_current_frames") else None
 
 
 def drop_copies_of_locals(errors: Iterable[BaseException]) -> None:
-    """Before Python 3.13, reading `f_locals` leaves a copy on the frame, which `traceback.clear_frames` misses."""
+    """Drop the copy that reading `f_locals` leaves on a frame before Python 3.13, which `clear_frames` misses."""
     for frame, _ in (step for error in errors for step in traceback.walk_tb(error.__traceback__)):
         if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(copy := frame.f_locals) is dict:
             copy.clear()  # the next read fills it again
@@ -83,10 +76,13 @@ def forget_last_error(shell: Any) -> None:
 
 
 def default_device() -> str:
-    """`torch.get_default_device` fails when that device does not exist. Without this, Undo sets it to the CPU."""
+    """Return the default device, even one that does not exist, for which `torch.get_default_device` fails.
+
+    Without this, Undo sets it to the CPU.
+    """
     return str(getattr(sys.modules.get("torch.utils._device"), "CURRENT_DEVICE", None) or default_types_device())
 
 
 def default_types_device() -> str:
-    """`cuda` after `torch.set_default_tensor_type(torch.cuda.FloatTensor)`. Without it, that takes a restart."""
+    """Return the device of `torch.set_default_tensor_type`'s type. Without this, leaving CUDA's takes a restart."""
     return str(getattr(sys.modules["torch"]._C, "_get_default_device", lambda: "cpu")())

@@ -184,7 +184,7 @@ class TorchDevice(Configurable):
         self.ledger.last_diagnosis = None
         if "torch" not in sys.modules:
             return
-        from ...runtime.observe import census, devices
+        from ...runtime.observe import device_map, devices
 
         held, self._traceback_bytes = self._traceback_bytes, {}
         if found := recognise(error):
@@ -192,7 +192,7 @@ class TorchDevice(Configurable):
             self._failure = cell, seconds, held
             self.frontend.show_card(self._diagnose(error, found))
         if devices.in_use():
-            self._traceback_bytes = census.held_by_frames(error, namespace.variables(self.shell))
+            self._traceback_bytes = device_map.held_by_frames(error, namespace.variables(self.shell))
         private.drop_copies_of_locals(chain(error))
 
     def _diagnose(self, error: BaseException, found: Recognised) -> Diagnosis:

@@ -57,7 +57,6 @@ def _fastai_switch(situation: Situation) -> Iterator[Action]:
     if "fastai.torch_core" not in sys.modules:
         return
     from ...runtime.libraries import fastai
-    from ...runtime.libraries.fastai_device import switch_default_device
     from ...runtime.observe import devices
 
     if devices.best() != "cpu":
@@ -65,7 +64,7 @@ def _fastai_switch(situation: Situation) -> Iterator[Action]:
             "fastai-on-cpu",
             "Have fastai use the CPU",
             "Sets default_device in this kernel, and takes each Learner along. No cell is edited.",
-            switch_default_device,
+            fastai.switch_default_device,
             checked=fastai.uses_the_cpu(),
         )
 

@@ -1,1 +1,1 @@
-"""The steps that change live objects and files, and the transaction that makes them all or none."""
+"""Change live objects and files: one file for each kind of change, and a transaction that makes all or none."""

@@ -11,25 +11,26 @@ from .transaction import Journal, Refusal
 
 
 def move_tensors(moving: list[tuple[torch.Tensor, str]], journal: Journal) -> dict[int, Any]:
-    """Trainable tensors move in place, so optimizers keep them. For the others, return the copies."""
+    """Move trainable tensors in place, so that optimizers keep them. Return copies of the others, by their ids."""
     if any(tensors.device_of(tensor) == "meta" for tensor, _ in moving):
         raise Refusal("Some of these weights are on the meta device, where they have no values to move.")
     # Two names for one tensor stay so, even if different steps move them.
-    replacements = {id(one): journal.copies[id(one), to][1] for one, to in moving if (id(one), to) in journal.copies}
+    earlier = (journal.copies.get((id(tensor), device)) for tensor, device in moving)
+    replacements = {id(tensor): copy for tensor, copy in filter(None, earlier)}
     for tensor, moved in _copies([pair for pair in moving if id(pair[0]) not in replacements]):
         if tensors.is_trainable(tensor):
             _swap_data(tensor, moved, journal)
         else:
             if type(moved) is not type(tensor):
                 moved = moved.as_subclass(type(tensor))
-            read.fields(moved).update(read.fields(tensor))  # fastai's tensors carry their metadata there
+            read.fields(moved).update(read.fields(tensor))  # a subclass may carry metadata there
             replacements[id(tensor)] = moved
             journal.copies[id(tensor), tensors.device_of(moved)] = tensor, moved
     return replacements
 
 
 def _copies(moving: list[tuple[torch.Tensor, str]]) -> list[tuple[torch.Tensor, torch.Tensor]]:
-    """Tensors that shared a storage share its copy."""
+    """Return each tensor with its copy on its device. Tensors that shared a storage share its copy."""
     groups = defaultdict(list)
     copies = []
     with private.no_torch_function():
@@ -45,11 +46,14 @@ def _copies(moving: list[tuple[torch.Tensor, str]]) -> list[tuple[torch.Tensor, 
                 copies.append((group[0], sources[0].to(device)))
                 continue
             whole = sources[0].as_strided([tensors.size_of(group[0]) // group[0].element_size()], [1], 0).to(device)
-            copies += [(one, whole.as_strided(one.shape, one.stride(), one.storage_offset()).detach()) for one in group]
+            for view in group:
+                copies.append((view, whole.as_strided(view.shape, view.stride(), view.storage_offset()).detach()))
     return copies
 
 
 def _swap_data(tensor: torch.Tensor, data: torch.Tensor, journal: Journal) -> None:
+    """Give a tensor new data in place, and move its gradient to the same device."""
+
     def put(data: torch.Tensor, gradient: torch.Tensor | None) -> None:
         with private.no_torch_function():
             tensor.grad = None

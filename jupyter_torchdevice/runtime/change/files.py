@@ -1,6 +1,7 @@
-"""Write files so that a failure leaves the old one whole."""
+"""Write the user's modules and files of weights, so that a failure leaves the old file whole."""
 
 import os
+import weakref
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from pathlib import Path
@@ -8,13 +9,16 @@ from typing import Any
 
 import torch
 
+from ...model.actions import KeepVacant, WriteWeights
 from ...source.files import decode
 from ...source.saving import replace_file
 from ..observe import read
+from .places import Namespace, values_at
 from .transaction import Journal, Refusal, Step
 
 
 def text_of(path: Path) -> str:
+    """Return the text of a Python file, or raise `Refusal`."""
     try:
         return decode(path.read_bytes())[0]
     except (OSError, SyntaxError, ValueError) as error:
@@ -43,8 +47,12 @@ class WriteFile(Step):
         return ()  # Undo starts from the text that the file has by then
 
 
+def keep_vacant(action: KeepVacant, namespace: Namespace) -> list[Step]:
+    return [_RequireVacant(Path.cwd() / action.file)]
+
+
 @dataclass(frozen=True)
-class Vacant(Step):
+class _RequireVacant(Step):
     """Make sure that the name which an edit will write to is still free."""
 
     path: Path
@@ -57,8 +65,15 @@ class Vacant(Step):
         return ()
 
 
+def write_weights(action: WriteWeights, namespace: Namespace) -> list[Step]:
+    # A model that only a function has a name for lives as long as the last traceback does.
+    values = values_at(action.path, action.function, namespace)
+    models = (weakref.ref(value) for value in values if read.is_a(value, torch.nn.Module))
+    return [_SaveWeights(Path.cwd() / action.file, next(models, lambda: None))]
+
+
 @dataclass(frozen=True)
-class SaveWeights(Vacant):
+class _SaveWeights(_RequireVacant):
     """Write a CPU copy of a model's weights to a new file. Undo keeps the file."""
 
     model: Callable[[], Any]

@@ -1,4 +1,4 @@
-"""Settings that work only on a GPU. They are switched off while the weights are on the CPU, and on when they return."""
+"""Switch off the settings that need a GPU while the weights are on the CPU, and switch them on when they return."""
 
 import weakref
 from collections.abc import Iterable
@@ -17,21 +17,21 @@ _wrappers: "weakref.WeakKeyDictionary[Any, list[int]]" = weakref.WeakKeyDictiona
 _options: "weakref.WeakKeyDictionary[Any, set[tuple[int, str]]]" = weakref.WeakKeyDictionary()
 
 
-def adapt_wrapper(wrapper: "torch.nn.DataParallel[Any]", journal: Journal) -> None:
-    """With no devices, a DataParallel calls its module as it is. That is how it is made on a machine with no GPU."""
-    own = read.fields(wrapper)
-    home = next((tensors.device_of(tensor) for _, tensor in tensors.weights(wrapper)), None)
+def adapt_data_parallel(wrapper: "torch.nn.DataParallel[Any]", journal: Journal) -> None:
+    """Take away a DataParallel's devices, or give them back. With none, it calls its module as it is."""
+    fields = read.fields(wrapper)
+    device = tensors.device_of_model(wrapper)
     journal.keep_item(_wrappers, wrapper)
-    if home == "cpu" and (ids := own.get("device_ids")):
+    if device == "cpu" and (ids := fields.get("device_ids")):
         _wrappers[wrapper] = ids
-        journal.set_item(own, "device_ids", [])
-    elif home and is_accelerator(home) and wrapper in _wrappers:
-        journal.set_item(own, "device_ids", _wrappers.pop(wrapper))
-        journal.set_item(own, "src_device_obj", torch.device(kind_of(home), own["device_ids"][0]))
+        journal.set_item(fields, "device_ids", [])
+    elif device and is_accelerator(device) and wrapper in _wrappers:
+        journal.set_item(fields, "device_ids", _wrappers.pop(wrapper))
+        journal.set_item(fields, "src_device_obj", torch.device(kind_of(device), fields["device_ids"][0]))
 
 
 def resume_options(optimizer: object, journal: Journal) -> None:
-    """Call it before the optimizer's state is moved, since these options decide where its step counts live."""
+    """Switch an optimizer's options on again. Do so before its state moves, as they decide where step counts live."""
     for index, group in _groups(optimizer, on_cpu=False):
         for option in _OPTIONS:
             if (index, option) in (suspended := _options.get(optimizer, set())):
@@ -40,7 +40,7 @@ def resume_options(optimizer: object, journal: Journal) -> None:
 
 
 def suspend_options(optimizer: object, journal: Journal) -> None:
-    """Call it after the optimizer's state is moved."""
+    """Switch off an optimizer's GPU-only options for the groups that are on the CPU. Do so after its state moves."""
     for index, group in _groups(optimizer, on_cpu=True):
         for option in filter(group.get, _OPTIONS):
             journal.set_item(_options, optimizer, _options.get(optimizer, set()) | {(index, option)})
@@ -51,5 +51,5 @@ def suspend_options(optimizer: object, journal: Journal) -> None:
 
 def _groups(optimizer: object, on_cpu: bool) -> Iterable[tuple[int, dict[str, Any]]]:
     for index, group in enumerate(read.fields(optimizer).get("param_groups", [])):
-        if group["params"] and all((tensors.device_of(one) == "cpu") == on_cpu for one in group["params"]):
+        if group["params"] and all((tensors.device_of(weight) == "cpu") == on_cpu for weight in group["params"]):
             yield index, group

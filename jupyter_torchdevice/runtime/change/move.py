@@ -7,20 +7,27 @@ from typing import Any
 import torch
 
 from ...flow.values import sole
+from ...model.actions import MoveTo
 from .. import private
 from ..observe import devices, read, tensors
 from . import gpu_only
 from .copies import move_tensors
-from .graph import Graph, Remembered, Route, Routes
-from .places import Place, everything
+from .places import Namespace, Place, live_objects, place_at
+from .references import References, Route, Routes, StoredDevice
 from .transaction import Journal, Step
+
+
+def move_to(action: MoveTo, namespace: Namespace) -> list[Step]:
+    places = (place_at(path, namespace) for path in action.paths)
+    found = tuple(place for place in places if place.get() is not read.UNKNOWN)
+    return [Move(found, action.device, action.deep, action.only_from)] if found else []
 
 
 @dataclass(frozen=True)
 class Move(Step):
-    """What `x = x.to(device)` does for a tensor or a container, and `model.to(device)` for a module.
+    """Do what `x = x.to(device)` does for a tensor or a container, and `model.to(device)` for a module.
 
-    A `deep` move also takes what `.to()` skips: plain attributes, and the devices that objects remember.
+    A `deep` move also takes what `.to()` skips: plain attributes, and the devices that objects store.
     """
 
     places: tuple[Place, ...]
@@ -35,15 +42,15 @@ class Move(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         routes: Routes = {}
         origins = _relocate(self.places, self.deep, routes, self._destination, journal)
-        return [MoveBack(self.places, self.deep, routes, origins)]
+        return [_MoveBack(self.places, self.deep, routes, origins)]
 
     def _destination(self, route: Route, here: str) -> str | None:
         return self.device if here.startswith(self.only_from) else None
 
 
 @dataclass(frozen=True)
-class MoveBack(Step):
-    """Return whatever is now in the places that a move emptied."""
+class _MoveBack(Step):
+    """Undo a move: send whatever is now at each route to the device that the route's object came from."""
 
     places: tuple[Place, ...]
     deep: bool
@@ -63,89 +70,91 @@ def _relocate(
     journal: Journal,
 ) -> dict[Route, str]:
     """Move what `destination` has a device for, and return where each of those things was."""
-    graph = Graph(places, deep, routes)
+    references = References(places, deep, routes)
     origins: dict[Route, str] = {}
     targets: dict[int, str] = {}
-    for obj, ways in graph.found.values():
-        here = _whereabouts(obj)
-        there = here and next(filter(None, (destination(way, here) for way in ways)), None)
+    for obj, own_routes in references.found.values():
+        here = _device_of(obj)
+        there = here and next(filter(None, (destination(route, here) for route in own_routes)), None)
         if here and there and here != there:
             targets[id(obj)] = there
-            origins.update(dict.fromkeys(ways, here))
+            origins.update(dict.fromkeys(own_routes, here))
 
-    moving = [(tensor, targets[id(tensor)]) for tensor in graph.of_type(torch.Tensor) if id(tensor) in targets]
+    moving = [(tensor, targets[id(tensor)]) for tensor in references.of_type(torch.Tensor) if id(tensor) in targets]
     replacements = move_tensors(moving, journal)
-    for box in graph.of_type(Remembered):
-        there = targets.get(id(box))
-        replacements[id(box)] = type(box.value)(there) if there else box.value
+    for stored in references.of_type(StoredDevice):
+        there = targets.get(id(stored))
+        replacements[id(stored)] = type(stored.value)(there) if there else stored.value
     if not deep:  # the edited source builds a new list or dict, and other names keep the old one
-        replacements |= graph.fresh_containers()
-    graph.rewire(replacements, journal)
-    for module in graph.of_type(torch.nn.Module):
-        _finish(module, targets.get(id(module)), journal)
-    _bring_dependants(moving, list(filter(tensors.is_optimizer, graph.objects)), journal)
+        replacements |= references.fresh_containers()
+    references.rewire(replacements, journal)
+    for module in references.of_type(torch.nn.Module):
+        if device := targets.get(id(module)):
+            _finish_moving(module, device, journal)
+    _bring_dependants(moving, list(filter(tensors.is_optimizer, references.objects)), journal)
     return origins
 
 
-def _whereabouts(obj: object) -> str | None:
+def _device_of(obj: object) -> str | None:
+    """Return the device of an object that a move has to act on. A plain module has none: only its weights move."""
     if read.is_a(obj, torch.Tensor):
         return tensors.device_of(obj)
-    if read.is_a(obj, Remembered):
+    if read.is_a(obj, StoredDevice):
         return devices.device_named(obj.value)
-    if read.is_a(obj, torch.nn.Module) and _extends_to(obj):
-        weight = next((tensors.device_of(tensor) for _, tensor in tensors.weights(obj)), None)
-        return weight or devices.device_named(read.attribute(obj, "device"))
+    if read.is_a(obj, torch.nn.Module) and (private.DEVICE_FIELD in read.fields(obj) or _extends_to(obj)):
+        return tensors.device_of_model(obj) or devices.device_named(read.attribute(obj, "device"))
     return None
 
 
 def _extends_to(module: torch.nn.Module) -> bool:
-    remembers = private.DEVICE_FIELD in read.fields(module)
-    return remembers or tensors.moves_its_own(module) or read.is_a(module, torch.nn.RNNBase)
+    """Tell whether a module's `.to()` does more than move weights: an RNN packs them, and a metric moves its state."""
+    return tensors.moves_plain_attributes(module) or read.is_a(module, torch.nn.RNNBase)
 
 
-def _finish(module: torch.nn.Module, device: str | None, journal: Journal) -> None:
-    """Let a class do what it adds to `.to()`: an RNN packs its weights, and a metric moves its state."""
-    if device is None:
-        return
-    journal.keep_contents(read.fields(module))
-    for value in read.fields(module).values():
+def _finish_moving(module: torch.nn.Module, device: str, journal: Journal) -> None:
+    """Do what a module's class adds to `.to()`, after its weights have moved."""
+    journal.keep_contents(fields := read.fields(module))
+    for value in fields.values():
         if type(value) in (dict, list):
             journal.keep_contents(value)
-    if tensors.moves_its_own(module) or read.is_a(module, torch.nn.RNNBase):
+    if _extends_to(module):
         module.to(device)
     else:
-        read.fields(module)[private.DEVICE_FIELD] = torch.device(device)
+        fields[private.DEVICE_FIELD] = torch.device(device)
 
 
 def _bring_dependants(moved: list[tuple[torch.Tensor, str]], named: list[Any], journal: Journal) -> None:
-    """`model.to()` leaves optimizer state behind, and a DataParallel around the model still expects its GPUs."""
+    """Update each optimizer and DataParallel of the weights that have moved, and the optimizers that were `named`."""
     parameters = {id(tensor) for tensor, _ in moved if tensors.is_trainable(tensor)}
-    for one in everything(_depends_on_weights) if parameters else named:
-        if not tensors.is_optimizer(one):
-            if any(id(weight) in parameters for _, weight in tensors.weights(one)):
-                gpu_only.adapt_wrapper(one, journal)
-            continue
-        is_named = any(one is other for other in named)
-        gpu_only.resume_options(one, journal)
-        for parameter, state, key in tensors.optimizer_state(one):
-            if is_named or id(parameter) in parameters:
-                journal.set_item(state, key, state[key].to(tensors.device_of(parameter)))
-        if parameters.intersection(map(id, tensors.trained_by(one))):
-            _bring_copies_of_weights(one, journal)
-            gpu_only.suspend_options(one, journal)
-
-
-def _bring_copies_of_weights(optimizer: object, journal: Journal) -> None:
-    """An optimizer may keep more than its state, as Ranger keeps slow weights."""
-    weights = tensors.trained_by(optimizer)
-    if not (home := sole(map(tensors.device_of, weights))):
-        return
-    places = [Place(optimizer, step) for step, _ in read.members(optimizer) if step.name != "state"]
-    graph, shapes = Graph(places, False, {}), {one.shape for one in weights if one.dim()}
-    copies = (one for one in graph.of_type(torch.Tensor) if one.shape in shapes and not tensors.is_trainable(one))
-    if moving := [(one, home) for one in copies if tensors.device_of(one) != home]:
-        graph.rewire(move_tensors(moving, journal), journal)
+    for dependant in live_objects(_depends_on_weights) if parameters else named:
+        if tensors.is_optimizer(dependant):
+            _bring_state(dependant, parameters, any(dependant is optimizer for optimizer in named), journal)
+        elif any(id(weight) in parameters for _, weight in tensors.weights(dependant)):
+            gpu_only.adapt_data_parallel(dependant, journal)
 
 
 def _depends_on_weights(obj: object) -> bool:
     return tensors.is_optimizer(obj) or read.is_a(obj, torch.nn.DataParallel)
+
+
+def _bring_state(optimizer: object, moved: set[int], is_named: bool, journal: Journal) -> None:
+    """Move an optimizer's state to the parameters that have moved, since `model.to()` leaves it behind."""
+    gpu_only.resume_options(optimizer, journal)
+    for parameter, state, key in tensors.optimizer_state(optimizer):
+        if is_named or id(parameter) in moved:
+            journal.set_item(state, key, state[key].to(tensors.device_of(parameter)))
+    if moved.intersection(map(id, tensors.trained_by(optimizer))):
+        _bring_copies_of_weights(optimizer, journal)
+        gpu_only.suspend_options(optimizer, journal)
+
+
+def _bring_copies_of_weights(optimizer: object, journal: Journal) -> None:
+    """Move the copies of weights that an optimizer keeps outside its state, such as Ranger's slow weights."""
+    weights = tensors.trained_by(optimizer)
+    if not (device := sole(map(tensors.device_of, weights))):
+        return
+    places = [Place(optimizer, step) for step, _ in read.members(optimizer) if step.name != "state"]
+    references, shapes = References(places, False, {}), {weight.shape for weight in weights if weight.dim()}
+    kept = (tensor for tensor in references.of_type(torch.Tensor) if not tensors.is_trainable(tensor))
+    if moving := [(copy, device) for copy in kept if copy.shape in shapes and tensors.device_of(copy) != device]:
+        references.rewire(move_tensors(moving, journal), journal)

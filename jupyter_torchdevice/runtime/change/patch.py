@@ -16,12 +16,14 @@ from ...source.files import code_objects, compile_quietly, is_installed
 from .. import private
 from ..notebook import compiled, is_compiled_from
 from ..observe import read
-from .places import everything
+from .places import live_objects
 from .transaction import Journal, Step
 
 
 @dataclass(frozen=True)
 class Patch(Step):
+    """Give the live functions and classes of a cell or a file the code and the defaults of its edited text."""
+
     before: Document
     after: Document
     namespace: dict[str, Any] = field(repr=False)
@@ -42,52 +44,53 @@ class Patch(Step):
         return ()  # Undo starts from the text that the cell has by then
 
     def _script_again(self, journal: Journal) -> None:
-        """TorchScript compiled the old text, and its cache knows a function by identity."""
-        scripted = {name: one for name, one in self.namespace.items() if read.is_a(one, torch.jit.ScriptFunction)}
-        for name, value in scripted.items():
-            original = read.attribute(value, private.SCRIPTED_ORIGINAL)
+        """Compile each TorchScript function anew, from a copy, since its cache knows a function by identity."""
+        for name, value in list(self.namespace.items()):
+            original = read.is_a(value, torch.jit.ScriptFunction) and read.attribute(value, private.SCRIPTED_ORIGINAL)
             if type(original) is FunctionType and is_compiled_from(original.__code__, self.after):
-                journal.set_item(self.namespace, name, torch.jit.script(_twin_of(original)))
+                journal.set_item(self.namespace, name, torch.jit.script(_copy_of(original)))
 
     def _update_class_attributes(self, journal: Journal) -> None:
-        """Such as `device = "cuda"` in a configuration class."""
+        """Assign the class attributes that the edit changes, such as `device = "cuda"` in a configuration class."""
         old = _class_attributes(self.before)
         for (owner, name), node in _class_attributes(self.after).items():
             kind: Any = self.namespace.get(owner)
             has_changed = ast.dump(node) != ast.dump(old.get((owner, name), node))
             if has_changed and isinstance(kind, type) and hasattr(kind, name):
                 journal.set_attribute(kind, name, value := _evaluate(node, self.namespace))
-                if is_dataclass(kind) and name in {one.name for one in fields(kind)}:
+                if is_dataclass(kind) and name in {declared.name for declared in fields(kind)}:
                     _set_default(vars(kind)["__init__"], name, value, journal)
 
     def _live_functions(self) -> list[FunctionType]:
+        """Return every function that was compiled from the old text."""
         names = set(_names(_definitions(self.before)))
-        functions = everything(lambda obj: type(obj) is FunctionType)
-        namesakes = (one for one in functions if one.__code__.co_name in names)
-        own = (one for one in namesakes if not is_installed(one.__code__.co_filename))
-        found = [one for one in own if is_compiled_from(one.__code__, self.before)]
+        functions = live_objects(lambda obj: type(obj) is FunctionType)
+        namesakes = (function for function in functions if function.__code__.co_name in names)
+        own = (function for function in namesakes if not is_installed(function.__code__.co_filename))
+        found = [function for function in own if is_compiled_from(function.__code__, self.before)]
         if self.is_one_of_two and self.before.path:
             exact = set(code_objects(compile_quietly(self.before.text, str(self.before.path))))
-            return [one for one in found if one.__code__ in exact]
+            return [function for function in found if function.__code__ in exact]
         return found
 
     def _update(
         self, function: FunctionType, old: Any, new: syntax.Function, codes: list[CodeType], journal: Journal
     ) -> None:
+        """Give a function the code and the changed defaults of its `new` definition."""
         matching = [code for code in codes if self.after.definition_of(code) is new]
         # A closure cannot gain a variable. It is left to be made again by the function around it.
         if len(matching) != 1 or matching[0].co_freevars != function.__code__.co_freevars:
             return
         journal.set_attribute(function, "__code__", matching[0])
-        were = syntax.defaults(old)
+        old_defaults = syntax.defaults(old)
         for name, default in syntax.defaults(new).items():
-            if ast.dump(default) != ast.dump(were.get(name, default)):
+            if ast.dump(default) != ast.dump(old_defaults.get(name, default)):
                 _set_default(function, name, _evaluate(default, function.__globals__), journal)
 
 
-def _twin_of(function: FunctionType) -> Any:
-    twin = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
-    return update_wrapper(twin, function, updated=())
+def _copy_of(function: FunctionType) -> Any:
+    copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
+    return update_wrapper(copy, function, updated=())
 
 
 def _evaluate(node: ast.expr, namespace: dict[str, Any]) -> object:
@@ -95,7 +98,7 @@ def _evaluate(node: ast.expr, namespace: dict[str, Any]) -> object:
 
 
 def _class_attributes(document: Document) -> dict[tuple[str, str], ast.expr]:
-    classes = (one for one in document.mentioning("class") if isinstance(one, ast.ClassDef))
+    classes = (node for node in document.mentioning("class") if isinstance(node, ast.ClassDef))
     return {
         (owner.name, syntax.root_name(line.targets[0] if isinstance(line, ast.Assign) else line.target)): line.value
         for owner in classes
@@ -110,14 +113,14 @@ def _definitions(document: Document) -> list[syntax.Function]:
 
 
 def _names(definitions: list[syntax.Function]) -> list[str]:
-    return [getattr(one, "name", "<lambda>") for one in definitions]
+    return [getattr(definition, "name", "<lambda>") for definition in definitions]
 
 
 def _named_pairs(old: list[syntax.Function], new: list[syntax.Function]) -> dict[syntax.Function, syntax.Function]:
-    """For an edit that adds a lambda, and for a cell in which the user has typed another `def` since it ran."""
-    before, after = ([one for one in side if not isinstance(one, ast.Lambda)] for side in (old, new))
-    blocks = SequenceMatcher(None, [one.name for one in before], [one.name for one in after]).get_matching_blocks()
-    return {before[start + at]: after[now + at] for start, now, size in blocks for at in range(size)}
+    """Pair definitions by name, for when an edit has added a lambda, or the user has typed another `def`."""
+    before, after = ([node for node in side if not isinstance(node, ast.Lambda)] for side in (old, new))
+    blocks = SequenceMatcher(None, [node.name for node in before], [node.name for node in after]).get_matching_blocks()
+    return {before[block.a + index]: after[block.b + index] for block in blocks for index in range(block.size)}
 
 
 def _set_default(function: FunctionType, name: str, value: object, journal: Journal) -> None:

@@ -5,6 +5,8 @@ import sys
 import traceback
 import weakref
 from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import compress
 from typing import Any
 
 import torch
@@ -12,21 +14,20 @@ import torch
 from ...model.evidence import Attribute, Local, Path, spelled
 from .. import private, suspended
 from ..observe import read
-from ..observe.read import Field
-from .transaction import Journal, Refusal
+from .transaction import Journal, Refusal, Step
 
 Namespace = dict[str, Any]
 
 
 class Place:
-    """An attribute of `owner`, if `step` is a Field; or else an item, as a variable is of its namespace.
+    """An attribute or an item of `owner`. A variable is an item of its namespace.
 
     A list or a dict takes no weak reference. To avoid keeping one alive, give its own Place as the owner.
     """
 
-    def __init__(self, owner: object, step: str | int | Field, name: str = "") -> None:
+    def __init__(self, owner: object, step: str | int | Attribute, name: str = "") -> None:
         self.step = step
-        self.name = name or (step.name if isinstance(step, Field) else str(step))
+        self.name = name or (step.name if isinstance(step, Attribute) else str(step))
         self.key: tuple[object, object] = owner.key if type(owner) is Place else id(owner), step
         self._owner = owner.get if type(owner) is Place else _reference_to(owner)
         self._seen = self._identity()
@@ -40,46 +41,60 @@ class Place:
         return hash(self.key)
 
     def get(self) -> Any:
+        """Return the value that is here now, or UNKNOWN."""
         if (owner := self._owner()) is None:
             return read.UNKNOWN
-        return read.attribute(owner, self.step.name) if isinstance(self.step, Field) else read.item(owner, self.step)
+        step = self.step
+        return read.attribute(owner, step.name) if isinstance(step, Attribute) else read.item(owner, step)
 
     def set(self, value: object, journal: Journal) -> None:
         if (owner := self._owner()) is not None:  # a call's variables are gone by the time of an Undo
             assign(owner, self.step, value, journal)
 
-    def _identity(self) -> tuple[int, int]:
-        return id(value := self.get()), id(type(value))
-
     def check(self) -> None:
+        """Raise `Refusal` if this is no longer the value that was here when the Place was made."""
         if self._identity() != self._seen or (self._model and self._model() is None):
             change = "is gone" if self.get() is read.UNKNOWN else "has been replaced"
             raise Refusal(f"`{self.name}` {change} since the error. Run the cell again.")
 
-
-def place_at(path: Path, namespace: Namespace) -> Place:
-    root = path[0]
-    place = Place(suspended.at(root.level), root.name) if isinstance(root, Local) else Place(namespace, str(root))
-    for step in path[1:]:
-        place = Place(place, Field(step.name) if isinstance(step, Attribute) else step, spelled(path))
-    return place
+    def _identity(self) -> tuple[int, int]:
+        return id(value := self.get()), id(type(value))
 
 
-def values_at(path: Path, function: str, namespace: Namespace) -> list[Any]:
-    """What a path leads to in each call of a function on the last traceback; with no function, among the globals."""
-    frames = (frame for frame, _ in traceback.walk_tb(getattr(sys, "last_traceback", None)))
-    scopes = (frame.f_globals | dict(frame.f_locals) for frame in frames if frame.f_code.co_name == function)
-    return [place_at(path, scope).get() for scope in (scopes if function else [namespace])]
-
-
-class Itself(Place):
-    """For an object that is changed in place, and that no variable need hold."""
+class ObjectItself(Place):
+    """The place of an object that is changed in place, and that no variable need hold."""
 
     def __init__(self, obj: object) -> None:
         super().__init__(obj, 0, read.type_name(obj))
 
     def get(self) -> Any:
         return read.UNKNOWN if (obj := self._owner()) is None else obj
+
+
+@dataclass(frozen=True)
+class PlaceStep(Step):
+    """A step that changes the value in one place, and is refused if that value has been replaced."""
+
+    place: Place
+
+    def check(self) -> None:
+        self.place.check()
+
+
+def place_at(path: Path, namespace: Namespace) -> Place:
+    """Return the place that a path leads to, from a global or from a variable of a suspended call."""
+    root = path[0]
+    place = Place(suspended.at(root.level), root.name) if isinstance(root, Local) else Place(namespace, str(root))
+    for step in path[1:]:
+        place = Place(place, step, spelled(path))
+    return place
+
+
+def values_at(path: Path, function: str, namespace: Namespace) -> list[Any]:
+    """Return what a path leads to in each call of `function` on the last traceback, or with none, in the globals."""
+    frames = (frame for frame, _ in traceback.walk_tb(getattr(sys, "last_traceback", None)))
+    scopes = (frame.f_globals | dict(frame.f_locals) for frame in frames if frame.f_code.co_name == function)
+    return [place_at(path, scope).get() for scope in (scopes if function else [namespace])]
 
 
 def _reference_to(owner: object) -> Callable[[], Any]:
@@ -91,41 +106,42 @@ def _reference_to(owner: object) -> Callable[[], Any]:
 
 def assign(holder: Any, step: Any, value: object, journal: Journal) -> None:
     """Store `value` where `read` finds it, past any `__setattr__` or `__setitem__`. UNKNOWN deletes."""
-    if type(step) is Field and (cell := read.closure(holder).get(step.name)):
+    if type(step) is not Attribute:
+        _assign_item(read.backing(holder), step, value, journal)
+    elif cell := read.closure(holder).get(step.name):
         journal.set_attribute(cell, "cell_contents", value)
-        return
-    if type(step) is Field:
-        slot = next((slot for slot in read.slots(type(holder)) if slot.__name__ == step.name), None)
-        if slot is not None:
-            old = slot.__get__(holder)
-            journal.on_rollback(lambda: slot.__set__(holder, old))
-            slot.__set__(holder, value)
-            return
-        tables = [read.fields(holder).get(name) for name in private.MODULE_TABLES if read.is_a(holder, torch.nn.Module)]
-        table = next((table for table in tables if table is not None and step.name in table), read.fields(holder))
-        step = step.name
+    elif slot := next((slot for slot in read.slots(type(holder)) if slot.__name__ == step.name), None):
+        old = slot.__get__(holder)
+        journal.on_rollback(lambda: slot.__set__(holder, old))
+        slot.__set__(holder, value)
     else:
-        table = read.backing(holder)
+        fields = read.fields(holder)
+        tables = [fields.get(name) for name in private.MODULE_TABLES if read.is_a(holder, torch.nn.Module)]
+        table = next((table for table in tables if table is not None and step.name in table), fields)
+        _assign_item(table, step.name, value, journal)
+
+
+def _assign_item(table: Any, key: object, value: object, journal: Journal) -> None:
     if type(table) is dict:  # a namespace or an object's fields, where a name may be new or be deleted
-        journal.keep_item(table, step)
+        journal.keep_item(table, key)
         if value is read.UNKNOWN:
-            table.pop(step, None)
+            table.pop(key, None)
         else:
-            table[step] = value
+            table[key] = value
         return
     base = read.base_of(table) if read.backing(table) is table else type(table)
-    previous = base.__getitem__(table, step)
-    journal.on_rollback(lambda: base.__setitem__(table, step, previous))
-    base.__setitem__(table, step, value)
+    previous = base.__getitem__(table, key)
+    journal.on_rollback(lambda: base.__setitem__(table, key, previous))
+    base.__setitem__(table, key, value)
 
 
-def everything(wanted: Callable[[Any], bool]) -> list[Any]:
-    """All live objects that pass a test of their type, wherever they are held: in a closure, say, or a Trainer."""
-    verdicts: dict[int, bool] = {}
-    found = []
-    for obj in gc.get_objects():
-        if (verdict := verdicts.get(id(type(obj)))) is None:
-            verdict = verdicts[id(type(obj))] = wanted(obj)
-        if verdict:
-            found.append(obj)
-    return found
+def live_objects(has_wanted_type: Callable[[Any], bool]) -> list[Any]:
+    """Return all objects of the wanted types, wherever they are held: in a closure, say, or a Trainer.
+
+    One object of each type is tested. This goes through the whole heap, so never call it in a loop.
+    """
+    objects = gc.get_objects()
+    types = list(map(id, map(type, objects)))  # by id, since a metaclass may define `__hash__`
+    examples = dict(zip(types, objects, strict=True))
+    wanted = {key for key, example in examples.items() if has_wanted_type(example)}
+    return list(compress(objects, map(wanted.__contains__, types)))

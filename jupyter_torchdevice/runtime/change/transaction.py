@@ -15,11 +15,11 @@ class Refusal(Exception):
 
 
 class Broken(Refusal):
-    """A step has raised, and would do so again."""
+    """A fix cannot be applied because one of its steps has raised, and would do so again."""
 
 
 class Journal:
-    """How to get back to the exact state before a transaction. It lives only as long as the transaction."""
+    """Records how to get back to the exact state before a transaction, and lives only as long as that."""
 
     def __init__(self) -> None:
         self._rollbacks = ExitStack()  # which goes on with the others if one of them fails
@@ -27,11 +27,11 @@ class Journal:
         self.copies: dict[tuple[int, str], tuple[Any, Any]] = {}  # each moved tensor and its copy, by id and device
 
     def on_commit(self, action: Callable[[], object]) -> None:
-        """For what cannot be taken back. It happens once every step has succeeded."""
+        """Put off something that cannot be rolled back until every step has succeeded."""
         self._commits.append(action)
 
     def on_rollback(self, action: Callable[[], object]) -> None:
-        """Call this before the change, since an interrupt can come between any two lines."""
+        """Record how to reverse a change. Call this before the change, since an interrupt can come at any line."""
         self._rollbacks.callback(action)
 
     def set_item(self, table: MutableMapping[Any, Any], key: object, value: object) -> None:
@@ -39,6 +39,7 @@ class Journal:
         table[key] = value
 
     def keep_item(self, table: MutableMapping[Any, Any], key: object) -> None:
+        """Have a rollback restore one item of a table, or remove it if it is not there yet."""
         if key in table:
             old = table[key]
             self.on_rollback(lambda: table.__setitem__(key, old))
@@ -51,7 +52,7 @@ class Journal:
         setattr(obj, name, value)
 
     def keep_contents(self, container: dict[Any, Any] | list[Any] | set[Any]) -> None:
-        """Remember all of a container that other code is about to change."""
+        """Have a rollback restore all the contents of a container."""
         old: Any = container.copy()
 
         def restore() -> None:
@@ -105,14 +106,15 @@ def transact(steps: Iterable[Step]) -> list[Step]:
 
 
 def transact_or_refuse(steps: list[Step]) -> list[Step]:
+    """Do as `transact` does, and turn any error into a `Refusal` that tells the user why."""
     try:
         return transact(steps)
     except Refusal as refusal:
-        why, sort = str(refusal), Refusal
+        why, error_type = str(refusal), Refusal
     except Exception as error:
         why = f"It failed with {type(error).__name__}: {str(error).rstrip('.')}."
-        sort = Refusal if isinstance(error, OSError) else Broken  # a full disk can be cleared
+        error_type = Refusal if isinstance(error, OSError) else Broken  # a full disk can be cleared
         if kind_of(message_of(error)) == "out-of-memory":
-            why, sort = "There is no room for it on the device.", Refusal
+            why, error_type = "There is no room for it on the device.", Refusal
     # Raised out here, so that it keeps no frame of the steps alive through its context.
-    raise sort(why)
+    raise error_type(why)

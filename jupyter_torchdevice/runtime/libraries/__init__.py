@@ -1,1 +1,1 @@
-"""What is peculiar to one library. Each module is idle unless the user has imported that library."""
+"""All that needs a live library, in one file for each. The rest of the runtime asks through `runtime.adapters`."""

@@ -1,1 +1,1 @@
-"""Looking at live objects without running their code. Import these only once the user has imported torch."""
+"""Read live objects without running their code. Most of these import torch, so wait until the user has."""

@@ -1,4 +1,4 @@
-"""The machine's devices and their memory, asked in ways that neither start a device nor wait for it."""
+"""Ask about the machine's devices and their memory, in ways that neither start a device nor wait for it."""
 
 import os
 import re
@@ -7,10 +7,9 @@ import warnings
 import torch
 
 from ...model.devicemap import DeviceMemory
-from ...model.machine import ACCELERATORS, is_accelerator, kind_of
+from ...model.machine import ACCELERATORS, DEVICE_NAME, is_accelerator, kind_of
 from . import read
 
-_NAME = re.compile(r"(cpu|meta|cuda|mps|xpu)(:\d+)?")
 _MPS_DEFAULT_RATIO = 1.7
 _MPS_LIMIT = re.compile(r"max allowed: ([\d.]+) ([KMG])")
 
@@ -19,8 +18,8 @@ _seen_in_use: set[str] = set()
 
 
 def device_named(value: object) -> str | None:
-    """The full name, such as `cuda:0`, that a `torch.device` or a string stands for."""
-    if type(value) is not torch.device and not (type(value) is str and _NAME.fullmatch(value)):
+    """Return the full name, such as `cuda:0`, that a `torch.device` or a string stands for."""
+    if type(value) is not torch.device and not (type(value) is str and DEVICE_NAME.fullmatch(value)):
         return None
     name = str(value)
     if not is_accelerator(kind := kind_of(name)):
@@ -31,12 +30,12 @@ def device_named(value: object) -> str | None:
 
 
 def device_variable(name: str, value: object) -> str | None:
-    """The device that a variable holds. A string such as "cuda" may be there for another purpose."""
+    """Return the device that a variable holds. A string such as "cuda" counts only under a name such as `device`."""
     return device_named(value) if type(value) is torch.device or "dev" in name.lower() else None
 
 
 def count(kind: str) -> int:
-    """How many devices of a kind can be used. For CUDA this loads the driver, so the map never asks first."""
+    """Return how many devices of a kind can be used. For CUDA this loads the driver, so the map never asks first."""
     if kind == "mps":
         return int(hasattr(torch.backends, "mps") and torch.backends.mps.is_available())
     if not (found := installed(kind)):
@@ -47,7 +46,7 @@ def count(kind: str) -> int:
 
 
 def installed(kind: str) -> int:
-    """How many GPUs the system lists, whether or not their driver works."""
+    """Return how many GPUs the system lists, whether or not their driver works."""
     return int(getattr(torch, kind).device_count()) if kind in ("cuda", "xpu") and hasattr(torch, kind) else 0
 
 
@@ -56,6 +55,7 @@ def exists(device: str) -> bool:
 
 
 def best() -> str:
+    """Return the first accelerator that works, or "cpu"."""
     return next((f"{kind}:0" for kind in ACCELERATORS if count(kind)), "cpu")
 
 
@@ -71,7 +71,7 @@ def _started(kind: str) -> bool:
 
 
 def memory(device: str, last_error: str = "") -> DeviceMemory | None:
-    """None for a device that this process has not used. An out-of-memory message may tell the limit of mps."""
+    """Return a device's memory, or None if this process has not used it. `last_error` may tell the limit of mps."""
     kind = kind_of(device)
     if kind == "cpu":
         return _host_memory()
@@ -96,7 +96,10 @@ def memory(device: str, last_error: str = "") -> DeviceMemory | None:
 
 
 def _mps_limit(last_error: str) -> int | None:
-    """Only a refusal tells what `set_per_process_memory_fraction` has set. With no limit, it is all the RAM."""
+    """Return the most that the mps allocator will give, which with no limit is all the RAM.
+
+    Only an out-of-memory error tells what `set_per_process_memory_fraction` has set.
+    """
     if stated := _MPS_LIMIT.search(last_error):
         return int(float(stated[1]) * 1024 ** " KMG".index(stated[2]))
     setting = os.environ.get("PYTORCH_MPS_HIGH_WATERMARK_RATIO", str(_MPS_DEFAULT_RATIO))
@@ -107,7 +110,7 @@ def _mps_limit(last_error: str) -> int | None:
 
 
 def cuda_fault() -> str:
-    """The error that a broken CUDA context repeats to every call, or ""."""
+    """Return the error that a broken CUDA context repeats to every call, or ""."""
     try:
         if _started("cuda"):
             torch.cuda.mem_get_info()
@@ -125,7 +128,7 @@ def _host_memory() -> DeviceMemory | None:
 
 
 def in_use() -> list[str]:
-    """The accelerators on which this process may hold memory."""
+    """Return the accelerators on which this process may hold memory."""
     names = (f"{kind}:{index}" for kind in ("cuda", "xpu") if _started(kind) for index in range(count(kind)))
     return [name for name in names if memory(name)] + ["mps:0"] * count("mps")
 

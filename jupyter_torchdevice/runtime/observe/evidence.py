@@ -1,12 +1,11 @@
 """Write down what a live kernel shows, as plain facts. Nothing here runs the user's code."""
 
 import re
-import sys
 from collections import deque
 from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import lru_cache
-from itertools import islice
+from itertools import accumulate, islice
 from types import BuiltinFunctionType, FunctionType, ModuleType
 from typing import Any
 
@@ -17,17 +16,18 @@ from ...model.evidence import Evidence, Observed
 from ...model.machine import ACCELERATORS, Machine
 from ...source.document import Document
 from .. import private
-from ..libraries import arrays
+from ..adapters import adapters
 from . import devices, read, tensors
-from .walk import Sort, Walk
+from .walk import Category, Walk
 
 _BUDGET, _ITEMS, _MEMBERS, _DEEPEST = 4000, 12, 60, 8
 _WORD = re.compile(r"[^\W\d]\w*")
-_WHOLES = ("module", "object", "list", "tuple", "dict")
+_SORTS_WITH_PARTS = ("module", "object", "list", "tuple", "dict")
 _CALLABLES = (FunctionType, BuiltinFunctionType)
 
 
 def machine() -> Machine:
+    """Return the machine that this kernel runs on."""
     return Machine(tuple(f"{kind}:{index}" for kind in ACCELERATORS for index in range(devices.count(kind))))
 
 
@@ -36,7 +36,7 @@ def default_device() -> str:
 
 
 def snapshot(namespace: Mapping[str, object]) -> Evidence:
-    """Of all the variables."""
+    """Return the evidence for all the variables of a namespace, with no failure."""
     observer = Observer()
     seen = observer.each({name: value for name, value in dict(namespace).items() if str(name)[:1] != "_"})
     observer.finish()
@@ -44,27 +44,31 @@ def snapshot(namespace: Mapping[str, object]) -> Evidence:
 
 
 def names_in(cells: Iterable[Document]) -> list[str]:
+    """Return every word of some cells that could be a name, in order."""
     return list(dict.fromkeys(word for cell in cells for word in _WORD.findall(cell.text)))
 
 
 @dataclass
 class _Summary:
-    """Of a module with all its parts."""
+    """The weights of a module and of all its submodules."""
 
     sizes: dict[int, int]  # of the weights, by id, since two layers may share one
-    homes: set[str]
+    devices: set[str]
     dtype: str | None  # of the first weight
     is_plain: bool  # it has no class of the user's, and no tensor that `.to()` would skip
 
     def add(self, part: "_Summary") -> None:
         self.sizes |= part.sizes
-        self.homes |= part.homes
+        self.devices |= part.devices
         self.dtype = self.dtype or part.dtype
         self.is_plain &= part.is_plain
 
 
 class Observer:
-    """It looks at the nearest objects first, until its budget is spent. Call `finish` before reading what it gave."""
+    """Turns live objects into `Observed` ones, nearest first, until its budget is spent.
+
+    What it returns is complete only after `finish`.
+    """
 
     def __init__(self) -> None:
         self._seen: dict[int, tuple[object, Observed]] = {}
@@ -77,21 +81,23 @@ class Observer:
         return {name: self.of(value, depth) for name, value in variables.items()}
 
     def later(self, variables: Mapping[str, object]) -> dict[str, Observed]:
-        """For what matters least. The result is filled in by `finish`."""
+        """Observe variables that matter least, after all others. The result is filled in by `finish`."""
         self._later.append((variables, seen := dict[str, Observed]()))
         return seen
 
     def of(self, obj: object, depth: int = 0) -> Observed:
+        """Describe an object, and queue it so that `finish` describes its parts."""
         if id(obj) not in self._seen:
             self._seen[id(obj)] = obj, (seen := self._glance(obj))
             is_opaque = seen.sort in ("object", "other", "array")
             seen.is_iterator = is_opaque and read.class_attribute(type(obj), "__next__") is not read.UNKNOWN
-            has_parts = seen.sort in _WHOLES or (seen.sort == "other" and read.closure(obj))
+            has_parts = seen.sort in _SORTS_WITH_PARTS or (seen.sort == "other" and read.closure(obj))
             if has_parts and depth < _DEEPEST:
                 self._pending.append((obj, seen, depth + 1))
         return self._seen[id(obj)][1]
 
     def finish(self) -> None:
+        """Describe the parts of the queued objects as far as the budget goes, and let go of every live object."""
         for variables, filled in self._later:
             filled.update(self.each(variables, depth=_DEEPEST - 3))
         self._later.clear()
@@ -99,12 +105,13 @@ class Observer:
             self._open(*self._pending.popleft())
         for obj, seen, _ in self._pending:
             if seen.sort == "module":
-                seen.device = next((tensors.device_of(weight) for _, weight in tensors.weights(obj)), None)
+                seen.device = tensors.device_of_model(obj)
         self._seen.clear()
         self._summaries.clear()
         self._pending.clear()
 
     def _glance(self, obj: Any) -> Observed:
+        """Describe an object without its parts."""
         kind: Any = type(obj)
         if kind in read.ATOMS:
             return Observed("constant", value=obj if kind is not str and kind is not bytes else obj[:200])
@@ -120,8 +127,9 @@ class Observer:
             facts = (tensors.fact(obj, "requires_grad"), tensors.fact(obj, "is_leaf"), tensors.size_of(obj))
             return Observed("tensor", types, tensors.device_of(obj), tensors.dtype_of(obj), shape, *facts)
         if read.is_a(obj, torch.nn.Module):
-            return Observed("module", types, is_users=_is_the_users(kind))
-        return arrays.observed(obj, types) or self._glance_at_object(obj, types)
+            return Observed("module", types, is_users=read.is_the_users(kind))
+        descriptions = filter(None, (adapter.observe(obj, types) for adapter in adapters()))
+        return next(descriptions, None) or self._glance_at_object(obj, types)
 
     def _glance_at_object(self, obj: Any, types: tuple[str, ...]) -> Observed:
         kind = type(obj)
@@ -131,15 +139,16 @@ class Observer:
             return Observed(sort, types, size=read.length(obj), has_to=has_to)
         if kind is torch.Generator:
             return Observed("object", types, members={"device": self._glance(obj.device)})
-        is_users, is_loader = _is_the_users(kind), tensors.is_loader(obj) or tensors.is_loader_group(obj)
-        if has_to and not is_users and not is_loader and (home := _home_of(obj)):  # a batch, such as one of graphs
-            return Observed("object", types, home, has_to=True)
+        is_users = read.is_the_users(kind)
+        if has_to and not is_users and not tensors.is_loader(obj) and (device := _sole_device(obj)):
+            return Observed("object", types, device, has_to=True)  # a batch, such as one of graphs
         if read.is_a(obj, torch.distributions.Distribution):
-            return Observed("object", types, _home_of(obj))
-        is_open = self._walk.sort(obj) is Sort.OBJECT or read.package_of(kind) in ("matplotlib", "mpl_toolkits")
+            return Observed("object", types, _sole_device(obj))
+        is_open = self._walk.category(obj) is Category.OBJECT
         return Observed("object" if is_open else "other", types, is_users=is_users)
 
     def _open(self, obj: Any, seen: Observed, depth: int) -> None:
+        """Fill in an object's items and members."""
         if seen.sort in ("list", "tuple", "dict"):
             for key, item in islice(read.entries(obj), _ITEMS if seen.size > 2 * _ITEMS else None):
                 if type(key) in (str, int):
@@ -149,8 +158,8 @@ class Observer:
         if seen.sort == "module":
             self._open_module(obj, seen, depth)
         elif tensors.is_optimizer(obj):
-            homes = (tensors.device_of(state[key]) for _, state, key in tensors.optimizer_state(obj))
-            seen.device = min(homes, key=lambda device: device != "cpu", default=None)
+            placed = (tensors.device_of(state[key]) for _, state, key in tensors.optimizer_state(obj))
+            seen.device = min(placed, key=lambda device: device != "cpu", default=None)
         else:
             seen.members = self.each(dict(islice(self._members(obj, seen), _MEMBERS)), depth)
 
@@ -159,15 +168,15 @@ class Observer:
             return ((name, read.contents_of(cell)) for name, cell in read.closure(obj).items())
         if seen.sort == "tuple" and type(names := read.class_attribute(type(obj), "_fields")) is tuple:
             return zip(names, obj, strict=False)
-        has_fields = seen.sort == "tuple" or (seen.sort == "object" and self._walk.sort(obj) is Sort.OBJECT)
-        return ((step.name, one) for step, one in read.members(obj)) if has_fields else ()
+        has_fields = seen.sort == "tuple" or (seen.sort == "object" and self._walk.category(obj) is Category.OBJECT)
+        return ((step.name, member) for step, member in read.members(obj)) if has_fields else ()
 
     def _open_module(self, module: torch.nn.Module, seen: Observed, depth: int) -> None:
-        """A library's model that is all on one device needs no closer look."""
+        """Fill in a module's members, unless it is a library's model that is all on one device."""
         summary = self._summary(module)
         seen.size, seen.dtype = sum(summary.sizes.values()), summary.dtype
-        if len(summary.homes) <= 1 and summary.is_plain and not seen.types[0].startswith("torch.nn.Module"):
-            seen.device = next(iter(summary.homes), None)
+        if len(summary.devices) <= 1 and summary.is_plain and not seen.types[0].startswith("torch.nn.Module"):
+            seen.device = next(iter(summary.devices), None)
             return
         members = {step.name: value for step, value in read.members(module) if value is not None or seen.is_users}
         seen.buffers = frozenset(read.table(module, private.BUFFERS))
@@ -177,53 +186,43 @@ class Observer:
         seen.members = self.each(members, depth)
 
     def _summary(self, module: torch.nn.Module) -> _Summary:
-        """Each part is read once, however many models and frames lead to it."""
+        """Sum up a module's weights. Each submodule is read once, however many models and frames lead to it."""
         if id(module) not in self._summaries:
             own = tensors.own_weights(module).values()
-            is_plain = not _is_the_users(type(module)) and not _plain_tensors(module)
-            sizes, dtype = {id(one): tensors.size_of(one) for one in own}, next(map(tensors.dtype_of, own), None)
+            is_plain = not read.is_the_users(type(module)) and not _has_unregistered_tensors(module)
+            sizes = {id(weight): tensors.size_of(weight) for weight in own}
+            dtype = next(map(tensors.dtype_of, own), None)
             whole = self._summaries[id(module)] = _Summary(sizes, set(map(tensors.device_of, own)), dtype, is_plain)
-            for child in read.table(module, private.SUBMODULES).values():
-                if child is not None:
-                    whole.add(self._summary(child))
+            for child in tensors.children(module).values():
+                whole.add(self._summary(child))
         return self._summaries[id(module)]
 
 
-def _home_of(obj: object) -> str | None:
+def _sole_device(obj: object) -> str | None:
+    """Return the device of the tensors in an object, if they all have the same one."""
     return sole(map(tensors.device_of, Walk(_MEMBERS).tensors(obj)))
 
 
-def _plain_tensors(module: torch.nn.Module) -> bool:
-    return not tensors.moves_its_own(module) and any(
+def _has_unregistered_tensors(module: torch.nn.Module) -> bool:
+    return not tensors.moves_plain_attributes(module) and any(
         type(value) is torch.Tensor for value in read.fields(module).values()
     )
 
 
 @lru_cache(maxsize=1024)
 def _types(kind: type) -> tuple[str, ...]:
+    """Return the qualified names of a class and of its bases."""
     bases = type.mro(kind)[:-1] or [object]
     return tuple(_public_name(base) or f"__main__.{base.__name__}" for base in bases)
 
 
-def _is_the_users(obj: object) -> bool:
-    """Of a class, a function or a module."""
-    return (module := _module_of(obj)) == "__main__" or read.is_the_users(sys.modules.get(module))
-
-
-def _module_of(obj: Any) -> str:
-    if read.is_a(obj, ModuleType):
-        name = read.fields(obj).get("__name__")
-    else:
-        name = vars(type)["__module__"].__get__(obj) if read.is_a(obj, type) else obj.__module__
-    return name if type(name) is str else ""
-
-
-def _public_name(obj: Any) -> str | None:
-    """The shortest name under which a library offers it: `torch.nn.Linear`, and not where that is defined."""
-    if not (module := _module_of(obj)) or _is_the_users(obj):
+def _public_name(definition: Any) -> str | None:
+    """Return the shortest name under which a library offers a class, a function or a module: `torch.nn.Linear`."""
+    if not (module := read.module_of(definition)) or read.is_the_users(definition):
         return None
-    if read.is_a(obj, ModuleType):
+    if read.is_a(definition, ModuleType):
         return module
-    name, parts = vars(type)["__name__"].__get__(obj) if read.is_a(obj, type) else obj.__name__, module.split(".")
-    packages = (".".join(parts[:depth]) for depth in range(1, len(parts)))
-    return f"{next((one for one in packages if read.fields(sys.modules.get(one)).get(name) is obj), module)}.{name}"
+    name = read.class_name(definition) if read.is_a(definition, type) else definition.__name__
+    packages = accumulate(module.split("."), "{}.{}".format)
+    offering = (package for package in packages if read.library(f"{package}.{name}") is definition)
+    return f"{next(offering, module)}.{name}"

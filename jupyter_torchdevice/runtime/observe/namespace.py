@@ -1,4 +1,4 @@
-"""The user's variables, as opposed to IPython's."""
+"""Tell the user's variables from IPython's, and map them."""
 
 import re
 import sys
@@ -20,6 +20,7 @@ def current_shell() -> Any:
 
 
 def variables(shell: Any, first: Iterable[str] = ()) -> dict[str, object]:
+    """Return the user's own variables, beginning with those named in `first`."""
     namespace, hidden = dict(shell.user_ns), shell.user_ns_hidden
     names = (name for name in dict.fromkeys([*first, *namespace]) if type(name) is str and name in namespace)
     return {
@@ -30,15 +31,16 @@ def variables(shell: Any, first: Iterable[str] = ()) -> dict[str, object]:
     }
 
 
-def outputs(shell: Any) -> dict[str, object]:
+def _outputs(shell: Any) -> dict[str, object]:
     return {f"Out[{number}]": value for number, value in dict(shell.history_manager.output_hist).items()}
 
 
 def map_of(shell: Any, budget: int = WALK_BUDGET, first: Iterable[str] = ()) -> DeviceMap:
-    """`first` names the variables to find even if the budget runs out."""
+    """Return the device map of a shell. `first` names the variables to find even if the budget runs out."""
     if "torch" not in sys.modules:
         return DeviceMap()
-    from .census import census
+    from .device_map import build_map
 
     first = list(first)
-    return census(variables(shell, first), outputs(shell), budget, frozenset(first), getattr(sys, "last_value", None))
+    last_error = getattr(sys, "last_value", None)
+    return build_map(variables(shell, first), _outputs(shell), budget, frozenset(first), last_error)

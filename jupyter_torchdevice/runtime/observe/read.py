@@ -1,17 +1,18 @@
-"""Attributes and items, read from where they are stored: no property, `__getattr__` or `__iter__` runs."""
+"""Read attributes and items from where they are stored: no property, `__getattr__` or `__iter__` runs."""
 
 import sys
 from collections import UserDict, UserList, deque
-from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from collections.abc import Iterator, Sequence
 from functools import partial
 from types import CellType, FunctionType, GetSetDescriptorType, MemberDescriptorType, MethodType, ModuleType
 from typing import Any, TypeGuard, TypeVar
 
 import torch
 
+from ...model.evidence import Attribute
 from ...source.files import is_installed
 from .. import private
+from ..adapters import adapters
 
 T = TypeVar("T")
 
@@ -24,55 +25,74 @@ UNKNOWN: Any = _Unknown()
 ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 
 # Through `type`'s own descriptors, which a metaclass cannot intercept.
-_mro, _class_fields, _class_name = (vars(type)[name].__get__ for name in ("__mro__", "__dict__", "__name__"))
+mro, class_fields, class_name, _class_module = (
+    vars(type)[name].__get__ for name in ("__mro__", "__dict__", "__name__", "__module__")
+)
 
 
 def is_a(obj: object, kind: type[T]) -> TypeGuard[T]:
-    """`isinstance`, which would ask a proxy object for its `__class__`."""
+    """Do as `isinstance` does, without asking a proxy object for its `__class__`."""
     return type.__subclasscheck__(kind, type(obj))
 
 
 def library(path: str) -> Any:
-    """Such as `fastai.learner.Learner`, if the user has imported it, and otherwise UNKNOWN."""
+    """Return what a qualified name such as `numpy.ndarray` names, or UNKNOWN if its module has not been imported."""
     module, _, name = path.rpartition(".")
     return fields(sys.modules.get(module)).get(name, UNKNOWN)
 
 
 def is_from(obj: object, *paths: str) -> bool:
-    """Whether `obj` is an instance of one of these library classes."""
+    """Tell whether `obj` is an instance of one of these library classes."""
     return any(is_a(kind := library(path), type) and is_a(obj, kind) for path in paths)
 
 
 def type_name(obj: object) -> str:
-    return str(_class_name(type(obj)))
+    return str(class_name(type(obj)))
 
 
 def class_attribute(kind: type, name: str) -> Any:
-    for base in _mro(kind):
-        if name in (table := _class_fields(base)):
+    """Return what a class or one of its bases defines under a name, unbound, or UNKNOWN."""
+    for base in mro(kind):
+        if name in (table := class_fields(base)):
             return table[name]
     return UNKNOWN
 
 
+def module_of(definition: Any) -> str:
+    """Return the name of the module that defines a class or a function, or a module's own name."""
+    if is_a(definition, ModuleType):
+        name = fields(definition).get("__name__")
+    else:
+        name = _class_module(definition) if is_a(definition, type) else definition.__module__
+    return name if type(name) is str else ""
+
+
 def package_of(kind: type) -> str:
-    module = vars(type)["__module__"].__get__(kind)
-    return module.partition(".")[0] if type(module) is str else ""
+    return module_of(kind).partition(".")[0]
+
+
+def is_the_users(definition: object) -> bool:
+    """Tell whether a class, a function or a module is from the notebook or from one of the user's own files."""
+    name = module_of(definition)
+    file = fields(definition if is_a(definition, ModuleType) else sys.modules.get(name)).get("__file__")
+    return name == "__main__" or (type(file) is str and not is_installed(file))
 
 
 def fields(obj: object) -> dict[str, Any]:
-    """The object's own `__dict__`, or an empty one."""
+    """Return an object's own `__dict__`, or an empty one."""
     descriptor = class_attribute(type(obj), "__dict__")
     is_built_in = type(descriptor) in (GetSetDescriptorType, MemberDescriptorType)
     return own if is_built_in and type(own := descriptor.__get__(obj)) is dict else {}
 
 
 def slots(kind: type) -> list[Any]:
-    tables = (table for table in map(_class_fields, _mro(kind)) if "__slots__" in table)
+    """Return the descriptor of each slot of a class and of its bases."""
+    tables = (table for table in map(class_fields, mro(kind)) if "__slots__" in table)
     return [slot for table in tables for slot in table.values() if type(slot) is MemberDescriptorType]
 
 
 def closure(obj: object) -> dict[str, CellType]:
-    """The variables that a function keeps from the one that made it. A path goes through them as if attributes."""
+    """Return the cells of a function's closure by name. A path goes through them as if they were attributes."""
     return dict(zip(obj.__code__.co_freevars, obj.__closure__ or (), strict=True)) if type(obj) is FunctionType else {}
 
 
@@ -83,11 +103,6 @@ def contents_of(cell: CellType) -> Any:
         return UNKNOWN
 
 
-def is_the_users(module: object) -> bool:
-    own = fields(module)
-    return own.get("__name__") == "__main__" or (type(file := own.get("__file__")) is str and not is_installed(file))
-
-
 def _slot_value(slot: Any, obj: object) -> Any:
     try:
         return slot.__get__(obj)
@@ -96,7 +111,7 @@ def _slot_value(slot: Any, obj: object) -> Any:
 
 
 def table(module: object, name: str) -> dict[str, Any]:
-    """One of a module's tables. A scripted module keeps them in C++, behind a wrapper of torch's own."""
+    """Return a module's parameters, buffers or submodules. A scripted module keeps them behind a wrapper."""
     found = fields(module).get(name)
     if is_a(found, dict):
         return found
@@ -104,7 +119,7 @@ def table(module: object, name: str) -> dict[str, Any]:
 
 
 def attribute(obj: object, name: str, _hops: int = 4) -> Any:
-    """What `obj.name` would give, or UNKNOWN."""
+    """Return what `obj.name` would give, or UNKNOWN."""
     if is_a(obj, type):
         return _bound(class_attribute(obj, name), None, obj)
     if cell := closure(obj).get(name):
@@ -128,12 +143,13 @@ def attribute(obj: object, name: str, _hops: int = 4) -> Any:
     # The usual work of a `__getattr__`: to look in a mapping, or to ask a wrapped object.
     if is_a(backing(obj), dict):
         return item(obj, name)
-    wrapped = class_attribute(type(obj), private.FASTAI_DELEGATE)
-    wrapped = wrapped if type(wrapped) is str else private.COMPILED_ORIGINAL
+    delegates = (class_attribute(type(obj), adapter.delegate) for adapter in adapters())
+    wrapped = next((member for member in delegates if type(member) is str), private.COMPILED_ORIGINAL)
     return UNKNOWN if wrapped == name else attribute(attribute(obj, wrapped, _hops - 1), name, _hops - 1)
 
 
 def _bound(found: Any, obj: object, kind: type) -> Any:
+    """Bind a class attribute as Python would, or return UNKNOWN if that takes a descriptor that runs code."""
     if type(found) is FunctionType:
         return found if obj is None else MethodType(found, obj)
     if type(found) is staticmethod:
@@ -149,13 +165,15 @@ _SEQUENCES: tuple[Any, ...] = (list, tuple, deque)
 
 
 def backing(obj: object) -> Any:
-    """The built-in container that holds an object's items, or None."""
+    """Return the built-in container that holds an object's items, or None."""
     if is_a(obj, dict) or any(is_a(obj, kind) for kind in _SEQUENCES):
         return obj
     if is_a(obj, UserDict) or is_a(obj, UserList):
         return fields(obj).get("data")
-    if is_from(obj, "fastcore.foundation.L"):
-        return found if type(found := fields(obj).get("items")) is list else None
+    for adapter in adapters():
+        for list_class, name in adapter.lists.items():
+            if is_from(obj, list_class):
+                return found if type(found := fields(obj).get(name)) is list else None
     if is_a(obj, torch.nn.ModuleDict):
         return table(obj, private.SUBMODULES)
     if is_a(obj, torch.nn.ModuleList) or is_a(obj, torch.nn.Sequential):
@@ -164,7 +182,7 @@ def backing(obj: object) -> Any:
 
 
 def base_of(container: object) -> Any:
-    """The built-in type whose methods read a container without asking its subclass."""
+    """Return the built-in type whose methods read a container without asking its subclass."""
     return next(kind for kind in (dict, *_SEQUENCES, set, frozenset) if is_a(container, kind))
 
 
@@ -173,14 +191,14 @@ def length(obj: object) -> int:
 
 
 def entries(obj: object) -> Iterator[tuple[Any, Any]]:
-    """A container's keys or indices, with their values."""
+    """Yield a container's keys or indices, with their values."""
     if (store := backing(obj)) is None:
         return iter(())
     return iter(dict.items(store)) if is_a(store, dict) else enumerate(base_of(store).__iter__(store))
 
 
 def item(obj: object, key: object) -> Any:
-    """What `obj[key]` would give, or UNKNOWN."""
+    """Return what `obj[key]` would give, or UNKNOWN."""
     store = backing(obj)
     if is_a(store, dict):
         return dict.get(store, key, UNKNOWN) if type(key) in ATOMS else UNKNOWN
@@ -189,25 +207,8 @@ def item(obj: object, key: object) -> Any:
     return UNKNOWN
 
 
-@dataclass(frozen=True, slots=True)
-class Field:
-    """An attribute's name, as a step of a path. Any other step is a key or an index."""
-
-    name: str
-
-
-def spell(root: str, path: Iterable[object]) -> str:
-    """A path as the user would write it: `batch['ids']`, `model.layers[0]`."""
-    for step in path:
-        if type(step) is Field:
-            root += f"[{step.name}]" if step.name.isdigit() else f".{step.name}"
-        else:
-            root += f"[{step!r:.40}]" if type(step) in ATOMS else "[…]"
-    return root
-
-
-def members(obj: object) -> Iterator[tuple[Field, Any]]:
-    """An object's attributes. A module's parameters, buffers and children come under their own names."""
+def members(obj: object) -> Iterator[tuple[Attribute, Any]]:
+    """Yield an object's attributes. A module's parameters, buffers and children come under their own names."""
     own = fields(obj)
     if is_a(obj, torch.nn.Module) and all(name in own for name in private.MODULE_TABLES):
         tables: Sequence[dict[str, Any]] = [table(obj, name) for name in private.MODULE_TABLES]
@@ -217,8 +218,8 @@ def members(obj: object) -> Iterator[tuple[Field, Any]]:
     if is_a(obj, partial):
         own = {"keywords": attribute(obj, "keywords"), **own}
     for entries in (*tables, own):
-        yield from ((Field(name), value) for name, value in list(entries.items()) if type(name) is str)
-    yield from ((Field(slot.__name__), _slot_value(slot, obj)) for slot in slots(type(obj)))
+        yield from ((Attribute(name), value) for name, value in list(entries.items()) if type(name) is str)
+    yield from ((Attribute(slot.__name__), _slot_value(slot, obj)) for slot in slots(type(obj)))
 
 
 _MODULE_INTERNALS = frozenset(vars(torch.nn.Module()))

@@ -1,6 +1,7 @@
-"""Which kind of device error an exception is, if any: by its text, and where that falls short, by its operands."""
+"""Tell which kind of device error an exception is, if any: by its text, or else by what its frames hold."""
 
 import dis
+import linecache
 import re
 import sys
 from collections.abc import Iterator
@@ -10,23 +11,25 @@ from types import TracebackType
 from ...boundary import boundary
 from ...libraries.messages import CUDA_LIBRARY, NNPACK, NO_HANDLE, kind_of
 from ...model.kinds import Kind
-from .demands import demands_missing_cuda
 
 # Wrappers quote the real error last; nothing that matters is in the middle of a huge message.
 _ENDS = 4000
 # A cuBLAS or cuDNN handle needs far less than this.
 _ROOM_FOR_A_HANDLE = 2**29
+_TEST_FOR_CUDA = re.compile(r"""^\s*(assert|if) .*(cuda\.is_available\(\)|[=!]= ["']cuda)""")
 
 
 @dataclass(frozen=True)
 class Recognised:
+    """A device error, with its kind."""
+
     kind: Kind
     error: BaseException  # the innermost link of the chain that is a device error
     message: str
 
 
 def chain(error: BaseException | None) -> Iterator[BaseException]:
-    """An exception and those that it was raised from or during, outermost first."""
+    """Yield an exception and those that it was raised from or during, outermost first."""
     seen = set()
     while error is not None and id(error) not in seen:
         seen.add(id(error))
@@ -35,12 +38,13 @@ def chain(error: BaseException | None) -> Iterator[BaseException]:
 
 
 def message_of(error: BaseException) -> str:
-    """The text that the exception was given. `str(error)` could run the user's own `__str__`."""
+    """Return the text that an exception was given. `str(error)` could run the user's own `__str__`."""
     texts = (part for part in error.args if type(part) is str)
     return "\n".join(text if len(text) < 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}" for text in texts)
 
 
 def recognise(error: BaseException) -> Recognised | None:
+    """Return the device error that an exception is, or that it restates."""
     found = None
     for link in chain(error):
         if not isinstance(link, Exception):
@@ -61,7 +65,7 @@ def _judge(error: Exception, message: str) -> Recognised | None:
                 kind, message = _by_state_of_gpu(kind, message)
             elif kind == "moved-leaf" or (kind is None and "'NoneType'" in message):
                 kind = _by_origin(kind, entries[-1])
-            elif kind is None and _rewraps(error) and demands_missing_cuda(entries[-1]):
+            elif kind is None and _rewraps(error) and _demands_missing_cuda(entries[-1]):
                 kind = "unavailable"
             elif isinstance(error, RuntimeError | ValueError):
                 kind = _by_operands(kind, message, entries)
@@ -69,7 +73,7 @@ def _judge(error: Exception, message: str) -> Recognised | None:
 
 
 def _by_operands(kind: Kind | None, message: str, entries: list[TracebackType]) -> Kind | None:
-    """A kernel may complain of a shape, a dtype or itself before it looks at devices, if it ever does."""
+    """Correct a kind by the operands' devices, since a kernel may complain of a shape or a dtype before those."""
     from . import devices, operands
 
     names_no_device = bool(re.search(NNPACK, message))
@@ -82,7 +86,7 @@ def _by_operands(kind: Kind | None, message: str, entries: list[TracebackType]) 
 
 
 def _by_origin(kind: Kind | None, entry: TracebackType) -> Kind | None:
-    """Any arithmetic makes a tensor that is no leaf, and only a move makes that a device error."""
+    """Return "moved-leaf" only if a move made the tensor that is no leaf, since any arithmetic makes one too."""
     from . import operands
 
     suspects = operands.tensors_in(entry.tb_frame) if kind else list(operands.asked_for_gradient(entry))
@@ -92,7 +96,7 @@ def _by_origin(kind: Kind | None, entry: TracebackType) -> Kind | None:
 
 
 def _by_state_of_gpu(kind: Kind | None, message: str) -> tuple[Kind | None, str]:
-    """After a device-side assert, NVIDIA's libraries report that they could not start, or had no memory."""
+    """Correct a kind by asking the GPU, since after a device-side assert NVIDIA's libraries report other causes."""
     from . import devices
 
     if fault := devices.cuda_fault():
@@ -104,7 +108,17 @@ def _by_state_of_gpu(kind: Kind | None, message: str) -> tuple[Kind | None, str]
     return "fatal", f"With memory to spare, this is the sign of an earlier device-side assert: {message}"
 
 
+def _demands_missing_cuda(entry: TracebackType) -> bool:
+    """Tell whether an `assert` failed here, or a `raise` right under an `if`, for want of CUDA, in whatever words."""
+    from . import devices
+
+    above, line = (linecache.getline(entry.tb_frame.f_code.co_filename, entry.tb_lineno - back) for back in (1, 0))
+    test = above if line.lstrip().startswith("raise ") else line
+    return bool(_TEST_FOR_CUDA.search(test)) and not devices.count("cuda")
+
+
 def traceback_of(error: BaseException) -> list[TracebackType]:
+    """Return the entries of an exception's traceback, outermost first."""
     entries, entry = [], error.__traceback__
     while entry:
         entries.append(entry)
@@ -113,7 +127,7 @@ def traceback_of(error: BaseException) -> list[TracebackType]:
 
 
 def _rewraps(error: BaseException) -> bool:
-    """Whether the exception comes from a `raise` statement, as when a library restates an error in its own words."""
+    """Tell whether an exception comes from a `raise` statement, as when a library restates an error."""
     return any(
         dis.opname[last.tb_frame.f_code.co_code[last.tb_lasti]] == "RAISE_VARARGS" for last in traceback_of(error)[-1:]
     )

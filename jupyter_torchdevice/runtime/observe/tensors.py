@@ -1,4 +1,4 @@
-"""Facts about tensors and modules. None of them copies a tensor or waits for a device."""
+"""Read facts about tensors, modules and optimizers. Nothing here copies a tensor or waits for a device."""
 
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -7,18 +7,28 @@ from typing import Any
 
 import torch
 
+from ...model.evidence import Attribute
 from .. import private
+from ..adapters import adapters, classes_with_role
 from . import read
-from .read import Field
 
-Path = tuple[object, ...]
+Steps = tuple[Any, ...]  # the attributes, keys and indices that lead from an object to one of its parts
 _BASE = private.tensor_base()
+_untyped_storage = getattr(_BASE, "untyped_storage", None)
+_SPARSE_PARTS = {
+    "sparse_coo": private.SPARSE_PARTS,
+    **dict.fromkeys(("sparse_csr", "sparse_bsr"), ("crow_indices", "col_indices", "values")),
+    **dict.fromkeys(("sparse_csc", "sparse_bsc"), ("ccol_indices", "row_indices", "values")),
+}
 # Enough to tell where a batch or a list of results is, without reading all of a dataset.
 _SAMPLE, _DEPTH = 32, 4
 
 
+# ---- Tensors
+
+
 def fact(tensor: torch.Tensor, name: str) -> Any:
-    """One of a tensor's built-in attributes, such as `device`, `dtype` or `shape`."""
+    """Return a built-in attribute of a tensor, such as `device` or `shape`, without asking its subclass."""
     with private.no_torch_function():
         return getattr(_BASE, name).__get__(tensor)
 
@@ -28,18 +38,7 @@ def device_of(tensor: torch.Tensor) -> str:
 
 
 def dtype_of(tensor: torch.Tensor) -> str:
-    return dtype_name(fact(tensor, "dtype"))
-
-
-def dtype_name(dtype: torch.dtype) -> str:
-    return str(dtype).removeprefix("torch.")
-
-
-def array_dtype(value: object) -> str | None:
-    """The dtype of a tensor or of a NumPy array."""
-    if read.is_from(value, "numpy.ndarray"):
-        return str(read.library("numpy.ndarray").dtype.__get__(value))
-    return dtype_of(value) if read.is_a(value, torch.Tensor) else None
+    return str(fact(tensor, "dtype")).removeprefix("torch.")
 
 
 def is_trainable(tensor: torch.Tensor) -> bool:
@@ -52,7 +51,7 @@ def gradient_of(tensor: torch.Tensor) -> torch.Tensor | None:
 
 
 def storages(tensor: torch.Tensor) -> list[tuple[int, int]]:
-    """The address and size of each block of memory behind a tensor. Call it under `no_torch_function`."""
+    """Return the address and size of each block of memory behind a tensor. Call it under `no_torch_function`."""
     try:
         if _untyped_storage:
             storage = _untyped_storage(tensor)
@@ -65,79 +64,80 @@ def storages(tensor: torch.Tensor) -> list[tuple[int, int]]:
         return [block for part in parts for block in storages(part)]
 
 
-def blocks(many: list[torch.Tensor]) -> Iterable[tuple[torch.device, int, int]]:
-    """`storages` for many tensors, each block with its device. It is faster where all have a plain storage."""
-    homes = list(map(_BASE.device.__get__, many))
+def blocks(tensors: list[torch.Tensor]) -> Iterable[tuple[torch.device, int, int]]:
+    """Return the `storages` of many tensors, each with its device. It is faster where all have a plain storage."""
+    devices = list(map(_BASE.device.__get__, tensors))
     if _untyped_storage:
         with suppress(RuntimeError):
-            plain = list(map(_untyped_storage, many))
+            plain = list(map(_untyped_storage, tensors))
             addresses = list(map(torch.UntypedStorage.data_ptr, plain))
-            return zip(homes, addresses, map(torch.UntypedStorage.nbytes, plain), strict=True)
-    return ((home, *block) for home, one in zip(homes, many, strict=True) for block in storages(one) or [(0, 0)])
-
-
-_untyped_storage = getattr(_BASE, "untyped_storage", None)
-_SPARSE_PARTS = {
-    "sparse_coo": private.SPARSE_PARTS,
-    **dict.fromkeys(("sparse_csr", "sparse_bsr"), ("crow_indices", "col_indices", "values")),
-    **dict.fromkeys(("sparse_csc", "sparse_bsc"), ("ccol_indices", "row_indices", "values")),
-}
+            return zip(devices, addresses, map(torch.UntypedStorage.nbytes, plain), strict=True)
+    placed = zip(devices, tensors, strict=True)
+    return ((device, *block) for device, tensor in placed for block in storages(tensor) or [(0, 0)])
 
 
 def size_of(tensor: torch.Tensor) -> int:
+    """Return the bytes of a tensor's whole storage."""
     with private.no_torch_function():
         return sum(size for _, size in storages(tensor))
 
 
-def submodules(module: torch.nn.Module) -> Iterator[tuple[Path, torch.nn.Module]]:
-    """The module and all that are registered under it, each once."""
-    pending: list[tuple[Path, torch.nn.Module]] = [((), module)]
+# ---- Modules
+
+
+def children(module: torch.nn.Module) -> dict[str, torch.nn.Module]:
+    return {name: child for name, child in read.table(module, private.SUBMODULES).items() if child is not None}
+
+
+def submodules(module: torch.nn.Module) -> Iterator[tuple[Steps, torch.nn.Module]]:
+    """Yield a module and all that are registered under it, each once."""
+    pending: list[tuple[Steps, torch.nn.Module]] = [((), module)]
     seen = {id(module)}
-    for path, current in pending:
-        yield path, current
-        for name, child in read.table(current, private.SUBMODULES).items():
-            if child is not None and id(child) not in seen:
+    for steps, current in pending:
+        yield steps, current
+        for name, child in children(current).items():
+            if id(child) not in seen:
                 seen.add(id(child))
-                pending.append(((*path, Field(name)), child))
+                pending.append(((*steps, Attribute(name)), child))
 
 
-def moves_its_own(module: torch.nn.Module) -> bool:
-    """Whether the module's class extends `.to()` to plain attributes, as a torchmetrics metric does."""
+def moves_plain_attributes(module: torch.nn.Module) -> bool:
+    """Tell whether a module's class extends `.to()` to plain attributes, as that of a metric may."""
     own, standard = (read.class_attribute(kind, private.MODULE_APPLY) for kind in (type(module), torch.nn.Module))
     return own is not standard and read.package_of(type(module)) != "torch"
 
 
-def weights(module: torch.nn.Module) -> Iterator[tuple[Path, torch.Tensor]]:
-    """The tensors that `module.to()` moves."""
-    for path, part in submodules(module):
-        yield from (((*path, Field(name)), value) for name, value in own_weights(part).items())
+def weights(module: torch.nn.Module) -> Iterator[tuple[Steps, torch.Tensor]]:
+    """Yield the tensors that `module.to()` moves."""
+    for steps, part in submodules(module):
+        yield from (((*steps, Attribute(name)), weight) for name, weight in own_weights(part).items())
 
 
 def own_weights(module: torch.nn.Module) -> dict[str, torch.Tensor]:
-    """Those that are in none of its submodules."""
+    """Return the weights of a module that are in none of its submodules."""
     found = read.table(module, private.PARAMETERS) | read.table(module, private.BUFFERS)
-    found = found | read.fields(module) if moves_its_own(module) else found
+    found = found | read.fields(module) if moves_plain_attributes(module) else found
     return {name: value for name, value in found.items() if read.is_a(value, torch.Tensor)}
 
 
+def device_of_model(module: torch.nn.Module) -> str | None:
+    """Return the device of a module's first weight, or None if it has no weights."""
+    return next((device_of(weight) for _, weight in weights(module)), None)
+
+
+# ---- Optimizers and loaders
+
+
 def is_optimizer(obj: object) -> bool:
-    return read.is_a(obj, torch.optim.Optimizer) or read.is_from(obj, "fastai.optimizer.Optimizer")
-
-
-def is_learner(obj: object) -> bool:
-    return read.is_from(obj, "fastai.learner.Learner")
+    return read.is_a(obj, torch.optim.Optimizer) or read.is_from(obj, *classes_with_role("optimizer"))
 
 
 def is_loader(obj: object) -> bool:
-    return read.is_a(obj, torch.utils.data.DataLoader) or read.is_from(obj, "fastai.data.load.DataLoader")
-
-
-def is_loader_group(obj: object) -> bool:
-    return read.is_from(obj, "fastai.data.core.DataLoaders")
+    return read.is_a(obj, torch.utils.data.DataLoader) or read.is_from(obj, *classes_with_role("loader"))
 
 
 def optimizer_state(optimizer: object) -> Iterator[tuple[torch.Tensor, dict[Any, Any], Any]]:
-    """Each parameter, its state and a key of it, for the tensors that must live where the parameter does."""
+    """Yield a parameter, its state and a key, for each tensor of state that must live where its parameter does."""
     groups = read.fields(optimizer).get("param_groups", [])
     step_follows = any(group.get("capturable") or group.get("fused") for group in groups)
     for parameter, state in list(read.entries(read.fields(optimizer).get("state"))):
@@ -148,38 +148,40 @@ def optimizer_state(optimizer: object) -> Iterator[tuple[torch.Tensor, dict[Any,
 
 
 def trained_by(optimizer: object) -> list[torch.Tensor]:
-    own = read.fields(optimizer)
-    if wrapped := [one for one in own.values() if is_optimizer(one) and "param_groups" not in own]:
+    """Return the parameters of an optimizer, or of the one that it wraps."""
+    fields = read.fields(optimizer)
+    if "param_groups" not in fields and (wrapped := list(filter(is_optimizer, fields.values()))):
         return trained_by(wrapped[0])
-    groups = [group["params"] for group in own.get("param_groups", [])]
-    groups += [group for _, group in read.entries(own.get("param_lists"))]  # fastai's
+    groups = [group["params"] for group in fields.get("param_groups", [])]
+    groups += [group for adapter in adapters() for _, group in read.entries(fields.get(adapter.parameter_lists))]
     return [parameter for group in groups for _, parameter in read.entries(group)]
 
 
-def is_record(obj: object) -> bool:
-    """A dataclass, other than the stand-ins that the analysis makes."""
-    ours = read.package_of(type(obj)) == __name__.partition(".")[0]
-    return not ours and read.class_attribute(type(obj), "__dataclass_fields__") is not read.UNKNOWN
+# ---- Containers
 
 
-def contents(obj: object, path: Path = ()) -> Iterator[tuple[Path, Any]]:
-    """What an operation receives when it is given `obj`: the leaves of a container, or the weights of a module."""
+def contents(obj: object, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
+    """Yield what an operation receives when given `obj`: a sample of a container's leaves, or a module's weights."""
     if read.is_a(obj, torch.nn.Module):
-        yield from (((*path, *inner), tensor) for inner, tensor in weights(obj))
+        yield from (((*steps, *inner), weight) for inner, weight in weights(obj))
     elif read.is_a(obj, torch.nn.utils.rnn.PackedSequence):  # its batch sizes belong on the CPU
-        yield (*path, Field("data")), read.item(obj, 0)
-    elif len(path) < _DEPTH and (read.backing(obj) is not None or is_record(obj)):
+        yield (*steps, Attribute("data")), read.item(obj, 0)
+    elif len(steps) < _DEPTH and (read.backing(obj) is not None or _is_dataclass(obj)):
         parts = read.entries(obj) if read.backing(obj) is not None else read.members(obj)
-        for key, part in islice(parts, _SAMPLE if len(path) < 2 else 4):
-            yield from contents(part, (*path, key))
+        for key, part in islice(parts, _SAMPLE if len(steps) < 2 else 4):
+            yield from contents(part, (*steps, key))
     else:
-        yield path, obj
+        yield steps, obj
 
 
-def describe(obj: object) -> str:
-    """Such as `Tensor [4, 3]` or `list of 20`."""
-    if read.is_a(obj, torch.Tensor):
-        return read.type_name(obj) + ("" if fact(obj, "is_nested") else f" {list(fact(obj, 'shape'))}")
-    if read.backing(obj) is not None and not read.is_a(obj, torch.nn.Module):
-        return f"{read.type_name(obj)} of {read.length(obj):,}"
-    return read.type_name(obj)
+def held_by(obj: object) -> list[torch.Tensor]:
+    """Return the tensors among an object's `contents`, and for a module, their gradients too."""
+    found = [part for _, part in contents(obj) if read.is_a(part, torch.Tensor)]
+    gradients = map(gradient_of, found) if read.is_a(obj, torch.nn.Module) else ()
+    return found + [gradient for gradient in gradients if gradient is not None]
+
+
+def _is_dataclass(obj: object) -> bool:
+    """Tell whether an object is of a dataclass, other than one of this package's own."""
+    is_ours = read.package_of(type(obj)) == __name__.partition(".")[0]
+    return not is_ours and read.class_attribute(type(obj), "__dataclass_fields__") is not read.UNKNOWN

@@ -15,7 +15,7 @@ class BoundFix(Fix):
 
 
 def bound(fix: Fix, shell: Any) -> BoundFix:
-    from ..actions import steps_for  # it imports torch
+    from ..change.table import steps_for  # it imports torch
 
     steps = tuple(step for action in fix.actions for step in steps_for(action, shell.user_ns))
     return BoundFix(**{field.name: getattr(fix, field.name) for field in fields(Fix)}, steps=steps)

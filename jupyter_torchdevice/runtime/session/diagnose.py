@@ -26,11 +26,11 @@ from ...source.document import Document
 from ...source.files import is_installed
 from ...source.modules import Modules
 from .. import suspended
-from ..export import salvaged
+from ..adapters import adapters, after_failure
 from ..notebook import Notebook
 from ..observe import evidence, namespace
-from ..observe.absence import why_missing
 from ..observe.failure import failure_of, frames_of
+from ..observe.missing_gpu import why_missing
 from ..observe.recognise import Recognised
 from .bound_fix import bound
 from .resume import Resumption, guarded, without_rerun
@@ -40,8 +40,9 @@ _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
 def warm_up() -> None:
     """Do now what only the first card would wait for."""
-    from ..observe import census, operands  # noqa: F401
+    from ..observe import device_map, operands  # noqa: F401
 
+    adapters()
     messages.families()
     behaviour_of("torch.nn.Linear")
     _modules(Notebook(), [])
@@ -115,7 +116,7 @@ def _analysis_of_failure(
 
     observer = evidence.Observer()
     failure = failure_of(error, found, cell, document_of, observer, seconds)
-    return _analysis(Program(cells, modules), shell, observer, salvaged(failure, frames), memory)
+    return _analysis(Program(cells, modules), shell, observer, after_failure(failure, frames), memory)
 
 
 def _modules(notebook: Notebook, files: list[Document]) -> Modules:

@@ -14,11 +14,13 @@ from weakref import WeakSet
 import torch
 
 from ...model.devicemap import EARLIER, TRACEBACK, DeviceMap, DeviceMemory, Row
+from ...model.evidence import Attribute, spelled
 from .. import private
+from ..adapters import classes_with_role
 from . import devices, read, tensors
-from .graphs import Graphs
+from .autograd import SavedTensors
 from .recognise import chain, message_of
-from .walk import Sort, Walk
+from .walk import Category, Walk
 
 # A container or an object with at most this many members gets a row for each, down to this depth.
 _FEW, _DEPTH = 12, 3
@@ -27,21 +29,11 @@ _ROLES = ("model", "learner", "tensor", "optimizer", "loader", "other")
 # Every error pays for a glance at its frames, and only one that holds this much pays for a map.
 _FRAMES, _GLANCE_BUDGET, _WORTH_A_MAP, _ERROR_BUDGET = 40, 2_000, 2**20, 50_000
 _RAN_OUT = re.compile(r"(CUDA|HIP|XPU) out of memory.*?GPU +(\d+)|MPS backend out of memory")
+# For speed on many tensors, these skip `tensors.fact`. Call them under `no_torch_function`.
+_device, _is_leaf, _gradient = (getattr(private.tensor_base(), name).__get__ for name in ("device", "is_leaf", "grad"))
 
 
-def role_of(obj: object) -> str:
-    if read.is_a(obj, torch.Tensor):
-        return "tensor"
-    if read.is_a(obj, torch.nn.Module):
-        return "model"
-    if tensors.is_learner(obj):
-        return "learner"
-    if tensors.is_optimizer(obj):
-        return "optimizer"
-    return "loader" if tensors.is_loader(obj) or tensors.is_loader_group(obj) else "other"
-
-
-def census(
+def build_map(
     variables: Mapping[str, object],
     history: Mapping[str, object],
     budget: int,
@@ -50,26 +42,27 @@ def census(
 ) -> DeviceMap:
     """Map `variables`, beginning with those in `first`, and then what only `history` and `error` still hold."""
     with private.no_torch_function():
-        count = _Count(Walk(budget))
-        rows = count.rows(variables)
-        if not count.walk.complete and first:  # there is not time for all, so start again with what matters most
-            count = _Count(Walk(budget))
-            rows = count.rows({name: value for name, value in variables.items() if name in first})
-            rows += count.rows({name: value for name, value in variables.items() if name not in first})
-        rows = count.with_graphs(rows)
-        kept = count.rows(history, depth=0)
-        kept.append(replace(count.row(TRACEBACK, _locals_of(error), "traceback"), description="frames", shares=None))
-        kept = [*count.with_graphs(kept), Row(EARLIER, "frames", "traceback", _held_by_earlier_errors(error))]
+        maker = _RowMaker(Walk(budget))
+        rows = maker.rows(variables)
+        if not maker.walk.complete and first:  # there is not time for all, so start again with what matters most
+            maker = _RowMaker(Walk(budget))
+            rows = maker.rows({name: value for name, value in variables.items() if name in first})
+            rows += maker.rows({name: value for name, value in variables.items() if name not in first})
+        rows = maker.with_graphs(rows)
+        kept = maker.rows(history, depth=0)
+        kept.append(replace(maker.row(TRACEBACK, _locals_of(error), "traceback"), description="frames", shares=None))
+        kept = [*maker.with_graphs(kept), Row(EARLIER, "frames", "traceback", _held_by_earlier_errors(error))]
         rows += [replace(row, is_history=True) for row in kept if any(row.bytes.values())]
     totals: Counter[str] = Counter()
     for row in rows:
         totals.update(row.bytes)
     rows.sort(key=lambda row: -sum(row.bytes.values()))
     holding = {device for device, size in totals.items() if size} | _enclosed(variables)
-    return DeviceMap(tuple(rows), dict(totals), _memory({*totals}, holding, error), count.walk.complete)
+    return DeviceMap(tuple(rows), dict(totals), _memory({*totals}, holding, error), maker.walk.complete)
 
 
 def _memory(listed: set[str], holding: set[str], error: BaseException | None) -> dict[str, DeviceMemory]:
+    """Return the memory of each device that is listed or in use. Those `holding` a tensor are safe to ask about."""
     message = "\n".join(map(message_of, chain(error)))
     if refusal := _RAN_OUT.search(message):
         devices.note_in_use(f"{'xpu' if refusal[1] == 'XPU' else 'cuda'}:{refusal[2]}" if refusal[1] else "mps:0")
@@ -79,12 +72,13 @@ def _memory(listed: set[str], holding: set[str], error: BaseException | None) ->
 
 
 def _enclosed(variables: Mapping[str, object]) -> set[str]:
-    """The devices of the tensors in closures. They get no row, and still show that a device is in use."""
+    """Return the devices of the tensors in closures, which get no row but show that a device is in use."""
     cells = (cell for value in variables.values() if type(value) is FunctionType for cell in value.__closure__ or ())
     return {tensors.device_of(value) for value in gc.get_referents(*cells) if read.is_a(value, torch.Tensor)}
 
 
 def _locals_of(error: BaseException | None) -> list[object]:
+    """Return the values of the local variables in an error's frames; of a deep recursion, in those at its ends."""
     frames = [frame for link in chain(error) for frame, _ in traceback.walk_tb(link.__traceback__)]
     ends = frames[:_FRAMES] + frames[_FRAMES:][-_FRAMES:]
     values = (value for frame in ends if frame.f_locals is not frame.f_globals for value in frame.f_locals.values())
@@ -92,7 +86,7 @@ def _locals_of(error: BaseException | None) -> list[object]:
 
 
 def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
-    """The bytes, on each device, that only this error's frames keep alive. Later maps count them too."""
+    """Return the bytes, on each device, that only this error's frames keep alive. Later maps maker them too."""
     own = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
     named = set(map(id, variables.values()))
     for model in [value for value in own if id(value) in named and read.is_a(value, torch.nn.Module)][:1]:
@@ -101,45 +95,48 @@ def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dic
     has_graph = any(not tensors.fact(tensor, "is_leaf") for tensor in glimpsed)
     if not has_graph and sum(map(tensors.size_of, glimpsed)) < _WORTH_A_MAP:
         return {}
-    found = census(variables, {}, _ERROR_BUDGET, frozenset(), error)
+    found = build_map(variables, {}, _ERROR_BUDGET, frozenset(), error)
     held = next((row.bytes for row in found.rows if row.name == TRACEBACK), {})
-    vars(error)[_Tag.__name__] = tag = _Tag(held)
-    _tags.add(tag)
+    vars(error)[_HeldBytes.__name__] = note = _HeldBytes(held)
+    _notes.add(note)
     return held
 
 
 @dataclass(eq=False)
-class _Tag:
-    """It lives as long as its error, which takes no weak reference itself."""
+class _HeldBytes:
+    """The bytes that an error's frames hold. It lives as long as the error, which takes no weak reference itself."""
 
     held: dict[str, int]
 
 
-_tags: WeakSet[_Tag] = WeakSet()
+_notes: WeakSet[_HeldBytes] = WeakSet()
 
 
 def _held_by_earlier_errors(last: BaseException | None) -> dict[str, int]:
-    """IPython has let go of them, but they are in cycles, and so stay until the collector runs."""
-    own = [vars(link).get(_Tag.__name__) for link in chain(last)]
-    return dict(sum((Counter(tag.held) for tag in _tags if tag not in own), Counter[str]()))
+    """Return the bytes held by errors that IPython has let go of, which stay in cycles until the collector runs."""
+    own = [vars(link).get(_HeldBytes.__name__) for link in chain(last)]
+    return dict(sum((Counter(note.held) for note in _notes if note not in own), Counter[str]()))
 
 
-class _Count:
+class _RowMaker:
+    """Makes the rows of one map, and charges each block of memory to the first row that reaches it."""
+
     def __init__(self, walk: Walk) -> None:
         self.walk = walk
         self._owners: dict[tuple[torch.device, int], str] = {}
         self._rows: dict[int, Row] = {}
-        self._graphs = Graphs(walk)
+        self._graphs = SavedTensors(walk)
         self._results: dict[str, list[torch.Tensor]] = {}  # by row, the tensors that have a graph
 
     def rows(self, variables: Mapping[str, object], depth: int = _DEPTH) -> list[Row]:
-        named = [(name, obj, role_of(obj)) for name, obj in self._named(variables, depth)]
+        """Return a row for each of the variables, or of their parts, that holds a tensor."""
+        named = [(name, obj, _role_of(obj)) for name, obj in _listed(variables, depth, self.walk)]
         # Among the rest the small go first, so that one huge container cannot use up the budget for all.
         named.sort(key=lambda entry: (_ROLES.index(entry[2]), read.length(entry[1]) > 1000))
         return [row for entry in named if (row := self.row(*entry)).bytes]
 
     def with_graphs(self, rows: list[Row]) -> list[Row]:
-        """Charge each row for what its graphs have saved. They come last, since they save the weights too."""
+        """Charge each row for what its graphs have saved. This comes last, since graphs save the weights too."""
         return [self._with_graph(row) if row.name in self._results else row for row in rows]
 
     def _with_graph(self, row: Row) -> Row:
@@ -147,20 +144,6 @@ class _Count:
         graph = {device: size for device, size in charged.items() if size}
         grown = {device: row.bytes.get(device, 0) + size for device, size in graph.items()}
         return replace(row, bytes=row.bytes | grown, graph=graph)
-
-    def _named(self, variables: Mapping[str, object], deepest: int) -> Iterator[tuple[str, object]]:
-        """The things that get a row: variables, opened up while they are small and of no known role."""
-        pending = deque((name, obj, 0) for name, obj in variables.items() if self.walk.sort(obj) is not Sort.CLOSED)
-        seen = {id(obj) for _, obj, _ in pending}
-        while pending:
-            name, obj, depth = pending.popleft()
-            if depth == deepest or role_of(obj) != "other" or read.length(obj) > _FEW:
-                yield name, obj
-                continue
-            for step, child in self.walk.children(obj):
-                if id(child) not in seen:
-                    seen.add(id(child))
-                    pending.append((read.spell(name, [step]), child, depth + 1))
 
     def row(self, name: str, obj: Any, role: str) -> Row:
         if first := self._rows.get(id(obj)):
@@ -170,11 +153,11 @@ class _Count:
             held.setdefault(target, 0)
         model = read.attribute(obj, "model") if role == "learner" else obj
         homes = _homes(f"{name}.model" if role == "learner" else name, model) if role in ("model", "learner") else {}
-        row = self._rows[id(obj)] = Row(name, tensors.describe(obj), role, held, shares, homes)
+        row = self._rows[id(obj)] = Row(name, _describe(obj), role, held, shares, homes)
         return row
 
     def _charge(self, name: str, found: list[torch.Tensor]) -> tuple[dict[str, int], str | None]:
-        """The bytes that no other row has been charged for, and the first row that has been for the rest."""
+        """Charge a row for the bytes that no other has paid for. Return those, and the first row that has the rest."""
         sizes: defaultdict[torch.device, int] = defaultdict(int)
         shares = None
         for device, address, size in tensors.blocks(found):
@@ -187,39 +170,80 @@ class _Count:
         return {str(device): size for device, size in sizes.items()}, shares
 
     def _tensors(self, name: str, obj: object) -> list[torch.Tensor]:
+        """Return the tensors that an object holds, with their gradients, and note those that have a graph."""
         found = self.walk.tensors(obj)
         if results := list(filterfalse(_is_leaf, found)):
             self._results[name] = results
         leaves = filter(_is_leaf, found) if results else found
-        gradients = [one for one in map(_gradient, leaves) if one is not None]
+        gradients = [gradient for gradient in map(_gradient, leaves) if gradient is not None]
         if not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, found)):
-            found = [inner for one in found for inner in _unwrapped(one)]
+            found = [inner for tensor in found for inner in _unwrapped(tensor)]
         return found + gradients
 
 
-_device, _is_leaf, _gradient = (getattr(private.tensor_base(), name).__get__ for name in ("device", "is_leaf", "grad"))
+def _listed(variables: Mapping[str, object], deepest: int, walk: Walk) -> Iterator[tuple[str, object]]:
+    """Yield the things that get a row, by name: variables, opened up while they are small and of no known role."""
+    pending = deque((name, obj, 0) for name, obj in variables.items() if walk.category(obj) is not Category.CLOSED)
+    seen = {id(obj) for _, obj, _ in pending}
+    while pending:
+        name, obj, depth = pending.popleft()
+        if depth == deepest or _role_of(obj) != "other" or read.length(obj) > _FEW:
+            yield name, obj
+            continue
+        for step, child in walk.children(obj):
+            if id(child) not in seen:
+                seen.add(id(child))
+                pending.append((_name_of_part(name, step), child, depth + 1))
+
+
+def _name_of_part(whole: str, step: object) -> str:
+    """Spell one step from a name. A long key is cut short, and the `repr` of an object is never called."""
+    if type(step) is Attribute:
+        return spelled((whole, step))
+    return f"{whole}[{step!r:.40}]" if type(step) in read.ATOMS else f"{whole}[…]"
+
+
+def _role_of(obj: object) -> str:
+    if read.is_a(obj, torch.Tensor):
+        return "tensor"
+    if read.is_a(obj, torch.nn.Module):
+        return "model"
+    if read.is_from(obj, *classes_with_role("learner")):
+        return "learner"
+    if tensors.is_optimizer(obj):
+        return "optimizer"
+    return "loader" if tensors.is_loader(obj) else "other"
+
+
+def _describe(obj: object) -> str:
+    """Return a description such as `Tensor [4, 3]` or `list of 20`."""
+    if read.is_a(obj, torch.Tensor):
+        return read.type_name(obj) + ("" if tensors.fact(obj, "is_nested") else f" {list(tensors.fact(obj, 'shape'))}")
+    if read.backing(obj) is not None and not read.is_a(obj, torch.nn.Module):
+        return f"{read.type_name(obj)} of {read.length(obj):,}"
+    return read.type_name(obj)
 
 
 def _unwrapped(tensor: torch.Tensor) -> list[torch.Tensor]:
-    """The real tensors inside a wrapper subclass, such as a quantized weight; or else the tensor itself."""
+    """Return the real tensors inside a wrapper subclass, such as a quantized weight; or else the tensor itself."""
     if read.class_attribute(type(tensor), private.WRAPPER_MARK) is read.UNKNOWN:
         return [tensor]
     return [value for value in read.fields(tensor).values() if read.is_a(value, torch.Tensor)] or [tensor]
 
 
 def _homes(name: str, model: object) -> dict[str, tuple[str, ...]]:
-    """For each device, the largest parts of a model that are wholly on it. The device with most of it comes first."""
+    """Return the largest parts of a model that are wholly on each device, starting with the device that has most."""
     if not read.is_a(model, torch.nn.Module):
         return {}
     placed = [(path, str(_device(tensor))) for path, tensor in tensors.weights(model)]
     order = [device for device, _ in Counter(device for _, device in placed).most_common()]
     if len(order) == 1:
         return {order[0]: (name,)}
-    return {device: tuple(read.spell(name, part) for part in parts_on(device, placed)) for device in order}
+    return {device: tuple(spelled((name, *part)) for part in _parts_on(device, placed)) for device in order}
 
 
-def parts_on(device: str, placed: list[tuple[tensors.Path, str]]) -> list[tensors.Path]:
-    """The shortest paths under which everything is on `device`."""
+def _parts_on(device: str, placed: list[tuple[tensors.Steps, str]]) -> list[tensors.Steps]:
+    """Return the shortest paths under which everything is on `device`."""
     mixed = {path[:depth] for path, other in placed if other != device for depth in range(len(path))}
     shortest = (
         next(path[:depth] for depth in range(len(path) + 1) if path[:depth] not in mixed)

@@ -1,4 +1,4 @@
-"""The tensors that autograd keeps for a backward pass."""
+"""Find the tensors that autograd keeps for a backward pass."""
 
 from collections.abc import Iterator
 from contextlib import suppress
@@ -14,14 +14,15 @@ from .walk import Walk
 _RAW_SAVED = "_raw_saved_"
 
 
-class Graphs:
-    """Visits each node once, however many results lead to it."""
+class SavedTensors:
+    """A search of autograd's graphs that visits each node once, however many results lead to it."""
 
     def __init__(self, walk: Walk) -> None:
         self._walk = walk
         self._seen: set[Any] = {None}  # it holds the nodes, whose Python objects are otherwise made anew each time
 
     def saved_by(self, results: list[torch.Tensor]) -> list[torch.Tensor]:
+        """Return the tensors that the graphs of these results hold, other than in nodes that were visited before."""
         found: list[torch.Tensor] = []
         pending = [tensors.fact(result, "grad_fn") for result in results]
         while pending:
@@ -41,7 +42,7 @@ def _saved(node: Any) -> Iterator[object]:
     for name in _saved_names(type(node)):  # type: ignore[arg-type]
         with suppress(RuntimeError):  # a backward pass has freed it
             saved = getattr(node, name)
-            yield from (getattr(one, "data", None) for one in (saved if type(saved) is tuple else (saved,)))
+            yield from (getattr(entry, "data", None) for entry in (saved if type(saved) is tuple else (saved,)))
 
 
 @lru_cache(maxsize=1024)

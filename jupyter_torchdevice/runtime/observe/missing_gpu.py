@@ -1,4 +1,4 @@
-"""Why this machine cannot give a backend that the notebook asks for."""
+"""Explain why this machine cannot give a backend that the notebook asks for."""
 
 import os
 import platform
@@ -12,7 +12,7 @@ from . import devices
 
 
 def why_missing(kind: str, message: str) -> str:
-    """A sentence or two: the cause, and what would cure it. `message` is PyTorch's own, if there is one."""
+    """Return a sentence or two: the cause, and what would fix it. `message` is PyTorch's own, if there is one."""
     if "kernel image" in message:
         return f"PyTorch {torch.__version__} was not built for this model of GPU. Install a build that was."
     if "busy or unavailable" in message:

@@ -9,28 +9,31 @@ from typing import Any
 
 import torch
 
+from ...model.evidence import Attribute
 from .. import private
 from ..observe import devices, read, tensors
-from ..observe.read import Field
-from ..observe.walk import Sort, Walk
+from ..observe.walk import Category, Walk
 from .places import Place, assign
 from .transaction import Journal
 
-# Undo holds no object. It knows each by the way to it from its place, which survives the object's being made anew,
-# and by its holder's id, which survives a change in the shortest way. `Routes` gives each such way a number.
+# Undo holds no object, and knows each by two routes: the path from its place, which survives the object's being made
+# anew, and the step from its holder, which survives a change in the shortest path. `Routes` gives each route a number.
 Route = int
 Routes = dict[tuple[Route, object], Route]
 
 
 @dataclass(eq=False)
-class Remembered:
+class StoredDevice:
     """A device that an object keeps, such as `self.device`. Equal ones are often one object, so each gets a box."""
 
     value: str | torch.device
 
 
-class Graph:
-    """A `deep` one goes into a module's plain attributes, and includes the devices that objects remember."""
+class References:
+    """Every object that some places lead to, with its routes and its holders.
+
+    With `deep`, that includes a module's plain attributes, and the devices that objects store.
+    """
 
     def __init__(self, places: Sequence[Place], deep: bool, routes: Routes) -> None:
         self.places = places
@@ -40,12 +43,12 @@ class Graph:
         pending: deque[tuple[Any, Route, int, Any]] = deque((place.get(), 0, 0, place.key) for place in places)
         while pending:
             obj, parent, holder, step = pending.popleft()
-            route, reference = (routes.setdefault((way, step), len(routes) + 1) for way in (parent, -holder))
+            route, from_holder = (routes.setdefault((start, step), len(routes) + 1) for start in (parent, -holder))
             is_new = id(obj) not in self.found
-            self.found.setdefault(id(obj), (obj, []))[1].extend((route, reference))
+            self.found.setdefault(id(obj), (obj, []))[1].extend((route, from_holder))
             for step, child in _children(obj, walk, deep) if is_new else ():
                 self._holders[id(child)].append((obj, step))
-                is_plain = type(step) in read.ATOMS or type(step) is Field
+                is_plain = type(step) in read.ATOMS or type(step) is Attribute
                 pending.append((child, route, id(obj), step if is_plain else id(step)))
 
     @property
@@ -56,7 +59,7 @@ class Graph:
         return [obj for obj in self.objects if read.is_a(obj, kind)]
 
     def fresh_containers(self) -> dict[int, Any]:
-        """A copy of each list or dict that is directly in a place, by the id of the original."""
+        """Return a copy of each list or dict that is directly in a place, by the id of the original."""
         return {id(value): copy.copy(value) for place in self.places if type(value := place.get()) in (list, dict)}
 
     def rewire(self, new: dict[int, Any], journal: Journal) -> None:
@@ -83,16 +86,17 @@ def _with_item(old: tuple[Any, ...], index: int, item: object) -> tuple[Any, ...
 
 
 def _children(obj: Any, walk: Walk, deep: bool) -> Iterator[tuple[Any, Any]]:
-    if walk.sort(obj) in (Sort.CLOSED, Sort.TENSOR) or tensors.is_optimizer(obj):
+    """Yield each step that a move follows out of an object, with where it leads."""
+    if walk.category(obj) in (Category.CLOSED, Category.TENSOR) or tensors.is_optimizer(obj):
         return
     if read.is_a(obj, torch.nn.Module) and not deep:
         for name in private.MODULE_TABLES:
-            yield from ((Field(key), value) for key, value in read.table(obj, name).items() if value is not None)
+            yield from ((Attribute(key), value) for key, value in read.table(obj, name).items() if value is not None)
         return
     # A set's members cannot be replaced by position.
     yield from ((step, child) for step, child in walk.children(obj) if step is not ...)
     if deep and read.length(obj) < 1000:
         for step, value in (*read.members(obj), *(read.entries(obj) if read.is_a(obj, dict) else ())):
-            label = step.name if type(step) is Field else step
+            label = step.name if type(step) is Attribute else step
             if type(label) is str and devices.device_variable(label, value):
-                yield step, Remembered(value)
+                yield step, StoredDevice(value)

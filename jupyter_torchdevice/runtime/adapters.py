@@ -1,0 +1,63 @@
+"""What the rest of the runtime may ask about the live objects of a library other than PyTorch.
+
+Each file in `runtime/libraries/` defines one `ADAPTER`, so adding a library there is adding a file.
+"""
+
+import pkgutil
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache
+from importlib import import_module
+from types import FrameType
+from typing import Any, ClassVar
+
+from ..model.actions import Action
+from ..model.evidence import Failure, Observed
+
+
+class Adapter:
+    """What is peculiar to one library's objects. It never imports the library, and knows classes by qualified name."""
+
+    # Its classes that are a "learner" (which holds a `model`), an "optimizer" or a "loader".
+    roles: ClassVar[Mapping[str, tuple[str, ...]]] = {}
+    # Its classes that act as lists, each with the attribute that holds the real list.
+    lists: ClassVar[Mapping[str, str]] = {}
+    # The class attribute that names the member to which `__getattr__` delegates.
+    delegate = ""
+    # The attribute in which its optimizers keep their lists of parameters.
+    parameter_lists = ""
+    # The attribute of its loaders whose value holds `num_workers`.
+    worker_settings = ""
+    # For each action that is about this library alone, the function that returns its steps.
+    steps: ClassVar[Mapping[type[Action], Callable[[Any, dict[str, Any]], list[Any]]]] = {}
+
+    def observe(self, obj: Any, types: tuple[str, ...]) -> Observed | None:
+        """Describe one of the library's objects, or return None to have it read like any other."""
+        return None
+
+    def loaders_in(self, obj: object) -> list[object]:
+        """Return the loaders in one of the library's groups of loaders."""
+        return []
+
+    def after_failure(self, failure: Failure, frames: Sequence[FrameType]) -> Failure:
+        """Keep what a failed call of the library would lose, and return the failure with all that its card needs."""
+        return failure
+
+
+@cache
+def adapters() -> tuple[Adapter, ...]:
+    """Return the adapter of every library. Call it only once the user has imported torch."""
+    folder = import_module(f"{__package__}.libraries")
+    names = (f"{folder.__name__}.{module.name}" for module in pkgutil.iter_modules(folder.__path__))
+    return tuple(import_module(name).ADAPTER for name in names)
+
+
+@cache
+def classes_with_role(role: str) -> tuple[str, ...]:
+    return tuple(name for adapter in adapters() for name in adapter.roles.get(role, ()))
+
+
+def after_failure(failure: Failure, frames: Sequence[FrameType]) -> Failure:
+    """Let each library add to a failure what only its live frames can tell."""
+    for adapter in adapters():
+        failure = adapter.after_failure(failure, frames)
+    return failure
