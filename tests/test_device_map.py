@@ -29,6 +29,33 @@ def test_bytes_are_exact_and_shared_storage_counts_once(nb):
     assert (rows(found)["view"]["shares"], rows(found)["alias"]["shares"]) == ("x", "model")
 
 
+def test_an_optimizer_is_said_to_hold_the_weights_only_once_their_model_is_gone(nb):
+    nb.ok("""
+        model = nn.Linear(512, 512, bias=False).to(device)
+        optimizer = torch.optim.SGD(model.parameters(), lr=1)
+        ensemble = [nn.Linear(1, 1) for _ in range(20)]
+        other = torch.optim.SGD(ensemble[0].parameters(), lr=1)
+    """)
+    assert "still holds" not in nb.ok("%torchdevice").text
+    nb.ok("del model")
+    [line] = [line for line in nb.ok("%torchdevice").text.splitlines() if "still holds the weights (1 MB)" in line]
+    assert line.split()[0] == "optimizer"
+    assert rows(nb.value(MAP))["optimizer"]["bytes"] == {GPU: 2**20}
+
+
+def test_an_error_pays_for_a_map_only_if_its_frames_hold_a_model_that_no_variable_does(nb):
+    nb.ok("""
+        def make():
+            return nn.Sequential(nn.Linear(1024, 1024)).to(device)
+        model, models = make(), {"a": make()}
+    """)
+    nb.check("from jupyter_torchdevice.runtime.observe import device_map as _map")
+    nb.check("_maps, _build = [], _map.build_map; _map.build_map = lambda *given: _maps.append(1) or _build(*given)")
+    for callee, maps in (("model[0]", 0), ("models['a']", 0), ("make()", 1)):
+        nb.fail(f"{callee}(torch.ones(1024))")
+        assert nb.value("len(_maps)") == maps, callee
+
+
 def test_objects_are_found_under_the_names_that_the_user_would_write(nb):
     nb.ok("""
         import dataclasses

@@ -27,6 +27,7 @@ class Row:
     shares: str | None = None  # the row that is charged for storage which this one also holds
     homes: dict[str, tuple[str, ...]] = field(default_factory=dict)  # a model's parts, by device
     graph: dict[str, int] = field(default_factory=dict)  # the part of `bytes` that is saved for a backward pass
+    weights: dict[str, int] = field(default_factory=dict)  # the part of an optimizer's `bytes` that outlives its model
     is_history: bool = False  # only IPython holds it, so it can be released
 
 

@@ -61,6 +61,8 @@ def _remark(row: Row, device: str) -> str:
         return "can be released"
     if saved := row.graph.get(device):
         return f"{format_bytes(saved)} of it is the graph, which .detach() lets go"
+    if weights := row.weights.get(device):
+        return f"still holds the weights ({format_bytes(weights)}) of a model that no variable has"
     if len(row.homes) < 2 or device not in row.homes:
         return f"shares memory with {row.shares}" if row.shares else ""
     main, *others = row.homes

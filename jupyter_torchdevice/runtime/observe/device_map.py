@@ -20,7 +20,7 @@ from ..adapters import classes_with_role
 from . import devices, read, tensors
 from .autograd import SavedTensors
 from .recognise import chain, message_of
-from .walk import Category, Walk
+from .walk import Category, Walk, each_once
 
 # A container or an object with at most this many members gets a row for each, down to this depth.
 _FEW, _DEPTH = 12, 3
@@ -87,19 +87,33 @@ def _locals_of(error: BaseException | None) -> list[object]:
 
 def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
     """Return the bytes, on each device, that only this error's frames keep alive. Later maps maker them too."""
-    own = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
-    named = set(map(id, variables.values()))
-    for model in [value for value in own if id(value) in named and read.is_a(value, torch.nn.Module)][:1]:
-        named.update(id(part) for _, part in (*tensors.submodules(model), *tensors.weights(model)))
-    glimpsed = Walk(_GLANCE_BUDGET).tensors([value for value in own if id(value) not in named])
-    has_graph = any(not tensors.fact(tensor, "is_leaf") for tensor in glimpsed)
-    if not has_graph and sum(map(tensors.size_of, glimpsed)) < _WORTH_A_MAP:
+    if not _may_hold_much(error, variables):
         return {}
     found = build_map(variables, {}, _ERROR_BUDGET, frozenset(), error)
     held = next((row.bytes for row in found.rows if row.name == TRACEBACK), {})
     vars(error)[_HeldBytes.__name__] = note = _HeldBytes(held)
     _notes.add(note)
     return held
+
+
+def _may_hold_much(error: BaseException, variables: Mapping[str, object]) -> bool:
+    """Tell at a glance whether an error's frames hold a graph or large tensors, apart from what variables hold."""
+    values = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
+    named = set(map(id, variables.values()))
+    modules = [value for value in values if read.is_a(value, torch.nn.Module)]
+    if modules and id(modules[0]) not in named:  # as in `model.fc(x)` or `models["a"](x)`
+        named.update(map(id, _layers_of(variables)))
+    for model in [module for module in modules if id(module) in named][:1]:
+        named.update(id(part) for _, part in (*tensors.submodules(model), *tensors.weights(model)))
+    glimpsed = Walk(_GLANCE_BUDGET).tensors([value for value in values if id(value) not in named])
+    has_graph = any(not tensors.fact(tensor, "is_leaf") for tensor in glimpsed)
+    return has_graph or sum(map(tensors.size_of, glimpsed)) >= _WORTH_A_MAP
+
+
+def _layers_of(variables: Mapping[str, object]) -> Iterator[torch.nn.Module]:
+    """Yield the models that have a row on the map, and all their submodules."""
+    listed = (_model_in(obj) for _, obj in _listed(variables, _DEPTH, Walk(_GLANCE_BUDGET)))
+    return each_once((model for model in listed if model is not None), lambda model: tensors.children(model).values())
 
 
 @dataclass(eq=False)
@@ -124,6 +138,7 @@ class _RowMaker:
     def __init__(self, walk: Walk) -> None:
         self.walk = walk
         self._owners: dict[tuple[torch.device, int], str] = {}
+        self._shared: set[str] = set()  # the rows that are charged for memory which a later one holds too
         self._rows: dict[int, Row] = {}
         self._graphs = SavedTensors(walk)
         self._results: dict[str, list[torch.Tensor]] = {}  # by row, the tensors that have a graph
@@ -133,7 +148,10 @@ class _RowMaker:
         named = [(name, obj, _role_of(obj)) for name, obj in _listed(variables, depth, self.walk)]
         # Among the rest the small go first, so that one huge container cannot use up the budget for all.
         named.sort(key=lambda entry: (_ROLES.index(entry[2]), read.length(entry[1]) > 1000))
-        return [row for entry in named if (row := self.row(*entry)).bytes]
+        rows = [row for entry in named if (row := self.row(*entry)).bytes]
+        # An optimizer's model may be in a later row, such as a long list's, or beyond the budget.
+        in_doubt = self._shared if self.walk.complete else {row.name for row in rows}
+        return [replace(row, weights={}) if row.weights and row.name in in_doubt else row for row in rows]
 
     def with_graphs(self, rows: list[Row]) -> list[Row]:
         """Charge each row for what its graphs have saved. This comes last, since graphs save the weights too."""
@@ -141,19 +159,22 @@ class _RowMaker:
 
     def _with_graph(self, row: Row) -> Row:
         charged, _ = self._charge(row.name, self._graphs.saved_by(self._results.pop(row.name)))
-        graph = {device: size for device, size in charged.items() if size}
+        graph = _nonzero(charged)
         grown = {device: row.bytes.get(device, 0) + size for device, size in graph.items()}
         return replace(row, bytes=row.bytes | grown, graph=graph)
 
     def row(self, name: str, obj: Any, role: str) -> Row:
         if first := self._rows.get(id(obj)):
             return Row(name, first.description, role, dict.fromkeys(first.bytes, 0), shares=first.name)
+        # Models are charged before optimizers, so any weight that is still unpaid for has no model on the map.
+        weights, _ = self._charge(name, tensors.trained_by(obj) if role == "optimizer" else [])
         held, shares = self._charge(name, self._tensors(name, obj))
+        held |= {device: held.get(device, 0) + size for device, size in weights.items()}
         if role == "loader" and (target := devices.device_named(read.attribute(obj, "device"))):
             held.setdefault(target, 0)
-        model = read.attribute(obj, "model") if role == "learner" else obj
-        homes = _homes(f"{name}.model" if role == "learner" else name, model) if role in ("model", "learner") else {}
-        row = self._rows[id(obj)] = Row(name, _describe(obj), role, held, shares, homes)
+        model = _model_in(obj)
+        homes = {} if model is None else _homes(name if model is obj else f"{name}.model", model)
+        row = self._rows[id(obj)] = Row(name, _describe(obj), role, held, shares, homes, weights=_nonzero(weights))
         return row
 
     def _charge(self, name: str, found: list[torch.Tensor]) -> tuple[dict[str, int], str | None]:
@@ -165,6 +186,7 @@ class _RowMaker:
                 self._owners[key] = name
                 sizes[device] += size if address else 0  # a meta tensor has a size, and no memory
             elif owner != name:
+                self._shared.add(owner)
                 shares = shares or (owner if address else None)
                 sizes[device] += 0
         return {str(device): size for device, size in sizes.items()}, shares
@@ -179,6 +201,10 @@ class _RowMaker:
         if not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, found)):
             found = [inner for tensor in found for inner in _unwrapped(tensor)]
         return found + gradients
+
+
+def _nonzero(sizes: dict[str, int]) -> dict[str, int]:
+    return {device: size for device, size in sizes.items() if size}
 
 
 def _listed(variables: Mapping[str, object], deepest: int, walk: Walk) -> Iterator[tuple[str, object]]:
@@ -215,6 +241,12 @@ def _role_of(obj: object) -> str:
     return "loader" if tensors.is_loader(obj) else "other"
 
 
+def _model_in(obj: object) -> torch.nn.Module | None:
+    """Return a module itself, or the model of a learner."""
+    model = read.attribute(obj, "model") if read.is_from(obj, *classes_with_role("learner")) else obj
+    return model if read.is_a(model, torch.nn.Module) else None
+
+
 def _describe(obj: object) -> str:
     """Return a description such as `Tensor [4, 3]` or `list of 20`."""
     if read.is_a(obj, torch.Tensor):
@@ -231,10 +263,8 @@ def _unwrapped(tensor: torch.Tensor) -> list[torch.Tensor]:
     return [value for value in read.fields(tensor).values() if read.is_a(value, torch.Tensor)] or [tensor]
 
 
-def _homes(name: str, model: object) -> dict[str, tuple[str, ...]]:
+def _homes(name: str, model: torch.nn.Module) -> dict[str, tuple[str, ...]]:
     """Return the largest parts of a model that are wholly on each device, starting with the device that has most."""
-    if not read.is_a(model, torch.nn.Module):
-        return {}
     placed = [(path, str(_device(tensor))) for path, tensor in tensors.weights(model)]
     order = [device for device, _ in Counter(device for _, device in placed).most_common()]
     if len(order) == 1:

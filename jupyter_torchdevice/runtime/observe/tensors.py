@@ -152,7 +152,7 @@ def trained_by(optimizer: object) -> list[torch.Tensor]:
     fields = read.fields(optimizer)
     if "param_groups" not in fields and (wrapped := list(filter(is_optimizer, fields.values()))):
         return trained_by(wrapped[0])
-    groups = [group["params"] for group in fields.get("param_groups", [])]
+    groups = [read.item(group, "params") for _, group in read.entries(fields.get("param_groups"))]
     groups += [group for adapter in adapters() for _, group in read.entries(fields.get(adapter.parameter_lists))]
     return [parameter for group in groups for _, parameter in read.entries(group)]
 
