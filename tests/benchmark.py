@@ -19,7 +19,7 @@ from tests.support.machine import DEVICE, WITHOUT_THE_SIMULATOR
 
 USUAL = Path(__file__).parent / "mutation" / "notebooks" / "cnn.py"
 NAMESPACE = f"""
-import contextlib, io, time, tracemalloc, torch, torchvision, jupyter_torchdevice
+import contextlib, io, time, tracemalloc, torch, torchvision
 from pytorch_memlab import MemReporter
 device = torch.device("{DEVICE}")
 {WITHOUT_THE_SIMULATOR}
@@ -55,6 +55,20 @@ get_ipython().meta["{NAME}"] = {{"a status bar"}}
 # Small operations, where a hook on each would show most.
 TRAINING = "for _ in range(1500):\n    optimizer.zero_grad(); small(batch).mean().backward(); optimizer.step()"
 FAILING = "images = torch.ones(1, 3, 32, 32)\nmodel0(images)"
+FAILING_IN_A_LAYER = "model0.fc(torch.ones(1, 2048))"
+BLOCKS = """
+class Block(torch.nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.linear = torch.nn.Linear(4, 4)
+        self.scale = torch.ones(4)
+
+    def forward(self, x):
+        return self.linear(x) * self.scale
+
+model = torch.nn.Sequential(*[Block() for _ in range(COUNT)]).to(device)
+optimizer = torch.optim.Adam(model.parameters())
+"""
 # With the collector off, one cycle through a frame would keep each call's tensors. The pauses let the watch for CPU
 # training look at the stack, both inside and outside a backward pass.
 PEAK_MEMORY = """
@@ -99,6 +113,22 @@ def with_and_without(kernel, code, rounds, runs):
     return median(times["load"]), median(times["unload"])
 
 
+def click_on_blocks(count, rounds=3):
+    """Median seconds for the click that registers a plain tensor in each block of a model, with its re-run."""
+    times = []
+    for _ in range(rounds):
+        with fresh_kernel(rig=WITHOUT_THE_SIMULATOR) as kernel:
+            kernel.check("%load_ext jupyter_torchdevice")
+            kernel.run(f"import torch\ndevice = torch.device('{DEVICE}')", "imports")
+            kernel.run(BLOCKS.replace("COUNT", str(count)), "model")
+            kernel.run("y = model(torch.ones(4, device=device))", "call")
+            started = time.perf_counter()
+            assert not kernel.run("%torchdevice fix", "click").error
+            times.append(time.perf_counter() - started)
+            assert kernel.value("len(list(model.buffers()))") == count
+    return median(times)
+
+
 def peak_device_memory(kernel, state):
     kernel.check(f"%{state}_ext jupyter_torchdevice")
     assert not kernel.run(PEAK_MEMORY.replace("CALLS", "30"), "cell").error
@@ -136,9 +166,12 @@ def main():
     print(f"{platform.platform()}, Python {platform.python_version()}, on {DEVICE}\n")
     print("| Work | Ours | Baseline | Ratio | At most |\n|---|---|---|---|---|")
     with fresh_kernel(rig=NAMESPACE) as kernel:
+        # Out of the history, or each card would read this checkout as one of the user's own packages.
+        kernel.check("import jupyter_torchdevice")
         report("A training loop", *with_and_without(kernel, TRAINING, 50, 1), 1.02)
         report("An empty cell's round trip", *with_and_without(kernel, "pass", 40, 25), 1.10)
         report("A failing cell, until its card is sent", *with_and_without(kernel, FAILING, 8, 4), 1.5)
+        report("The same, in a call of one layer", *with_and_without(kernel, FAILING_IN_A_LAYER, 8, 4), 1.2)
         peaks = [peak_device_memory(kernel, state) for state in ("load", "unload")]
         report("Peak device memory, with the collector off", *peaks, "1.00", "MB", 2**-20)
         kernel.check("%load_ext jupyter_torchdevice")
@@ -152,6 +185,8 @@ def main():
         report("The map of ten times as much: time", larger, ours, "linear")
         peak = kernel.value("peak_bytes(jupyter_torchdevice.device_map)")
         report("The map of ten times as much: peak memory", peak, memory, "linear", "MB", 2**-20)
+    report("A click on a model of 100 blocks, against one second", click := click_on_blocks(100), 1, "1.00")
+    report("A click on ten times as many blocks", click_on_blocks(1000), click, "linear")
     runs = [subprocess.check_output([sys.executable, "-c", LOADING]).split() for _ in range(5)]
     report("`%load_ext`, against `import torch`", *(median(map(float, side)) for side in zip(*runs, strict=True)), 0.1)
     seconds = command_line()
