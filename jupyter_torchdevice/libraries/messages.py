@@ -24,6 +24,7 @@ CUDA_LIBRARY = r"CU(?:BLAS|DNN|SOLVER|FFT|SPARSE)_[A-Z_]+"
 FAMILIES: list[tuple[Kind, str]] = [
     ("loader", r"_share_(?:filename|fd)_\w*: only available on CPU|Cannot re-initialize \w+ in forked subprocess"),
     ("loader", r"(?s)(?:DataLoader worker|_worker_loop).*CUDA error:? \(?(?:3\): )?initiali[sz]ation error"),
+    ("loader", r"(?s)DataLoader worker.*_new_shared.*Storage device not recognized"),
     ("fatal", r"device-side assert triggered|illegal (?:memory access|instruction) was encountered"),
     ("fatal", rf"{_GPU} (?:runtime )?error.{{0,8}}(?:unspecified launch failure|uncorrectable|misaligned address)"),
     ("fatal", rf"{_GPU} error: (?:the launch timed out|an illegal|hardware stack error)"),

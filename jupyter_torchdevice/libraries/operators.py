@@ -28,7 +28,13 @@ TAKE_LABELS = ("cross_entropy", "nll_loss", "CrossEntropyLoss", "NLLLoss")
 TAKE_PROBABILITIES = ("binary_cross_entropy", "BCELoss")
 
 # A loader refuses these unless it has workers.
-WITHOUT_WORKERS = {"num_workers": 0, "persistent_workers": False, "prefetch_factor": None, "timeout": 0}
+WITHOUT_WORKERS = {
+    "num_workers": 0,
+    "persistent_workers": False,
+    "prefetch_factor": None,
+    "timeout": 0,
+    "multiprocessing_context": None,
+}
 
 # What pickle calls to rebuild a storage, and what `torch.save` asks for a storage's device. Neither is public.
 STORAGE_LOADER, STORAGE_LABELLER = "torch.storage._load_from_bytes", "torch.serialization.location_tag"

@@ -1,4 +1,4 @@
-"""`loader`: a DataLoader's worker processes met data that is on an accelerator."""
+"""`loader`: a DataLoader's worker processes met data that is on an accelerator, or could not be spawned."""
 
 import ast
 import re
@@ -6,6 +6,7 @@ from dataclasses import replace
 
 from ..flow.analysis import Analysis
 from ..flow.values import sole, tensors_in
+from ..libraries.messages import kind_of
 from ..libraries.operators import WITHOUT_WORKERS
 from ..model.actions import MoveTo
 from ..model.diagnosis import Fix
@@ -17,7 +18,7 @@ from ..placement import names
 from ..placement.destination import device_at
 from ..source import changes, syntax
 from .planning import plan_rewrite
-from .rule import Rule
+from .rule import Fallback, Rule
 from .shared import loaders
 from .shared.failure import failing_frame, failure_of
 from .shared.transfers import fix_of
@@ -26,6 +27,10 @@ _WHY = (
     "Data that is already there needs no workers. "
     "To keep them, keep the dataset on the CPU and move each batch in the loop."
 )
+_WHY_NOT_SPAWNED = (
+    "Here each worker is a new Python process, which cannot be sent a lambda, an open file, or anything that the "
+    "notebook itself defines. To keep the workers, import the dataset's classes and functions from a .py file."
+)
 
 
 def examine(analysis: Analysis) -> Finding:
@@ -33,9 +38,23 @@ def examine(analysis: Analysis) -> Finding:
     if "forked" in message and not re.search("DataLoader|_worker_loop", message):
         advice = 'Start it with `multiprocessing.get_context("spawn")`, or keep its work on the CPU.'
         return Finding("A forked process cannot use CUDA.", advice)
-    culprits, rewrite = loaders.turn_off(analysis, WITHOUT_WORKERS, "no-workers", "Load {} without worker processes")
-    summary = f"{listing(row.name for row in culprits)} has worker processes, and they cannot use the accelerator."
-    return Finding(summary, _WHY, culprits, rewrite=rewrite)
+    label, not_spawned = "Load {} without worker processes", _could_not_spawn(analysis)
+    culprits, rewrite = loaders.turn_off(analysis, WITHOUT_WORKERS, "no-workers", label, even_on_cpu=not_spawned)
+    subject = f"{listing(row.name for row in culprits)} has worker processes"
+    if not_spawned:
+        culprits = [replace(row, device="cpu") for row in culprits]
+        return Finding(f"{subject}, and they could not start.", _WHY_NOT_SPAWNED, culprits, rewrite=rewrite)
+    return Finding(f"{subject}, and they cannot use the accelerator.", _WHY, culprits, rewrite=rewrite)
+
+
+def _could_not_spawn(analysis: Analysis) -> bool:
+    """Tell whether the workers failed to start. That is the one loader error whose message is about no device."""
+    return kind_of(failure_of(analysis).message) is None
+
+
+def if_it_helps(fix: Fallback) -> Fallback:
+    """Withhold a fallback from workers that could not start, since no change of device starts them."""
+    return lambda analysis: None if _could_not_spawn(analysis) else fix(analysis)
 
 
 def dataset_on_cpu(analysis: Analysis) -> Fix | None:

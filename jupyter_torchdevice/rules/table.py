@@ -55,7 +55,7 @@ FALLBACKS: dict[Kind, tuple[Fallback, ...]] = {
     "dtype": (*_TO_CPU, export_weights),
     "operator": (*_TO_CPU, missing_operator.fallback_variable, export_weights),
     "out-of-memory": (*_TO_CPU, export_weights),
-    "loader": (loader.dataset_on_cpu, *_TO_CPU, export_weights),
+    "loader": tuple(map(loader.if_it_helps, (loader.dataset_on_cpu, *_TO_CPU, export_weights))),
     "save": (export.instead_of_exporting, instead_of_saving, *map(save.if_it_helps, _TO_CPU)),
     "unavailable": (export_weights,),
 }

@@ -40,6 +40,9 @@ WRAPPER_MARK = "__tensor_flatten__"
 BACKWARD = ("torch._tensor", "backward")
 # The parts of a sparse COO tensor. Without them it counts as 0 bytes.
 SPARSE_PARTS = ("_indices", "_values")
+# A loader iterator's processes, how each was started, and what they are sent. Without them a spawned worker that
+# cannot import the notebook's classes gets no card.
+WORKERS, PROCESS_HANDLE, SENT_TO_WORKERS = "_workers", "_popen", ("_dataset", "_collate_fn", "_worker_init_fn")
 # Where IPython's display hook remembers the last three results, in the namespace and on itself.
 RECENT_OUTPUTS = ("_", "__", "___")
 

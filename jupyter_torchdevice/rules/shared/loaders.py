@@ -18,10 +18,12 @@ from ...source.site import Site
 from .failure import HeldObject, in_use
 
 
-def turn_off(analysis: Analysis, off: Mapping[str, object], id: str, label: str) -> tuple[list[Culprit], Rewrite]:
+def turn_off(
+    analysis: Analysis, off: Mapping[str, object], id: str, label: str, even_on_cpu: bool = False
+) -> tuple[list[Culprit], Rewrite]:
     """Turn the first of these options off, with the others that depend on it, in the source and in the kernel."""
     flow, option = analysis.flow, next(iter(off))
-    calls = [call for call in flow.calls if option in call.keywords and not _is_on_cpu(call)]
+    calls = [call for call in flow.calls if option in call.keywords and (even_on_cpu or not _is_on_cpu(call))]
     calls = [call for call in calls if not (type(given := call.value(None, option)) is Constant and not given.value)]
     edit: list[Change] = []
     paths = [*paths_of(flow, calls), *(held.path for held in _loaders_in_use(analysis) if not held.function)]

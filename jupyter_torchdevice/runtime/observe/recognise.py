@@ -60,8 +60,12 @@ def recognise(error: BaseException) -> Recognised | None:
 def _judge(error: Exception, message: str) -> Recognised | None:
     kind = kind_of(message)
     if "torch" in sys.modules and (entries := traceback_of(error)):
+        from .workers import could_not_spawn
+
         with boundary("reading the failed operation"):
-            if re.search(CUDA_LIBRARY, message):
+            if kind is None and could_not_spawn(message, entries):
+                kind = "loader"
+            elif re.search(CUDA_LIBRARY, message):
                 kind, message = _by_state_of_gpu(kind, message)
             elif kind == "moved-leaf" or (kind is None and "'NoneType'" in message):
                 kind = _by_origin(kind, entries[-1])
