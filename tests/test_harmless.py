@@ -63,13 +63,13 @@ def test_no_tensor_is_kept_alive_by_a_card_or_by_undo(nb):
     nb.fail("y = model(x) + torch.ones(1)")
     nb.fix()
     nb.fail("y + torch.ones(2)")
-    nb.check("references = [weakref.ref(one) for one in (model.weight, x, y)]")
+    nb.check("references = [weakref.ref(tensor) for tensor in (model.weight, x, y)]")
     nb.check("""
 import sys; del model, x, y
 sys.last_traceback = sys.last_value = sys.last_exc = None
 get_ipython().InteractiveTB.tb = get_ipython().last_execution_result = None
 """)
-    nb.check("gc.collect(); assert [one() for one in references] == [None] * 3")
+    nb.check("gc.collect(); assert [reference() for reference in references] == [None] * 3")
 
 
 @pytest.mark.parametrize("holder", ["[nn.Linear(3, 1)]", "{0: nn.Linear(3, 1)}"])
@@ -101,7 +101,7 @@ def test_a_card_does_not_need_the_collector_to_let_go_of_an_errors_frames(nb):
 def test_the_watch_for_cpu_training_adds_nothing_to_peak_memory(nb):
     nb.check(f"get_ipython().meta[{NAME!r}] = {{'a status bar'}}")
     nb.ok(PEAK_MEMORY.replace("CALLS", "8"))
-    assert nb.value("'torchdevice-training' in [one.name for one in __import__('threading').enumerate()]")
+    assert nb.value("'torchdevice-training' in [thread.name for thread in __import__('threading').enumerate()]")
     assert len(set(nb.value("peaks[1:]"))) == 1
 
 
@@ -232,7 +232,7 @@ def test_a_full_disk_leaves_no_half_written_weights(nb):
 
 def test_a_hostile_key_stays_text_in_generated_code(nb):
     nb.ok("""models = {"'] + exit() + ['<b>\\n": nn.Linear(3, 1)}""")
-    nb.fail("for one in models.values(): y = one(torch.ones(3, device=device))")
+    nb.fail("for net in models.values(): y = net(torch.ones(3, device=device))")
     nb.fix()
     nb.assert_lasting("assert not y.is_cpu")
 

@@ -220,6 +220,7 @@ def test_what_cannot_be_ported_is_named_with_its_line_and_nothing_changes():
     finding = port(program(IMPORTS, text))
     assert finding.falls_short and not finding.fixes
     assert "(cell 2, line 2) uses bitsandbytes" in finding.explanation
+    assert "put it under `if torch.cuda.is_available():`" in finding.explanation
     assert "(cell 2, line 3) uses NCCL" in finding.remarks[0]
 
 
@@ -240,7 +241,7 @@ def test_two_gpus_stay_two():
 )
 def test_the_edits_suit_the_release_of_pytorch(version, is_short, mixes):
     cells = program(IMPORTS, "with torch.cuda.amp.autocast():\n    x.cuda()")
-    head, cell = (one.text for one in port(cells, version).fixes[0].program.cells)
+    head, cell = (document.text for document in port(cells, version).fixes[0].program.cells)
     assert (BEST in head, '"mps" if torch.backends.mps.is_available()' in head) == (is_short, not is_short)
     assert ("torch.autocast(device.type" in cell) == mixes
 
@@ -255,7 +256,7 @@ def test_a_tiny_model_is_said_to_gain_nothing():
     assert "so small" in small and not large
 
 
-def test_with_no_accelerator_there_is_no_remedy():
+def test_with_no_accelerator_there_is_no_fix():
     finding = use_gpu(Analysis.of(program(IMPORTS, TRAINED.format(4)), Machine()))
     assert not finding.fixes and "no GPU" in finding.summary
 

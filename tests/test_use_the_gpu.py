@@ -37,7 +37,7 @@ expected = on_the_cpu()
 
 @pytest.fixture
 def nb(kernel):
-    """One that has never named a device."""
+    """A notebook that has never named a device."""
     kernel.check("%load_ext jupyter_torchdevice")
     notebook = Notebook(kernel)
     notebook.ok(SETUP, "cell-0")
@@ -70,7 +70,7 @@ def test_training_goes_on_from_the_same_weights_and_undo_takes_it_back(nb):
     assert nb.value(WEIGHTS) == pytest.approx(nb.value("expected"), abs=0.01)
 
 
-def test_check_mends_a_cell_that_has_not_run(nb):
+def test_check_fixes_a_cell_that_has_not_run(nb):
     nb.ok(f"device = torch.device({DEVICE!r})\nmodel.to(device)\nx, y = x.to(device), y.to(device)", "cell-1")
     nb.kernel.run("%torchdevice check", "ask")
     assert nb.kernel.diagnosis()["summary"] == "Found no device problem."
@@ -101,3 +101,15 @@ def test_with_no_status_bar_the_warning_comes_once_under_the_cell(nb):
     assert re.search(r"`device` is cpu because line 1 of cell \[\d\] asks only for CUDA", first)
     assert "%torchdevice gpu" in first
     assert not nb.ok(work, "work").text
+
+
+def test_the_card_names_the_switch_that_keeps_fastai_on_the_cpu(kernel):
+    pytest.importorskip("fastai")
+    kernel.check("%load_ext jupyter_torchdevice")
+    nb = Notebook(kernel)
+    nb.ok("from fastai.torch_core import defaults")
+    kernel.save(nb.cells.values())
+    assert "If a library makes the model" in nb.ok("%torchdevice gpu", "ask").text
+    nb.check("defaults.use_cuda = False")  # as the switch does, in no cell
+    said = nb.ok("%torchdevice gpu", "ask").text
+    assert "has been told to use the CPU" in said and "Have fastai use the CPU" in said

@@ -163,3 +163,4 @@ class Evidence:
     torch_version: str = ""
     absences: dict[str, str] = field(default_factory=dict)  # for a kind of device, why the machine cannot give it
     memory: DeviceMap | None = None  # only when that is what has run out
+    kept_on_cpu: tuple[str, ...] = ()  # for each library that a live setting keeps there, how to undo that

@@ -38,6 +38,10 @@ class Adapter:
         """Return the loaders in one of the library's groups of loaders."""
         return []
 
+    def why_on_cpu(self) -> str:
+        """Name the live setting that keeps the library on the CPU, and say how to undo it. Return "" if none does."""
+        return ""
+
     def after_failure(self, failure: Failure, frames: Sequence[FrameType]) -> Failure:
         """Keep what a failed call of the library would lose, and return the failure with all that its card needs."""
         return failure

@@ -1,6 +1,7 @@
 """`on-cpu`: the program leaves the accelerator idle, or suits only one kind of machine."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from itertools import islice
 
 from ...flow.analysis import Analysis
@@ -27,7 +28,8 @@ def use_gpu(analysis: Analysis) -> Finding:
     """Offer to port a live notebook, and to move its models to this machine's accelerator."""
     if not analysis.machine.accelerators:
         return Finding("This machine has no GPU that PyTorch can use.")
-    return _finding(analysis, kind_of(analysis.machine.best))
+    finding = _finding(analysis, kind_of(analysis.machine.best))
+    return replace(finding, remarks=[*analysis.evidence.kept_on_cpu, *finding.remarks])
 
 
 def port(program: Program, torch_version: str = "") -> Finding:
@@ -37,20 +39,21 @@ def port(program: Program, torch_version: str = "") -> Finding:
 
 
 def _finding(analysis: Analysis, target: str) -> Finding:
-    def refusal(reason: object, remarks: list[str]) -> Finding:
-        return Finding(f"Found no safe way to put this on {target}.", f"{reason}.", remarks=remarks, falls_short=True)
+    def refusal(reason: str, remarks: Iterable[str] = ()) -> Finding:
+        return Finding(f"Found no safe way to put this on {target}.", reason, remarks=[*remarks], falls_short=True)
 
     if site := analysis.flow.cut_short:
-        return refusal(Blocker(site, "is past the limits of the analysis"), [])
+        blocker = Blocker(site, "is past the limits of the analysis")
+        return refusal(f"{blocker}. {blocker.advice}")
     try:
         port = ported(analysis, is_for_any_machine=True)
     except CannotEdit as reason:
-        return refusal(str(reason).capitalize(), [])
+        return refusal(f"{str(reason).capitalize()}.")
     if port.blocker:
-        return refusal(port.blocker, port.remarks)
+        return refusal(f"{port.blocker}. {port.blocker.advice}", port.remarks)
     left = _left_on_the_cpu(port)
     reasons = [f"{_staying(names, blocker.is_chosen)}: {blocker}." for blocker, names in left.items()]
-    finding = _offer(port, target) if port.plan.after.program.edited() else _no_edit(port, target, reasons)
+    finding = _offer(port, target) if port.plan.after.program.edited() else _no_edit(port, target, reasons, [*left])
     finding.remarks = [*(reason for reason in reasons if reason != finding.summary), *port.remarks]
     finding.falls_short = not all(blocker.is_chosen for blocker in left)
     return finding
@@ -81,19 +84,24 @@ def _staying(names: list[str], is_chosen: bool) -> str:
     return f"{listing(map(quoted, names)) or 'The training'} {plural if len(names) > 1 else singular}"
 
 
-def _no_edit(port: Port, target: str, reasons: list[str]) -> Finding:
-    """Say why the port changes nothing."""
+def _no_edit(port: Port, target: str, reasons: list[str], blockers: list[Blocker]) -> Finding:
+    """Say why the port changes nothing, and what the user can do next."""
     flow = port.plan.before.flow
-    is_used = any(is_accelerator(transfer.device) for transfer in flow.transfers)
-    is_used |= any(is_accelerator(device_of(call.result)) for call in flow.calls_that("device", "current-device"))
-    if reasons or is_used:
-        return Finding(reasons[0] if reasons else f"This runs on {target} already.")
-    if move := next(
-        (transfer.site for transfer in flow.transfers if not transfer.device and syntax.moved_by(transfer.site.node)),
-        None,
-    ):
-        return Finding(f"This picks its own device: {Blocker(move, 'gets it from code that cannot be read')}.")
-    return Finding("Found no model to move: none is trained or run in the code that can be read.")
+    if blockers:
+        return Finding(reasons[0], "Change that line to use the GPU." if blockers[0].is_chosen else blockers[0].advice)
+    if port.plan.before.evidence.kept_on_cpu:
+        return Finding("A library has been told to use the CPU.")
+    chosen = (device_of(call.result) for call in flow.calls_that("device", "current-device"))
+    if any(is_accelerator(transfer.device) for transfer in flow.transfers) or any(map(is_accelerator, chosen)):
+        return Finding(f"This runs on {target} already.")
+    moves = (transfer.site for transfer in flow.transfers if not transfer.device)
+    if move := next((site for site in moves if syntax.moved_by(site.node)), None):
+        summary = f"This picks its own device: {Blocker(move, 'gets it from code that cannot be read')}."
+        return Finding(summary, "Choose the GPU where that device is set.")
+    return Finding(
+        "Found no model to move: none is trained or run in the code that can be read.",
+        "If a library makes the model, give it the device: most take `device=`, or have `.to(device)`.",
+    )
 
 
 def _offer(port: Port, target: str) -> Finding:

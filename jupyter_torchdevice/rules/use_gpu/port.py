@@ -28,6 +28,7 @@ from ..planning import coverage, plan_fix
 from ..shared.context import around
 
 _UNREAD = "has data from code that cannot be read, so no edit is known to be safe"
+_GUARD_IT = "Replace it, or put it under `if torch.cuda.is_available():`, and try again."
 
 
 class Blocker(NamedTuple):
@@ -36,6 +37,7 @@ class Blocker(NamedTuple):
     site: Site
     reason: str  # the rest of a sentence that starts with the line's text
     is_chosen: bool = False  # by the user, so the port has not failed
+    advice: str = "To go on by hand, move the model with `.to(device)`; `check` then finds what has to follow it."
     is_sure: bool = True  # the program reaches it however its tests turn out
 
     def __str__(self) -> str:
@@ -150,7 +152,7 @@ class _Porter:
         obstacles = []
         for call, what in found.items():
             site, is_sure = program.original(call.site), _is_unavoidable(survey, call, found)
-            obstacles.append(Blocker(site, f"uses {what}, which cannot be ported", is_sure=is_sure))
+            obstacles.append(Blocker(site, f"uses {what}, which cannot be ported", advice=_GUARD_IT, is_sure=is_sure))
         self._revise()
         return obstacles
 

@@ -361,6 +361,14 @@ class _Fastai(Adapter):
     def loaders_in(self, obj: object) -> list[object]:
         return _loaders_in(obj)
 
+    def why_on_cpu(self) -> str:
+        if not uses_the_cpu():
+            return ""
+        return (
+            'fastai stays on the CPU while `default_device(False)` is in force. Turn off "Have fastai use the CPU" in '
+            "the device map, or run `default_device(None)` and make the DataLoaders and the Learner again."
+        )
+
     def after_failure(self, failure: Failure, frames: Sequence[FrameType]) -> Failure:
         if failure.kind != "save" or (learner := _keep_what_export_took(frames)) is None:
             return failure

@@ -134,7 +134,15 @@ def _analysis(
     observer.finish()
     is_missed = failure and failure.kind == "unavailable"
     absences = {kind: why_missing(kind, failure.message) for kind in ACCELERATORS} if failure and is_missed else {}
-    facts = Evidence(seen, failure, evidence.default_device(), str(torch.__version__), absences=absences, memory=memory)
+    facts = Evidence(
+        seen,
+        failure,
+        evidence.default_device(),
+        str(torch.__version__),
+        absences=absences,
+        memory=memory,
+        kept_on_cpu=tuple(filter(None, (adapter.why_on_cpu() for adapter in adapters()))),
+    )
     return Analysis.of(program, evidence.machine(), facts)
 
 
