@@ -125,6 +125,12 @@ def test_a_missing_device_is_one_error_and_its_fix_is_the_port(machine):
         ("assert torch.cuda.is_available() or True\ntorch.cuda.manual_seed(0); torch.cuda.empty_cache()", False),
         ("use_cuda = True\nif use_cuda:\n    torch.ones(3).cuda()", True),
         ("torch.cuda.synchronize()", True),
+        ("torch.cuda.reset_peak_memory_stats()", True),
+        ("state = torch.cuda.get_rng_state()", True),
+        ("for i in range(torch.cuda.device_count()):\n    print(torch.cuda.get_device_name(i))", False),
+        ("n = torch.cuda.device_count()\nnames = [torch.cuda.get_device_name(i) for i in range(n)]", False),
+        ("for i in range(2):\n    print(torch.cuda.get_device_name(i))", True),
+        ("for i in range(torch.cuda.device_count()):\n    pass\ntorch.cuda.get_device_name(0)", True),
     ],
 )
 def test_a_guarded_demand_for_a_device_is_no_error(cell, fails):

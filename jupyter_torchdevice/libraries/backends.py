@@ -13,6 +13,7 @@ IS_AVAILABLE = {
 DEVICE_NEUTRAL_SINCE = (2, 4)
 ACCELERATOR_SINCE = (2, 7)  # `torch.accelerator.current_accelerator(check_available=True)`
 MPS_MIXED_PRECISION_SINCE = (2, 8)  # with a GradScaler
+ACCELERATOR_MEMORY_SINCE = (2, 14)  # earlier, the memory functions of `torch.accelerator` may fail on mps
 
 # Where a call takes a device: these keywords in any call, and a position in some. A method's owner is at 0.
 DEVICE_KEYWORDS = ("device", "map_location", "device_map")
@@ -31,10 +32,13 @@ SELECT_A_GPU = tuple(f"torch.cuda.{name}" for name in "set_device device get_dev
 
 # These raise on a machine without their backend. Others, such as `manual_seed`, then do nothing.
 _NEED_A_GPU = "synchronize current_device set_device get_device_name get_device_properties get_device_capability"
+_NEED_CUDA = """mem_get_info memory_summary reset_peak_memory_stats reset_max_memory_allocated reset_max_memory_cached
+    reset_accumulated_memory_stats get_rng_state initial_seed ipc_collect current_stream"""
 NEED_THEIR_BACKEND = {
     **{f"torch.{kind}.{name}": kind for kind in ("cuda", "xpu") for name in _NEED_A_GPU.split()},
-    "torch.cuda.mem_get_info": "cuda",
+    **{f"torch.cuda.{name}": "cuda" for name in _NEED_CUDA.split()},
     "torch.mps.synchronize": "mps",
+    "torch.mps.empty_cache": "mps",
     "torch.mps.current_allocated_memory": "mps",
 }
 
@@ -50,10 +54,11 @@ CUSTOM_CASTS = tuple(f"torch.{home}.custom_{way}" for home in ("amp", "cuda.amp"
 
 
 class Query(NamedTuple):
-    """What to ask instead of a backend's function."""
+    """The expressions that replace a backend's function on other machines. `{argument}` is its first argument."""
 
     elsewhere: str = ""  # empty if the function itself gives an answer on any machine
     on_mps: str = ""
+    on_mps_since: tuple[int, ...] = ()  # the release of PyTorch that this needs
 
 
 _IN_USE, _HELD = "{torch}.mps.current_allocated_memory()", "{torch}.mps.driver_allocated_memory()"
@@ -64,22 +69,42 @@ QUERIES = {
     "cuda.memory_reserved": Query(on_mps=_HELD),
     "cuda.max_memory_reserved": Query(on_mps=_HELD),
     "cuda.empty_cache": Query(on_mps="{torch}.mps.empty_cache()"),
-    "cuda.mem_get_info": Query("(0, 0)", f"({_TOTAL} - {_HELD}, {_TOTAL})"),
-    "cuda.get_device_properties.total_memory": Query("0", _TOTAL),
+    "cuda.mem_get_info": Query("(0, 0)", f"({_TOTAL} - {_HELD}, {_TOTAL})", (2, 5)),
+    "cuda.get_device_properties.total_memory": Query("0", _TOTAL, (2, 5)),
     "cuda.get_device_properties.name": Query('"cpu"', '"mps"'),
     "cuda.get_device_properties.major": Query("0"),
     "cuda.get_device_name": Query('"cpu"', '"mps"'),
     "cuda.get_device_capability": Query("(0, 0)"),
-    "cuda.is_bf16_supported": Query("False"),
+    "cuda.is_bf16_supported": Query("False", "{torch}.backends.mps.is_macos_or_newer(14, 0)", (2, 6)),
+    "cuda.get_rng_state": Query("{torch}.get_rng_state()", "{torch}.mps.get_rng_state()"),
+    "cuda.set_rng_state": Query("{torch}.set_rng_state({argument})", "{torch}.mps.set_rng_state({argument})"),
+    "cuda.get_rng_state_all": Query(on_mps="[{torch}.mps.get_rng_state()]"),
+    "cuda.set_rng_state_all": Query(on_mps="{torch}.mps.set_rng_state({argument}[0])"),
+    "cuda.initial_seed": Query("{torch}.initial_seed()"),
     "cuda.current_device": Query("0"),
     "cuda.memory_summary": Query('""'),
     "mps.current_allocated_memory": Query("{torch}.cuda.memory_allocated()"),
     "mps.driver_allocated_memory": Query("{torch}.cuda.memory_reserved()"),
 }
+# What `mem_get_info` gives on the CPU in a notebook, whose kernel depends on psutil.
+HOST_MEMORY = "({psutil}.virtual_memory().available, {psutil}.virtual_memory().total)"
+# The counterparts in `torch.accelerator` of CUDA's memory functions. They raise in a build for the CPU alone.
+_SAME_NAME = """empty_cache memory_allocated max_memory_allocated memory_reserved max_memory_reserved
+    reset_peak_memory_stats reset_accumulated_memory_stats"""
+ACCELERATOR_MEMORY = {
+    **{f"torch.cuda.{name}": name for name in _SAME_NAME.split()},
+    "torch.cuda.mem_get_info": "get_memory_info",
+    "torch.cuda.memory_cached": "memory_reserved",
+    "torch.cuda.max_memory_cached": "max_memory_reserved",
+    "torch.cuda.reset_max_memory_allocated": "reset_peak_memory_stats",
+    "torch.cuda.reset_max_memory_cached": "reset_peak_memory_stats",
+}
+# The functions for a generator's state that do nothing without CUDA.
+IDLE_RNG_STATE = ("set_rng_state", "get_rng_state_all", "set_rng_state_all")
 # The functions that work without their backend.
 HARMLESS = frozenset(
     "is_available is_initialized device_count manual_seed manual_seed_all seed seed_all memory_stats "
-    "list_gpu_processes get_rng_state_all set_rng_state_all get_arch_list".split()
+    "list_gpu_processes get_arch_list".split()
 )
 
 # For a keyword of the calls that match, the machines on which it can be true.
@@ -119,8 +144,15 @@ CUDA_ONLY_ARGUMENTS: dict[tuple[str | None, object], str] = {
     ("backend", "nccl"): "NCCL",
     ("load_in_8bit", True): "bitsandbytes",
     ("load_in_4bit", True): "bitsandbytes",
-    ("attn_implementation", "flash_attention_2"): "FlashAttention",
 }
+# The values of transformers' `attn_implementation` that need CUDA, and the one that PyTorch has on any device.
+FLASH_ATTENTION, PORTABLE_ATTENTION = ("flash_attention_2", "flash_attention_3"), "sdpa"
+# The calls that only store or print a device that they are given, or whose transfers the trace follows anyway.
+ONLY_STORE_A_DEVICE = ("builtins.", "types.", "argparse.", "dataclasses.", "functools.", "wandb.", "torch.", "<")
+# The libraries and calls that raise when given a device that is missing. Others may fall back on the CPU.
+OBEY_THEIR_DEVICE = tuple(
+    "transformers. diffusers. sentence_transformers. safetensors. open_clip. torch.load torch.jit.load".split()
+)
 
 # With fewer bytes of weights, starting each operation on a GPU takes longer than doing it on the CPU.
 SMALL_MODEL = 200_000

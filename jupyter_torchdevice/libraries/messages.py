@@ -19,6 +19,8 @@ _LACKS = r"(?:(?:not|n't) (?:\w+ ){0,2}(?:support|implement)|unsupported|\bonly\
 NNPACK = r"Mismatched Tensor types in NNPack"
 NO_HANDLE = r"CU(?:BLAS|DNN|SOLVER|FFT|SPARSE)_(?:STATUS_)?(?:ALLOC_FAILED|NOT_INITIALIZED)"
 CUDA_LIBRARY = r"CU(?:BLAS|DNN|SOLVER|FFT|SPARSE)_[A-Z_]+"
+# transformers says this whether it is the package or the GPU that is missing.
+FLASH_ATTENTION = r"Flash ?Attention ?\d has been toggled on, but it cannot be used"
 
 # The first row that matches wins, so the narrow families come first.
 FAMILIES: list[tuple[Kind, str]] = [
@@ -76,6 +78,8 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("unavailable", rf"\b{_GPU}(?: device| backend)? (?:is )?not available|requires a {_GPU} device, which is not"),
     ("unavailable", r"(?:Pinned memory|NVRTC) requires CUDA|compiled without support for the specified device"),
     ("unavailable", r"MPS backend is only supported on devices|does not support Metal \d"),
+    ("unavailable", r"invalid argument to reset_\w+_stats"),
+    ("unavailable", FLASH_ATTENTION),
     ("mismatch", NNPACK),
     # Two devices, named as such.
     ("mismatch", r"(?:on|at|in) (?:the )?same device|have (?:the )?same device|(?:two|on) different devices?"),

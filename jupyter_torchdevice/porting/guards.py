@@ -60,7 +60,7 @@ def _compared_with_a_kind(node: ast.expr) -> ast.expr | None:
 def _is_a_count(survey: Survey, node: ast.expr) -> bool:
     """Whether the node is `torch.cuda.device_count() > 0`."""
     match node:
-        case ast.Compare(ast.Call(function), [ast.Gt()], [ast.Constant(0)]):
+        case ast.Compare(ast.Call(function), [ast.Gt() | ast.NotEq()], [ast.Constant(0)]):
             return "torch.cuda.device_count" in survey.names(function)
     return False
 

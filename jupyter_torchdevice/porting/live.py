@@ -6,6 +6,7 @@ from ..flow.analysis import Analysis
 from ..flow.graph import Flow
 from ..flow.survey import Survey
 from ..flow.values import Class, Constant, Container, Device, Object, Symbol, Table, Value
+from ..libraries.backends import PORTABLE_ATTENTION
 from ..model.actions import Action, SetDefaultDevice, SetValue
 from ..model.evidence import Attribute, Observed, Path
 from ..model.machine import device_named, kind_of
@@ -70,9 +71,9 @@ def _described(value: Value) -> tuple[str, object] | None:
     match value:
         case Device(name=str() as name, follows=None):
             return "device", name.removesuffix(":0")
-        case Constant(value=known) if type(known) is bool or device_named(known):
+        case Constant(value=known) if type(known) is bool or device_named(known) or known == PORTABLE_ATTENTION:
             return "constant", known
-        case Symbol(name=name) if name in ("torch", "time", "time.perf_counter") or name.endswith("Tensor"):
+        case Symbol(name=name) if name in ("torch", "psutil", "time", "time.perf_counter") or name.endswith("Tensor"):
             return "library", name
     return None
 

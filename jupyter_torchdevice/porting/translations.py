@@ -11,7 +11,7 @@ from ..libraries import backends
 from ..source import syntax
 from ..source.changes import CannotEdit
 from ..source.site import Site
-from . import options, precision
+from . import attention, gpu_counts, options, precision
 from .backend_calls import backend_of, translate_backend_call
 from .mentions import branches_around
 from .writer import PortWriter
@@ -26,13 +26,19 @@ def translate(writer: PortWriter, is_moving: bool) -> dict[Call, str]:
     """
     obstacles = {}
     is_moving |= writer.survey.has_call("<tensor>.pin_memory")
+    writer.changes += gpu_counts.at_least_one(writer.survey)
+    for site in attention.requests(writer.survey):
+        writer.changes += attention.with_fallback(writer, site)
+    skipped = gpu_counts.empty_loops(writer.survey.flows["mps"])
     for call in _calls_in(writer.survey):
+        if backend_of(call) == "cuda" and not skipped.isdisjoint(call.site.document.lineage(call.site.node)):
+            continue
         if writer.survey.reached_on(call.site.node) == {backend_of(call) or "cuda"}:
             continue
         try:
             if is_moving:
                 options.copy_quickly_only_to_cuda(writer, call)
-            if obstacle := _obstacle(call):
+            if obstacle := cuda_only_feature(call):
                 obstacles[call] = obstacle
             elif call.site.document not in writer.survey.program.cells and _works_as_it_is(call):
                 continue
@@ -85,7 +91,7 @@ def _works_as_it_is(call: Call) -> bool:
     return call.name == "torch.load" or call.last_name in backends.HARMLESS or bool(query and not query.elsewhere)
 
 
-def _obstacle(call: Call) -> str:
+def cuda_only_feature(call: Call) -> str:
     """Name the CUDA-only feature that a call uses, or return ""."""
     given = [*((None, argument) for argument in call.arguments), *call.keywords.items()]
     by_argument = (backends.CUDA_ONLY_ARGUMENTS.get((name, constant(argument.value))) for name, argument in given)

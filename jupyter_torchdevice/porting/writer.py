@@ -43,14 +43,20 @@ class PortWriter:
 
     def torch(self, site: Site) -> str:
         """Return the name of torch at a site, adding an import if it has none."""
-        for _, frame, time in self.survey.readings(site.node)[:1]:
-            if name := names.library_name(frame, time, "torch"):
-                return name
-        if self.scope_of(site) not in self._variables:  # which has brought its own import
-            self.changes += changes.insert_before(
-                site.document, site.document.top_statement_of(site.node), "import torch"
-            )
-        return "torch"
+        has_import = self.scope_of(site) in self._variables  # a new variable has brought one
+        return (self._name_of(site, "torch") or "torch") if has_import else self.library(site, "torch")
+
+    def library(self, site: Site, library: str) -> str:
+        """Return the name of a library at a site, adding an import if it has none."""
+        if name := self._name_of(site, library):
+            return name
+        top = site.document.top_statement_of(site.node)
+        self.changes += changes.insert_before(site.document, top, f"import {library}")
+        return library
+
+    def _name_of(self, site: Site, library: str) -> str | None:
+        readings = self.survey.readings(site.node)
+        return names.library_name(readings[0].frame, readings[0].time, library) if readings else None
 
     def test(self, site: Site, kind: str) -> str:
         """Return the test that one kind of accelerator is available."""

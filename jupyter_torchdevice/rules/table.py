@@ -2,10 +2,13 @@
 
 from ..model.kinds import Kind
 from . import (
+    bitsandbytes,
     cpu_required,
     cpu_training,
     fatal,
+    flash_attention,
     idle_autocast,
+    library_device,
     load,
     loader,
     meta,
@@ -28,7 +31,10 @@ RULES: tuple[Rule, ...] = (
     default_device.RULE,
     export.RULE,
     metric.RULE,
+    flash_attention.RULE,
     unavailable.RULE,
+    library_device.RULE,
+    bitsandbytes.RULE,
     cpu_training.RULE,
     *PLANNED_RULES,
     mismatch.RULE,

@@ -3,8 +3,9 @@
 import ast
 from collections.abc import Iterator
 
-from ...flow.graph import Flow
+from ...flow.graph import Call, Flow
 from ...flow.values import Frame
+from ...porting.gpu_counts import empty_loops
 from ...source.site import Site
 
 
@@ -29,5 +30,10 @@ def is_in_a_loop(site: Site, frame: Frame | None = None) -> bool:
 
 
 def is_guarded(flow: Flow, site: Site, frame: Frame) -> bool:
-    """Whether a test may keep the program from coming to a site, or a `try` catch its error."""
-    return not flow.undecided.isdisjoint(around(site, frame))
+    """Whether a test or an empty loop may keep the program from coming to a site, or a `try` catch its error."""
+    return not (flow.undecided | empty_loops(flow)).isdisjoint(around(site, frame))
+
+
+def will_run(flow: Flow, call: Call) -> bool:
+    """Whether a call has yet to run, and nothing guards it."""
+    return not call.has_run and not call.is_dormant and not is_guarded(flow, call.site, call.frame)
