@@ -1,233 +1,60 @@
-"""Take one computation off the accelerator, with all that shares a variable with it. It needs no further trace."""
+"""The part of a flow that has to go to the CPU together: the statements that share a variable with the failed one."""
 
 import ast
 from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Iterable, Iterator
-from fnmatch import fnmatchcase
-from functools import cached_property
+from typing import NamedTuple
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Call
 from ...flow.library.tensors import tensor_type
-from ...flow.values import (
-    Constant,
-    Device,
-    Frame,
-    Symbol,
-    Value,
-    assignments,
-    constant,
-    device_of,
-    is_plain,
-    options_of,
-)
-from ...libraries import backends
-from ...model.actions import Action, MakeAgain, MoveTo, SetDefaultDevice, SetValue
+from ...flow.values import Symbol, Value, constant, is_plain
 from ...model.evidence import Observed
-from ...model.machine import ACCELERATORS, device_named, is_accelerator
-from ...model.program import Program
-from ...placement import names
-from ...source import changes, syntax
-from ...source.changes import CannotEdit, Change
-from ...source.site import Site
+from ...model.machine import device_named
+from ...source import syntax
 
 
-def accelerator_variables(analysis: Analysis) -> set[str]:
-    """Such as `device`, while it names an accelerator."""
-    given = {argument.value for call in analysis.flow.calls for argument in call.device_arguments}
-    found = set()
-    for name, seen in analysis.evidence.variables.items():
-        slot = analysis.flow.globals.variables.get(name)
-        is_device = seen.sort == "device" or (slot and slot.value in given)
-        if is_device and is_accelerator(_named_by(seen)):
-            found.add(name)
-    return found
+class Computation(NamedTuple):
+    """Some top-level statements that are connected by their variables."""
+
+    variables: set[str]
+    seen: dict[str, Observed]  # the live objects of those variables
+    calls: list[Call]  # that the statements lead to, or that are in the uncalled functions which they define
 
 
-def _named_by(seen: Observed) -> str | None:
-    return seen.device if seen.sort == "device" else device_named(seen.value) if seen.sort == "constant" else None
+def computation_of(analysis: Analysis, variables: set[str]) -> Computation:
+    """Return all that is connected to the failed statement or to one of these variables.
 
+    A shared variable is enough, since the graph has no edge through a value that the trace could not follow.
+    """
+    flow, carriers = analysis.flow, _carriers(analysis) | variables
+    neighbours: defaultdict[object, set[object]] = defaultdict(set)
+    for stretch in flow.stretches:
+        for name in carriers & _globals_in(stretch.site.node):
+            neighbours[stretch.site.node].add(name)
+            neighbours[name].add(stretch.site.node)
+    failed = [site.document.top_statement_of(site.node) for site in analysis.observations.path[:1]]
+    pending: list[object] = [*failed, *variables]
+    reached = set(pending)
+    while pending:
+        pending += (new := neighbours[pending.pop()] - reached)
+        reached |= new
+    starts = [stretch.start for stretch in flow.stretches]
 
-class MoveToCpu:
-    def __init__(self, analysis: Analysis, variables: Iterable[str]) -> None:
-        """It starts from these variables and from the statement that failed."""
-        self._analysis, self._flow = analysis, analysis.flow
-        self._starts = [stretch.start for stretch in self._flow.stretches]
-        self.variables, self._statements = self._connected(set(variables))
-        self._devices = accelerator_variables(analysis) & self.variables
-        self.calls = [call for call in self._flow.calls if self._is_involved(call)]
-
-    def _connected(self, variables: set[str]) -> tuple[set[str], set[ast.AST]]:
-        table, seen = self._flow.globals.variables, self._analysis.evidence.variables
-        carriers = {
-            name for name, slot in table.items() if any(_may_carry(version.value) for version in slot.history())
-        }
-        carriers |= {
-            name for name, observed in seen.items() if observed.sort not in ("constant", "library")
-        } | variables
-        mentioned: dict[ast.AST, set[str]] = {}
-        users = defaultdict(list)
-        for statement in (stretch.site.node for stretch in self._flow.stretches):
-            mentioned[statement] = carriers.intersection(_globals_in(statement))  # type: ignore[assignment]
-            for name in mentioned[statement]:
-                users[name].append(statement)
-        failed = [site.document.top_statement_of(site.node) for site in self._analysis.observations.path[:1]]
-        statements: set[ast.AST] = set()
-        pending = [*failed, *(statement for name in variables for statement in users[name])]
-        while pending:
-            if (statement := pending.pop()) not in statements:
-                statements.add(statement)
-                pending += [user for name in mentioned.get(statement, set()) - variables for user in users[name]]
-                variables |= mentioned.get(statement, set())
-        return variables, statements
-
-    def _is_involved(self, call: Call) -> bool:
+    def statement_of(call: Call) -> ast.AST:
         if call.is_dormant:
-            return call.site.document.top_statement_of(call.site.node) in self._statements
-        return self._flow.stretches[bisect_right(self._starts, call.time) - 1].site.node in self._statements
+            return call.site.document.top_statement_of(call.site.node)
+        return flow.stretches[bisect_right(starts, call.time) - 1].site.node
 
-    @property
-    def seen(self) -> dict[str, Observed]:
-        return {
-            name: observed for name, observed in self._analysis.evidence.variables.items() if name in self.variables
-        }
+    seen = {name: observed for name, observed in analysis.evidence.variables.items() if name in reached}
+    return Computation(carriers & reached, seen, [call for call in flow.calls if statement_of(call) in reached])
 
-    @property
-    def is_possible(self) -> bool:
-        """Weights that are offloaded, or on the meta device, have no values to move."""
-        modules = (observed for observed in self.seen.values() if observed.sort == "module")
-        return not any("meta" in module.devices() or backends.OFFLOAD_HOOK in module.members for module in modules)
 
-    # ---- The source
-
-    def changes(self) -> list[Change]:
-        """Where two overlap, the one for the whole assignment of a variable is kept."""
-        edit: list[Change] = []
-        calls = {call.site: call for call in self.calls}.values()
-        own = [*self._of_variables(), *(change for call in calls for change in self._of_call(call))]
-        own += [change for call in self.calls for change in self._of_arguments(call)]
-        for change in dict.fromkeys(own):
-            edit += [] if any(map(change.clashes_with, edit)) else [change]
-        return edit
-
-    def _of_variables(self) -> Iterator[Change]:
-        top = self._flow.globals
-        for name in self.variables & top.variables.keys():
-            for slot in top.variables[name].history():
-                site, value = slot.site, slot.value
-                if not site or not isinstance(line := site.parent, ast.Assign | ast.AnnAssign) or not line.value:
-                    continue
-                if name in self._devices and not getattr(value, "follows", None):
-                    is_text = type(value) is not Device and self._analysis.evidence.variables[name].sort != "device"
-                    yield from _cpu(site.at(line.value), top, slot.time, is_text)
-                elif type(value) is Symbol and _is_cuda_type(value.name):
-                    text, importing = names.qualified(site, top, slot.time, value.name.replace(".cuda", ""))
-                    yield from importing + changes.replace(site.document, line.value, text)
-
-    def _of_call(self, call: Call) -> list[Change]:
-        document, node = call.site.document, call.site.call
-        if not node:
-            return []
-        if call.is_method and call.last_name in ACCELERATORS and syntax.receiver(node):
-            return changes.replace_method(document, node, "cpu()")
-        for pattern, (keyword, value) in backends.ON_THE_CPU.items():
-            if fnmatchcase(call.name, pattern):
-                count = syntax.keyword(node, "devices")  # a list of GPUs means nothing to the CPU
-                edit = changes.ensure(document, count, "1") if count else []
-                return edit + changes.set_keyword(document, node, keyword, value)
-        if call.last_name == "set_default_tensor_type" and syntax.receiver(node):
-            given = call.value(0)
-            is_cuda = _is_cuda_type(getattr(given, "name", None) or constant(given))
-            return changes.replace_method(document, node, 'set_default_device("cpu")') if is_cuda else []
-        kinds = [node.func] if _is_cuda_type(call.name) else node.args[:1] if call.last_name == "type" else []
-        texts = ((kind, document.text_of(kind)) for kind in kinds)
-        return [
-            change
-            for kind, text in texts
-            if ".cuda." in text
-            for change in changes.replace(document, kind, text.replace(".cuda.", "."))
-        ]
-
-    def _of_arguments(self, call: Call) -> Iterator[Change]:
-        for given, argument in call.device_arguments if call.name != "torch.device" else ():
-            for value in (source for option in options_of(given) for source in self._made_from(option)):
-                is_picked = type(value) is Constant or (type(value) is Device and not value.follows)
-                if not is_picked or not is_accelerator(device_of(value)) or value in self._in_variables:
-                    continue
-                if site := self._where_to_edit(value, argument):
-                    yield from _cpu(site, call.frame, call.time, site == argument or type(value) is Constant)
-
-    @cached_property
-    def _in_variables(self) -> set[Value]:
-        """The devices whose assignments are edited, as opposed to one that is imported."""
-        slots = (slot for name in self._devices for slot in assignments(self._flow.globals.variables, name))
-        assigned = (slot for slot in slots if slot.site and isinstance(slot.site.parent, ast.Assign | ast.AnnAssign))
-        return {
-            source
-            for slot in assigned
-            for option in options_of(slot.value)
-            for source in (option, *self._made_from(option))
-        }
-
-    def _made_from(self, device: Value) -> tuple[Value, ...]:
-        """The values of the `name` in `torch.device(name)`, and any other device itself."""
-        making = next((call for call in self._flow.calls_that("device") if call.result is device), None)
-        given = making and making.argument(0)
-        return options_of(given.value) if given and given.site and syntax.is_path(given.site.node) else (device,)
-
-    def _where_to_edit(self, device: Value, argument: Site | None) -> Site | None:
-        """Where it is written; or where it is passed in, if that spares a file or a value that has other uses."""
-        origin: Site | None = getattr(device, "site", None)
-        if not origin or type(constant(device)) is int or self._is_asked_for(device):
-            return self._passed_in(device, argument)
-        if origin.document.path and argument and not argument.document.path:
-            return self._passed_in(device, argument)
-        if origin.document.path and not origin.document.function_of(origin.node):
-            raise CannotEdit("a module picked its device when it was imported")
-        return _whole_choice(origin)
-
-    def _passed_in(self, device: Value, use: Site | None) -> Site | None:
-        """The use itself, unless it is of a parameter. A function has to go on obeying that, so its call is edited."""
-        if not use or not _is_of_a_parameter(use):
-            return use
-        frames = (frame for call in self.calls for frame in call.frame.stack())
-        given = ((frame.variables, name, site) for frame in frames for name, site in frame.passed.items())
-        for variables, name, site in given:
-            if assignments(variables, name)[-1].value is device and not _is_of_a_parameter(site):
-                return site
-        raise CannotEdit("it is not known where a function gets its device")
-
-    def _is_asked_for(self, value: Value) -> bool:
-        """It is what a library gives as its default device, which others may ask for too."""
-        makers = (call for call in self.calls if call.result is value)
-        return any(maker.behaviour != "device" and maker.last_name != "current_accelerator" for maker in makers)
-
-    # ---- The live objects
-
-    def actions(self, program: Program) -> list[Action]:
-        """`program` is the edited one."""
-        seen = self.seen
-        actions: list[Action] = [
-            SetValue((name,), "device" if seen[name].sort == "device" else "constant", "cpu")
-            for name in sorted(self._devices)
-        ]
-        if is_accelerator(self._analysis.evidence.default_device):
-            actions.append(SetDefaultDevice("cpu"))
-        holders = sorted(
-            name for name, observed in seen.items() if observed.sort not in ("constant", "library", "device")
-        )
-        return [*actions, MoveTo(tuple((name,) for name in holders), "cpu", deep=True), *self.remakings(program)]
-
-    def remakings(self, program: Program) -> Iterator[MakeAgain]:
-        """A Trainer has settled on its device for good."""
-        for call in self.calls:
-            is_fixed = any(
-                fnmatchcase(call.name, pattern) for pattern in (*backends.ON_THE_CPU, *backends.TAKE_THEIR_DEVICE)
-            )
-            match call.site.parent if is_fixed and call.has_run and not call.frame.function else None:
-                case ast.Assign([ast.Name(name)]) if self._flow.globals.variables[name].value is call.result:
-                    yield MakeAgain(name, program.counterpart(call.site).text)
+def _carriers(analysis: Analysis) -> set[str]:
+    """Return the globals that may hold a tensor or name a device, in the trace or in the kernel."""
+    traced, live = analysis.flow.globals.variables.items(), analysis.evidence.variables.items()
+    names = {str(name) for name, latest in traced if any(_may_carry(slot.value) for slot in latest.history())}
+    return names | {name for name, observed in live if observed.sort not in ("constant", "library")}
 
 
 def _may_carry(value: Value) -> bool:
@@ -237,7 +64,7 @@ def _may_carry(value: Value) -> bool:
 
 
 def _globals_in(statement: ast.AST) -> set[str]:
-    """The names that it reads or binds, less those that are local to a function in it."""
+    """Return the names that a statement reads or binds, less those that are local to a function in it."""
     if isinstance(statement, ast.Name):
         return {statement.id}
     if isinstance(statement, ast.alias):
@@ -246,25 +73,3 @@ def _globals_in(statement: ast.AST) -> set[str]:
     if isinstance(statement, syntax.Function):
         inner -= {*syntax.local_names(statement), *syntax.parameters(statement)}
     return inner | {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else inner
-
-
-def _is_cuda_type(name: object) -> bool:
-    return bool((found := tensor_type(name)) and is_accelerator(found[0]))
-
-
-def _whole_choice(site: Site) -> Site:
-    while isinstance(parent := site.parent, ast.IfExp | ast.BoolOp):
-        site = site.at(parent)
-    return site
-
-
-def _is_of_a_parameter(site: Site) -> bool:
-    function = site.document.function_of(site.node)
-    return bool(function and syntax.root_name(site.node) in syntax.all_parameters(function))
-
-
-def _cpu(site: Site, frame: Frame, time: int, is_text: bool) -> list[Change]:
-    if is_text:
-        return changes.ensure(site.document, site.node, '"cpu"')
-    function, importing = names.qualified(site, frame, time, "torch.device")
-    return importing + changes.ensure(site.document, site.node, f'{function}("cpu")')

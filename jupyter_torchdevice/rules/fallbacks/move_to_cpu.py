@@ -13,7 +13,7 @@ from ...model.wording import listing
 from ...source.changes import Change
 from ..rule import Fallback
 from ..shared.failure import failure_of
-from .computation import MoveToCpu, accelerator_variables
+from .cpu_edits import MoveToCpu, accelerator_variables
 
 SLOWER = "The CPU is slower, often many times."
 
