@@ -256,12 +256,10 @@ def offloaded(flow: Flow) -> Iterator[Crossing]:
     """Yield the crossings where a variable keeps the whole of a tensor that the user has sent to the CPU."""
     sent = (move.source.value for move in flow.transfers if move.source and move.device == "cpu")
     origins = {tensor.origin for tensor in sent if type(tensor) is Tensor and tensor.device != "cpu"}
-    kept = (
-        crossing for crossing in flow.crossings if crossing.source.is_sent_to_cpu and crossing.source.origin in origins
-    )
-    return (
-        crossing for crossing in kept if _is_stored(crossing) and not (_is_weights(crossing) or _is_a_part(crossing))
-    )
+    for crossing in flow.crossings:
+        is_offloaded = crossing.source.is_sent_to_cpu and crossing.source.origin in origins
+        if is_offloaded and _is_stored(crossing) and not (_is_weights(crossing) or _is_a_part(crossing)):
+            yield crossing
 
 
 def _is_stored(crossing: Crossing) -> bool:
@@ -305,9 +303,8 @@ def _is_a_row(crossing: Crossing) -> bool:
     for earlier in crossing.trail():
         if earlier.loops <= earlier.source.storage.loops:
             break
-        if isinstance(earlier.site.node, ast.Subscript) or (
-            earlier.way == "rebind" and not isinstance(earlier.site.node, ast.arg)
-        ):
+        node = earlier.site.node
+        if isinstance(node, ast.Subscript) or (earlier.way == "rebind" and not isinstance(node, ast.arg)):
             return True
     return False
 

@@ -82,14 +82,13 @@ def device_text(
     as_its_neighbours = next((_spelling(move) for move in outright if move in nearby), None)
     as_elsewhere = next((_spelling(move) for move in outright if not _is_guarded(move.call.site)), None)
     outer = [(name, slot) for name, slot, scope in names.visible(frame, time) if not scope.function]
+    outer.sort(key=lambda pair: pair[1].time)
     return (
         as_its_neighbours
         or best_of(borrowed)
         or _asking_the_framework(flow, frame, time, device)
         or as_elsewhere
-        or best_of(
-            reversed(_lenders(sorted(outer, key=lambda pair: pair[1].time)))
-        )  # a model is surest, and the latest
+        or best_of(reversed(_lenders(outer)))  # a model is surest, and the latest
         or (literal(device) if outright else None)
     )
 

@@ -17,9 +17,8 @@ def visible(frame: Frame, time: int) -> Iterator[tuple[str, Slot, Frame]]:
             if name not in hidden and (slot := latest.at(time)) and isinstance(name, str) and name.isidentifier():
                 hidden.add(name)
                 yield name, slot, scope
-        if (
-            scope.function and scope.parent and scope.parent.function is not scope.function
-        ):  # its locals that come later
+        # A local that gets its value later hides an outer variable too.
+        if scope.function and scope.parent and scope.parent.function is not scope.function:
             hidden |= syntax.local_names(scope.function)
 
 

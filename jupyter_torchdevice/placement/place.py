@@ -115,15 +115,9 @@ class Placer:
         def is_there(tensor: Tensor) -> bool:
             return placement.device_of(tensor.node, tensor.device) == self.device
 
-        sides = {
-            is_there(operand.tensor)
-            for operand in operation.operands
-            if operand.need == "together" and operand.tensor.device
-        }
-        sides |= {True for operand in operation.operands if operand.need == "lenient" and is_there(operand.tensor)}
-        return len(sides) > 1 or any(
-            operand.need == "host" and is_there(operand.tensor) for operand in operation.operands
-        )
+        sides = set(map(is_there, _together(operation)))
+        needs_there = {operand.need for operand in operation.operands if is_there(operand.tensor)}
+        return "host" in needs_there or len(sides) > 1 or ("lenient" in needs_there and False in sides)
 
     # ---- The network
 
@@ -187,11 +181,7 @@ class Placer:
     def _add_operation(self, network: Network, operation: Operation, is_to_fix: bool) -> None:
         is_blind = any(operand.tensor.device is None for operand in operation.operands if operand.need == "together")
         stays = (operation.conflict and not is_to_fix) or (is_blind and not operation.conflict)
-        together = [
-            operand.tensor.node
-            for operand in operation.operands
-            if operand.need == "together" and operand.tensor.device
-        ]
+        together = [tensor.node for tensor in _together(operation)]
         centre = operation.result.node if operation.result else together[0] if together else None
         if stays and operation.result:
             self._pin(network, operation.result.node, operation.result.device)
@@ -212,15 +202,19 @@ class Placer:
                 self._pin(network, result.node, device, cost)
 
 
+def _together(operation: Operation) -> list[Tensor]:
+    """Return the operands that have to be on one device, leaving out those whose device is not known."""
+    return [tensor for tensor, _, need, _ in operation.operands if need == "together" and tensor.device]
+
+
 def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iterator[tuple[str | None, float]]:
     """Yield where an operation had better run, and what it costs if it does not."""
     is_on_cpu = result.device == "cpu"
     if operation.has_unknown and (operation.has_run or not is_on_cpu):
         yield result.device, costs.MEETS_THE_UNKNOWN if is_on_cpu else costs.LEAVES_THE_UNKNOWN
-    has_weights = any(
-        operand.tensor.is_parameter and not operand.tensor.is_sent_to_cpu for operand in operation.operands
-    )
-    if is_on_cpu and operation.is_unread and not any(operand.tensor.is_parameter for operand in operation.operands):
+    weights = [operand.tensor for operand in operation.operands if operand.tensor.is_parameter]
+    has_weights = any(not weight.is_sent_to_cpu for weight in weights)
+    if is_on_cpu and operation.is_unread and not weights:
         yield "cpu", costs.MOVES_AN_UNREAD_CALL
     elif is_on_cpu:
         yield "cpu", costs.CHANGES_A_RESULT / (2 if operation.is_repeated else 1) if operation.has_run else 0

@@ -47,12 +47,10 @@ class Plan:
     @property
     def is_sound(self) -> bool:
         """Whether the plan fixes the failure, and makes no conflict that was not there."""
-        old = (
-            {self.after.program.counterpart(operation.site) for operation in self.before.flow.conflicts()}
-            if self.unfixed
-            else ()
-        )
-        return all(operation.site in old and not operation.is_failed for operation in self.unfixed)
+        if not (unfixed := self.unfixed):
+            return True
+        old = {self.after.program.counterpart(operation.site) for operation in self.before.flow.conflicts()}
+        return all(operation.site in old and not operation.is_failed for operation in unfixed)
 
 
 def make_plan(analysis: Analysis, causes: Causes, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
@@ -87,9 +85,8 @@ def _next_transfers(flow: Flow, causes: Causes, is_first_try: bool, keeps_traini
     for device in dict.fromkeys(map(_destination, conflicts)):
         placer = Placer(flow, device, causes, live.out_of_reach(flow), live.inseparable(flow))
         placer.banned.update(spot_of(crossing) for crossing in flow.crossings if crossing.way in banned)
-        if transfers := _place_and_write(
-            placer, causes, [operation for operation in conflicts if _destination(operation) == device]
-        ):
+        wanted = [operation for operation in conflicts if _destination(operation) == device]
+        if transfers := _place_and_write(placer, causes, wanted):
             # A model goes first. Once it has moved, a plain attribute of it can become a buffer.
             of_models = [transfer for transfer in transfers if is_module(transfer.crossing.subject)]
             return of_models if any(map(_makes_the_users_model, of_models)) else transfers

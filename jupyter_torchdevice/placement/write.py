@@ -79,11 +79,8 @@ class Writer:
         ]
         site, is_new = transfer.crossing.site, transfer.crossing.way == "factory"
         site = site.at(_line_for(site)[0]) if transfer.crossing.way == "rebind" else site
-        if not (
-            text := device_text(
-                self.flow, [occasion for occasion in occasions if occasion.device], locate, site, is_new
-            )
-        ):
+        known = [occasion for occasion in occasions if occasion.device]
+        if not (text := device_text(self.flow, known, locate, site, is_new)):
             raise CannotEdit("nothing there names the device")
         transfer.device_text = text
         return text
@@ -136,14 +133,10 @@ class Writer:
             for use in self._onward.get(node, ()):
                 after = use.target if isinstance(use, Crossing) else use.result and use.result.node
                 if isinstance(use, Operation):
-                    is_read = use.is_failed or not use.is_unread  # what unread code has taken, it still has to get
-                    own = [
-                        operand
-                        for operand in use.operands
-                        if operand.tensor.node == node and operand.need == "host" and is_read
-                    ]
-                    reads += [operand.tensor for operand in own]
-                    is_all &= bool(own) and not use.name.startswith("<tensor>")
+                    is_read = use.is_failed or not use.is_unread  # unread code still has to get what it has taken
+                    own = [tensor for tensor, _, need, _ in use.operands if tensor.node == node and need == "host"]
+                    reads += own if is_read else []
+                    is_all &= bool(own) and is_read and not use.name.startswith("<tensor>")
                 if after and after not in seen:
                     seen.add(after)
                     nodes.append(after)

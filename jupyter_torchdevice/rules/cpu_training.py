@@ -47,10 +47,10 @@ def subject(models: Iterable[str]) -> str:
 
 
 def check(analysis: Analysis) -> Iterator[Problem]:
+    if not analysis.machine.accelerators:
+        return
     loops = [call for call, devices in backwards(analysis.flow) if devices == {"cpu"}]
-    unwanted = (
-        [training for training in explain(analysis, loops) if training.cause] if analysis.machine.accelerators else []
-    )
+    unwanted = [training for training in explain(analysis, loops) if training.cause]
     for first in unwanted[:1]:  # one port fixes them all
         models = {name: None for training in unwanted if training.cause == first.cause for name in training.models}
         trains = f"{subject(models)} {'train' if len(models) > 1 else 'trains'}"

@@ -24,14 +24,9 @@ def check(analysis: Analysis) -> Iterator[Problem]:
         block = call.site.statement
         if not isinstance(kind, str) or not isinstance(block, ast.With) or (switch and not truth(switch)):
             continue
-        inside = (
-            operation
-            for operation in flow.operations
-            if operation.result and block in around(operation.site, operation.frame)
-        )
-        used = {
-            operation.result.device and kind_of(operation.result.device) for operation in inside if operation.result
-        }
+        inside = (operation for operation in flow.operations if block in around(operation.site, operation.frame))
+        results = (operation.result for operation in inside if operation.result)
+        used = {result.device and kind_of(result.device) for result in results}
         if used and used.isdisjoint({kind_of(kind), None}):
             device = max(map(str, used), key=lambda name: name != "cpu")
             summary = f"This autocast is for {kind}, and does nothing for the work on {device}"

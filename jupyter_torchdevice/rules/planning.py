@@ -50,7 +50,6 @@ def coverage(plan: Plan) -> list[str]:
     if flow.unseen:
         remarks.append(f"Could not see into {listing(f'`{name}`' for name in flow.unseen)}.")
     if left := plan.unfixed if plan.is_sound else []:
-        remarks.append(
-            f"Found no safe edit for {listing((operation.site.where for operation in left), 3)}, which may fail too."
-        )
+        places = listing((operation.site.where for operation in left), 3)
+        remarks.append(f"Found no safe edit for {places}, which may fail too.")
     return list(filter(None, remarks))

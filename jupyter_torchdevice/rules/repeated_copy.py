@@ -15,9 +15,8 @@ from .shared.context import around, caller_of, is_in_a_loop
 
 def check(analysis: Analysis) -> Iterator[Problem]:
     moves = [move for move in analysis.flow.transfers if move.loops and is_accelerator(move.device)]
-    changing = {
-        move.site for move in moves if not _is_of_a_constant(move)
-    }  # as `x = x.to(device)` is, after one iteration
+    # `x = x.to(device)` is of a constant in its first iteration only.
+    changing = {move.site for move in moves if not _is_of_a_constant(move)}
     for move in moves:
         if move.site not in changing and move.source and move.source.site and move.device:
             summary = f"{quoted(move.source.site.text)} is constant, and copied to {kind_of(move.device)} every time"

@@ -77,9 +77,9 @@ def _renumbered(analysis: Analysis) -> Finding | None:
     """Return the fix for a GPU index that is too high, if that is all that is wrong."""
     survey = Survey(analysis.program)
     mentions = mentions_in(survey)
-    if any(is_missed(survey, mention, "cuda") for mention in mentions) or not (
-        places := too_high(survey, mentions, analysis.machine)
-    ):
+    if any(is_missed(survey, mention, "cuda") for mention in mentions):
+        return None
+    if not (places := too_high(survey, mentions, analysis.machine)):
         return None
     edit = [change for site, text in places.items() for change in changes.replace(*site, text)]
     plan = plan_fix(analysis.revised(edit), since=analysis)

@@ -25,9 +25,8 @@ def conflicts(analysis: Analysis) -> Iterator[Problem]:
 def _misplaced(operation: Operation) -> list[Operand]:
     """Return the operands that are on the wrong device."""
     if operation.conflict == "host":
-        return [
-            tensor for tensor in operation.operands if tensor.need == "host" and is_accelerator(tensor.tensor.device)
-        ]
+        read = (operand for operand in operation.operands if operand.need == "host")
+        return [operand for operand in read if is_accelerator(operand.tensor.device)]
     together = [operand for operand in operation.operands if operand.need == "together"]
     return [operand for operand in together if operand.tensor.device == "cpu"] or together[:1] or operation.operands[:1]
 

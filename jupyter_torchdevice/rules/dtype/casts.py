@@ -120,9 +120,8 @@ class Narrowing:
     # ---- A call that asks for the wide type
 
     def _asks_for_it(self, call: Call) -> bool:
-        return (
-            self._is_widening(call) or any(self._is_named(argument.value) for argument in call.all)
-        ) and not _borrows(call)
+        names_it = any(self._is_named(argument.value) for argument in call.all)
+        return (names_it or self._is_widening(call)) and not _borrows(call)
 
     def _lands_there(self, call: Call) -> bool:
         return any(self.lacks(tensor.device) for tensor in placed(call.result or UNKNOWN))
@@ -165,9 +164,8 @@ class Narrowing:
         if transfer.is_failed and trusts_the_error and transfer.dtype in (None, self.wide):
             return True
         given = tensors_in(transfer.source.value) if transfer.source else []
-        is_there = given and all(
-            self.lacks(tensor.device) for tensor in given
-        )  # by an earlier transfer, which is to blame
+        # If the data is there already, an earlier move is to blame.
+        is_there = given and all(self.lacks(tensor.device) for tensor in given)
         return transfer.dtype == self.wide and not transfer.has_run and not is_there
 
     def _ahead_of(self, wide: list[Transfer], all_there: list[Transfer]) -> list[Narrowed]:
@@ -245,9 +243,8 @@ class Narrowing:
 
     def _at_origins(self, transfer: Transfer) -> Iterator[Narrowed]:
         """Narrow the data of a library's move where it becomes a tensor, or else where it is made."""
-        data = (
-            [tensor for tensor in placed(transfer.source.value) if tensor.dtype == self.wide] if transfer.source else []
-        )
+        moved = placed(transfer.source.value) if transfer.source else []
+        data = [tensor for tensor in moved if tensor.dtype == self.wide]
         for origin in dict.fromkeys(tensor.origin for tensor in data if tensor.origin):
             calls = [call for call in self.flow.calls if getattr(call.result, "origin", None) == origin]
             makers = [call for call in calls if call.behaviour in ("copying-factory", "from-array")]

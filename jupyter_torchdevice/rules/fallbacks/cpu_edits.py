@@ -105,13 +105,8 @@ class MoveToCpu:
             is_cuda = _is_cuda_type(getattr(given, "name", None) or constant(given))
             return changes.replace_method(document, node, 'set_default_device("cpu")') if is_cuda else []
         kinds = [node.func] if _is_cuda_type(call.name) else node.args[:1] if call.last_name == "type" else []
-        texts = ((kind, document.text_of(kind)) for kind in kinds)
-        return [
-            change
-            for kind, text in texts
-            if ".cuda." in text
-            for change in changes.replace(document, kind, text.replace(".cuda.", "."))
-        ]
+        texts = {kind: text.replace(".cuda.", ".") for kind in kinds if ".cuda." in (text := document.text_of(kind))}
+        return [change for kind, text in texts.items() for change in changes.replace(document, kind, text)]
 
     def _of_arguments(self, call: Call) -> Iterator[Change]:
         """Edit the devices that a call is given, where no variable's edit reaches them."""

@@ -16,20 +16,20 @@ from .batches import BatchSizes
 from .shortage import Shortage
 
 
-def accumulate(shortage: Shortage, cut: BatchSizes) -> Fix | None:
+def accumulate(shortage: Shortage, sizes: BatchSizes) -> Fix | None:
     """Offer smaller batches whose gradients add up, where a framework trains and has an argument for that."""
-    if not cut.sizes or cut.is_evaluating or not (call := trainers_maker(shortage.flow)) or not call.site.call:
+    if not sizes.sizes or sizes.is_evaluating or not (call := trainers_maker(shortage.flow)) or not call.site.call:
         return None
-    times = cut.largest // cut.smaller(cut.largest)
+    times = sizes.largest // sizes.smaller(sizes.largest)
     way = ACCUMULATION[call.behaviour]
-    edit, actions = _by_callback(shortage, cut, call, way) if way.callback else _by_keyword(cut, call, way, times)
+    edit, actions = _by_callback(shortage, sizes, call, way) if way.callback else _by_keyword(sizes, call, way, times)
     if not edit:
         return None
     return Fix(
         "accumulate-gradients",
-        f"Use batches of {cut.smaller(cut.largest)}, and add up the gradients of {times} for each step",
-        shortage.analysis.program.revised(cut.edit() + edit),
-        [*cut.actions(), *actions],
+        f"Use batches of {sizes.smaller(sizes.largest)}, and add up the gradients of {times} for each step",
+        shortage.analysis.program.revised(sizes.edit() + edit),
+        [*sizes.actions(), *actions],
         "Accumulate gradients",
         "The effective batch size stays as it was. Batch normalisation sees the smaller batches.",
     )
@@ -45,22 +45,22 @@ def trainers_maker(flow: Flow) -> Call | None:
     return next((call for call in makers if call.behaviour in ACCUMULATION and not call.is_open), None)
 
 
-def _by_keyword(cut: BatchSizes, call: Call, way: Accumulation, times: int) -> tuple[list[Change], list[Action]]:
+def _by_keyword(sizes: BatchSizes, call: Call, way: Accumulation, times: int) -> tuple[list[Change], list[Action]]:
     assert call.site.call
     if type(old := constant(call.value(None, way.keyword) or Constant(1))) is not int:
         return [], []
     edit = changes.set_keyword(call.site.document, call.site.call, way.keyword, str(old * times))
-    return edit, [Renumber({old: old * times}, owners=tuple(cut.owners(call)), fields=(way.keyword,))]
+    return edit, [Renumber({old: old * times}, owners=tuple(sizes.owners(call)), fields=(way.keyword,))]
 
 
 def _by_callback(
-    shortage: Shortage, cut: BatchSizes, call: Call, way: Accumulation
+    shortage: Shortage, sizes: BatchSizes, call: Call, way: Accumulation
 ) -> tuple[list[Change], list[Action]]:
     assert call.site.call
     document, (module, _, name) = call.site.document, way.callback.rpartition(".")
-    if any(name in cell.text for cell in shortage.flow.documents):  # it counts items, so a cut alone keeps the size
+    if any(name in cell.text for cell in shortage.flow.documents):  # it counts items, so a smaller batch keeps the size
         return [], []
-    callback = f"{name}({cut.largest})"
+    callback = f"{name}({sizes.largest})"
     match syntax.keyword(call.site.call, way.keyword):
         case None:
             edit = changes.set_keyword(document, call.site.call, way.keyword, callback)
@@ -74,4 +74,4 @@ def _by_callback(
     modules = constant(stars.value) if stars else ()
     if not (isinstance(modules, tuple) and any(fnmatchcase(imported, way.exported_by) for imported in modules)):
         edit += changes.insert_before(document, call.site.statement, f"from {module} import {name}")
-    return edit, [AddCallback(path, way.callback, cut.largest) for path in paths_to(shortage.flow, call.result)[:1]]
+    return edit, [AddCallback(path, way.callback, sizes.largest) for path in paths_to(shortage.flow, call.result)[:1]]

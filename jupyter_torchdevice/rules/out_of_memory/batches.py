@@ -179,9 +179,8 @@ class BatchSizes:
         return edit
 
     def actions(self) -> list[Action]:
-        olds = {size.size for size in self.sizes} | {
-            number.value for number in self._numbers if type(number.value) is int
-        }
+        olds = {size.size for size in self.sizes}
+        olds |= {number.value for number in self._numbers if type(number.value) is int}
         fields = batches.EVALUATION_SIZE[:1] if self.is_evaluating else batches.FIELDS
         numbers = Renumber({old: self.smaller(old) for old in olds}, self._paths(), self._owners(), fields)
         return [numbers, *self._dependents.remade]
@@ -190,9 +189,7 @@ class BatchSizes:
         return tuple(path for path, number in self._constants() if number in self._numbers)
 
     def _owners(self) -> tuple[Path, ...]:
-        calls = [size.call for size in self.sizes if size.call] + [
-            call for call in self._flow.calls if self._takes(call)
-        ]
+        calls = [*(size.call for size in self.sizes if size.call), *filter(self._takes, self._flow.calls)]
         return tuple(dict.fromkeys(path for call in calls for path in self.owners(call)))
 
     def _takes(self, call: Call) -> bool:

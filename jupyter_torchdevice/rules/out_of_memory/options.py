@@ -24,7 +24,7 @@ def step_one_by_one(shortage: Shortage) -> Fix | None:
     return Fix("no-foreach", label, edited, [StepOneByOne()]) if edited else None
 
 
-def offload_predictions(shortage: Shortage, cut: BatchSizes) -> Fix | None:
+def offload_predictions(shortage: Shortage, sizes: BatchSizes) -> Fix | None:
     """Offer to move a trainer's predictions to the CPU as it goes, unless it was the first batch that failed."""
     loop = next((frame for frame in shortage.failure.beneath if frame.function == batches.EVALUATION), None)
     if not loop or not (step := loop.variables.get("step")) or not step.value:
@@ -33,7 +33,7 @@ def offload_predictions(shortage: Shortage, cut: BatchSizes) -> Fix | None:
     if not call or call.behaviour != "options" or constant(call.value(None, keyword)) == 1:
         return None
     old, edited = constant(call.value(None, keyword)), _with_option(shortage, call, keyword, 1)
-    action = Renumber({old if type(old) is int else None: 1}, owners=tuple(cut.owners(call)), fields=(keyword,))
+    action = Renumber({old if type(old) is int else None: 1}, owners=tuple(sizes.owners(call)), fields=(keyword,))
     label = "Move each batch's predictions to the CPU"
     return Fix("offload-predictions", label, edited, [action]) if edited else None
 

@@ -44,10 +44,8 @@ def fix_of(plan: Plan, needed: list[Transfer] | None = None) -> Fix:
         titles[_MOST_IN_A_LABEL - 1 :] = [f"and {rest} more edits"]
     notes = [rewrite.note for rewrite in plan.rewrites] + [transfer.note for transfer in transfers]
     note = " ".join(dict.fromkeys(filter(None, notes)))
-    (fix_id, _), lost = (
-        next(iter(groups)),
-        " and ".join(filter(None, (rewrite.irreversible for rewrite in plan.rewrites))),
-    )
+    lost = " and ".join(rewrite.irreversible for rewrite in plan.rewrites if rewrite.irreversible)
+    fix_id, _ = next(iter(groups))
     return Fix(fix_id, "; ".join(titles), plan.after.program, plan.actions, note=note, irreversible=lost)
 
 
@@ -143,18 +141,15 @@ def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
     """Return the crossings on the way to these operations, nearest first."""
     nodes = flow.upstream(operand.tensor.node for operation in operations for operand in operation.operands)
     order = {node: position for position, node in enumerate(nodes)}
-    return sorted(
-        (crossing for crossing in flow.crossings if crossing.target in order),
-        key=lambda crossing: order[crossing.target],
-    )
+    crossings = (crossing for crossing in flow.crossings if crossing.target in order)
+    return sorted(crossings, key=lambda crossing: order[crossing.target])
 
 
 def needed_by(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list[Culprit]]:
     """Return the transfers that the failed operations need, and rows for their objects under all their names."""
     flow = plan.before.flow
     way_there = upstream(flow, failed)
-    order = {crossing: position for position, crossing in enumerate(way_there)}
-    sites = {crossing.site: position for crossing, position in order.items()}
+    sites = {crossing.site: position for position, crossing in enumerate(way_there)}
     needed = sorted(
         (transfer for transfer in plan.transfers if transfer.crossing.site in sites),
         key=lambda transfer: sites[transfer.crossing.site],

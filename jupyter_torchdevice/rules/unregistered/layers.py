@@ -88,10 +88,9 @@ def _assigned_value(crossing: Crossing) -> ast.expr:
     """Return the expression that is assigned to the attribute, also in `self.a, self.b = x, y`."""
     match crossing.site.statement:
         case ast.Assign([ast.Tuple(targets)], ast.Tuple(values)) if crossing.site.node in targets:
+            pairs = zip(targets, values, strict=False)
             if not any(isinstance(node, ast.Starred) for node in (*targets, *values)):
-                return next(
-                    value for target, value in zip(targets, values, strict=False) if target is crossing.site.node
-                )
+                return next(value for target, value in pairs if target is crossing.site.node)
     return assignment_of(crossing).value
 
 
