@@ -13,6 +13,8 @@ from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import Any
 
+from ..libraries.batches import STEPS_ALL_AT_ONCE
+
 # torch.nn.Module's tables. Without them a module is walked like any object, under longer names.
 MODULE_TABLES = PARAMETERS, BUFFERS, SUBMODULES = "_parameters", "_buffers", "_modules"
 # What torch.compile wraps. Without it, tensors left on the CPU inside a compiled model are not foreseen.
@@ -33,7 +35,7 @@ STEP_HOOKS = "_optimizer_step_post_hooks"
 # The local of `@torch.no_grad()`'s wrapper that makes its context. Without it a run cannot go on under that.
 CONTEXT_FACTORY = "ctx_factory"
 # How the names of torch.optim's update functions begin. Without them a step that failed half-way is not noticed.
-UPDATES = ("_single_tensor_", "_multi_tensor_")
+UPDATES = ("_single_tensor_", STEPS_ALL_AT_ONCE)
 # Marks a tensor subclass that wraps others, as a quantized weight does. Without it the inner ones do not count.
 WRAPPER_MARK = "__tensor_flatten__"
 # The module and name of `Tensor.backward`. Without them there is no warning about training on the CPU.
