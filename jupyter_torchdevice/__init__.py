@@ -12,18 +12,20 @@ __all__ = ["device_map", "last_diagnosis"]
 
 
 def last_diagnosis() -> "Diagnosis | None":
-    """The diagnosis of the last failed cell, or None if that was no device error."""
+    """Return the diagnosis of the last failed cell, or None if that was no device error."""
     from .hosts.ipython.extension import TorchDevice
 
     return TorchDevice.active.ledger.last_diagnosis if TorchDevice.active else None
 
 
 def device_map() -> "DeviceMap":
-    """What lives where in the notebook, and how many bytes it takes."""
+    """Return what lives where in the notebook, and how many bytes it takes."""
     from .hosts.ipython.extension import TorchDevice
     from .runtime.observe.namespace import current_shell, map_of
+    from .show.map import DisplayableMap
 
-    return TorchDevice.active.device_map() if TorchDevice.active else map_of(current_shell())
+    found = TorchDevice.active.session.device_map() if TorchDevice.active else map_of(current_shell())
+    return DisplayableMap(**vars(found))
 
 
 def load_ipython_extension(shell: "InteractiveShell") -> None:

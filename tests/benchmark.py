@@ -93,7 +93,7 @@ import ipykernel.zmqshell
 shell = InteractiveShell.instance()
 marks = [time.perf_counter()]
 shell.run_line_magic("load_ext", "jupyter_torchdevice")
-import jupyter_torchdevice.hosts.widgets.jupyter  # as it does in a kernel
+import jupyter_torchdevice.hosts.jupyter.frontend  # as it does in a kernel
 marks.append(time.perf_counter())
 import torch
 print(marks[1] - marks[0], time.perf_counter() - marks[1])

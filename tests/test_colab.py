@@ -5,7 +5,7 @@ import re
 
 import pytest
 
-from jupyter_torchdevice.hosts.colab.panel import CALLBACK
+from jupyter_torchdevice.hosts.colab.view import CALLBACK
 from tests.browser.cells import CALL, MENDED, MODEL, RESULT, SETUP
 from tests.support.colab import RIG, Colab
 from tests.support.kernel import fresh_kernel

@@ -2,7 +2,7 @@
 
 import pytest
 
-from jupyter_torchdevice.hosts.widgets.hand_edits import HandEdits
+from jupyter_torchdevice.hosts.hand_edits import HandEdits
 from jupyter_torchdevice.model.program import Edit
 from jupyter_torchdevice.source.document import Document
 

@@ -13,23 +13,24 @@ _MOST_OPEN = 64
 _open: dict[str, Callable[[], object]] = {}
 
 
-def issue(action: Callable[[], object]) -> str:
+def issue(work: Callable[[], object]) -> str:
+    """Return a ticket that has `work` done when it is redeemed."""
     ticket = os.urandom(16).hex()
-    _open[ticket] = action
+    _open[ticket] = work
     for abandoned in list(_open)[:-_MOST_OPEN]:
         _open.pop(abandoned, None)
     return ticket
 
 
 def code_for(ticket: str) -> str:
-    """js/src/kernel.ts writes the same line."""
+    """Return the line of Python that redeems a ticket. js/src/kernel.ts writes the same line."""
     return f"__import__('sys').modules['{__name__}'].redeem('{ticket}')"
 
 
 def redeem(ticket: str) -> None:
-    if action := _open.pop(ticket, None):
+    if work := _open.pop(ticket, None):
         with boundary("acting on a click"):
-            action()
+            work()
 
 
 def void_all() -> None:

@@ -61,11 +61,6 @@ class DeviceMap:
             "complete": self.complete,
         }
 
-    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
-        from ..show.map import bundle
-
-        return bundle(self)
-
 
 def _row_dict(row: Row) -> dict[str, Any]:
     split = {device: list(parts) for device, parts in row.homes.items()} if len(row.homes) > 1 else {}

@@ -43,7 +43,7 @@ def unchecked(diagnosis: Diagnosis) -> Html:
     return markup.block("unchecked", "What will run", tag("div", warning, style=QUIET), text)
 
 
-def companion_exists() -> Html:
+def vscode_hint() -> Html:
     hint = "VS Code can make these edits for you. Run `jupyter-torchdevice install-vscode` to add the extension."
     return markup.block("hint", "Hint", line(prose(hint)))
 

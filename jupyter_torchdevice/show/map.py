@@ -23,6 +23,13 @@ class _Entry:
     is_variable: bool = True
 
 
+class DisplayableMap(DeviceMap):
+    """A device map that shows itself when it is the result of a cell."""
+
+    def _repr_mimebundle_(self, **_: object) -> dict[str, str]:
+        return bundle(self)
+
+
 def bundle(found: DeviceMap) -> dict[str, str]:
     return {"text/html": as_html(found), "text/plain": as_text(found)}
 

@@ -91,7 +91,7 @@ def test_a_click_waits_for_a_busy_cell_says_so_and_acts_once(lab):
 
 def test_typing_while_the_fix_is_applied_takes_it_back(lab):
     slow = f"""
-from jupyter_torchdevice.runtime.ledger.ledger import Ledger
+from jupyter_torchdevice.runtime.session.ledger import Ledger
 def apply(*arguments, real=Ledger.apply):
     open('applying', 'w').close()
     exec({BUSY!r})

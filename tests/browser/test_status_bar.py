@@ -20,9 +20,6 @@ LEARNER = """\
 from fastai.tabular.all import *
 rows = pd.DataFrame({"x": np.linspace(0, 1, 64), "y": np.linspace(1, 0, 64)})
 learn = tabular_learner(TabularDataLoaders.from_df(rows, cont_names=["x"], y_names="y", bs=8), layers=[4])"""
-BUTTON = """\
-from jupyter_torchdevice.hosts.jupyterlab import actions
-actions.OFFERS.append(lambda situation: [actions.Action("count", "Count", "", lambda: "6 * 7")])"""
 
 
 def test_it_offers_to_load_and_is_hidden_for_other_kernels(lab):
@@ -61,15 +58,15 @@ def test_a_console_has_the_indicator_the_setting_and_the_card(lab):
 @pytest.mark.skipif(bool(REAL), reason="only the host device can be shrunk")
 def test_it_says_what_fills_the_accelerator_and_its_buttons_come_from_the_kernel(lab):
     hidden = "keep = (lambda kept: lambda: kept)(torch.zeros(2**22, device=device))\nhost_device.leave_free(2**20)"
-    lab.open(SETUP, hidden, f"model = nn.Linear(2, 2)\n{BUTTON}")
+    lab.open(SETUP, hidden, "model = nn.Linear(2, 2)")
     lab.run(0, 1)
     expect(lab.indicator).to_have_text(f"{DEVICE}:0 · 16 / 17 MB")
     lab.run(2)
     expect(lab.indicator).to_have_text(f"cpu · {DEVICE}:0 holds 16 / 17 MB")
     lab.indicator.click()
     lab.screenshot("full")
-    lab.popup.get_by_role("button", name="Count").click()
-    expect(lab.output(3)).to_contain_text("42")
+    lab.popup.get_by_role("button", name="Use the GPU").click()
+    expect(lab.output(3).get_by_role("group", name="Device report")).to_be_visible()
 
 
 def test_it_follows_tabs_reloads_and_restarts(lab):

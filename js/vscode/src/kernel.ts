@@ -7,7 +7,7 @@ import { CHANNEL, FromKernel } from '../../src/protocol';
 import { ToKernel } from './protocol';
 
 const ANSWER = `application/vnd.${CHANNEL}.answer+json`;
-const MAILBOX = 'jupyter_torchdevice.hosts.vscode.mailbox';
+const ENTRY = 'jupyter_torchdevice.hosts.ipython.vscode_entry';
 const never = new CancellationTokenSource().token;
 
 /** Undefined until the user has started one. */
@@ -21,7 +21,7 @@ export async function kernelOf(notebook: NotebookDocument): Promise<Kernel | und
 export async function exchange(kernel: Kernel, messages: ToKernel[]): Promise<FromKernel[] | undefined> {
   const post = Buffer.from(JSON.stringify(messages)).toString('base64');
   const isLoaded = `'jupyter_torchdevice' in get_ipython().extension_manager.loaded`;
-  const code = `if ${isLoaded}: __import__('importlib').import_module('${MAILBOX}').exchange('${post}')`;
+  const code = `if ${isLoaded}: __import__('importlib').import_module('${ENTRY}').exchange('${post}')`;
   let answer: { messages: FromKernel[] } | undefined;
   for await (const output of kernel.executeCode(code, never)) {
     const item = output.items.find(({ mime }) => mime === ANSWER);

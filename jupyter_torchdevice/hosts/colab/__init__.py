@@ -1,1 +1,1 @@
-"""Google Colab, by its own means."""
+"""The front end for Google Colab, which has callbacks and requests of its own."""

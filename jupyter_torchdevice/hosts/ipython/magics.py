@@ -2,7 +2,7 @@
 
 import re
 import sys
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from IPython.core.error import UsageError
 from IPython.display import display
@@ -11,21 +11,23 @@ from ...model.diagnosis import Diagnosis, Fix
 from ...runtime.change.transaction import Refusal
 from ...runtime.session.ledger import AppliedFix
 from ...runtime.session.rerun import awaits
-
-if TYPE_CHECKING:
-    from .extension import TorchDevice
+from ...show import map as map_view
+from ..frontend import Frontend, Listener
+from ..session import Session
 
 _FIX_LINE = re.compile(r"%torchdevice[ \t]+fix(?:[ \t]+([\w-]+))?\s*")
 _LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
 
 
 class MagicError(UsageError):
-    """Shown as one line, with no traceback."""
+    """An error of the magic, which IPython shows as one line with no traceback."""
 
 
-class TorchDeviceMagics:
-    def __init__(self, extension: "TorchDevice") -> None:
-        self.extension, self.shell = extension, extension.shell
+class TorchDeviceMagics(Listener):
+    """Registers `%torchdevice`, and carries out its subcommands."""
+
+    def __init__(self, session: Session, frontend: Frontend) -> None:
+        self.shell, self._session, self._ledger, self._frontend = session.shell, session, session.ledger, frontend
         self._last_error: dict[str, object] = {}
 
     def start(self) -> None:
@@ -52,15 +54,16 @@ class TorchDeviceMagics:
         """
         match line.partition("#")[0].split():
             case []:
-                self.extension.catch_up()
-                display(self.extension.device_map())
+                self._catch_up()
+                display(map_view.bundle(self._session.device_map()), raw=True)
             case ["gpu" | "check" as subject]:
-                self.extension.report(subject)
+                self._catch_up()  # or `%torchdevice fix` would, and take an old error's card for the latest
+                self._frontend.show_card(self._session.diagnoser.report(subject))
             case ["release"]:
                 self._release()
             case ["fix", *choice] if len(choice) < 2:
-                if repair := self._apply(*choice):
-                    self._conclude(self.extension.reruns.run(repair))
+                if applied := self._apply(*choice):
+                    self._conclude(self._session.reruns.run(applied))
             case ["undo"]:
                 self._undo()
             case ["help" | "--help" | "-h"]:
@@ -69,33 +72,35 @@ class TorchDeviceMagics:
                 known = "gpu, check, release, fix [N or id], undo, help"
                 raise self._error(f"There is no `%torchdevice {line.strip()}`. The subcommands are: {known}.")
 
+    def _catch_up(self) -> None:
+        self._session.diagnoser.catch_up(self._frontend)
+
     def _release(self) -> None:
         if "torch" not in sys.modules:
             print("There is nothing to release.")
             return
         from ...runtime.change.release import release_history
 
-        display(release_history())
+        display(map_view.bundle(release_history()), raw=True)
 
     def _apply(self, choice: str = "") -> AppliedFix | None:
-        """Apply a fix, and return the repair if a re-run is due."""
-        extension = self.extension
-        extension.catch_up()
-        if not (diagnosis := extension.ledger.diagnosis) or not extension.ledger.has_offer:
+        """Apply a fix, and return it if a re-run is due."""
+        self._catch_up()
+        if not (diagnosis := self._ledger.diagnosis) or not self._ledger.has_offer:
             print("There is nothing to fix.")
             return None
         try:
-            repair = extension.ledger.apply(diagnosis, self._choose(diagnosis, choice))
+            applied = self._ledger.apply(diagnosis, self._choose(diagnosis, choice))
         except Refusal as refusal:
             raise self._error(f"{refusal} Nothing was changed.") from None
-        extension.frontend.edits_made(repair.fix.edits)
-        if not repair.fix.rerun:
-            extension.frontend.show_receipt(repair)
-        return repair if repair.fix.rerun else None
+        self._frontend.receipts.edit_cells(applied.fix.edits)
+        if not applied.fix.rerun:
+            self._frontend.receipts.show_applied(applied)
+        return applied if applied.fix.rerun else None
 
     def _choose(self, diagnosis: Diagnosis, choice: str) -> Fix:
         if not choice:
-            return self.extension.ledger.open_fixes(diagnosis)[0]
+            return self._ledger.open_fixes(diagnosis)[0]
         for number, fix in enumerate(diagnosis.fixes, 1):
             if choice in (str(number), fix.id):
                 return fix
@@ -107,29 +112,28 @@ class TorchDeviceMagics:
             raise self._error(f"The cell was run again, and failed with {type(error).__name__}.")
 
     def _undo(self) -> None:
-        ledger = self.extension.ledger
-        if not ledger.made:
+        if not self._ledger.made:
             print("There is nothing to undo.")
             return
         try:
-            ledger.undo(repair := ledger.made[-1])
+            self._ledger.undo(applied := self._ledger.made[-1])
         except Refusal as refusal:
             raise self._error(f"{refusal} Nothing was changed.") from None
-        self.extension.frontend.edits_made(repair.undo_edits)
-        self.extension.frontend.show_undone(repair)
+        self._frontend.receipts.edit_cells(applied.undo_edits)
+        self._frontend.receipts.show_undone(applied)
 
     # ---- A magic cannot await, so for a cell that does, the magic's line becomes a call that can
 
     def _await_fix(self, lines: list[str]) -> list[str]:
         found = len(lines) == 1 and _FIX_LINE.fullmatch(lines[0])
-        diagnosis = self.extension.ledger.diagnosis
+        diagnosis = self._ledger.diagnosis
         if not (found and diagnosis and diagnosis.cell and awaits(diagnosis.cell)):
             return lines
         return [f"await get_ipython().find_line_magic('torchdevice').__self__.fix_async({found[1] or ''!r})\n"]
 
     async def fix_async(self, choice: str) -> None:
-        if repair := self._apply(choice):
-            self._conclude(await self.extension.reruns.run_async(repair))
+        if applied := self._apply(choice):
+            self._conclude(await self._session.reruns.run_async(applied))
 
     # ---- Our own errors must not take the place of the user's for `%debug`
 
@@ -137,10 +141,8 @@ class TorchDeviceMagics:
         self._last_error = {name: vars(sys)[name] for name in _LAST_ERROR if name in vars(sys)}
         return MagicError(message)
 
-    def is_own(self, error: BaseException | None) -> bool:
-        return isinstance(error, MagicError)
-
     def cell_finished(self) -> None:
-        if self.is_own(getattr(sys, "last_value", None)):  # a caller may have caught ours, and failed on its own later
+        # A caller may have caught ours, and failed on its own later.
+        if isinstance(getattr(sys, "last_value", None), MagicError):
             vars(sys).update(self._last_error)
         self._last_error = {}

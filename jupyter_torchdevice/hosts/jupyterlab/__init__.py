@@ -1,1 +1,1 @@
-"""The kernel's end of our JupyterLab extension."""
+"""The kernel's end of our JupyterLab extension. Our VS Code extension speaks the same protocol."""

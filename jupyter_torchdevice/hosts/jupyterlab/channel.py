@@ -5,13 +5,16 @@ from collections.abc import Callable
 from typing import Any
 
 from ...boundary import boundary
+from ..frontend import Listener
 
 NAME = "jupyter-torchdevice"
 _INBOX = f"{NAME}-inbox"  # in Run All, an answer to "loaded" would queue behind every cell, so one is left here first
 
 
-class Channel:
-    """It is never opened towards the front end, since one without our extension would complain of that."""
+class Channel(Listener):
+    """Sends and receives messages. The comm is never announced, since a client without our extension would complain."""
+
+    can_replace_outputs = True  # whether the other end can change an output in the saved notebook
 
     def __init__(self, shell: Any) -> None:
         self._shell = shell
@@ -19,42 +22,43 @@ class Channel:
         self._handlers: dict[str, Callable[..., object]] = {}
 
     @property
-    def listeners(self) -> Any:
-        """The sessions that have our extension. They sign in on connecting, even before this one is loaded."""
+    def clients(self) -> Any:
+        """The session ids of the clients that have our extension. They sign in on connecting, even before we load."""
         return self._shell.meta.get(NAME, ())
 
     @property
     def is_caller_listening(self) -> bool:
-        """Whether the request that this thread is handling came from such a session."""
-        request = self._shell.kernel.get_parent("shell") if self.listeners else {}
-        return request.get("header", {}).get("session") in self.listeners
+        """Whether the request that this thread is handling came from such a client."""
+        request = self._shell.kernel.get_parent("shell") if self.clients else {}
+        return request.get("header", {}).get("session") in self.clients
 
-    def open(self) -> None:
+    def start(self) -> None:
         from ipykernel.comm import comm as kernel_comms
 
         # ipykernel 6.17 has its own class, which later ones deprecate for the `comm` package.
         create = sys.modules["comm"].create_comm if hasattr(kernel_comms, "BaseComm") else kernel_comms.Comm
         self._comm = create(target_name=NAME, comm_id=NAME, primary=False)
         self._shell.kernel.comm_manager.register_comm(self._comm)
-        self._comm.on_msg(self._receive)
+        self._comm.on_msg(lambda message: self._receive(message["content"]["data"]))
         self.send("loaded")
         if early := self._shell.meta.pop(_INBOX, None):
-            self._receive({"content": {"data": early}})
+            self._receive(early)
 
-    def close(self) -> None:
+    def stop(self) -> None:
         self.send("unloaded")
         comm, self._comm = self._comm, None
         if comm is not None and self._shell.kernel.comm_manager.comms.get(NAME) is comm:
             comm.close()
 
     def on(self, event: str, handler: Callable[..., object]) -> None:
+        """Have `handler` called for each message of a kind, with its fields as keywords."""
         self._handlers[event] = handler
 
     def send(self, event: str, **content: object) -> None:
-        if self._comm is not None and self.listeners:
+        if self._comm is not None and self.clients:
             self._comm.send({"event": event, **content})
 
     def _receive(self, message: dict[str, Any]) -> None:
         with boundary("reading a message from JupyterLab"):
-            content = dict(message["content"]["data"])
+            content = dict(message)
             self._handlers[content.pop("event")](**content)

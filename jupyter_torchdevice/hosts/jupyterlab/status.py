@@ -2,7 +2,7 @@
 
 import time
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
@@ -10,48 +10,50 @@ from ...model.machine import is_accelerator
 from ...runtime.change.transaction import Refusal
 from ...show import indicator
 from .. import tickets
-from . import actions
-from .actions import Action, Situation
+from ..frontend import Listener
+from ..session import Session
 from .channel import Channel
-
-if TYPE_CHECKING:
-    from ..ipython.extension import TorchDevice
+from .map_buttons import MapButton, offered
 
 _QUIET_SECONDS = 0.25
 _OVERDUE_SECONDS = 3.0  # Run All is never quiet
 _WALK_BUDGET = 20_000
 
 
-class StatusBar:
-    def __init__(self, extension: "TorchDevice", channel: Channel) -> None:
-        self._extension, self._channel = extension, channel
-        self._watch = extension.training
-        self._watch.has_status_bar, self._watch.on_change = lambda: bool(channel.listeners), self._warn
+class StatusBar(Listener):
+    """Sends the label, the map and the CPU warning, and handles the map's buttons."""
+
+    def __init__(self, session: Session, channel: Channel) -> None:
+        self._session, self._channel, self._warning = session, channel, session.cpu_warning
+        self._warning.has_status_bar, self._warning.on_change = lambda: bool(channel.clients), self._warn
         self._is_cell_running = False
         self._last_change = 0.0
         self._due_since: float | None = None
         self._is_stopped = False
-        self._found = DeviceMap()
-        self._actions: dict[str, Action] = {}  # all that were ever listed, since a click may wait for a long cell
+        self._map = DeviceMap()  # the latest, which may be from before the cell that is running
+        self._buttons: dict[str, MapButton] = {}  # all that were ever listed, since a click may wait for a long cell
         channel.on("refresh", self._refresh)
-        channel.on("dismiss", self._watch.dismiss)
+        channel.on("dismiss", self._warning.dismiss)
         channel.on("action", self._request)
+
+    def start(self) -> None:
+        self.cell_finished()
 
     def stop(self) -> None:
         self._is_stopped = True
 
-    def cell_started(self) -> None:
+    def cell_started(self, info: Any, cell_id: str | None) -> None:
         self._is_cell_running = True
 
     def cell_finished(self) -> None:
         self._is_cell_running = False
         self._last_change = time.monotonic()
-        if self._due_since is None and self._channel.listeners:
+        if self._due_since is None and self._channel.clients:
             self._due_since = self._last_change
             self._wait()
 
     def _wait(self) -> None:
-        loop: Any = self._extension.shell.kernel.io_loop
+        loop: Any = self._session.shell.kernel.io_loop
         loop.add_callback(loop.call_later, _QUIET_SECONDS, self._push_if_quiet)  # only this call is thread-safe
 
     def _push_if_quiet(self) -> None:
@@ -66,28 +68,27 @@ class StatusBar:
                 self._refresh(whole=False)
 
     def _refresh(self, whole: bool) -> None:
-        """The map goes along, so that a click can show it while the kernel is busy."""
-        found = self._extension.device_map(None if whole else min(_WALK_BUDGET, self._extension.walk_budget))
-        self._found = found
-        bound = _bound_for_accelerator(found, self._extension.shell.user_ns)
-        self._watch.reconsider(found, indicator.homes(found, bound))
-        status = {"label": indicator.label(found, bound), "map": indicator.popup(found, bound)}
-        self._channel.send("status", status=status, warning=self._watch.warning, actions=self._listed())
+        """Send the status. The map goes along, so that a click can show it while the kernel is busy."""
+        self._map = self._session.device_map(None if whole else min(_WALK_BUDGET, self._session.settings.walk_budget))
+        destinations = _learner_destinations(self._map, self._session.shell.user_ns)
+        self._warning.reconsider(self._map, indicator.homes(self._map, destinations))
+        status = {"label": indicator.label(self._map, destinations), "map": indicator.popup(self._map, destinations)}
+        self._channel.send("status", status=status, warning=self._warning.message, actions=self._listed())
 
     def _warn(self) -> None:
-        self._channel.send("warning", warning=self._watch.warning, actions=self._listed())
+        self._channel.send("warning", warning=self._warning.message, actions=self._listed())
 
     def _listed(self) -> list[dict[str, object]]:
-        offered = actions.offered(Situation(self._extension, self._found, bool(self._watch.warning)))
-        self._actions |= {action.name: action for action in offered}
-        return [action.to_dict() for action in offered]
+        buttons = list(offered(self._map, bool(self._warning.message)))
+        self._buttons |= {button.name: button for button in buttons}
+        return [button.to_dict() for button in buttons]
 
     def _request(self, name: str, checked: bool | None = None) -> None:
         self._channel.send("request", ticket=tickets.issue(partial(self._act, name, checked)))
 
     def _act(self, name: str, checked: bool | None) -> None:
         try:
-            if cell := self._actions[name].run(*() if checked is None else [checked]):
+            if cell := self._buttons[name].run(*() if checked is None else [checked]):
                 self._channel.send("insert", source=cell)
         except Refusal as refusal:
             self._channel.send("refusal", reason=f"{refusal} Nothing was changed.")
@@ -95,9 +96,9 @@ class StatusBar:
             self._refresh(whole=True)
 
 
-def _bound_for_accelerator(found: DeviceMap, variables: dict[str, object]) -> dict[str, str]:
-    """For each Learner that is still on the CPU, the accelerator that fastai will move it to."""
-    if not (names := [row.name for row in found.rows if row.role == "learner" and "cpu" in row.homes]):
+def _learner_destinations(device_map: DeviceMap, variables: dict[str, object]) -> dict[str, str]:
+    """Return, for each Learner that is still on the CPU, the accelerator that its loaders will take it to."""
+    if not (names := [row.name for row in device_map.rows if row.role == "learner" and "cpu" in row.homes]):
         return {}
     from ...runtime.observe import devices, read
 

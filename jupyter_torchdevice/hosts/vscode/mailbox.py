@@ -1,7 +1,4 @@
-"""VS Code lends an extension no comm, so the kernel's messages wait until it runs `exchange`.
-
-js/vscode/src/kernel.ts writes that call.
-"""
+"""The channel to our VS Code extension, which is lent no comm: messages wait here until it runs code to fetch them."""
 
 import base64
 import json
@@ -9,53 +6,47 @@ from typing import Any
 
 from IPython.display import display
 
-from ...boundary import boundary
+from .. import tickets
 from ..jupyterlab.channel import NAME, Channel
 
 
 class Mailbox(Channel):
+    can_replace_outputs = False  # only a cell's kernel controller can
+
     def __init__(self, shell: Any) -> None:
         super().__init__(shell)
-        self._sessions: set[str] = set()
+        self._vscode = self._caller
+        self._clients: set[str] = set()
         self._outbox: list[dict[str, object]] = []
+        self.on("redeem", tickets.redeem)
 
     @property
-    def listeners(self) -> set[str]:
-        return self._sessions
+    def clients(self) -> set[str]:
+        return self._clients
 
     @property
-    def caller(self) -> str:
+    def _caller(self) -> str:
         return str(self._shell.parent_header["header"]["session"])
 
-    def open(self) -> None:
+    def is_cell(self, info: Any) -> bool:
+        """Whether a request is not an extension's code, which comes from VS Code and stays out of the history."""
+        return info.store_history or self._caller != self._vscode
+
+    def start(self) -> None:
         """There is no comm to open."""
 
     def send(self, event: str, **content: object) -> None:
-        if self._sessions:
-            current = [one for one in self._outbox if not one["event"] == event == "status"]
+        if self._clients:
+            current = [message for message in self._outbox if not message["event"] == event == "status"]
             self._outbox = [*current, {"event": event, **content}]
 
     def holds(self, event: str) -> bool:
-        return any(one["event"] == event for one in self._outbox)
+        return any(message["event"] == event for message in self._outbox)
 
-    def exchange(self, messages: list[dict[str, Any]]) -> list[dict[str, object]]:
-        self._sessions.add(self.caller)
-        for message in messages:
-            self._receive({"content": {"data": message}})
+    def exchange(self, post: str) -> None:
+        """Handle the extension's messages, which are JSON in base 64, and display those that wait for it."""
+        self._clients.add(self._caller)
+        for message in json.loads(base64.b64decode(post)):
+            self._receive(message)
         answers, self._outbox = self._outbox, []
-        return answers
-
-
-def exchange(post: str) -> None:
-    from ..ipython.extension import TorchDevice
-    from .frontend import VSCode
-
-    with boundary("answering VS Code"):
-        extension = TorchDevice.active
-        assert extension
-        if not isinstance(extension.frontend, VSCode):  # we were loaded at start-up, and not from a cell
-            extension.frontend.stop()
-            extension.frontend = VSCode(extension)
-            extension.frontend.start()
-        answers = extension.frontend.mailbox.exchange(json.loads(base64.b64decode(post)))
         display({f"application/vnd.{NAME}.answer+json": {"messages": answers}}, raw=True)

@@ -1,1 +1,1 @@
-"""Any Jupyter front end that has ipywidgets."""
+"""Buttons and re-runs for a Jupyter client that has only ipywidgets."""

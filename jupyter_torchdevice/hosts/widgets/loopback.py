@@ -21,6 +21,8 @@ _REDRAW_SECONDS = 0.1
 
 
 def redeem(ticket: str) -> None:
+    """Redeem a ticket once the cells that are queued have run."""
+
     def send(client: Any) -> None:
         # When a cell fails, the kernel aborts all that was queued behind it.
         while client.execute(tickets.code_for(ticket), silent=True, reply=True)["content"]["status"] == "aborted":
@@ -60,7 +62,7 @@ def _connection() -> Iterator[BlockingKernelClient]:
 
 
 def _subscribe(client: Any) -> None:
-    """Broadcasts are lost until the subscription has reached the kernel."""
+    """Wait until the client's subscription has reached the kernel. Until then, broadcasts are lost."""
     while True:
         client.kernel_info(reply=True)
         with suppress(queue.Empty):
@@ -69,6 +71,7 @@ def _subscribe(client: Any) -> None:
 
 
 def _follow(client: Any, request: str, show: Callable[[list[Output]], None]) -> None:
+    """Show a request's outputs as they come, until it is over."""
     transcript, drawn = Transcript(), 0.0
     while not transcript.is_complete:
         with suppress(queue.Empty):

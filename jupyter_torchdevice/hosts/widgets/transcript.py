@@ -8,7 +8,7 @@ _OVERWRITTEN = re.compile(r"^[^\n]*\r(?=[^\r\n])", re.MULTILINE)
 
 
 class Transcript:
-    """An output is replaced and never changed, since a widget sends only what differs from its last value."""
+    """The outputs so far. Each is replaced and never changed, since a widget sends only what differs."""
 
     def __init__(self) -> None:
         self.outputs: list[Output] = []

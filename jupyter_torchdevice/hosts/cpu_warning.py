@@ -7,17 +7,13 @@ import re
 import threading
 import time
 from collections.abc import Callable
-from typing import TYPE_CHECKING
 
-from ...boundary import boundary
-from ...model.devicemap import DeviceMap
-from ...model.machine import Machine
-from ...runtime import private
-from ...show import text
-from ...source.document import Document
-
-if TYPE_CHECKING:
-    from .extension import TorchDevice
+from ..boundary import boundary
+from ..model.devicemap import DeviceMap
+from ..runtime import private
+from ..runtime.notebook import Notebook
+from ..show import text
+from ..source.document import Document
 
 _SAMPLE_SECONDS = 0.2
 _LONGEST_STEP = 3.0  # of a longer gap between two samples, no more than this counts as training
@@ -25,25 +21,26 @@ _FREE_SHARE = 0.1
 _MAY_CHOOSE = re.compile("cpu|device", re.IGNORECASE)  # any other cell is spared a new analysis
 
 
-class TrainingWatch:
-    """A status bar shows the warning at once. Where none is listening, it comes once, under the cell."""
+class CpuWarning:
+    """Watches each cell for training on the CPU. A status bar is told at once; without one, it is printed once."""
 
-    def __init__(self, extension: "TorchDevice") -> None:
-        self.warning: str | None = None
+    def __init__(self, notebook: Notebook, patience: Callable[[], float]) -> None:
+        """`patience` gives the seconds of training after which to warn, or 0 for never."""
+        self.message: str | None = None
         self.has_status_bar: Callable[[], bool] = lambda: False
         self.on_change: Callable[[], None] = lambda: None
-        self._extension = extension
+        self._notebook, self._patience = notebook, patience
         self._running = threading.Event()
         self._thread: threading.Thread | None = None
         self._is_over = False
         self._trained = 0.0
         self._last_seen: float | None = None
-        self._cell: Document | None = None  # the one that is running
-        self._training: Document | None = None  # the one that has trained on the CPU for too long
+        self._cell: Document | None = None  # the cell that is running
+        self._training: Document | None = None  # the cell that has trained on the CPU for too long
         self._models: list[str] = []
 
     def cell_started(self, cell: Document) -> None:
-        if self._is_over or not self._extension.cpu_warning_seconds:
+        if self._is_over or not self._patience():
             return
         self._cell, self._trained, self._last_seen = cell, 0.0, None
         self._running.set()
@@ -55,20 +52,20 @@ class TrainingWatch:
         if self._is_over:
             return
         self._running.clear()
-        if self._training and not self.warning:
+        if self._training and not self.message:
             self._explain()
-            if self.warning and not self.has_status_bar():
-                print(text.lines(f"{self.warning} Run `%torchdevice gpu` to see the edits that would move it."))
+            if self.message and not self.has_status_bar():
+                print(text.lines(f"{self.message} Run `%torchdevice gpu` to see the edits that would move it."))
                 self.stop()
-        elif self.warning and _MAY_CHOOSE.search(cell.text):
+        elif self.message and _MAY_CHOOSE.search(cell.text):
             self._explain()
 
     def stop(self) -> None:
-        self._is_over, self.warning = True, None
+        self._is_over, self.message = True, None
         self._running.set()
 
     def close(self) -> None:
-        """Stop, and see the thread out."""
+        """Stop, and wait for the thread to end."""
         self.stop()
         if self._thread:
             self._thread.join(_LONGEST_STEP)
@@ -77,11 +74,11 @@ class TrainingWatch:
         self.stop()
         self.on_change()
 
-    def reconsider(self, found: DeviceMap, homes: list[str]) -> None:
+    def reconsider(self, device_map: DeviceMap, homes: list[str]) -> None:
         """Drop the warning once its models have left the CPU, or the accelerator has filled up."""
-        own = [device for row in found.rows if row.name in self._models for device in row.homes]
-        if self.warning and ("cpu" not in (own or homes) or not _free_accelerator()):
-            self.warning = self._training = None
+        own = [device for row in device_map.rows if row.name in self._models for device in row.homes]
+        if self.message and ("cpu" not in (own or homes) or not _free_accelerator()):
+            self.message = self._training = None
 
     def _watch(self) -> None:
         while self._running.wait() and not self._is_over:
@@ -94,28 +91,26 @@ class TrainingWatch:
         now = time.monotonic()
         step, self._last_seen = min(now - (self._last_seen or now), _LONGEST_STEP), now
         before, self._trained = self._trained, self._trained + step if device == "cpu" else 0.0
-        if before < self._extension.cpu_warning_seconds <= self._trained and not self._is_over:
+        if before < self._patience() <= self._trained and not self._is_over:
             self._training = self._cell
             if self.has_status_bar():  # it cannot wait for the main thread, which may train for hours
                 self._explain()
-                if self.warning:
+                if self.message:
                     self.on_change()
 
     def _explain(self) -> None:
-        from ...rules.cpu_training import subject
-        from .intent import oversight
+        """Word the warning, or drop it if the author has chosen the CPU."""
+        from .cpu_cause import cause_of
 
         cell, free = self._training, _free_accelerator()
-        if cell and free and (found := oversight(self._extension.notebook, cell, Machine((free,)))):
-            verb, cause = "have" if len(found.models) > 1 else "has", found.cause and f": {found.cause}"
-            warning = f"{subject(found.models)} {verb} been training on the CPU while {free} is free{cause}."
-            self.warning, self._models = None if self._is_over else warning, found.models
+        if cell and free and (cause := cause_of(cell, self._notebook, free)):
+            self.message, self._models = None if self._is_over else cause.warning(free), cause.models
         else:
-            self.warning = self._training = None
+            self.message = self._training = None
 
 
 def _free_accelerator() -> str | None:
-    from ...runtime.observe import devices
+    from ..runtime.observe import devices
 
     best = devices.best()
     memory = devices.memory(best)
@@ -123,7 +118,7 @@ def _free_accelerator() -> str | None:
 
 
 def _device_of_backward() -> str | None:
-    """Where the loss is, if the main thread is in `Tensor.backward`."""
+    """Return the device of the loss, if the main thread is in `Tensor.backward`."""
     # A frame that is held here keeps its callers' tensors alive, so nothing that waits, as an import does, may come
     # between taking it and letting it go. Only `backward`'s own locals are read: it never rebinds them, so the copy
     # that a read leaves on the frame cannot go stale, and ends with the call.

@@ -3,17 +3,19 @@
 from collections.abc import Iterable, Iterator
 from difflib import SequenceMatcher, get_close_matches
 
-from ...model.program import Edit
+from ..model.program import Edit
 
 _ALIKE = 0.5  # with no cell ids, the share of its lines by which a cell is known again
 
 
 class HandEdits:
+    """The edits that are still to be made by hand."""
+
     def __init__(self) -> None:
         self.pending: list[Edit] = []  # one for each cell, from the text that the user has
 
     def add(self, edits: Iterable[Edit]) -> None:
-        """A second fix to a cell joins the first, and an undo cancels it."""
+        """Add edits to the pending ones. A second fix to a cell joins the first, and an undo cancels it."""
         for edit in edits:
             origin = edit.before
             if earlier := self._find(origin.cell_id, origin.text):
@@ -33,18 +35,20 @@ class HandEdits:
         return wanted != text
 
     def _find(self, cell_id: str | None, text: str) -> Edit | None:
+        """Return the pending edit of a cell, which is known by its id or else by its lines."""
+
         def likeness(edit: Edit) -> float:
             if cell_id and edit.before.cell_id:
                 return cell_id == edit.before.cell_id
-            versions = (one.text.splitlines() for one in (edit.before, edit.after))
+            versions = (cell.text.splitlines() for cell in (edit.before, edit.after))
             return max(SequenceMatcher(None, lines, text.splitlines()).ratio() for lines in versions)
 
         return max((edit for edit in self.pending if likeness(edit) > _ALIKE), key=likeness, default=None)
 
 
 def _carried(edit: Edit, text: str) -> str:
-    """`text`, with each change to lines that are still as they were. The user has seen to the others."""
-    old, new, lines = (one.split("\n") for one in (edit.before.text, edit.after.text, text))
+    """Return `text` with the edit made on the lines that are still as they were. The user has rewritten the others."""
+    old, new, lines = (version.split("\n") for version in (edit.before.text, edit.after.text, text))
     kept = SequenceMatcher(None, old, lines, autojunk=False).get_matching_blocks()
     now_at = {start + offset: now + offset for start, now, size in kept for offset in range(size)}
     unchanged = set(now_at.values())
@@ -58,7 +62,7 @@ def _carried(edit: Edit, text: str) -> str:
 
 
 def _changes(old: list[str], new: list[str]) -> Iterator[tuple[int, int, list[str]]]:
-    """Ranges of `old`, and what takes their place. A line that is changed in place is a range of its own."""
+    """Yield ranges of `old`, and what takes their place. A line that is changed in place is a range of its own."""
     for action, start, end, new_start, new_end in SequenceMatcher(None, old, new, autojunk=False).get_opcodes():
         if action == "equal":
             continue

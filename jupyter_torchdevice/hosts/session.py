@@ -1,0 +1,47 @@
+"""What the extension knows of one kernel. It is all that a front end is given."""
+
+import sys
+import threading
+from typing import Any, Protocol
+
+from ..model.devicemap import DeviceMap
+from ..runtime import private
+from ..runtime.notebook import Notebook
+from ..runtime.observe import namespace
+from ..runtime.observe.recognise import chain
+from ..runtime.session.ledger import Ledger
+from ..runtime.session.rerun import Reruns
+from ..source import syntax
+from .cpu_warning import CpuWarning
+from .diagnoser import Diagnoser
+
+
+class Settings(Protocol):
+    """The options of `%config TorchDevice`, which may change at any time."""
+
+    @property
+    def walk_budget(self) -> int: ...
+
+    @property
+    def cpu_warning_seconds(self) -> float: ...
+
+
+class Session:
+    """The cells, the fixes and the warnings of one kernel."""
+
+    def __init__(self, shell: Any, settings: Settings) -> None:
+        self.shell, self.settings = shell, settings
+        self.notebook = Notebook(shell.history_manager.input_hist_raw)
+        self.ledger = Ledger(self.notebook, shell.user_ns)
+        self.reruns = Reruns(shell)
+        self.diagnoser = Diagnoser(shell, self.notebook, self.ledger)
+        self.cpu_warning = CpuWarning(self.notebook, lambda: settings.cpu_warning_seconds)
+
+    def device_map(self, budget: int | None = None) -> DeviceMap:
+        """Map the notebook's objects, beginning with those that the last failed cell names."""
+        cell = self.ledger.diagnosis and self.ledger.diagnosis.cell
+        first = syntax.names_in(cell.parsed) if cell and cell.parsed else ()
+        device_map = namespace.map_of(self.shell, budget or self.settings.walk_budget, sorted(first))
+        if threading.current_thread() is threading.main_thread():  # otherwise `%debug` may be using them
+            private.drop_copies_of_locals(chain(getattr(sys, "last_value", None)))
+        return device_map
