@@ -10,7 +10,10 @@ log.addHandler(logging.NullHandler())
 
 @contextmanager
 def boundary(doing: str, faults: list[str] | None = None) -> Iterator[None]:
-    """A bug of ours must not hide the user's traceback or break their next cell."""
+    """Log and swallow any exception, and add `doing` to `faults`.
+
+    A bug of ours must not hide the user's traceback or break their next cell.
+    """
     try:
         yield
     except Exception:
@@ -20,6 +23,6 @@ def boundary(doing: str, faults: list[str] | None = None) -> Iterator[None]:
 
 
 def fault_remarks(faults: list[str]) -> list[str]:
-    """For a card that is the poorer for them."""
+    """Return the remark that tells the reader of a card about the first of these faults."""
     how = 'To report it, set the logger "jupyter_torchdevice" to DEBUG, run the cell again, and send us the traceback.'
     return [f"The extension hit a fault of its own while {doing}. {how}" for doing in faults[:1]]

@@ -6,7 +6,7 @@ import re
 import pytest
 
 from jupyter_torchdevice.hosts.colab.view import CALLBACK
-from tests.browser.cells import CALL, MENDED, MODEL, RESULT, SETUP
+from tests.browser.cells import CALL, FIXED, MODEL, RESULT, SETUP
 from tests.support.colab import RIG, Colab
 from tests.support.kernel import fresh_kernel
 
@@ -38,7 +38,7 @@ def test_a_click_acts_once_and_is_undone_though_the_cell_was_never_edited(colab)
     assert click(colab, "call", key=key)
     assert not click(colab, "call", key=key)
     assert colab.html("call").count(RESULT) == 1
-    assert to_copy(colab, "call") == [MENDED]
+    assert to_copy(colab, "call") == [FIXED]
     click(colab, "call", "Undo")
     assert "Undone" in colab.html("call")
     assert not to_copy(colab, "call")
@@ -68,14 +68,14 @@ def test_a_fix_reaches_a_cell_that_has_not_run(colab):
     colab.cells["later"] = "model(torch.ones(1, 5, 3))"
     colab.run("call")
     click(colab, "call")
-    assert to_copy(colab, "call") == [MENDED, "model(torch.ones(1, 5, 3, device=device))"]
+    assert to_copy(colab, "call") == [FIXED, "model(torch.ones(1, 5, 3, device=device))"]
 
 
 def test_the_edits_of_two_fixes_are_shown_in_one_place(colab):
     click(colab, "call")
     colab.run("more", "model(torch.ones(1, 5, 3))")
     click(colab, "more")
-    assert MENDED in to_copy(colab, "more")
+    assert FIXED in to_copy(colab, "more")
     assert not to_copy(colab, "call")
 
 
@@ -85,4 +85,4 @@ def test_a_cell_that_awaits_is_left_to_the_magic(colab):
     [magic] = re.findall(r"%torchdevice fix [\w-]+", colab.html("call"))
     colab.run("magic", magic)
     assert RESULT in colab.html("magic")
-    assert to_copy(colab, "magic") == [MENDED]
+    assert to_copy(colab, "magic") == [FIXED]

@@ -37,10 +37,14 @@ def events(messages, event):
 
 def click(kernel, run, caption):
     if panels := events(run.messages, "panel"):
-        button = next(one["key"] for one in panels[-1]["state"]["buttons"] if one["caption"].startswith(caption))
+        button = next(
+            button["key"] for button in panels[-1]["state"]["buttons"] if button["caption"].startswith(caption)
+        )
         return tell(kernel, "click", panel=panels[-1]["id"], button=button)
     opened = run.of_type("comm_open")
-    button = next(one["comm_id"] for one in opened if one["data"]["state"].get("description", "").startswith(caption))
+    button = next(
+        comm["comm_id"] for comm in opened if comm["data"]["state"].get("description", "").startswith(caption)
+    )
     data = {"method": "custom", "content": {"event": "click"}}
     return kernel.listen(kernel.send("comm_msg", {"comm_id": button, "data": data}))
 
@@ -150,4 +154,4 @@ def test_watching_for_cpu_training_keeps_no_tensor_alive(kernel):
     kernel.check("import gc, weakref; gc.disable(); made = []")
     work = "def work():\n    x = torch.ones(3, device=device)\n    made.append(weakref.ref(x))\n    time.sleep(0.25)"
     assert not kernel.run(f"{work}\nfor _ in range(6):\n    work()", "work").error
-    assert kernel.value("[one() is None for one in made]") == [True] * 6
+    assert kernel.value("[reference() is None for reference in made]") == [True] * 6

@@ -86,7 +86,7 @@ def test_a_card_leads_with_the_cause_and_has_every_line_of_every_fix():
     diagnosis = Diagnosis("mismatch", "Summary", fixes=fixes, cell=Document("f()"), remarks=("Checked all 14 cells",))
     html, plain = card.as_html(diagnosis), card.as_text(diagnosis)
     for view in (words(html), plain):
-        assert all(f"+ {one.after.text}" in view for fix in fixes for one in fix.edits)
+        assert all(f"+ {edit.after.text}" in view for fix in fixes for edit in fix.edits)
         assert "Checked all 14 cells" in view
     unfolded = words(re.sub(r"(?<=</summary>).*?</details>", "", html))
     assert re.findall(r"\+ (x\d)", unfolded) == [f"x{n}" for n in range(7)]

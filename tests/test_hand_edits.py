@@ -15,7 +15,7 @@ def edit(before, after, cell_id="one"):
 
 
 def texts(edits):
-    return [(one.before.text, one.after.text) for one in edits.pending]
+    return [(edit.before.text, edit.after.text) for edit in edits.pending]
 
 
 @pytest.mark.parametrize("cell_id", ["one", None])

@@ -27,7 +27,7 @@ def test_loading_prints_nothing_and_does_not_import_torch():
 def test_unloading_leaves_nothing_behind(kernel):
     state = """(lambda ip: [{name: len(calls) for name, calls in ip.events.callbacks.items()}, len(ip.configurables),
         len(ip.ast_transformers), len(ip.input_transformers_cleanup), sorted(ip.magics_manager.magics['line']),
-        sorted(one.name for one in __import__('threading').enumerate())])(get_ipython())"""
+        sorted(thread.name for thread in __import__('threading').enumerate())])(get_ipython())"""
     kernel.check("import ipywidgets\n%load_ext storemagic\n%config")
     before = kernel.value(state)
     kernel.check("%load_ext jupyter_torchdevice\n%reload_ext jupyter_torchdevice")
@@ -211,9 +211,9 @@ def test_an_edit_to_init_reaches_every_instance_and_so_does_its_undo(nb):
     """)
     nb.fail("shifts[0].apply(torch.ones(2, device=device))")
     nb.fix("create-on-device")
-    assert nb.value("[one.by.is_cpu for one in shifts]") == [False, False]
+    assert nb.value("[shift.by.is_cpu for shift in shifts]") == [False, False]
     assert not nb.undo().error
-    assert nb.value("[one.by.is_cpu for one in shifts]") == [True, True]
+    assert nb.value("[shift.by.is_cpu for shift in shifts]") == [True, True]
 
 
 def test_a_fault_that_ran_well_under_an_undone_fix_gets_that_fix_again(nb):

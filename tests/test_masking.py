@@ -76,7 +76,7 @@ def test_timed_code_is_python():
 def test_only_a_cell_that_writes_a_python_file_has_its_statements(head, name):
     document = Document(f"{head}\n\nx = f(1)\n")
     assert document.writes == name
-    assert [document.text_of(one) for one in document.statements] == (["x = f(1)"] if name else [])
+    assert [document.text_of(node) for node in document.statements] == (["x = f(1)"] if name else [])
     assert document.masked.body == ("\nx = f(1)\n" if name else "")
 
 

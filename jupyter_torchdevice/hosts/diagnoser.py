@@ -49,7 +49,7 @@ class Diagnoser:
         self._ledger.last_diagnosis = None
         if "torch" not in sys.modules:
             return
-        from ..runtime.observe import census, devices
+        from ..runtime.observe import device_map, devices
 
         held, self._traceback_bytes = self._traceback_bytes, {}
         if recognised := recognise(error):
@@ -57,7 +57,7 @@ class Diagnoser:
             self._failure = cell, seconds, held
             frontend.show_card(self._diagnose(error, recognised))
         if devices.in_use():
-            self._traceback_bytes = census.held_by_frames(error, namespace.variables(self._shell))
+            self._traceback_bytes = device_map.held_by_frames(error, namespace.variables(self._shell))
         private.drop_copies_of_locals(chain(error))
 
     def catch_up(self, frontend: Frontend) -> None:

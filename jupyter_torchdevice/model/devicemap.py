@@ -8,18 +8,22 @@ TRACEBACK, EARLIER = "the last traceback", "the previous traceback"  # the names
 
 @dataclass(frozen=True)
 class DeviceMemory:
+    """How full a device is, in bytes."""
+
     used: int  # held by PyTorch's allocator, or on the CPU by this process
     total: int  # on mps, the most that the allocator will give
     free: int
 
     @property
     def others(self) -> int:
-        """What other processes hold. On CUDA that includes this one's context, of a few hundred MB."""
+        """The bytes that other processes hold. On CUDA that includes this one's context, of a few hundred MB."""
         return max(self.total - self.used - self.free, 0)
 
 
 @dataclass(frozen=True)
 class Row:
+    """A named object, with the bytes that it holds on each device."""
+
     name: str
     description: str
     role: str  # model, learner, tensor, optimizer, loader, other or traceback
@@ -33,7 +37,7 @@ class Row:
 
 @dataclass(frozen=True)
 class DeviceMap:
-    """What lives where. It holds names and numbers, and no tensor."""
+    """Which objects live on which device. The map holds names and numbers, and no tensor."""
 
     rows: tuple[Row, ...] = ()
     totals: dict[str, int] = field(default_factory=dict)
@@ -41,12 +45,12 @@ class DeviceMap:
     complete: bool = True
 
     def unnamed(self, device: str) -> int:
-        """Bytes that an accelerator's allocator holds and no name accounts for."""
+        """Return the bytes that an accelerator's allocator holds and no name accounts for."""
         known = device in self.memory and device != "cpu"
         return max(self.memory[device].used - self.totals.get(device, 0), 0) if known else 0
 
     def releasable(self, device: str) -> int:
-        """Bytes that only IPython's history holds: `Out`, and the last traceback."""
+        """Return the bytes that only IPython's history holds: `Out`, and the last traceback."""
         return sum(row.bytes.get(device, 0) for row in self.rows if row.is_history)
 
     def to_dict(self) -> dict[str, Any]:

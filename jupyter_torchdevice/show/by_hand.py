@@ -15,6 +15,7 @@ _COPY = (
 
 
 def reminder(edits: Sequence[Edit]) -> Html:
+    """Draw the box that lists the edits still to be pasted, each with a Copy button."""
     if not edits:
         return Html()
     several = len(edits) > 1
@@ -33,6 +34,7 @@ def _edit(edit: Edit) -> Html:
 
 
 def unchecked(diagnosis: Diagnosis) -> Html:
+    """Warn that a click runs the text that failed, and show that text."""
     if not (diagnosis.cell and any(fix.rerun for fix in diagnosis.fixes)):
         return Html()
     warning = (
@@ -49,6 +51,7 @@ def vscode_hint() -> Html:
 
 
 def button(caption: str, primary: bool = False, **attributes: str) -> Html:
+    """Draw a plain HTML button, which does only what its `attributes` say."""
     colours = (
         "background-color:rgb(25,103,210);color:white" if primary else f"{markup.tint(markup.GREY, 0.2)};color:inherit"
     )

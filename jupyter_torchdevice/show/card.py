@@ -16,12 +16,13 @@ def bundle(diagnosis: Diagnosis) -> dict[str, str]:
 
 
 def _rows(objects: tuple[Culprit, ...]) -> list[tuple[str, str, str, str]]:
-    """Neighbours that differ only in name share a row."""
-    alike = groupby(objects, lambda one: (one.description, one.device, one.detail))
-    return [(", ".join(one.name for one in group), *facts) for facts, group in alike]
+    """Return the rows of the card's table. Neighbours that differ only in name share a row."""
+    alike = groupby(objects, lambda culprit: (culprit.description, culprit.device, culprit.detail))
+    return [(", ".join(culprit.name for culprit in group), *facts) for facts, group in alike]
 
 
-def _extent(fix: Fix) -> str:
+def _rerun_note(fix: Fix) -> str:
+    """Say how much of the failed cell a fix runs again."""
     if not fix.rerun:
         return ""
     if fix.rerun.resume_points:
@@ -33,9 +34,9 @@ def _extent(fix: Fix) -> str:
 
 
 def _notes(fix: Fix, first: Fix) -> list[str]:
-    """A later fix does not repeat what the first has said."""
+    """Return the notes under a fix. A later fix does not repeat what the first has said."""
     if fix is first:
-        return [*fix.notes, _extent(fix)]
+        return [*fix.notes, _rerun_note(fix)]
     return [*(note for note in fix.notes if note not in first.notes), "" if fix.edits else "Edits no cell."]
 
 

@@ -21,6 +21,8 @@ _CELL_ID = re.compile(r"[\w-]{1,64}", re.ASCII)  # as nbformat has it; VS Code s
 
 @dataclass(frozen=True)
 class _Line:
+    """A line of a diff."""
+
     sign: str
     number: int  # in the old text if the line is removed, and otherwise in the new
     text: str
@@ -32,12 +34,12 @@ _Excerpt = tuple[Document, list[_Line]]
 
 
 def added_lines(edit: Edit) -> list[int]:
-    """The numbers of the lines that are new or changed, in the edited text."""
+    """Return the numbers of the lines that are new or changed, in the edited text."""
     return [line.number for line in _lines(edit) if line.sign == "+"]
 
 
 def _lines(edit: Edit) -> list[_Line]:
-    old, new = (re.split(r"\r\n?|\n", one.text.rstrip("\r\n")) for one in (edit.before, edit.after))
+    old, new = (re.split(r"\r\n?|\n", cell.text.rstrip("\r\n")) for cell in (edit.before, edit.after))
     opcodes = SequenceMatcher(None, old, new).get_opcodes()
     lines: list[_Line] = []
     for index, (action, start, end, new_start, new_end) in enumerate(opcodes):
@@ -50,12 +52,13 @@ def _lines(edit: Edit) -> list[_Line]:
 
 
 def _side(sign: str, start: int, own: list[str], others: list[str]) -> Iterator[_Line]:
+    """Number one side of a change. Its lines are paired with the other side's if there are as many."""
     pairs = zip_longest(own, others if len(others) == len(own) else [], fillvalue="")
     return (_Line(sign, number, *pair) for number, pair in enumerate(pairs, start + 1))
 
 
 def _tidied(lines: list[_Line]) -> list[_Line]:
-    """Without the indent that all share, and without most of what stays the same in a very long line."""
+    """Drop the indent that all lines share, and most of what stays the same in a very long line."""
     written = (line.text for line in lines if line.number and line.text.strip())
     indent = min((len(text) - len(text.lstrip()) for text in written), default=0)
     tidied = []
@@ -69,19 +72,19 @@ def _tidied(lines: list[_Line]) -> list[_Line]:
 def _shortened(text: str, other: str) -> str:
     if min(len(text), len(other)) <= _MOST_COLUMNS:
         return text
-    head = _agreement(text, other)
-    tail = _agreement(text[head:][::-1], other[head:][::-1])
+    head = _common_prefix_length(text, other)
+    tail = _common_prefix_length(text[head:][::-1], other[head:][::-1])
     start, end = max(head - _MARGIN, 0), len(text) - max(tail - _MARGIN, 0)
     return f"{'…' * (start > 0)}{text[start:end]}{'…' * (end < len(text))}"
 
 
-def _agreement(text: str, other: str) -> int:
-    differences = (index for index, (one, two) in enumerate(zip(text, other, strict=False)) if one != two)
+def _common_prefix_length(text: str, other: str) -> int:
+    differences = (index for index, (left, right) in enumerate(zip(text, other, strict=False)) if left != right)
     return next(differences, min(len(text), len(other)))
 
 
 def _split(excerpts: Sequence[_Excerpt], room: int) -> tuple[list[_Excerpt], list[_Excerpt]]:
-    """The cells that fit in `room` lines, and the rest. Only the first cell is ever cut in two."""
+    """Return the cells that fit in `room` lines, and the rest. Only the first cell is ever cut in two."""
     for index, (cell, lines) in enumerate(excerpts):
         if len(lines) > room and index == 0 and room:
             return [(cell, lines[:room])], [(cell, lines[room:]), *excerpts[1:]]
@@ -96,7 +99,7 @@ def _excerpts(edits: Iterable[Edit]) -> list[_Excerpt]:
 
 
 def _size(excerpts: Sequence[_Excerpt]) -> str:
-    """Such as `6 lines in 2 cells`."""
+    """Count the changed lines, as in `6 lines in 2 cells`."""
     lines = sum(line.sign != " " for _, own in excerpts for line in own)
     files = sum(cell.path is not None for cell, _ in excerpts)
     places = [count(number, noun) for number, noun in ((len(excerpts) - files, "cell"), (files, "file")) if number]
@@ -108,7 +111,7 @@ def _too_long(rest: Sequence[_Excerpt]) -> str:
 
 
 def _caption(cell: Document) -> str:
-    """A cell's first line, which still tells it from the others when its number has changed, or it has none."""
+    """Return a cell's first line, which still tells it from the others when its number has changed, or it has none."""
     first = "" if cell.path else cell.text.strip().partition("\n")[0].rstrip()
     return first if len(first) <= _CAPTION_COLUMNS else f"{first[:_CAPTION_COLUMNS]}…"
 
@@ -123,7 +126,7 @@ def as_text(edits: Iterable[Edit]) -> str:
 
 
 def as_html(edits: Iterable[Edit], room: int = 14, leads: bool = True) -> Html:
-    """What does not fit in `room` lines is folded. A diff that `leads` keeps its start open; others fold whole."""
+    """Draw a diff, and fold what is past `room` lines. One that `leads` keeps its start open; others fold whole."""
     kept, rest = _split(_excerpts(edits), _MOST_IN_HTML)
     shown, folded = _split(kept, room)
     if folded and not leads:
@@ -134,7 +137,7 @@ def as_html(edits: Iterable[Edit], room: int = 14, leads: bool = True) -> Html:
 
 
 def _excerpt_html(excerpt: _Excerpt) -> Html:
-    """js/src/reveal.ts reads the link and the lines."""
+    """Draw one cell's lines under its name. js/src/reveal.ts reads the link and the lines."""
     cell, lines = excerpt
     name: str = cell.name
     if cell.cell_id and _CELL_ID.fullmatch(cell.cell_id):
@@ -148,18 +151,18 @@ def _excerpt_html(excerpt: _Excerpt) -> Html:
 def _line_html(line: _Line) -> Html:
     colour = {"-": markup.RED, "+": markup.GREEN}.get(line.sign, markup.GREY)
     gutter = tag("span", f"{line.number or '':>3} {line.sign} ", style="opacity:0.6;white-space:pre;user-select:none")
-    code = tag("span", *_stressed(line, colour), style="white-space:pre-wrap")
+    code = tag("span", *_highlighted(line, colour), style="white-space:pre-wrap")
     style = f"{MONO};{markup.tint(colour, 0.06 if line.sign == ' ' else 0.12)};display:flex;padding:1px 8px 1px 2px"
     return tag("div", gutter, code, class_="" if line.sign == " " else "torchdevice-line", style=style)
 
 
-def _stressed(line: _Line, colour: str) -> Iterator[str]:
-    """The line's text, with the words that its counterpart lacks marked."""
+def _highlighted(line: _Line, colour: str) -> Iterator[str]:
+    """Yield the line's text, with the words that its counterpart lacks marked."""
     if not line.counterpart or len(line.text) > 2 * _MOST_COLUMNS:  # comparing words takes quadratic time
         yield line.text
         return
-    stress = f"{markup.tint(colour, 0.3)};border-radius:2px"
+    highlight = f"{markup.tint(colour, 0.3)};border-radius:2px"
     words, others = _WORD.findall(line.text), _WORD.findall(line.counterpart)
     for action, start, end, *_ in SequenceMatcher(None, words, others, autojunk=False).get_opcodes():
         if text := "".join(words[start:end]):
-            yield text if action == "equal" else tag("span", text, style=stress)
+            yield text if action == "equal" else tag("span", text, style=highlight)

@@ -1,6 +1,6 @@
 """The device map in a few words, for the status bar.
 
-`bound` names the Learners that are still on the CPU, each with the device that fastai will move it to.
+`destinations` names the models that are still on the CPU, each with the device that a library will move it to.
 """
 
 from collections import Counter
@@ -8,31 +8,30 @@ from collections.abc import Mapping
 from types import MappingProxyType
 
 from ..model.devicemap import DeviceMap, DeviceMemory, format_bytes
-from . import map as map_view
-from . import markup
-from .markup import Html
 
 _NONE: Mapping[str, str] = MappingProxyType({})
 _NOTABLE_SHARE = 0.1  # of an accelerator that holds no model: this much in use, or no more than this left
 
 
-def homes(found: DeviceMap, bound: Mapping[str, str] = _NONE) -> list[str]:
-    """Where the models live or, with none, the tensors. The device with the most bytes comes first."""
+def homes(device_map: DeviceMap, destinations: Mapping[str, str] = _NONE) -> list[str]:
+    """Return the devices of the models or, with none, of the tensors. The device with the most bytes comes first."""
     # `model` and `learn.model` are one object, which is charged to the first.
-    moving = {row.shares or "": bound[row.name] for row in found.rows if row.name in bound} | dict(bound)
+    moving = {row.shares or "": destinations[row.name] for row in device_map.rows if row.name in destinations} | dict(
+        destinations
+    )
     sizes: Counter[str] = Counter()
-    for row in found.rows:
+    for row in device_map.rows:
         for device in row.homes:
             sizes[moving.get(row.name) or moving.get(row.shares or row.name, device)] += row.bytes.get(device, 0)
-    return [device for device, _ in (sizes or Counter(found.totals)).most_common()]
+    return [device for device, _ in (sizes or Counter(device_map.totals)).most_common()]
 
 
-def label(found: DeviceMap, bound: Mapping[str, str] = _NONE) -> str:
-    """Such as `mps:0 · 1.2 / 16 GB`, or `cpu · mps:0 holds 15 / 16 GB`."""
-    accelerators = {device: memory for device, memory in found.memory.items() if device != "cpu"}
-    devices = homes(found, bound) or list(accelerators)
+def label(device_map: DeviceMap, destinations: Mapping[str, str] = _NONE) -> str:
+    """Return the text of the status bar, such as `mps:0 · 1.2 / 16 GB`, or `cpu · mps:0 holds 15 / 16 GB`."""
+    accelerators = {device: memory for device, memory in device_map.memory.items() if device != "cpu"}
+    devices = homes(device_map, destinations) or list(accelerators)
     if not devices:
-        return "No tensors" if found.complete else "No tensors found"
+        return "No tensors" if device_map.complete else "No tensors found"
     where = " + ".join(devices)
     if devices[0] not in accelerators:
         for device, memory in accelerators.items():
@@ -40,12 +39,7 @@ def label(found: DeviceMap, bound: Mapping[str, str] = _NONE) -> str:
                 return f"{where} · {device} holds {_fraction(memory)}"
             if memory.free <= _NOTABLE_SHARE * memory.total:
                 return f"{where} · {device} is full"
-    return f"{where} · {_fraction(found.memory[devices[0]])}" if devices[0] in found.memory else where
-
-
-def popup(found: DeviceMap, bound: Mapping[str, str] = _NONE) -> Html:
-    notes = (f"fastai moves `{name}` to {device} when it trains or predicts." for name, device in bound.items())
-    return markup.join([map_view.as_html(found), *(markup.line(markup.prose(note)) for note in notes)])
+    return f"{where} · {_fraction(device_map.memory[devices[0]])}" if devices[0] in device_map.memory else where
 
 
 def _fraction(memory: DeviceMemory) -> str:

@@ -18,10 +18,12 @@ class Html(str):
 
 
 def join(parts: Iterable[str]) -> Html:
+    """Concatenate parts, escaping those that are not `Html`."""
     return Html("".join(part if isinstance(part, Html) else html.escape(part) for part in parts))
 
 
 def tag(name: str, *children: str, style: str = "", **attributes: str) -> Html:
+    """Build an element. `class_` is written `class`, `aria_label` `aria-label`, and an empty attribute is left out."""
     pairs = {key.rstrip("_").replace("_", "-"): value for key, value in attributes.items()} | {"style": style}
     written = "".join(f' {key}="{html.escape(value)}"' for key, value in pairs.items() if value)
     return Html(f"<{name}{written}>{join(children)}</{name}>")
@@ -36,7 +38,7 @@ def code(text: str) -> Html:
 
 
 def prose(text: str) -> Html:
-    """A message, in which backticks mark code."""
+    """Draw a message, in which backticks mark code."""
     return join(code(part) if index % 2 else part for index, part in enumerate(_CODE.split(text)))
 
 
@@ -54,6 +56,7 @@ def colour_of(device: str) -> str:
 
 
 def chip(device: str) -> Html:
+    """Draw a device's name in a pill of its colour."""
     style = f"{MONO};{tint(colour_of(device), 0.22)};padding:1px 8px;border-radius:9px;white-space:nowrap"
     return tag("span", device, style=style) if device else Html()
 
@@ -70,12 +73,13 @@ def table(rows: Iterable[Iterable[Html]], style: str = "") -> Html:
 
 
 def block(kind: str, label: str, *children: str, style: str = "") -> Html:
-    """The root of an output. MathJax must not typeset a `$` in a name."""
+    """Build the root element of an output. MathJax must not typeset a `$` in a name."""
     classes = f"torchdevice-{kind} tex2jax_ignore mathjax_ignore"
     base = "font-size:13px;line-height:1.5;overflow-wrap:anywhere;box-sizing:border-box"
     return tag("div", *children, style=f"{base};{style}", class_=classes, role="group", aria_label=label)
 
 
 def box(kind: str, label: str, colour: str, *children: str) -> Html:
+    """Build a `block` with a coloured bar down its left side."""
     frame = f"border-left:4px solid rgb({colour});border-radius:4px;{tint(GREY, 0.07)}"
     return block(kind, label, *children, style=f"{frame};margin:8px 0 4px 0;padding:10px 14px;max-width:920px")

@@ -17,7 +17,7 @@ def continue_caption(waiting: int) -> str:
 def edited(
     cells: Sequence[Document], failed: Document, patched: Sequence[Document], earlier: Sequence[Document]
 ) -> Html:
-    """`cells` differ from those that the card was made from. The `earlier` ones would have to run before `failed`."""
+    """Say that `cells` have been edited since the card was made. The `earlier` ones would run before `failed`."""
     names = " and ".join(dict.fromkeys("this cell" if cell is failed else cell.name for cell in cells))
     reason = (
         f"{names.capitalize()} {'have' if ' and ' in names else 'has'} been edited, and this card is for the old text."
@@ -34,6 +34,7 @@ def edited(
 
 
 def lost(cells: Sequence[Document]) -> str:
+    """Say that a reload has brought back the text that these cells had before a fix."""
     names = listing(cell.name for cell in cells)
     return f"The fix in {names} had not been saved, so the fault is back. Run %torchdevice check to fix it again."
 

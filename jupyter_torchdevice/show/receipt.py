@@ -38,7 +38,8 @@ def refused(reason: str) -> Html:
     return markup.box("refusal", "Refused", markup.RED, tag("b", "Nothing was changed. "), prose(reason))
 
 
-def overtaken(is_undone: bool) -> Html:
+def edited_meanwhile(is_undone: bool) -> Html:
+    """Say that the user typed in a cell while its fix was being applied."""
     outcome = "The fix was taken back." if is_undone else "The live objects have changed, but no cell has."
     reason = "A cell was edited while the fix was being applied. Run the failed cell again for a new card."
     return markup.box("refusal", "Refused", markup.RED, tag("b", f"{outcome} "), reason)

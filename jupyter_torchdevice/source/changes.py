@@ -22,6 +22,8 @@ class CannotEdit(Exception):
 
 @dataclass(frozen=True)
 class Change:
+    """A range of a document's text, and what replaces it. `rank` orders the insertions at one offset."""
+
     document: Document
     start: int
     end: int
@@ -38,6 +40,7 @@ def _in_order(changes: Iterable[Change]) -> list[Change]:
 
 
 def edited(document: Document, changes: Iterable[Change]) -> Document:
+    """Apply changes to a document. Raise `CannotEdit` if they overlap, or leave no valid Python."""
     pieces, position = [], 0
     for change in _in_order(changes):
         if change.start < position:
@@ -51,8 +54,9 @@ def edited(document: Document, changes: Iterable[Change]) -> Document:
 
 
 def shifted(offset: int, changes: Iterable[Change]) -> int:
-    """Where `offset` ends up. What is inserted right there comes after it."""
-    return offset + sum(len(c.text) - (c.end - c.start) for c in _in_order(changes) if c.start < offset)
+    """Return where `offset` is after the changes. What is inserted right there comes after it."""
+    earlier = (change for change in _in_order(changes) if change.start < offset)
+    return offset + sum(len(change.text) - (change.end - change.start) for change in earlier)
 
 
 def _span(document: Document, node: syntax.Node) -> tuple[int, int]:
@@ -68,7 +72,7 @@ def replace(document: Document, node: syntax.Node, text: str) -> list[Change]:
 
 
 def ensure(document: Document, node: syntax.Node, text: str) -> list[Change]:
-    """`replace`, unless the expression says that already."""
+    """Replace an expression with `text`, unless it says that already."""
     return [] if ast.unparse(node) == ast.unparse(ast.parse(text)) else replace(document, node, text)
 
 
@@ -106,6 +110,7 @@ def replace_target(document: Document, statement: ast.Assign, text: str) -> list
 
 
 def set_keyword(document: Document, call: ast.Call, name: str, value: str) -> list[Change]:
+    """Give a call `name=value`, in place of any value that it passes under that name."""
     if given := syntax.keyword(call, name):
         return replace(document, given, value)
     closing = _span(document, call)[1] - 1
@@ -135,7 +140,7 @@ def _newline(document: Document) -> str:
 
 
 def _indent(document: Document, statement: ast.stmt) -> str | None:
-    """The statement's indent, or None if it follows something else on its line."""
+    """Return the statement's indent, or None if it follows something else on its line."""
     if document.masked.lines[statement.lineno - 1].encode()[: statement.col_offset].strip():
         return None
     line = document.text[slice(*document.line_span(statement.lineno))]
@@ -188,9 +193,10 @@ def put_under(document: Document, statement: ast.stmt, *head: str) -> list[Chang
     """Indent a statement under `head`, whose last line is like `with torch.no_grad():`."""
     if _indent(document, statement) is None or _shares_last_line(document, statement):
         raise CannotEdit("the statement shares its line")
-    strings = [n for n in ast.walk(statement) if isinstance(n, ast.Constant | ast.JoinedStr)]
+    strings = [node for node in ast.walk(statement) if isinstance(node, ast.Constant | ast.JoinedStr)]
     in_strings = {line for string in strings for line in range(string.lineno + 1, syntax.end(string)[0] + 1)}
     step = "\t" if re.search(r"^\t", document.text, re.MULTILINE) else "    "
     lines = [line for line in range(statement.lineno, syntax.end(statement)[0] + 1) if line not in in_strings]
     starts = [start for start, end in map(document.line_span, lines) if start < end]
-    return insert_before(document, statement, *head) + [Change(document, s, s, step, (_STATEMENT, 2)) for s in starts]
+    indents = [Change(document, start, start, step, (_STATEMENT, 2)) for start in starts]
+    return insert_before(document, statement, *head) + indents

@@ -16,6 +16,8 @@ from .masking import Masked, mask, split_lines, unmasked, written_file
 
 @dataclass(eq=False)
 class Document:
+    """One version of a cell or of a Python file. An edit makes a new document."""
+
     text: str
     cell_id: str | None = None
     count: int | None = None  # the number in the cell's prompt
@@ -62,7 +64,7 @@ class Document:
 
     @cached_property
     def _parents(self) -> dict[ast.AST, ast.AST]:
-        """Filled one top-level statement at a time, since most of a long cell is never looked at."""
+        """Each node's parent. It is filled one top-level statement at a time, since most of a cell is never read."""
         return {}
 
     def _index(self, statement: ast.stmt) -> None:
@@ -77,7 +79,7 @@ class Document:
         return self._parents.get(node)
 
     def lineage(self, node: ast.AST) -> Iterator[ast.AST]:
-        """`node`, its parent, and so on up to the top-level statement."""
+        """Yield `node`, its parent, and so on up to the top-level statement."""
         while (parent := self.parent(node)) is not None:
             yield node
             node = parent
@@ -89,14 +91,14 @@ class Document:
         return [part for part in self.lineage(node) if isinstance(part, ast.stmt)][-1]
 
     def function_of(self, node: ast.AST) -> syntax.Function | None:
-        """The function whose call runs `node`. A default value or a decorator runs outside its function."""
+        """Return the function whose call runs `node`. A default value or a decorator runs outside its function."""
         for part in self.lineage(node):
             if isinstance(parent := self.parent(part), syntax.Function) and part in syntax.body_of(parent):
                 return parent
         return None
 
     def lineage_in_scope(self, node: ast.AST) -> list[ast.AST]:
-        """`node` and its parents, as far as the body of its function or the top level."""
+        """Return `node` and its parents, as far as the body of its function or the top level."""
         lineage, function = list(self.lineage(node)), self.function_of(node)
         return lineage[: lineage.index(function)] if function else lineage
 
@@ -105,7 +107,7 @@ class Document:
         return next(block for block in blocks if isinstance(block, list) and statement in block)
 
     def statements_before(self, statement: ast.stmt) -> list[ast.stmt]:
-        """Those of its own block."""
+        """Return the statements that come before `statement` in its own block."""
         block = self.block_of(statement)
         return block[: block.index(statement)]
 
@@ -118,11 +120,11 @@ class Document:
         return table
 
     def statements_at(self, line: int) -> list[ast.stmt]:
-        """The top-level statements that cover a line."""
+        """Return the top-level statements that cover a line."""
         return self._by_line.get(line, [])
 
     def mentioning(self, *words: str) -> list[ast.stmt]:
-        """The top-level statements whose text contains any of `words`. It parses only a cell that does."""
+        """Return the top-level statements whose text contains any of `words`. A cell with none is not parsed."""
         if not any(word in self.text for word in words):
             return []
         lines = (number for number, line in enumerate(self._lines, 1) if any(word in line for word in words))
@@ -134,10 +136,12 @@ class Document:
     # ---- From compiled code
 
     def line_of(self, compiled_line: int) -> int:
+        """Return the line of `text` for a line number of its compiled code, or 0 if there is none."""
         origins = self.masked.origins
         return origins[compiled_line - 1] if 0 < compiled_line <= len(origins) else 0
 
     def definition_of(self, code: CodeType) -> syntax.Function | None:
+        """Return the `def` or `lambda` that `code` was compiled from."""
         line = self.line_of(code.co_firstlineno)
         for node in (node for statement in self.statements_at(line) for node in ast.walk(statement)):
             is_namesake = getattr(node, "name", "<lambda>") == code.co_name
@@ -156,7 +160,7 @@ class Document:
         return [0, *accumulate(map(len, self._lines))]
 
     def offset(self, line: int, column: int) -> int:
-        """The index in `text` of a position in the tree, whose columns are UTF-8 bytes."""
+        """Return the index in `text` of a position in the tree, whose columns are UTF-8 bytes."""
         before = self.masked.lines[line - 1].encode()[:column].decode(errors="ignore")
         return self._starts[line - 1] + self.masked.dropped[line - 1] + len(before)
 
@@ -164,18 +168,18 @@ class Document:
         return self.offset(*syntax.start(node)), self.offset(*syntax.end(node))
 
     def line_span(self, line: int) -> tuple[int, int]:
-        """A line's range, without its line end."""
+        """Return a line's range in `text`, without its line end."""
         return self._starts[line - 1], self._starts[line - 1] + len(self._lines[line - 1].rstrip("\r\n"))
 
     def text_of(self, node: syntax.Node) -> str:
         return self.text[slice(*self.span(node))]
 
     def brief(self, node: syntax.Node) -> str:
-        """An expression as the user wrote it, on one line."""
+        """Return an expression as the user wrote it, on one line."""
         text = self.text_of(node)
         return ast.unparse(node) if "\n" in text else text
 
     def where(self, node: syntax.Node) -> str:
-        """Such as `Net.forward, cell [2], line 8`."""
+        """Name the place of a node, as in `Net.forward, cell [2], line 8`."""
         owners = [part.name for part in self.lineage(node) if isinstance(part, ast.FunctionDef | ast.ClassDef)]
         return ", ".join(filter(None, [".".join(owners[::-1]), self.name, f"line {node.lineno}"]))

@@ -22,7 +22,7 @@ _NOT_THE_USERS = (
     Path("/nix/store"),
     Path("/gnu/store"),
 )
-# An editable install is usually the user's own project. One of these never is: they run the cell, or are its library.
+# An editable install is usually the user's own project. These packages never are.
 _LIBRARIES = (
     "IPython accelerate decorator fastai fastcore ipykernel ipywidgets lightning pytorch_lightning torch torchvision "
     "traitlets transformers"
@@ -30,12 +30,13 @@ _LIBRARIES = (
 
 
 def decode(data: bytes) -> tuple[str, str]:
-    """A Python file's text, with its line ends as they are, and its encoding."""
+    """Return a Python file's text, with its line ends as they are, and its encoding."""
     encoding, _ = tokenize.detect_encoding(io.BytesIO(data.replace(b"\r", b"\n")).readline)
     return data.decode(encoding), encoding
 
 
 def code_objects(code: CodeType) -> Iterator[CodeType]:
+    """Yield `code`, and the code of every function and class inside it."""
     yield code
     for constant in code.co_consts:
         if isinstance(constant, CodeType):
@@ -63,13 +64,13 @@ def is_installed(filename: str) -> bool:
 
 @lru_cache(maxsize=16)
 def _recorded(root: str) -> set[str]:
-    """The files that an installer has put in a folder, as `pip install --target` does."""
+    """Return the files that an installer has put in a folder, as `pip install --target` does."""
     records = (found.read_text("RECORD") or "" for found in metadata.distributions(path=[root]))
     return {line.partition(",")[0] for record in records for line in record.splitlines()}
 
 
 def user_file(code: CodeType) -> Document | None:
-    """The file that `code` is from, unless it is installed, or has been edited since it was imported."""
+    """Return the file that `code` is from, unless it is installed, or has been edited since it was imported."""
     if is_installed(code.co_filename) or not code.co_filename.endswith(".py") or not os.path.isfile(code.co_filename):
         return None
     if "ipykernel_" in code.co_filename or "ipython-input" in code.co_filename:  # a debugger's copy of a cell

@@ -19,14 +19,14 @@ MOST_MEGABYTES = 100
 _BOM = "\ufeff"
 _MERGE_MARKER = re.compile(r"^<{7}(?: |\r?$)", re.MULTILINE)
 _PUNCTUATION = re.compile(r"[\s,:]*")
-_CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.")  # one, as a JSON string spells it
+_CHARACTER = re.compile(r"(?i)\\ud[89ab]..\\ud[c-f]..|\\u....|\\.|.")  # as a JSON string spells it
 _DECODER = json.JSONDecoder()
 
 _Span = tuple[int, int]
 
 
 class UnreadableNotebook(Exception):
-    """Its message is one line that names the cause, to follow the file's name."""
+    """A file is no usable notebook. The message is one line that names the cause, to follow the file's name."""
 
 
 class OtherLanguage(UnreadableNotebook):
@@ -34,6 +34,8 @@ class OtherLanguage(UnreadableNotebook):
 
 
 class SavedNotebook:
+    """The contents of an `.ipynb` file."""
+
     def __init__(self, data: bytes) -> None:
         try:
             self._text = data.decode()
@@ -54,7 +56,7 @@ class SavedNotebook:
             raise UnreadableNotebook(f"the file cannot be read: {error.strerror}") from None
 
     def edited(self, cells: Mapping[Document, str]) -> bytes:
-        """The file with a new text for some of `self.cells`. Only the lines that changed differ."""
+        """Return the file with a new text for some of `self.cells`. Only the lines that changed differ."""
         text, pieces, position = self._text, [], 0
         spans = list(_items(text, _members(text, text.index("{"))["cells"][0]))
         for cell in self.cells:
@@ -128,7 +130,7 @@ def _at(value: Any, *keys: str) -> Any:
 
 
 def _is_python(language: object) -> bool:
-    """A notebook that does not say is taken to be."""
+    """Whether a language is Python. A notebook or a cell that names none counts as Python."""
     return not (language and isinstance(language, str)) or "python" in language.lower()
 
 
@@ -136,7 +138,7 @@ def _is_python(language: object) -> bool:
 
 
 def _items(text: str, opening: int) -> Iterator[_Span]:
-    """Where the values of a valid JSON array are; for an object, its keys and values in turn."""
+    """Yield the span of each value of a valid JSON array; for an object, of its keys and values in turn."""
     end = opening + 1
     while (gap := _PUNCTUATION.match(text, end)) and text[gap.end()] not in "]}":
         _, end = _DECODER.raw_decode(text, gap.end())
@@ -155,9 +157,9 @@ class _Source:
         self._ascii_only = ascii_only
         is_list = raw.startswith("[")
         strings = _items(raw, 0) if is_list else [(0, len(raw))]
-        found = [one for start, end in strings for one in _CHARACTER.finditer(raw, start + 1, end - 1)]
+        found = [spelling for start, end in strings for spelling in _CHARACTER.finditer(raw, start + 1, end - 1)]
         text = "".join(json.loads(raw))
-        self._spellings = {character: one[0] for character, one in zip(text, found, strict=True)}
+        self._spellings = {character: spelling[0] for character, spelling in zip(text, found, strict=True)}
         self._lines = split_lines(text)
 
         remaining = iter(found)
@@ -172,6 +174,7 @@ class _Source:
         self._joint = self._joints[0] if self._joints else f'",{indent}"' if is_list else ""
 
     def spell(self, text: str) -> str:
+        """Return `text` as JSON in the layout of the old source. A line that stays keeps its spelling."""
         lines = split_lines(text)
         blocks = SequenceMatcher(None, self._lines, lines).get_matching_blocks()
         kept = {new + step: old + step for old, new, size in blocks for step in range(size)}

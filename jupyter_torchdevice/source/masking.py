@@ -33,19 +33,19 @@ _STRING_END = {quote: re.compile(rf"(?:\\.|[^\\])*?{quote}") for quote in ('"""'
 
 
 def split_lines(text: str) -> list[str]:
-    """Lines as Python counts them; `str.splitlines` also breaks at form feeds and U+2028."""
+    """Split text into lines as Python counts them; `str.splitlines` also breaks at form feeds and U+2028."""
     return _LINE.findall(text)
 
 
 def written_file(text: str) -> str | None:
-    """The Python file that a `%%writefile` cell makes. None if it appends, or if the name is computed."""
+    """Return the Python file that a `%%writefile` cell makes. None if it appends, or if the name is computed."""
     found = _WRITEFILE.match(text)
     return found["name"] if found else None
 
 
 @dataclass
 class Masked:
-    """One entry of `lines` and of `dropped` for each line of the cell."""
+    """A cell as plain Python, with one entry of `lines` and of `dropped` for each of its lines."""
 
     lines: list[str]
     dropped: list[int]  # characters taken from the front of the line: an indent, a prompt, `%time `
@@ -81,7 +81,7 @@ def mask(text: str) -> Masked:
 
 
 def _start_of_body(lines: list[str], is_file: bool) -> int:
-    """The index of the first line of Python. A cell in another language, such as `%%bash`, has none."""
+    """Return the index of the first line of Python. A cell in another language, such as `%%bash`, has none."""
     first = next((i for i, line in enumerate(lines) if line.strip() and not _PYTHON_BODY.match(line)), len(lines))
     if is_file:
         return first + 1
@@ -96,7 +96,7 @@ def _dedented(lines: list[str]) -> list[str]:
 
 
 def _without_prompts(lines: list[str]) -> list[str]:
-    """For code that was pasted from a console."""
+    """Strip the prompts from code that was pasted from a console."""
     if any(map(_IPYTHON_PROMPT.match, lines[:2])):
         return [_after(_IPYTHON_PROMPT, line) for line in lines]
     for line in lines:
@@ -113,7 +113,7 @@ def _after(prompt: re.Pattern[str], line: str) -> str:
 
 
 def _hide(masked: Masked, index: int, head: str, special: str) -> None:
-    """`head` is the Python before the special syntax: an indent, or `x = `."""
+    """Mask the `special` syntax of one line. `head` is the Python before it: an indent, or `x = `."""
     time = _TIME.match(special)
     if not time or special.endswith("\\"):
         # As wide as the magic, so that the statement's range is the whole line.
@@ -136,7 +136,7 @@ class _Scanner:
         self._continued = False
 
     def find_special(self, line: str) -> int | None:
-        """The column at which the next line stops being Python."""
+        """Read the next line, and return the column at which it stops being Python, if it does."""
         starts_statement = not (self._quote or self._depth or self._continued)
         self._continued = False
         if starts_statement and (escape := _ESCAPE.match(line)):

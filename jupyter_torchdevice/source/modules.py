@@ -11,7 +11,10 @@ LARGEST_MODULE = 1_000_000  # bytes
 
 
 class Modules:
-    """A `%%writefile` cell comes before the file that it makes, since each run of it would overwrite an edit there."""
+    """Finds and reads the user's modules in some folders.
+
+    A `%%writefile` cell comes before the file that it makes, since each run of it would overwrite an edit there.
+    """
 
     def __init__(self, folders: Iterable[Path], cells: Iterable[Document] = (), known: Iterable[Document] = ()) -> None:
         self._folders = [folder.resolve() for folder in folders if not is_installed(str(folder.resolve() / "a.py"))]
@@ -34,18 +37,18 @@ class Modules:
 
     @staticmethod
     def _is_the_users(path: Path) -> bool:
-        """A library may lie in one of the user's folders, as it does after an editable install."""
+        """Whether a file exists and is no library's. An editable install may put one in the user's folder."""
         return os.path.isfile(path) and not is_installed(str(path))
 
     def _homes_of(self, package: str) -> list[Path]:
-        """Most packages are libraries, and the names that are imported from those need no look at the disk."""
+        """Return the folders that have a package. Most are libraries, whose submodules then need no look at the disk."""
         if package not in self._homes:
             is_unsaved = any(package in path.parts for path in self._by_path)
-            self._homes[package] = [one for one in self._folders if is_unsaved or os.path.isdir(one / package)]
+            self._homes[package] = [home for home in self._folders if is_unsaved or os.path.isdir(home / package)]
         return self._homes[package]
 
     def at(self, path: Path) -> Document | None:
-        """None for a file that is missing, too large or no Python, as for an installed package."""
+        """Return the module in a file, or None if the file is missing, too large or no Python."""
         if path not in self._by_path:
             try:
                 if path.stat().st_size > LARGEST_MODULE:

@@ -7,7 +7,7 @@ from .masking import split_lines
 
 
 def reverted(before: str, after: str, current: Document) -> Document | None:
-    """`current` without the edit from `before` to `after`. None if that edit's own lines have changed."""
+    """Return `current` without the edit from `before` to `after`, or None if that edit's own lines have changed."""
     if current.text == after:
         return current.with_text(before)
     if current.text.rstrip("\r\n") == before.rstrip("\r\n"):  # it has been taken out by hand

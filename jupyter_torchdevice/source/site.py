@@ -8,6 +8,8 @@ from .document import Document
 
 
 class Site(NamedTuple):
+    """An expression or a statement, with the document that it is in."""
+
     document: Document
     node: syntax.Node
 

@@ -15,13 +15,13 @@ _Answer = TypeVar("_Answer")
 
 
 def remembered(question: Callable[[_Node], _Answer]) -> Callable[[_Node], _Answer]:
-    """A cache that keeps no tree alive."""
+    """Cache a function of one node, without keeping any tree alive."""
     answers: WeakKeyDictionary[_Node, _Answer] = WeakKeyDictionary()
     return lambda node: answers[node] if node in answers else answers.setdefault(node, question(node))
 
 
 def called_name(node: ast.AST | None) -> str:
-    """`zeros` for `torch.zeros(3)` and for `zeros(3)`; empty for anything but a call."""
+    """Return `zeros` for `torch.zeros(3)` and for `zeros(3)`; empty for anything but a call."""
     match node:
         case ast.Call(func=ast.Attribute(attr=name) | ast.Name(id=name)):
             return name
@@ -29,12 +29,12 @@ def called_name(node: ast.AST | None) -> str:
 
 
 def receiver(node: ast.AST) -> ast.expr | None:
-    """`x` for `x.to(device)`."""
+    """Return `x` for `x.to(device)`."""
     return node.func.value if isinstance(node, ast.Call) and isinstance(node.func, ast.Attribute) else None
 
 
 def moved_by(node: ast.AST) -> ast.expr | None:
-    """`x` for `x.to(device)` and `x.cuda()`, and None for any other expression."""
+    """Return `x` for `x.to(device)` and `x.cuda()`, and None for any other expression."""
     return receiver(node) if called_name(node) in MOVES else None
 
 
@@ -43,7 +43,7 @@ def keyword(call: ast.Call, *names: str) -> ast.expr | None:
 
 
 def entry(node: ast.AST, key: str) -> ast.expr | None:
-    """The `2` of `{"key": 2}` or of `dict(key=2)`, and likewise of any other call."""
+    """Return the `2` of `{"key": 2}` or of `dict(key=2)`, and likewise of any other call."""
     if isinstance(node, ast.Dict):
         pairs = zip(node.keys, node.values, strict=True)
         return next((value for name, value in pairs if isinstance(name, ast.Constant) and name.value == key), None)
@@ -51,18 +51,18 @@ def entry(node: ast.AST, key: str) -> ast.expr | None:
 
 
 def argument(call: ast.Call, position: int, *names: str) -> ast.expr | None:
-    """An argument that may be passed by position or by name."""
+    """Return an argument that may be passed by position or by name."""
     plain = not any(isinstance(given, ast.Starred) for given in call.args[: position + 1])
     return call.args[position] if plain and position < len(call.args) else keyword(call, *names)
 
 
 def passed_as(call: ast.Call, key: int | str) -> ast.expr | None:
-    """What is passed at a position or under a name; or, for the empty name, what is called."""
+    """Return the argument at a position or under a name; or, for the empty name, what is called."""
     return argument(call, key) if isinstance(key, int) else keyword(call, key) if key else call.func
 
 
 def arguments(call: ast.Call) -> list[ast.expr]:
-    """Every argument, without its `*`, `**` or name."""
+    """Return every argument, without its `*`, `**` or name."""
     return [*map(unstarred, call.args), *(given.value for given in call.keywords)]
 
 
@@ -71,7 +71,7 @@ def unstarred(node: ast.expr) -> ast.expr:
 
 
 def items_of(node: ast.AST | None) -> list[ast.expr]:
-    """The items of a tuple or a list, or the values of a dict, that is written out with no `*`."""
+    """Return the items of a tuple or a list, or the values of a dict, that is written out with no `*`."""
     match node:
         case ast.Tuple(items) | ast.List(items) | ast.Dict(values=items):
             return [] if any(isinstance(item, ast.Starred) for item in items) else items
@@ -85,12 +85,12 @@ def subexpressions(node: ast.AST) -> list[ast.expr]:
 
 
 def parameters(function: Function) -> list[str]:
-    """The names that can be passed by position."""
+    """Return the names that can be passed by position."""
     return [parameter.arg for parameter in function.args.posonlyargs + function.args.args]
 
 
 def all_parameters(function: Function) -> list[str]:
-    return [one.arg for one in ast.walk(function.args) if isinstance(one, ast.arg)]
+    return [node.arg for node in ast.walk(function.args) if isinstance(node, ast.arg)]
 
 
 def defaults(function: Function) -> dict[str, ast.expr]:
@@ -101,7 +101,7 @@ def defaults(function: Function) -> dict[str, ast.expr]:
 
 
 def is_stored(node: ast.AST) -> bool:
-    """Whether it is the target of an assignment: a name, an attribute or an item."""
+    """Whether `node` is the target of an assignment: a name, an attribute or an item."""
     return isinstance(node, ast.Name | ast.Attribute | ast.Subscript) and isinstance(node.ctx, ast.Store)
 
 
@@ -117,7 +117,7 @@ def is_path(node: ast.AST) -> bool:
 
 
 def root_name(node: ast.AST) -> str:
-    """`a` for `a.b(c)[d]`."""
+    """Return `a` for `a.b(c)[d]`."""
     while isinstance(node, ast.Attribute | ast.Subscript | ast.Call):
         node = node.func if isinstance(node, ast.Call) else node.value
     return node.id if isinstance(node, ast.Name) else ""
@@ -128,7 +128,7 @@ def places_anything(code: ast.AST) -> bool:
     for node in ast.walk(code):
         if isinstance(node, ast.Call):
             named = node.args[:1] if called_name(node) == "to" else [keyword(node, "device")]
-            borrows = any(isinstance(one, ast.Attribute) and one.attr == "device" for one in named)
+            borrows = any(isinstance(device, ast.Attribute) and device.attr == "device" for device in named)
             if called_name(node) == "cuda" or (any(named) and not borrows):
                 return True
     return False
@@ -143,7 +143,7 @@ def stored_names(nodes: Iterable[ast.AST]) -> set[str]:
 
 
 def own_nodes(roots: Iterable[ast.AST]) -> Iterator[ast.AST]:
-    """The nodes that run with `roots`, in source order: not the insides of functions and classes."""
+    """Yield the nodes that run with `roots`, in source order: not the insides of functions and classes."""
     pending = list(roots)[::-1]
     while pending:
         yield (node := pending.pop())
@@ -156,7 +156,7 @@ def body_of(function: Function) -> list[ast.stmt] | list[ast.expr]:
 
 
 def first_line(node: ast.stmt | ast.expr) -> int:
-    """Where a definition starts for the compiler: at its first decorator."""
+    """Return the line where a node starts for the compiler: a definition starts at its first decorator."""
     return min(part.lineno for part in [node, *getattr(node, "decorator_list", ())])
 
 
@@ -169,12 +169,12 @@ def end(node: Node | ast.keyword) -> tuple[int, int]:
 
 
 def is_written_out(node: ast.AST) -> bool:
-    """Whether it is a container whose items have expressions of their own."""
+    """Whether `node` is a container whose items have expressions of their own."""
     return isinstance(node, ast.Tuple | ast.List | ast.Dict | ast.ListComp | ast.DictComp | ast.GeneratorExp)
 
 
 def operands(node: ast.AST) -> list[ast.expr]:
-    """The expressions that an operation works on. For a call, they begin with its owner or with what is called."""
+    """Return the expressions that an operation works on. For a call, its owner or what is called comes first."""
     match node:
         case ast.Call(func=function):
             return [function.value if isinstance(function, ast.Attribute) else function, *arguments(node)]

@@ -18,7 +18,7 @@ class Forecaster(nn.Module):
         return self.head(out[:, -1])
 
 model = Forecaster().to(device)"""
-MENDED = MODEL.replace("x.size(0), 8)", "x.size(0), 8, device=x.device)")
+FIXED = MODEL.replace("x.size(0), 8)", "x.size(0), 8, device=x.device)")
 CALL = "x = torch.randn(4, 5, 3, device=device)\nmodel(x).shape"
 RESULT = "torch.Size([4, 1])"
 # Runs until `Lab.let_go`.

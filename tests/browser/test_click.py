@@ -1,4 +1,4 @@
-"""From a failed cell to a mended notebook, with our JupyterLab extension."""
+"""From a failed cell to a fixed notebook, with our JupyterLab extension."""
 
 import json
 import re
@@ -8,7 +8,7 @@ import pytest
 
 from tests.support.machine import DEVICE
 
-from .cells import BUSY, CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, COUNTED, FIXED, LOAD, MODEL, RESULT, SETUP
 from .lab import expect
 
 
@@ -23,7 +23,7 @@ def test_a_click_edits_an_earlier_cell_and_reruns(lab, app, theme):
     lab.button().click()
     expect(lab.output(2)).to_contain_text(RESULT)
     expect(lab.output(2)).not_to_contain_text("Error")
-    assert lab.source(1) == MENDED
+    assert lab.source(1) == FIXED
     expect(lab.marked(1)).to_have_text([re.compile(f"{name} = .*device=x.device") for name in ("h0", "c0")])
     lab.page.set_viewport_size({"width": 800, "height": 900})
     expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
@@ -85,7 +85,7 @@ def test_a_click_waits_for_a_busy_cell_says_so_and_acts_once(lab):
     lab.button().dblclick()
     lab.let_go()
     expect(lab.output(2)).to_contain_text(RESULT)
-    assert lab.source(1) == MENDED
+    assert lab.source(1) == FIXED
     assert lab.value("runs") == "['MainThread']"
 
 
@@ -148,7 +148,7 @@ def test_the_magic_edits_cells_that_ran_before_the_extension_was_loaded(lab):
     expect(lab.indicator).to_contain_text(DEVICE)
     lab.run(4)
     expect(lab.output(4)).to_contain_text(RESULT)
-    assert lab.source(1).strip() == MENDED
+    assert lab.source(1).strip() == FIXED
     lab.run(5)
     expect(lab.output(5)).to_contain_text("Undone")
     assert lab.source(1).strip() == MODEL

@@ -5,7 +5,7 @@ import pytest
 from tests.support.colab import RIG, Colab
 from tests.support.kernel import fresh_kernel
 
-from .cells import CALL, MENDED, MODEL, RESULT, SETUP
+from .cells import CALL, FIXED, MODEL, RESULT, SETUP
 from .lab import Lab, expect
 
 PAGE = """\
@@ -54,7 +54,7 @@ def test_a_click_reruns_and_copy_gives_the_cell(colab, context):
             Lab(page, None).screenshot(f"colab-{theme}")
         page.evaluate("document.body.appendChild(document.createElement('textarea')).focus()")
         page.keyboard.press("ControlOrMeta+v")
-        expect(page.locator("body > textarea")).to_have_value(MENDED)
+        expect(page.locator("body > textarea")).to_have_value(FIXED)
 
         colab.run("unload", "%unload_ext jupyter_torchdevice")
         show()

@@ -25,7 +25,7 @@ def lessons(lab):
 
 
 def code_cells(lab):
-    cells = lab.page.evaluate(f"{PANEL}.model.sharedModel.cells.map(one => [one.cell_type, one.getSource()])")
+    cells = lab.page.evaluate(f"{PANEL}.model.sharedModel.cells.map(cell => [cell.cell_type, cell.getSource()])")
     return {index: source for index, (sort, source) in enumerate(cells) if sort == "code"}
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from .cells import CALL, MENDED, MODEL, RESULT, SETUP
+from .cells import CALL, FIXED, MODEL, RESULT, SETUP
 from .lab import PANEL, expect
 
 TRAINS = "trainings = globals().get('trainings', 0) + 1"
@@ -49,7 +49,7 @@ def test_an_edited_cell_can_run_as_it_now_is(lab):
     lab.button("Run the 2 cells as they now are").click()
     expect(lab.cell(2).locator(".jp-InputPrompt")).to_have_text("[6]:")
 
-    edit_and_click(1, f"{MENDED}\nbuilt = model", "you edited in cell [5] take effect without running it")
+    edit_and_click(1, f"{FIXED}\nbuilt = model", "you edited in cell [5] take effect without running it")
     lab.button("as it now is").scroll_into_view_if_needed()
     lab.screenshot("edited")
     model = lab.value("id(built)")

@@ -4,7 +4,7 @@ import re
 
 from tests.support.machine import DEVICE
 
-from .cells import CALL, MENDED, MODEL, SETUP
+from .cells import CALL, FIXED, MODEL, SETUP
 from .lab import PANEL, expect
 
 TRAINING = """\
@@ -61,7 +61,7 @@ def test_a_reload_that_loses_a_fix_says_so(lab):
     lab.run(0, 1, 2)
     lab.save()
     lab.button().click()
-    lab.expect_source(1, MENDED)
+    lab.expect_source(1, FIXED)
     lab.page.on("dialog", lambda dialog: dialog.accept())
     lab.page.reload()
     lab.wait_for_kernel()
@@ -69,4 +69,4 @@ def test_a_reload_that_loses_a_fix_says_so(lab):
     lab.screenshot("lost-fix")
     lab.run(3)
     lab.output(3).get_by_role("button", name="Fix").click()
-    lab.expect_source(1, MENDED)
+    lab.expect_source(1, FIXED)

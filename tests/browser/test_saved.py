@@ -5,7 +5,7 @@ import sys
 
 from tests.support.machine import DEVICE
 
-from .cells import BUSY, CALL, MENDED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, FIXED, MODEL, RESULT, SETUP
 from .lab import expect
 
 KEY = "<img src=x onerror=window.ran=1> $a$"
@@ -67,5 +67,5 @@ def test_a_card_and_the_indicator_outlive_a_reload_while_a_cell_runs(lab):
     expect(lab.output(2)).to_contain_text("Waiting for the kernel…")
     lab.screenshot("reloaded")
     lab.let_go()
-    lab.expect_source(1, MENDED)
+    lab.expect_source(1, FIXED)
     expect(lab.output(2)).to_contain_text(RESULT)

@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.machine import DEVICE, REAL
 
-from .cells import BUSY, CALL, COUNTED, LOAD, MENDED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, COUNTED, FIXED, LOAD, MODEL, RESULT, SETUP
 from .lab import KERNEL, PANEL, expect
 
 TRAIN = """\
@@ -82,7 +82,7 @@ def test_it_follows_tabs_reloads_and_restarts(lab):
     lab.reload()
     expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
     lab.button().click()
-    lab.expect_source(1, MENDED)
+    lab.expect_source(1, FIXED)
     expect(lab.output(2)).to_contain_text(RESULT)
 
     lab.restart()
@@ -92,7 +92,7 @@ def test_it_follows_tabs_reloads_and_restarts(lab):
 
 
 def test_two_views_and_two_notebooks_share_a_kernel(lab):
-    lab.open(SETUP, MODEL, COUNTED, "stray = torch.ones(2)")
+    lab.open(SETUP, MODEL, COUNTED, "on_cpu = torch.ones(2)")
     first = lab.name
     lab.run(0, 1, 2)
     lab.command("docmanager:clone")
@@ -104,7 +104,7 @@ def test_two_views_and_two_notebooks_share_a_kernel(lab):
     lab.page.evaluate(f"{PANEL}.close()")
 
     kernel = {"id": lab.page.evaluate(f"{KERNEL}.id")}
-    lab.open_tab(lab.write(["(stray + x[0, 0, :2]).shape", "model.cpu();"]), kernel=kernel)
+    lab.open_tab(lab.write(["(on_cpu + x[0, 0, :2]).shape", "model.cpu();"]), kernel=kernel)
     expect(lab.indicator).to_contain_text(f"{DEVICE}:0 · ")
     lab.run(0)
     lab.button().click()

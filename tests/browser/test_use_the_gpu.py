@@ -48,8 +48,8 @@ def test_the_warning_leads_to_the_gpu_and_then_goes_away(lab):
 
 
 def test_check_mends_a_cell_before_it_runs_and_release_frees_an_output(lab):
-    stray = "model = nn.Linear(3, 1).to(device)\nmodel(torch.ones(3)).detach().numpy()"
-    lab.open(SETUP, "torch.ones(2**20, device=device)", "%torchdevice check", stray)
+    failing = "model = nn.Linear(3, 1).to(device)\nmodel(torch.ones(3)).detach().numpy()"
+    lab.open(SETUP, "torch.ones(2**20, device=device)", "%torchdevice check", failing)
     lab.run(0, 1, 2)
     expect(lab.output(2)).to_contain_text("Found 2 errors.")
     lab.screenshot("check")

@@ -5,7 +5,7 @@ import pytest
 from tests.support.machine import DEVICE
 
 from . import vscode
-from .cells import BUSY, CALL, MENDED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, FIXED, MODEL, RESULT, SETUP
 from .lab import expect
 
 if not vscode.CODE_SERVER:
@@ -38,7 +38,7 @@ def test_a_click_edits_the_cells_reruns_in_place_and_can_be_undone(code):
     expect(code.outputs).to_contain_text(RESULT)
     expect(code.outputs).not_to_contain_text("RuntimeError")
     expect(code.cell(2).locator(".codicon-notebook-state-success")).to_be_visible()
-    code.expect_sources({1: MENDED, 2: CALL, 3: "later = model(torch.ones(1, 5, 3, device=device))"})
+    code.expect_sources({1: FIXED, 2: CALL, 3: "later = model(torch.ones(1, 5, 3, device=device))"})
     code.button("Undo").press("Enter")
     expect(code.outputs).to_contain_text("Undone")
     code.expect_sources({1: MODEL, 3: "later = model(torch.ones(1, 5, 3))"})
@@ -80,7 +80,7 @@ def test_the_status_bar_opens_the_map_and_the_magic_edits_cells_too(code):
     expect(code.indicator).to_contain_text(f"{DEVICE}:0 · ")
     code.run(3)
     expect(code.outputs).to_contain_text(RESULT)
-    code.expect_sources({1: MENDED})
+    code.expect_sources({1: FIXED})
     code.indicator.click()
     shown = code.webview("torchdevice").get_by_role("group", name="Device map")
     expect(shown).to_contain_text("Forecaster")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from .cells import BUSY, CALL, MENDED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, FIXED, MODEL, RESULT, SETUP
 from .lab import expect
 
 RICH = f"""\
@@ -80,7 +80,7 @@ def test_an_edit_stays_on_show_until_its_cell_has_run_with_it(lab):
     lab.cell(1).locator(".cm-content").click()
     lab.page.keyboard.press("ControlOrMeta+a")
     lab.page.keyboard.press("ControlOrMeta+v")
-    lab.expect_source(1, f"{MENDED}  # mine")
+    lab.expect_source(1, f"{FIXED}  # mine")
     lab.run(1, 2)
     expect(lab.output(2)).to_contain_text(RESULT)
     expect(reminder).to_have_count(0)

@@ -32,7 +32,8 @@ class _Batch:
         self.refused = 0
         self._shown: set[str] = set()  # two notebooks may want the same edit in a module
 
-    def each(self, paths: Iterable[Path], action: Callable[[SourceFile], None]) -> None:
+    def each(self, paths: Iterable[Path], process: Callable[[SourceFile], None]) -> None:
+        """Call `process` for each file under `paths`, and report those that cannot be read or written."""
         for position, path in enumerate(files_in(paths, lambda error: self._refuse(error.filename, error.strerror))):
             if position:
                 gc.collect(0)  # the traces of the file before
@@ -40,7 +41,7 @@ class _Batch:
                 file = SourceFile(path)
                 for cell in (cell for cell in file.program.cells if cell.parsed is None):
                     say("warning", output.place(path, cell), "skipped, since it is not valid Python")
-                action(file)
+                process(file)
                 self.read += 1
             except OtherLanguage:
                 pass
@@ -59,12 +60,12 @@ class _Batch:
         say("error", path, reason)
 
     def apply(self, file: SourceFile, program: Program) -> list[Path]:
-        """Write the edits, or show them."""
+        """Write the edits and return the files that changed, or else show the edits."""
         edited = program.edited()
         if not self.only_shows:
             self.changed.update(paths := file.save(edited))
             return paths
-        for old in sorted(edited, key=lambda one: (one.path is not None, one.number or 0)):
+        for old in sorted(edited, key=lambda document: (document.path is not None, document.number or 0)):
             self.changed.add(path := file.path_of(old))
             if (diff := output.diff(path, old, edited[old])) not in self._shown:
                 self._shown.add(diff)
@@ -77,29 +78,30 @@ def say(*parts: object) -> None:
 
 
 def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, only_shows: bool) -> int:
+    """Print the problems in some files, perhaps after fixing them, and return the exit status."""
     kinds = [device] if device else ["cuda", "mps", "cpu"]
     machines = [Machine(() if kind == "cpu" else (f"{kind}:0",)) for kind in kinds]
     batch, found, read_in_part = _Batch(only_shows), dict[object, Located](), list[Path]()
 
-    def check_one(file: SourceFile) -> None:
+    def check_file(file: SourceFile) -> None:
         if (fixes or only_shows) and batch.apply(file, engine.fixed(file.program, machines)):
             file = SourceFile(file.path)
         report = engine.check_on(file.program, machines)
         read_in_part.extend([] if report.is_whole else [file.path])
         for remark in report.remarks:
             say("warning", file.path, remark)
-        for one in (_located(file, problem) for problem in report.problems):
-            found.setdefault((one.position, one.problem.kind), one)
+        for located in (_located(file, problem) for problem in report.problems):
+            found.setdefault((located.position, located.problem.kind), located)
 
-    batch.each(paths, check_one)
-    problems = sorted(found.values(), key=lambda one: one.position)
+    batch.each(paths, check_file)
+    problems = sorted(found.values(), key=lambda located: located.position)
     for line in () if only_shows else output.FORMATS[style](problems):
         print(line)
     if batch.changed:
         say(f"{'Would fix' if only_shows else 'Fixed'} {count(len(batch.changed), 'file')}.")
     if style == "text" and not only_shows and not problems:
         print(_all_clear(batch.read - len(read_in_part), batch.refused + len(read_in_part)))
-    has_failed = any(one.problem.severity == "error" for one in problems) or (only_shows and batch.changed)
+    has_failed = any(located.problem.severity == "error" for located in problems) or (only_shows and batch.changed)
     return _BAD_INPUT if batch.refused else _FOUND if has_failed else _CLEAN
 
 
@@ -117,10 +119,11 @@ def _located(file: SourceFile, problem: Problem) -> Located:
 
 
 def port(paths: Sequence[Path], only_shows: bool) -> int:
-    batch, fallen_short = _Batch(only_shows), list[Path]()
+    """Rewrite some files to run on the best device, and return the exit status."""
+    batch, partly_ported = _Batch(only_shows), list[Path]()
     version = next((found.version for found in metadata.distributions(name="torch")), "")
 
-    def port_one(file: SourceFile) -> None:
+    def port_file(file: SourceFile) -> None:
         finding = engine.port(file.program, version)
         notes = [f"Unchanged. {finding.summary} {finding.explanation}"]
         for fix in finding.fixes[:1]:
@@ -129,9 +132,9 @@ def port(paths: Sequence[Path], only_shows: bool) -> int:
             notes = [f"{'Would be edited' if only_shows else 'Edited'}. {finding.explanation}", fix.note]
         for note in filter(None, [*notes, *finding.remarks]):
             say("note", file.path, note.strip())
-        fallen_short.extend([file.path] if finding.falls_short else [])
+        partly_ported.extend([file.path] if finding.falls_short else [])
 
-    batch.each(paths, port_one)
+    batch.each(paths, port_file)
     total = f"{'Would change' if only_shows else 'Changed'} {count(len(batch.changed), 'file')}, of {batch.read} read."
-    say(f"{total} Could not wholly port {len(fallen_short)}." if fallen_short else total)
-    return _BAD_INPUT if batch.refused else _FOUND if fallen_short else _CLEAN
+    say(f"{total} Could not wholly port {len(partly_ported)}." if partly_ported else total)
+    return _BAD_INPUT if batch.refused else _FOUND if partly_ported else _CLEAN

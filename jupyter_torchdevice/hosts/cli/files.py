@@ -19,16 +19,16 @@ _ENVIRONMENT_MARKS = ("pyvenv.cfg", "conda-meta")
 
 
 class BadFile(Exception):
-    """Its message is one line that names the cause, to follow the file's name."""
+    """A file cannot be checked or edited. The message is one line that names the cause, to follow the file's name."""
 
 
 def files_in(paths: Iterable[Path], on_error: Callable[[OSError], None]) -> list[Path]:
-    """Each file once. A folder is searched, apart from what is hidden in it and from installed packages."""
-    found: dict[str, Path] = {}
+    """List each file once. A folder is searched, apart from what is hidden in it and from installed packages."""
+    files: dict[str, Path] = {}
     for path in paths:
         for file in _search(path, on_error) if os.path.isdir(path) else [path]:
-            found.setdefault(os.path.realpath(file), file)
-    return list(found.values())
+            files.setdefault(os.path.realpath(file), file)
+    return list(files.values())
 
 
 def _search(top: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
@@ -57,7 +57,7 @@ class SourceFile:
         self.program = Program(cells, Modules([path.parent], cells, known=cells))
 
     def path_of(self, document: Document) -> Path:
-        """As the user would write it."""
+        """Return the path of the file that a document is in, as the user would write it."""
         if not document.path or document in self.program.cells:
             return self.path
         return self.path.parent / os.path.relpath(document.path, self.path.parent.resolve())

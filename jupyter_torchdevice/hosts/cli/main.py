@@ -66,7 +66,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
 
 
 def _drop_output(stream: TextIO) -> None:
-    """Discard what is left in its buffer, which Python would try to write again as it exits."""
+    """Discard what is left in a stream's buffer, which Python would try to write again as it exits."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 

@@ -18,7 +18,7 @@ _CONTEXT, _MOST_COLUMNS, _MARGIN = 2, 160, 40
 
 
 def printable(line: str) -> str:
-    """A line that neither a terminal nor GitHub Actions takes for a command. Only a file's name can start one."""
+    """Make a line that neither a terminal nor GitHub Actions takes for a command. Only a file's name can start one."""
     line = _without_controls(line)
     return f"./{line}" if _is_a_workflow_command(line) else line
 
@@ -49,7 +49,7 @@ class Located:
 
     @property
     def columns(self) -> tuple[int, int]:
-        """Of its first line, in characters from 0."""
+        """The start and end of the problem within its first line, in characters from 0."""
         document, node = self.problem.site
         (start, end), (first, last) = document.span(node), document.line_span(self.line)
         return start - first, min(end, last) - first
@@ -60,34 +60,35 @@ class Located:
 
 
 def place(path: Path, document: Document, line: int | None = None) -> str:
-    """Such as `train.ipynb:cell 3:12`."""
+    """Name a place in a file, as in `train.ipynb:cell 3:12`."""
     return ":".join(str(part) for part in (path, document.number and f"cell {document.number}", line) if part)
 
 
-def as_text(found: Sequence[Located]) -> Iterator[str]:
-    for one in found:
-        problem = one.problem
-        where = f"{place(one.path, problem.site.document, one.line)}:{one.columns[0] + 1}"
-        gutter = " " * len(str(one.line + _CONTEXT))
+def as_text(problems: Sequence[Located]) -> Iterator[str]:
+    for located in problems:
+        problem = located.problem
+        where = f"{place(located.path, problem.site.document, located.line)}:{located.columns[0] + 1}"
+        gutter = " " * len(str(located.line + _CONTEXT))
         lines = [f"{where}: {problem.severity}[{problem.kind}] {'[*] ' * bool(problem.fix)}{problem.summary}"]
-        lines += [f"{gutter} |", *_excerpt(one, len(gutter)), f"{gutter} |"]
-        notes = {"note": one.reached_from and f"reached from {one.reached_from}", "help": problem.advice}
+        lines += [f"{gutter} |", *_excerpt(located, len(gutter)), f"{gutter} |"]
+        notes = {"note": located.reached_from and f"reached from {located.reached_from}", "help": problem.advice}
         lines += [f"{gutter} = {label}: {text}" for label, text in notes.items() if text]
         yield from map(printable, [*lines, ""])
-    if found:
-        yield tally(one.problem for one in found)
-    if fixable := sum(bool(one.problem.fix) for one in found):
+    if problems:
+        yield tally(located.problem for located in problems)
+    if fixable := sum(bool(located.problem.fix) for located in problems):
         yield f"[*] {fixable} fixable with the `--fix` option."
 
 
-def _excerpt(one: Located, width: int) -> Iterator[str]:
-    lines, (start, end) = split_lines(one.problem.site.document.text), one.columns
+def _excerpt(located: Located, width: int) -> Iterator[str]:
+    """Yield the lines around a problem, with carets under it. `width` is that of the line numbers."""
+    lines, (start, end) = split_lines(located.problem.site.document.text), located.columns
     skipped = start - _MARGIN if end > _MOST_COLUMNS and start > _MARGIN else 0
-    for number in range(max(one.line - _CONTEXT, 1), min(one.line + _CONTEXT, len(lines)) + 1):
+    for number in range(max(located.line - _CONTEXT, 1), min(located.line + _CONTEXT, len(lines)) + 1):
         whole = lines[number - 1].rstrip("\r\n")
         text = whole[skipped : skipped + _MOST_COLUMNS]
         yield f"{number:>{width}} | {text.expandtabs(4)}{'…' * (len(whole) > skipped + _MOST_COLUMNS)}".rstrip()
-        if number == one.line:
+        if number == located.line:
             left, right = _width(text[: start - skipped]), _width(text[: end - skipped])
             yield f"{'':>{width}} | {' ' * left}{'^' * max(right - left, 1)}"
 
@@ -96,23 +97,23 @@ def _width(text: str) -> int:
     return sum(1 + (east_asian_width(character) in "WF") for character in text.expandtabs(4))
 
 
-def as_json(found: Sequence[Located]) -> Iterator[str]:
+def as_json(problems: Sequence[Located]) -> Iterator[str]:
     items = [
-        {"path": str(one.path), "cell": one.cell, "line": one.line}
-        | {key: getattr(one.problem, key) for key in ("kind", "severity", "summary", "fix")}
-        for one in found
+        {"path": str(located.path), "cell": located.cell, "line": located.line}
+        | {key: getattr(located.problem, key) for key in ("kind", "severity", "summary", "fix")}
+        for located in problems
     ]
     yield json.dumps(items, indent=2)
 
 
-def as_github(found: Sequence[Located]) -> Iterator[str]:
-    """Workflow commands. GitHub counts the lines of the file, so a notebook's place is only in the message."""
-    for one in found:
-        problem = one.problem
-        properties = {"title": f"torchdevice ({problem.kind})", "file": str(one.path)}
-        properties |= {} if one.cell else {"line": str(one.line), "col": str(one.columns[0] + 1)}
+def as_github(problems: Sequence[Located]) -> Iterator[str]:
+    """Yield workflow commands. GitHub counts the lines of the file, so a notebook's place is only in the message."""
+    for located in problems:
+        problem = located.problem
+        properties = {"title": f"torchdevice ({problem.kind})", "file": str(located.path)}
+        properties |= {} if located.cell else {"line": str(located.line), "col": str(located.columns[0] + 1)}
         head = ",".join(f"{key}={_escaped(value, ':,')}" for key, value in properties.items())
-        message = f"{place(one.path, problem.site.document, one.line)}: {problem.summary}"
+        message = f"{place(located.path, problem.site.document, located.line)}: {problem.summary}"
         yield _without_controls(f"::{problem.severity} {head}::{_escaped(message)}")
 
 
@@ -124,7 +125,7 @@ FORMATS = {"text": as_text, "json": as_json, "github": as_github}
 
 
 def diff(path: Path, before: Document, after: Document) -> str:
-    """A script's is one that `patch` takes, so each line keeps its own end."""
+    """Return a unified diff. A script's is fit for `patch`, so each line keeps its own line end."""
     name = printable(place(path, before))
     rows = []
     for row in unified_diff(split_lines(before.text), split_lines(after.text), name, name):

@@ -88,7 +88,7 @@ class FixButtons(Listener):
         panel.remove_buttons()
         with suppress(Refusal):
             self._ledger.undo(applied)
-        panel.say(receipt.overtaken(is_undone=applied not in self._ledger.made))
+        panel.say(receipt.edited_meanwhile(is_undone=applied not in self._ledger.made))
         self._status.cell_finished()
 
 

@@ -1,6 +1,5 @@
 """The buttons and switches under the device map."""
 
-import sys
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -25,17 +24,15 @@ class MapButton:
 def offered(device_map: DeviceMap, is_warning: bool) -> Iterator[MapButton]:
     """Yield the buttons for a map. This only reads, since the CPU warning asks from its own thread during a cell."""
     has_cpu_model = any("cpu" in row.homes and row.role == "model" for row in device_map.rows)
-    if (is_warning or has_cpu_model) and _has_accelerator():
+    if (is_warning or has_cpu_model) and has_accelerator():
         tooltip = "Adds a cell that shows the edits. Nothing changes until you take them."
         yield MapButton("use-gpu", "Use the GPU", tooltip, lambda: "%torchdevice gpu")
     if size := worth_releasing(device_map):
         tooltip = "Frees what only Out and the last traceback hold. No variable changes, and there is no undo."
         yield MapButton("release", f"Release {format_bytes(size)}", tooltip, _release)
-    if "fastai.torch_core" in sys.modules and _has_accelerator():
-        yield _fastai_switch()
 
 
-def _has_accelerator() -> bool:
+def has_accelerator() -> bool:
     from ...runtime.observe import devices
 
     return devices.best() != "cpu"
@@ -45,11 +42,3 @@ def _release() -> None:
     from ...runtime.change.release import release_history
 
     release_history()
-
-
-def _fastai_switch() -> MapButton:
-    from ...runtime.libraries import fastai
-    from ...runtime.libraries.fastai_device import switch_default_device
-
-    tooltip = "Sets default_device in this kernel, and takes each Learner along. No cell is edited."
-    return MapButton("fastai-on-cpu", "Have fastai use the CPU", tooltip, switch_default_device, fastai.uses_the_cpu())

@@ -6,12 +6,13 @@ from typing import Any
 
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
-from ...model.machine import is_accelerator
 from ...runtime.change.transaction import Refusal
 from ...show import indicator
+from ...show import map as map_view
 from .. import tickets
 from ..frontend import Listener
 from ..session import Session
+from . import learners
 from .channel import Channel
 from .map_buttons import MapButton, offered
 
@@ -70,16 +71,17 @@ class StatusBar(Listener):
     def _refresh(self, whole: bool) -> None:
         """Send the status. The map goes along, so that a click can show it while the kernel is busy."""
         self._map = self._session.device_map(None if whole else min(_WALK_BUDGET, self._session.settings.walk_budget))
-        destinations = _learner_destinations(self._map, self._session.shell.user_ns)
+        destinations = learners.destinations(self._map, self._session.shell.user_ns)
         self._warning.reconsider(self._map, indicator.homes(self._map, destinations))
-        status = {"label": indicator.label(self._map, destinations), "map": indicator.popup(self._map, destinations)}
+        html = map_view.as_html(self._map, learners.notes(destinations))
+        status = {"label": indicator.label(self._map, destinations), "map": html}
         self._channel.send("status", status=status, warning=self._warning.message, actions=self._listed())
 
     def _warn(self) -> None:
         self._channel.send("warning", warning=self._warning.message, actions=self._listed())
 
     def _listed(self) -> list[dict[str, object]]:
-        buttons = list(offered(self._map, bool(self._warning.message)))
+        buttons = [*offered(self._map, bool(self._warning.message)), *learners.switch()]
         self._buttons |= {button.name: button for button in buttons}
         return [button.to_dict() for button in buttons]
 
@@ -94,14 +96,3 @@ class StatusBar(Listener):
             self._channel.send("refusal", reason=f"{refusal} Nothing was changed.")
         finally:
             self._refresh(whole=True)
-
-
-def _learner_destinations(device_map: DeviceMap, variables: dict[str, object]) -> dict[str, str]:
-    """Return, for each Learner that is still on the CPU, the accelerator that its loaders will take it to."""
-    if not (names := [row.name for row in device_map.rows if row.role == "learner" and "cpu" in row.homes]):
-        return {}
-    from ...runtime.observe import devices, read
-
-    loaders = {name: read.attribute(variables.get(name), "dls") for name in names}
-    targets = {name: devices.device_named(read.attribute(dls, "device")) for name, dls in loaders.items()}
-    return {name: device for name, device in targets.items() if device and is_accelerator(device)}
