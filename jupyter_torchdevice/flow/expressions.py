@@ -29,6 +29,7 @@ from .values import (
     Object,
     OneOf,
     Plain,
+    Slot,
     Symbol,
     Tensor,
     Value,
@@ -62,10 +63,16 @@ class Expressions(Calls, ABC):
         """What a name means that no statement has bound."""
 
     def site(self, node: syntax.Node) -> Site:
-        return Site(self.frame.document, node)
+        """Return a node's place. Inside a stub, that is the user's call."""
+        return self.frame.call if self.frame.is_stub and self.frame.call else Site(self.frame.document, node)
 
     def argument(self, node: ast.expr) -> Argument:
-        return Argument(self.evaluate(node), Site(self.frame.document, node))
+        """Evaluate a node, and keep its place. A stub's parameter has the place of what the user gave for it."""
+        value = self.evaluate(node)
+        if not self.frame.is_stub:
+            return Argument(value, Site(self.frame.document, node))
+        slot = self.frame.variables.get(getattr(node, "id", None))
+        return Argument(value, slot.site if slot and not slot.previous else None)
 
     def evaluate(self, node: ast.expr) -> Value:
         self.budget.spend(node)
@@ -73,7 +80,7 @@ class Expressions(Calls, ABC):
         value: Value = self.kernel_view.around(node, read) if node in self.kernel_view.watched else read(node)
         kind = type(value)
         if kind is Tensor or (kind is OneOf and all(type(one) not in (Container, Object) for one in options_of(value))):
-            value = self.cross_all(value, "expression", Site(self.frame.document, node))
+            value = self.cross_all(value, "expression", self.site(node))
         if kind is not Tensor and _may_be_plain(value, node):
             self.flow.plain.add(node)
         return value
@@ -86,7 +93,7 @@ class Expressions(Calls, ABC):
     # ---- Names and literals
 
     def _Constant(self, node: ast.Constant) -> Value:
-        return Constant(node.value, Site(self.frame.document, node))
+        return Constant(node.value, is_exact=True) if self.frame.is_stub else Constant(node.value, self.site(node))
 
     def _JoinedStr(self, node: ast.JoinedStr) -> Value:
         parts = [self.evaluate(part.value if isinstance(part, ast.FormattedValue) else part) for part in node.values]
@@ -181,6 +188,10 @@ class Expressions(Calls, ABC):
         is_written_here = not isinstance(node.slice, ast.Name) or not self.loops
         return key if type(key) is str or is_written_here else ANY
 
+    def _Slice(self, node: ast.Slice) -> Value:
+        self._other(node)
+        return Constant(slice(None))
+
     def _Subscript(self, node: ast.Subscript) -> Value:
         return self.subscripted(node, self.argument(node.value))
 
@@ -194,6 +205,8 @@ class Expressions(Calls, ABC):
             is_key = len(indices) == 1 and is_plain(indices[0].value) and not isinstance(node.slice, ast.Slice)
             if is_key and not whole.storage.is_tensor:
                 return self.part_of(whole)
+            if is_key and whole.is_vector:
+                return self.element(whole, site)
             return tensors.indexed(self, site, base, indices, _rank_after(whole.rank, node))
         if type(whole) is Array:
             self.operate(site, "index", [one for index in indices for one in self.operands(index, "host")], gives=False)
@@ -247,7 +260,7 @@ class Expressions(Calls, ABC):
             verdict = truth(operand.value)
             return PLAIN if verdict is None else Constant(not verdict)
         if isinstance(number := constant(operand.value), int | float):
-            return Constant(-number, self.site(node)) if isinstance(node.op, ast.USub) else PLAIN
+            return Constant(-number, self.site(node), self.frame.is_stub) if isinstance(node.op, ast.USub) else PLAIN
         is_computed = tensors_in(operand.value) and not isinstance(node.op, ast.UAdd)
         return tensors.arithmetic(self, self.site(node), [operand]) if is_computed else operand.value
 
@@ -255,8 +268,8 @@ class Expressions(Calls, ABC):
         operands = [self.argument(part) for part in (node.left, *node.comparators)]
         sign, (left, right, *more) = type(node.ops[0]), (one.value for one in operands)
         if sign not in _COMPARISONS:
-            is_identity = sign in (ast.Is, ast.IsNot) and is_none(right)
-            verdicts = set(map(_equals_none, options_of(left))) if is_identity else {_contains(right, left, sign)}
+            is_identity = sign in (ast.Is, ast.IsNot)
+            verdicts = {_is(option, right) if is_identity else _contains(right, option) for option in options_of(left)}
             return Constant(verdicts.pop() == (sign in (ast.Is, ast.In))) if verdicts in ({True}, {False}) else PLAIN
         if any(type(one) is Tensor for value in (left, right) for one in options_of(value)):
             result = tensors.arithmetic(self, self.site(node), operands)
@@ -270,7 +283,10 @@ class Expressions(Calls, ABC):
     def _BoolOp(self, node: ast.BoolOp) -> Value:
         settles, open_ones = isinstance(node.op, ast.Or), []
         for part in node.values[:-1]:
-            if (verdict := truth(value := self.evaluate(part))) is None:
+            verdict = truth(value := self.evaluate(part))
+            if verdict is None and self.frame.is_stub and type(value) is not Plain:
+                verdict = True
+            if verdict is None:
                 open_ones.append(value)
                 self.flow.undecided.add(node)
             elif verdict is settles:
@@ -346,19 +362,21 @@ class Expressions(Calls, ABC):
         source = self.argument(clauses[0].iter)
         made.owner = made.owner or contents(source.value).owner
         items = self.unrolled(source.value)
-        self.loops += not items
+        self.loops += items is None
         try:
-            for item in items or [self.element(source.value, self.site(clauses[0].iter))]:
+            for item in [self.element(source.value, self.site(clauses[0].iter))] if items is None else items:
                 self.assign(clauses[0].target, Argument(item))
                 verdicts = [truth(self.evaluate(test)) for test in clauses[0].ifs]
                 if False not in verdicts:
                     yield from (bool(items) and all(verdicts) and inner for inner in self._laps(clauses[1:], made))
         finally:
-            self.loops -= not items
+            self.loops -= items is None
 
     def unrolled(self, iterable: Value) -> list[Value] | None:
         """The laps of a loop, if they are few and differ in a way that may matter."""
         items = containers.exact_items(iterable)
+        if self.frame.is_stub and type(iterable) is Container:
+            return items if iterable.items else []
         if not items or len(items) > MOST_UNROLLED or (self.loops > 2 and len(items) > 2):
             return None
         return None if all(type(constant(one)) in (int, float) or type(one) is Plain for one in items) else items
@@ -392,7 +410,7 @@ class Expressions(Calls, ABC):
             value = self._listed(self.evaluate(given.value), given)
             value = self.cross_all(value, "expression", self.site(given.value))
             if contents(value).is_exact:
-                arguments += map(Argument, contents(value).values())
+                arguments += map(self._spread, contents(value).items.values())
             else:
                 keywords[SPREAD] = Argument(self.element(value, self.site(given)))
         for named in node.keywords:
@@ -401,11 +419,18 @@ class Expressions(Calls, ABC):
                 continue
             for mapping in options_of(self.evaluate(named.value))[-1:]:
                 mapping = mapping if type(mapping) is Container else self.container("dict", self._entries(mapping))
-                for key, value in self._entries(self.cross_all(mapping, "expression", self.site(named.value))):
-                    keywords |= dict.fromkeys(
-                        [key] if isinstance(key, str) else [SPREAD, NAMED_SPREAD], Argument(value)
-                    )
+                for key, slot in contents(self.cross_all(mapping, "expression", self.site(named.value))).items.items():
+                    names = [key] if isinstance(key, str) else [SPREAD, NAMED_SPREAD]
+                    keywords |= dict.fromkeys(names, self._spread(slot))
         return arguments, keywords
+
+    def _spread(self, item: Slot) -> Argument:
+        """Return one of the arguments that a `*` or a `**` gives. A stub hands on the places of the user's."""
+        return Argument(item.value, item.site if self.frame.is_stub and self._passes_on(item) else None)
+
+    def _passes_on(self, item: Slot) -> bool:
+        call = self.frame.call
+        return bool(item.site and call and item.site != call and call.covers(item.site))
 
 
 def _may_be_plain(value: Value, node: ast.expr) -> bool:
@@ -427,12 +452,20 @@ def _equals_none(value: Value) -> bool | None:
     return is_none(value)
 
 
-def _contains(whole: Value, part: Value, sign: type) -> bool | None:
-    if sign not in (ast.In, ast.NotIn) or not isinstance(text := constant(part), str):
+def _is(left: Value, right: Value) -> bool | None:
+    """Decide `left is right`, where that is `None`, `True` or `False`."""
+    if is_none(right):
+        return _equals_none(left)
+    return left.value is constant(right) if type(left) is Constant and type(constant(right)) is bool else None
+
+
+def _contains(whole: Value, part: Value) -> bool | None:
+    """Decide `part in whole`, for a text or `None`."""
+    if not isinstance(text := constant(part), str) and not is_none(part):
         return None
     if isinstance(longer := constant(whole), str):
-        return text in longer
-    if type(whole) is Container and whole.sort == "tuple" and all(type(one) is Constant for one in whole.values()):
+        return isinstance(text, str) and text in longer
+    if type(whole) is Container and whole.sort == "tuple" and all(type(item) is Constant for item in whole.values()):
         return text in map(constant, whole.values()) if whole.is_exact else None
     return None
 
@@ -443,6 +476,8 @@ def _compared(test: Callable[[Any, Any], bool], left: Value, right: Value) -> Va
         return Constant(verdicts.pop()) if verdicts in ({True}, {False}) else PLAIN
     if type(left) is type(right) is Device and device_of(left) and device_of(right):
         return Constant(test(device_of(left), device_of(right))) if test in (operator.eq, operator.ne) else PLAIN
+    if type(left) is Symbol and type(right) is Symbol and left.name == right.name != "torch.dtype":
+        return Constant(test is operator.eq) if test in (operator.eq, operator.ne) else PLAIN
     if type(left) is not Constant or type(right) is not Constant:
         return PLAIN
     are_numbers = type(left.value) in (int, float) and type(right.value) in (int, float)

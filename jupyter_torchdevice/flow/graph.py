@@ -8,28 +8,14 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..libraries.backends import DEVICE_KEYWORDS, DEVICE_POSITIONS
-from ..libraries.names import behaviour_of
+from ..libraries.effects import SEEDS
+from ..libraries.facts import NO_FACTS, Facts
 from ..model.evidence import Observed, Path
 from ..model.machine import is_accelerator
 from ..source.document import Document
 from ..source.site import Site
-from .values import Argument, Array, Frame, Node, Object, Slot, Tensor, Value, is_module
+from .values import Argument, Array, Crossing, Frame, Node, Object, Slot, Tensor, Value, is_module
 
-Way = Literal[
-    "expression",  # `.to(device)` after it
-    "factory",  # `device=` in the call
-    "each",  # a comprehension over the container
-    "rebind",  # `x = x.to(device)`, right after x is bound
-    "before",  # the same, or `model.to(device)`, ahead of a statement that uses it
-    "construction",  # `.to(device)` on the call that makes a module
-    "discarded",  # `x = ` in front of a move whose result is thrown away
-    "retarget",  # another device in a move that is there
-    "default",  # an argument for a `device` parameter that was left out
-    "cast",  # `.long()` for `.type(torch.LongTensor)`
-    "buffer",  # `register_buffer` for a plain attribute
-    "layers",  # `ModuleList` for a plain list
-    "optimizer",  # reloading its state
-]
 Need = Literal[
     "together",  # an operand is where the result is
     "lenient",  # or else on the CPU, as an index or a scalar may be
@@ -37,33 +23,6 @@ Need = Literal[
     "kept",  # where it is now, as what a data set or a file holds
     "free",  # anywhere
 ]
-
-
-@dataclass(eq=False, slots=True)
-class Crossing:
-    """A place where a transfer could be written. Unless one is, `source` and `target` are on one device."""
-
-    way: Way
-    site: Site
-    frame: Frame
-    time: int
-    loops: int  # how many are around it, in all the calls that lead here
-    source: Tensor
-    target: Node
-    subject: Value  # the tensor, or the container or module that it is in
-    name: str = ""  # of the variable or attribute, where the way needs one
-    has_run: bool = False
-    is_shared: bool = False  # something else had a name for the storage already
-    is_unsafe: bool = False  # a copy made here would miss a write, or take one that is meant for the original
-    keeper: Frame | None = None  # the longest-lived frame with a name for what has crossed
-    viewer: Frame | None = None  # the same, for an array that shares its memory
-
-    def trail(self) -> Iterator["Crossing"]:
-        """Itself, and then the others that the same memory has passed, latest first."""
-        crossing: Crossing | None = self
-        while crossing:
-            yield crossing
-            crossing = crossing.source.crossing
 
 
 def forbid_copies(value: Tensor | Array) -> None:
@@ -121,7 +80,7 @@ class Operation:
         return "mismatch" if len(devices) > 1 and "meta" not in devices else ""
 
 
-class Transfer(NamedTuple):
+class ExistingTransfer(NamedTuple):
     """A transfer that the program makes, or a tensor that it makes on a device or gives another type."""
 
     site: Site
@@ -150,20 +109,23 @@ class Call:
     time: int
     arguments: list[Argument]
     keywords: dict[str, Argument]
+    behaviour: str = "unknown"  # from the tables. A stub's call is a `model`, a `trainer` or else a `stub`.
     is_open: bool = False  # it has a `*` or `**` whose items are not known
     may_name_more: bool = False  # it has such a `**`
     result: Value | None = None
     has_run: bool = False
     is_failed: bool = False
     is_dormant: bool = False
+    facts: Facts = NO_FACTS
 
     @property
     def last_name(self) -> str:
         return self.name.rpartition(".")[2]
 
     @property
-    def behaviour(self) -> str:
-        return behaviour_of(self.name)
+    def seeds(self) -> tuple[str, ...]:
+        """The packages whose random numbers it makes repeatable."""
+        return ("torch", "numpy", "random") if self.facts.seeds else SEEDS.get(self.name, ())
 
     @property
     def is_method(self) -> bool:
@@ -227,7 +189,7 @@ class Flow:
     ties: list[tuple[Node, Node]] = field(default_factory=list)  # each pair is on one device
     crossings: list[Crossing] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
-    transfers: list[Transfer] = field(default_factory=list)
+    transfers: list[ExistingTransfer] = field(default_factory=list)
     calls: list[Call] = field(default_factory=list)
     array_stores: list[Call] = field(default_factory=list)  # each `tensor[...] = array`, which PyTorch refuses
     effects: list[Effect] = field(default_factory=list)

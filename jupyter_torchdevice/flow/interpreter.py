@@ -5,7 +5,8 @@ import builtins
 from collections.abc import Callable
 from functools import partial
 
-from ..libraries.names import behaviour_of, canonical, exported_by
+from ..libraries.names import behaviour_of, canonical
+from ..libraries.stub_files import Stub, imported_by, stub_for
 from ..model.machine import Machine
 from ..model.program import Program
 from ..source.document import Document
@@ -14,6 +15,7 @@ from .budget import OutOfBudget
 from .graph import Flow, Stretch
 from .kernel_view import KernelView, Observations
 from .statements import Statements
+from .stubs import Stubs
 from .values import Constant, Frame, Function, Object, Symbol, Value, constant
 
 _STARS = "*"  # among a frame's variables: the libraries whose names it has imported wholesale
@@ -23,12 +25,13 @@ class Interpreter(Statements):
     def __init__(self, program: Program, machine: Machine, observations: Observations) -> None:
         super().__init__(program, machine, Frame(Document("")))
         self.functions, self.classes = [], {}
-        self.kernel_view = KernelView(self, observations, self.classes, self.functions)
+        self.stubs = Stubs(self, self.execute)
+        self.kernel_view = KernelView(self, observations, self.classes, self.functions, self.stubs)
         self._modules: dict[Document, Object] = {}
         self.memory.store(self.frame.variables, "__name__", Constant("__main__"))
 
     def is_failing(self, site: Site) -> bool:
-        return self.frame.level is not None and self.kernel_view.is_failing(site)
+        return self.user_frame.level is not None and self.kernel_view.is_failing(site)
 
     def trace(self) -> Flow:
         cells = [cell for cell in self.program.cells if not cell.writes]
@@ -87,6 +90,11 @@ class Interpreter(Statements):
 
     def bind_import(self, node: ast.Import | ast.ImportFrom) -> None:
         bind = partial(self.memory.store, self.frame.variables, site=self.site(node), by=self.frame)
+        if self.frame.is_stub:
+            for local, meaning in imported_by(node).items():
+                is_helper = meaning.startswith("tracing.")  # it has to be a function, to serve as a method
+                bind(local, (is_helper and self.stubs.find(meaning, self.site(node))) or Symbol(canonical(meaning)))
+            return
         for alias in node.names:
             if isinstance(node, ast.Import):
                 root, *rest = alias.name.split(".")
@@ -112,8 +120,8 @@ class Interpreter(Statements):
                 for key, slot in module.attributes.items():
                     bind(key, slot.value) if key == _STARS or not str(key).startswith("_") else None
             else:
-                for key, meaning in exported_by(name).items():
-                    bind(key, Symbol(meaning))
+                for key, meaning in (stub.exports if (stub := stub_for(name)) else {}).items():
+                    bind(key, Symbol(canonical(meaning)))
                 bind(_STARS, Constant((*self._stars(), name)))
 
     def _absolute(self, node: ast.ImportFrom) -> str:
@@ -140,8 +148,14 @@ class Interpreter(Statements):
         return tuple(constant(slot.value)) if slot else ()  # type: ignore[arg-type]
 
     def missing(self, name: str) -> Value | None:
+        if type(stub := self.frame.document) is Stub and self.frame.call:
+            return self.stubs.global_named(stub, name, self.frame.call)
         if not self.frame.document.path and (seen := self.kernel_view.global_named(name)):
             return seen
         guesses = (f"{canonical(module)}.{name}" for module in reversed(self._stars()))
         is_new = not hasattr(builtins, name)
-        return next((Symbol(guess) for guess in guesses if is_new and behaviour_of(guess) != "unknown"), None)
+        return next((Symbol(guess) for guess in guesses if is_new and self._is_described(guess)), None)
+
+    def _is_described(self, name: str) -> bool:
+        anywhere = Site(self.frame.document, ast.Pass())
+        return behaviour_of(name) != "unknown" or self.stubs.find(name, anywhere) is not None

@@ -12,6 +12,7 @@ from ..source.document import Document
 from ..source.site import Site
 from .live_values import LiveMatcher, is_less_than
 from .stand_ins import StandIns
+from .stubs import Stubs
 from .tracer import Tracer
 from .values import (
     UNKNOWN,
@@ -46,10 +47,15 @@ class Observations:
 
 class KernelView:
     def __init__(
-        self, tracer: Tracer, observations: Observations, classes: dict[str, Class], functions: list[Function]
+        self,
+        tracer: Tracer,
+        observations: Observations,
+        classes: dict[str, Class],
+        functions: list[Function],
+        stubs: Stubs,
     ) -> None:
         self._tracer, self._observations, self._functions = tracer, observations, functions
-        self._stand_ins = StandIns(tracer, classes)
+        self._stand_ins = StandIns(tracer, classes, stubs)
         self._frames = observations.evidence.failure.frames if observations.evidence.failure else ()
         self._hints: dict[ast.AST, Observed] = {site.node: seen for site, seen in observations.hints.items()}
         self._operands = {node for site in observations.path for node in syntax.operands(site.node)}
@@ -97,7 +103,7 @@ class KernelView:
             frame.level = caller.level + 1
 
     def is_failing(self, site: Site) -> bool:
-        level = self._tracer.frame.level
+        level = self._tracer.user_frame.level
         return level is not None and self._is_at(level, site)
 
     def _is_at(self, level: int, site: Site) -> bool:

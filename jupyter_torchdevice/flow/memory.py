@@ -85,6 +85,15 @@ class Memory:
             yield
         self._roll_back(journal)
 
+    @contextmanager
+    def for_good(self) -> Iterator[None]:
+        """Keep what is assigned meanwhile, even if the branch or the reading that asked for it is taken back."""
+        journals, self._journals = self._journals, []
+        try:
+            yield
+        finally:
+            self._journals = journals
+
     def _roll_back(self, journal: Journal) -> None:
         for (_, key), (table, old) in journal.items():
             if old:

@@ -27,6 +27,7 @@ from .values import (
     Symbol,
     Tensor,
     Value,
+    class_of,
     contents,
 )
 
@@ -56,7 +57,8 @@ class Objects(Tracer, ABC):
             case Device(name=str() as device) if name == "type":
                 return Constant(kind_of(device), site)
             case Container(has_to=True):
-                return containers.lookup(self, owner, name) or UNKNOWN
+                defined = None if name in owner.items else self.special(owner, name, site)
+                return defined or containers.lookup(self, owner, name) or UNKNOWN
             case Plain() | Constant() | Array() | Device():
                 return PLAIN
         return UNKNOWN
@@ -75,7 +77,11 @@ class Objects(Tracer, ABC):
             case Array():
                 role = "array"
             case Container():
-                role = "tensor" if owner.has_to and name == "to" else "container"
+                if defined := self.special(owner, name, site):
+                    return defined
+                is_move = owner.has_to and behaviour_of(f"<tensor>.{name}") == "move"
+                is_a_dicts = not owner.stub or hasattr(dict, name)
+                role = "tensor" if is_move else "container" if is_a_dicts else "unknown"
             case Plain() | Constant():
                 role = "plain"
             case _:
@@ -90,7 +96,7 @@ class Objects(Tracer, ABC):
         if name == "device":
             return Device(tensor.device, follows=tensor)
         if name in pytorch.TENSOR_VIEWS:
-            return tensors.with_facts(tensors.view(self, tensor), has_grad=tensor.has_grad and name != "data")
+            return tensors.view(tensor, has_grad=tensor.has_grad and name != "data")
         if name == "grad":
             return tensors.gradient_of(self, tensor)
         if name == "dtype":
@@ -104,21 +110,23 @@ class Objects(Tracer, ABC):
             return Bound(Symbol(f"<tensor>.{name}"), (Argument(tensor),)) if is_named_in_place(name) else UNKNOWN
         if tensor.storage.is_opaque or tensor.storage.has_to:
             return self.opaque(tensor)
-        return tensors.with_facts(self.part_of(tensor), has_grad=tensor.has_grad and name != "indices")
+        return self.part_of(tensor).copy(has_grad=tensor.has_grad and name != "indices")
 
     def _of_object(self, owner: Object, name: str, site: Site) -> Value:
-        if (found := self.memory.load(owner.attributes, name)) is not None:
+        if found := self.memory.load(owner.attributes, name):
             return found
         if owner.role == "super":
             return self._of_super(owner, name, site)
-        if owner.of_class and (found := self._inherited(owner.of_class.lineage(), owner, name, site)):
+        if found := self.special(owner, name, site):
             return found
         if name == "__class__" and owner.of_class:
             return owner.of_class
         if name == "__dict__" and owner.role == "other":  # one table, so each sees what is stored through the other
             return Container("dict", owner.born, owner.attributes, is_special=True)
-        if owner.role == "module":
-            return modules.member(self, owner, name, site)
+        if owner.role == "module" and (member := modules.member(self, owner, name, site)) is not UNKNOWN:
+            return member
+        if (fallback := self.special(owner, "__getattr__", site)) and getattr(fallback, "is_stub", False):
+            return self.invoke(fallback, site, [Argument(Constant(name))])
         if owner.role == "distribution" and name in pytorch.DISTRIBUTION_TENSORS:
             return self.field(owner, "parameters")
         if owner.role == "distribution" and name in pytorch.DISTRIBUTION_PARTS:
@@ -127,7 +135,7 @@ class Objects(Tracer, ABC):
 
     def _of_super(self, proxy: Object, name: str, site: Site) -> Value:
         owner, after = self.field(proxy, "owner"), self.field(proxy, "after")
-        lineage = owner.of_class.lineage() if type(owner) is Object and owner.of_class else []
+        lineage = kind.lineage() if (kind := class_of(owner)) else []
         rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
         if found := self._inherited(rest, owner, name, site):
             return found
@@ -143,16 +151,15 @@ class Objects(Tracer, ABC):
         if type(found) is not Function or found.binding == "staticmethod":
             return found
         if found.binding == "classmethod":
-            return Bound(found, (Argument(getattr(owner, "of_class", None) or owner),))
+            return Bound(found, (Argument(class_of(owner) or owner),))
         if type(owner) is Class:
             return found
         bound = Bound(found, (Argument(owner),))
         return self.invoke(bound, site, []) if found.binding == "property" else bound
 
     def special(self, owner: Value, name: str, site: Site) -> Value | None:
-        """A method such as `__getitem__`, if the user's own class has it."""
-        is_own = type(owner) is Object and owner.of_class
-        return self._inherited(owner.of_class.lineage(), owner, name, site) if is_own else None  # type: ignore[attr-defined]
+        kind = class_of(owner)
+        return self._inherited(kind.lineage(), owner, name, site) if kind else None
 
     def item(self, owner: Value, key: object, site: Site, index: Argument | None = None) -> Value:
         """`owner[key]`, for anything but a tensor or an array."""
@@ -177,7 +184,7 @@ class Objects(Tracer, ABC):
             case Tensor() if not iterable.storage.is_tensor:
                 return self.part_of(iterable)
             case Tensor():
-                return tensors.view(self, iterable, max(iterable.rank - 1, 0))
+                return tensors.view(iterable, rank=max(iterable.rank - 1, 0), is_scalar=iterable.is_vector)
             case Array():
                 return Array(iterable.storage, iterable.dtype, max(iterable.rank - 1, 0), iterable.origin)
             case Object():

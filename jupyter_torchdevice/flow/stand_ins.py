@@ -1,7 +1,11 @@
 """Values for the interpreter, made from what is seen of live objects."""
 
+import ast
+
 from ..libraries.names import behaviour_of
 from ..model.evidence import Observed
+from ..source.site import Site
+from .stubs import Stubs
 from .tracer import Tracer
 from .values import (
     ANY,
@@ -23,12 +27,12 @@ from .values import (
 
 _LAYERS = ("bare-layer", "layer", "recurrent-layer", "loss-layer", "sequential", "layer-list", "parallel")
 _ROLES = {"loader": "loader", "optimizer": "optimizer", "tensor-dataset": "dataset", "subset": "dataset"}
-_ROLES |= {"image-dataset": "dataset", "learner": "learner", "tokenizer": "tokenizer", "plot": "plot"}
+_ROLES |= {"plot": "plot"}
 
 
 class StandIns:
-    def __init__(self, tracer: Tracer, classes: dict[str, Class]) -> None:
-        self._tracer, self._classes = tracer, classes
+    def __init__(self, tracer: Tracer, classes: dict[str, Class], stubs: Stubs) -> None:
+        self._tracer, self._classes, self._stubs = tracer, classes, stubs
         self._known: dict[Observed, Value] = {}
 
     def of(self, seen: Observed, is_remade: bool = False) -> Value:
@@ -59,7 +63,7 @@ class StandIns:
                     unnamed = (self.of(item, is_remade) for item in seen.unnamed)
                     made = tracer.many(tracer.memory.join([*made.values(), *unnamed]), seen.sort)
                     made.key = UNKNOWN if seen.unnamed else made.key
-                made.has_to = seen.has_to
+                made.has_to, made.stub = seen.has_to, self._stub_of(seen) if seen.has_to else None
                 return made
             case "device":
                 return Device(seen.device)
@@ -91,6 +95,7 @@ class StandIns:
             set(seen.buffers),
             seen,
         )
+        made.stub = None if made.of_class else self._stub_of(seen)
         is_opaque = seen.sort == "module" and not made.of_class and (not seen.members or type_name == "torch.nn.Module")
         if is_opaque and seen.devices():
             made.behaviour, made.type_name = (
@@ -113,13 +118,16 @@ class StandIns:
             self._tracer.memory.store(made.attributes, OPTIMIZER_STATE, self._tracer.origin(seen.device, None))
         return made
 
+    def _stub_of(self, seen: Observed) -> Class | None:
+        """Return the stub's class for a live object, if its stub needs no more than the object's public attributes."""
+        anywhere = Site(self._tracer.user_frame.document, ast.Pass())
+        return next(filter(None, (self._stubs.class_named(name, anywhere) for name in seen.types)), None)
+
     def beside(self, value: Value, leader: Tensor) -> Value:
         """The trace knew where it is, though not what it is."""
 
         def follow(tensor: Tensor) -> Tensor:
-            follower = tensor.copy()
-            follower.node, follower.device = leader.node, leader.device
-            return follower
+            return tensor.copy(node=leader.node, device=leader.device)
 
         if type(value) is Object and is_module(value):
             self._tracer.rehome(value, leader)

@@ -8,6 +8,8 @@ from collections.abc import Callable, Sequence
 from functools import partial
 from typing import Literal
 
+from ..libraries.facts import NO_FACTS, declared
+from ..libraries.stub_files import Stub
 from ..model.machine import is_accelerator
 from ..source import syntax
 from ..source.site import Site
@@ -80,7 +82,8 @@ class Statements(Expressions, ABC):
         return way_out
 
     def _execute(self, node: ast.stmt) -> Exit:
-        if not isinstance(node, _DEFINITIONS) and not is_module(self.frame.owner) and not self.frame.is_class_body:
+        is_closed = is_module(self.frame.owner) or self.frame.is_class_body or self.frame.is_stub
+        if not isinstance(node, _DEFINITIONS) and not is_closed:
             self._cross_before(node)
         read = getattr(self, f"_{type(node).__name__}", self._simple)
         way_out: Exit = self.kernel_view.around(node, read) if node in self.kernel_view.watched else read(node)
@@ -124,7 +127,13 @@ class Statements(Expressions, ABC):
 
     def _Expr(self, node: ast.Expr) -> None:
         result, owner = self.evaluate(node.value), syntax.moved_by(node.value)
-        if type(result) is Tensor and is_accelerator(result.device) and owner and syntax.is_path(owner):
+        if (
+            type(result) is Tensor
+            and is_accelerator(result.device)
+            and owner
+            and syntax.is_path(owner)
+            and not self.frame.is_stub
+        ):
             old = self.evaluate(owner)  # the move's result is thrown away, and could be kept
             if type(old) is Tensor and old.device == "cpu" and not old.is_leaf:
                 self.assign(
@@ -171,8 +180,7 @@ class Statements(Expressions, ABC):
         if not node.value:
             return
         started = self.memory.time
-        value, site = self.argument(node.value)
-        assert site
+        value, site = self.evaluate(node.value), self.site(node.value)
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
         if (seen := self.kernel_view.stand_in(targets[0], value)) is not value:
             value = self.cross_all(seen, "expression", site)
@@ -190,11 +198,11 @@ class Statements(Expressions, ABC):
         match target:
             case ast.Name(name):
                 frame = self.frame.outer_names.get(name, self.frame)
-                self.memory.store(frame.variables, name, value, site, frame)
+                self.memory.store(frame.variables, name, value, None if frame.is_stub else site, frame)
                 if frame is not self.frame and frame.function:
                     self.effect("change", site, frame.started)
             case ast.Tuple(parts) | ast.List(parts):
-                given = syntax.items_of(source.site and source.site.node)
+                given = [] if self.frame.is_stub else syntax.items_of(source.site and source.site.node)
                 for index, (part, item) in enumerate(zip(parts, self._unpacked(value, parts), strict=True)):
                     if len(given) == len(parts):
                         self.assign(part, Argument(self.kernel_view.stand_in(part, item), self.site(given[index])))
@@ -233,18 +241,20 @@ class Statements(Expressions, ABC):
         site = self.site(target)
         if type(owner) is Object or type(owner) is Class:
             old = owner.attributes.get(name)
-            is_read_here = site.document.text_of(site.statement).count(f".{name}") > 1
-            is_overwritten = isinstance(site.statement, ast.Assign) and not is_read_here
-            read_at = max((one.read_at for one in old.history()), default=-1) if old else -1
-            self.effect("change", site, getattr(owner, "born", 0), read_at if is_overwritten else math.inf)
+            read_at = max((slot.read_at for slot in old.history()), default=-1) if old else -1
+            if not self.frame.is_stub:  # a stub says by itself what a second run would repeat
+                until = read_at if _only_overwrites(site, name) else math.inf
+                self.effect("change", site, getattr(owner, "born", 0), until)
             if type(owner) is Object and owner.has_bias and name == "weight" and "bias" not in owner.attributes:
                 self.memory.store(owner.attributes, "bias", self.field(owner, name))
             is_a_layer = (
                 type(owner) is Object and owner.items and (name in owner.items.items or owner.behaviour == "sequential")
             )
-            self.memory.store(
-                contents(owner).items if is_a_layer and is_module(value) else owner.attributes, name, value, site
-            )
+            table = contents(owner).items if is_a_layer and is_module(value) else owner.attributes
+            self.memory.store(table, name, value, None if self.frame.is_stub else site)
+        elif type(owner) is Container and owner.has_to:
+            self.effect("change", site, owner.born)
+            self.put(owner, name, value, site)
         elif type(owner) is Tensor and name == "requires_grad":
             tensors.set_trainable(self, owner, constant(value) is not False, site)
         elif type(owner) is Tensor and name == "data":
@@ -260,7 +270,7 @@ class Statements(Expressions, ABC):
             # A batch whose keys are not known. Those that are moved are most likely those that will be used.
             self.effect("change", site, whole.storage.born)
             if is_accelerator(source.value.device) and source.value.device != whole.device:
-                batch = tensors.with_facts(self.part_of(source.value), is_guessed=True)
+                batch = self.part_of(source.value).copy(is_guessed=True)
                 self.assign(target.value, Argument(batch))
         elif type(whole) is Array:
             operands = [one for argument in (*indices, source) for one in self.operands(argument, "host")]
@@ -397,7 +407,7 @@ class Statements(Expressions, ABC):
             self.bind(node.target, item, is_new=getattr(item, "born", 0) > started)
             return self.block(node.body)
 
-        if items := self.unrolled(source):
+        if (items := self.unrolled(source)) is not None:
             self.loops += 1
             for item in items:
                 lap(item)
@@ -432,14 +442,19 @@ class Statements(Expressions, ABC):
     # ---- Definitions
 
     def _FunctionDef(self, node: ast.FunctionDef | ast.AsyncFunctionDef) -> None:
-        self.functions.append(function := self._Lambda(node))
+        function = self._Lambda(node)
         function.defined_in = self.frame.defined_in if self.frame.is_class_body else None
+        if function.is_stub:
+            function.facts = declared(node, NO_FACTS)
+        else:
+            self.functions.append(function)
         self._define(node, function)
 
     _AsyncFunctionDef = _FunctionDef
 
     def _ClassDef(self, node: ast.ClassDef) -> None:
-        kind, outer = Class(node.name, [self.evaluate(base) for base in node.bases]), self.frame
+        kind, outer = Class(node.name, list(map(self._base, node.bases))), self.frame
+        kind.facts = next((base.facts for base in kind.bases if type(base) is Class), NO_FACTS)
         kind.is_record = kind.is_tuple = any(getattr(base, "name", "") == "typing.NamedTuple" for base in kind.bases)
         annotated = (line.target for line in node.body if isinstance(line, ast.AnnAssign))
         kind.fields = [target.id for target in annotated if isinstance(target, ast.Name)]
@@ -451,8 +466,15 @@ class Statements(Expressions, ABC):
             self.block(node.body)
         finally:
             self.frame = outer
-        self.classes[node.name] = kind
+        if type(outer.document) is Stub:
+            kind.package, kind.facts = outer.document.package, declared(node, kind.facts)
+        else:
+            self.classes[node.name] = kind
         self._define(node, kind)
+
+    def _base(self, node: ast.expr) -> Value:
+        base = self.evaluate(node)
+        return (type(base) is Symbol and self.stubs.class_named(base.name, self.site(node))) or base
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Value) -> None:
         """A decorator that cannot be read is taken to leave devices alone."""
@@ -466,6 +488,12 @@ class Statements(Expressions, ABC):
             decorated = self.invoke(wrapper, self.site(decorator), [Argument(value)])
             value = decorated if type(decorated) in (Function, Class, Bound) else value
         self.memory.store(self.frame.variables, node.name, value, self.site(node), self.frame)
+
+
+def _only_overwrites(target: Site, attribute: str) -> bool:
+    """Return whether a statement gives an attribute a value that does not depend on its old one."""
+    statement = target.statement
+    return isinstance(statement, ast.Assign) and target.document.text_of(statement).count(f".{attribute}") <= 1
 
 
 def _paths_in(statement: Site) -> list[str]:

@@ -11,7 +11,7 @@ from ..model.program import Program
 from ..source import syntax
 from ..source.site import Site
 from .budget import Budget
-from .graph import Crossing, Effect, Flow, Need, Operand, Operation, Transfer, Way, expect_a_write
+from .graph import Effect, ExistingTransfer, Flow, Need, Operand, Operation, expect_a_write
 from .memory import Memory
 from .values import (
     ANY,
@@ -21,6 +21,7 @@ from .values import (
     Array,
     Constant,
     Container,
+    Crossing,
     Frame,
     Node,
     Object,
@@ -29,6 +30,7 @@ from .values import (
     Table,
     Tensor,
     Value,
+    Way,
     constant,
     contents,
     is_module,
@@ -56,6 +58,15 @@ class Tracer(ABC):
         self.has_run = self.is_dormant = False
         self._nodes = 0
 
+    @property
+    def user_frame(self) -> Frame:
+        """The frame that is being read or, inside a stub, the user's frame that has called it."""
+        return self.frame.caller if self.frame.is_stub and self.frame.caller else self.frame
+
+    def is_editable(self, site: Site) -> bool:
+        """Whether an edit could be written there. All that a stub does has the site of the user's call, and is not."""
+        return site is not self.frame.call or not self.frame.is_stub
+
     # ---- Python's own rules, for the libraries' to call on
 
     @abstractmethod
@@ -68,6 +79,10 @@ class Tracer(ABC):
 
     @abstractmethod
     def method(self, owner: Value, name: str, site: Site) -> Value: ...
+
+    @abstractmethod
+    def special(self, owner: Value, name: str, site: Site) -> Value | None:
+        """Return a method such as `__getitem__`, if the user's or a stub's class has it."""
 
     @abstractmethod
     def element(self, iterable: Value, site: Site) -> Value:
@@ -92,9 +107,8 @@ class Tracer(ABC):
 
     def part_of(self, whole: Tensor) -> Tensor:
         """An item or a field of something that may be a tuple or a record, and may be a tensor after all."""
-        part = whole.copy()
-        part.storage, part.crossing, part.dtype = self.storage(is_tensor=False), None, None
-        part.storage.holder, part.is_leaf = whole.storage.holder, False
+        part = whole.copy(storage=self.storage(is_tensor=False), crossing=None, dtype=None, is_leaf=False)
+        part.storage.holder = whole.storage.holder
         part.storage.is_unread = whole.storage.is_opaque and not whole.storage.has_to
         return part
 
@@ -164,9 +178,10 @@ class Tracer(ABC):
         self, tensor: Tensor, way: Way, site: Site, subject: Value | None = None, name: str = "", node: Node = 0
     ) -> Tensor:
         """Note that a transfer could be written here, and return the tensor as it is afterwards."""
-        crossed, holder = tensor.copy(), tensor.storage.holder
-        crossed.node = node or self.node()
-        when = self.frame, self.memory.time, self.loops
+        if not self.is_editable(site):
+            return tensor
+        crossed, holder = tensor.copy(node=node or self.node()), tensor.storage.holder
+        when = self.user_frame, self.memory.time, self.loops
         crossed.crossing = Crossing(way, site, *when, tensor, crossed.node, subject or tensor, name, self.has_run)
         self.flow.crossings.append(crossed.crossing)
         # What a call has returned is no longer shared with that call's variables.
@@ -177,6 +192,8 @@ class Tracer(ABC):
 
     def cross_all(self, value: Value, way: Way, site: Site, name: str = "") -> Value:
         """`cross`, for whatever tensors a value has. A container is copied, and its tensors go together."""
+        if not self.is_editable(site):
+            return value
         if type(value) is Tensor:
             return value if value.is_leaf else self.cross(value, way, site, name=name)
         if type(value) is OneOf:
@@ -216,7 +233,7 @@ class Tracer(ABC):
         items = contents(value)
         new = {key: self.mapped(slot.value, action, depth - 1) for key, slot in items.items.items()}
         copy = self.container(items.sort, new.items())
-        copy.has_to, copy.key = items.has_to, items.key
+        copy.has_to, copy.stub, copy.key = items.has_to, items.stub, items.key
         if not isinstance(value, Object):
             return copy
         names = value.of_class.fields if value.of_class else []
@@ -229,15 +246,11 @@ class Tracer(ABC):
     ) -> None:
         """`cross`, for a module or an optimizer. It changes in place, and what it has on the CPU goes together."""
         junction, crossed = self.node(), None
-        for table, key in list(slots):
+        for table, key in list(slots) if self.is_editable(site) else ():
             if type(weight := table[key].value) is Tensor and weight.device == "cpu":
                 self.flow.ties.append((weight.node, junction))
-                joined = weight.copy()
-                joined.node = junction
-                crossed = crossed or self.cross(joined, way, site, subject, name)
-                moved = weight.copy()
-                moved.node = crossed.node
-                self.memory.store(table, key, moved, table[key].site)
+                crossed = crossed or self.cross(weight.copy(node=junction), way, site, subject, name)
+                self.memory.store(table, key, weight.copy(node=crossed.node), table[key].site)
         if crossed and crossed.crossing:
             crossed.crossing.is_shared = False
 
@@ -278,9 +291,10 @@ class Tracer(ABC):
         """Record an operation, and return a new tensor on the device where it belongs."""
         if not operands:
             return None
-        operation = Operation(site, self.frame, self.memory.tick(), name, operands, None, not self.doubts, self.has_run)
+        frame = self.user_frame
+        operation = Operation(site, frame, self.memory.tick(), name, operands, None, not self.doubts, self.has_run)
         operation.is_failed, operation.is_dormant = self.is_failing(site), self.is_dormant
-        operation.is_repeated = self.frame.function is not None
+        operation.is_repeated = frame.function is not None
         self.flow.operations.append(operation)
         inputs = [one.tensor for one in operands if one.need in ("together", "lenient")]
         for tensor, *_ in operands:
@@ -297,10 +311,10 @@ class Tracer(ABC):
             leader.device,
             self.storage(),
             leader.origin,
-            _promoted(inputs),
-            max(one.rank for one in inputs),
-            all(one.is_scalar for one in inputs),
-            any(one.has_grad for one in inputs) and self.setting("grad", True) is not False,
+            dtype=_promoted(inputs),
+            rank=max(one.rank for one in inputs),
+            is_scalar=all(one.is_scalar for one in inputs),
+            has_grad=any(one.has_grad for one in inputs) and self.setting("grad", True) is not False,
             is_sent_to_cpu=leader.device == "cpu" and any(one.is_sent_to_cpu for one in inputs),
             work=max(one.work for one in inputs) + 1,
             is_guessed=leader.is_guessed,
@@ -311,7 +325,8 @@ class Tracer(ABC):
 
     def transfer(self, site: Site, source: Argument | None, device: str | None, dtype: str | None) -> None:
         facts = self.loops, self.has_run or self.is_dormant, self.is_failing(site)
-        self.flow.transfers.append(Transfer(site, self.frame, self.memory.tick(), source, device, dtype, *facts))
+        transfer = ExistingTransfer(site, self.user_frame, self.memory.tick(), source, device, dtype, *facts)
+        self.flow.transfers.append(transfer)
 
     def write(self, value: Value, site: Site) -> None:
         """A change in place."""
@@ -323,7 +338,7 @@ class Tracer(ABC):
 
     def effect(self, sort: Any, site: Site, born: int = 0, until: float = math.inf) -> None:
         if not self.is_dormant:
-            self.flow.effects.append(Effect(sort, site, self.frame, self.memory.tick(), born, until))
+            self.flow.effects.append(Effect(sort, site, self.user_frame, self.memory.tick(), born, until))
 
 
 _NOBODY = Frame(None, is_running=False)  # type: ignore[arg-type]  # a container that is being made has no name yet

@@ -1,22 +1,38 @@
 """What the interpreter computes with. A value is observed, inferred or `Unknown`, and unknown is never guessed."""
 
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from dataclasses import KW_ONLY, dataclass, field
+from typing import Any, Literal, NamedTuple
 
+from ..libraries.facts import NO_FACTS, Facts
+from ..libraries.stub_files import Stub
 from ..model.evidence import Observed
 from ..model.machine import device_named
 from ..source import syntax
 from ..source.document import Document
 from ..source.site import Site
 
-if TYPE_CHECKING:
-    from .graph import Crossing
-
 Node = int  # a vertex of the flow's graph: something that is on one device
+Way = Literal[
+    "expression",  # `.to(device)` after it
+    "factory",  # `device=` in the call
+    "each",  # a comprehension over the container
+    "rebind",  # `x = x.to(device)`, right after x is bound
+    "before",  # the same, or `model.to(device)`, ahead of a statement that uses it
+    "construction",  # `.to(device)` on the call that makes a module
+    "discarded",  # `x = ` in front of a move whose result is thrown away
+    "retarget",  # another device in a move that is there
+    "default",  # an argument for a `device` parameter that was left out
+    "cast",  # `.long()` for `.type(torch.LongTensor)`
+    "buffer",  # `register_buffer` for a plain attribute
+    "layers",  # `ModuleList` for a plain list
+    "optimizer",  # reloading its state
+]
 
 
 class Value:
+    """What the trace knows of an expression's result."""
+
     __slots__ = ()
 
 
@@ -105,15 +121,17 @@ class Storage:
         return self.is_unread and not self.is_tensor
 
 
-@dataclass(eq=False, slots=True)
+@dataclass(eq=False)
 class Tensor(Value):
     node: Node
     device: str | None
     storage: Storage
     origin: Site | None = None  # where its data first came from
+    _: KW_ONLY
     dtype: str | None = None
     rank: int = 1  # it has at least this many dimensions
     is_scalar: bool = False  # it surely has none; on the CPU, it then mixes with any device
+    is_vector: bool = False  # it surely has one, so its items are scalars
     has_grad: bool = False
     is_leaf: bool = False  # it is trained, so a moved copy cannot take its place
     is_parameter: bool = False
@@ -122,12 +140,38 @@ class Tensor(Value):
     crossing: "Crossing | None" = None  # the last one that it has passed
     is_guessed: bool = False  # its device is only that of what an unread call was given
 
-    def copy(self) -> "Tensor":
-        """`dataclasses.replace`, which is too slow for every expression."""
-        return Tensor(
-            self.node, self.device, self.storage, self.origin, self.dtype, self.rank, self.is_scalar, self.has_grad,
-            self.is_leaf, self.is_parameter, self.is_sent_to_cpu, self.work, self.crossing, self.is_guessed,
-        )  # fmt: skip
+    def copy(self, **changes: Any) -> "Tensor":
+        """Do what `dataclasses.replace` does, which is too slow to call for every expression."""
+        twin = object.__new__(Tensor)
+        twin.__dict__ = self.__dict__ | changes
+        return twin
+
+
+@dataclass(eq=False, slots=True)
+class Crossing:
+    """A place where a transfer could be written. Unless one is, `source` and `target` are on one device."""
+
+    way: Way
+    site: Site
+    frame: "Frame"
+    time: int
+    loops: int  # how many are around it, in all the calls that lead here
+    source: Tensor
+    target: Node
+    subject: Value  # the tensor, or the container or module that it is in
+    name: str = ""  # of the variable or attribute, where the way needs one
+    has_run: bool = False
+    is_shared: bool = False  # something else had a name for the storage already
+    is_unsafe: bool = False  # a copy made here would miss a write, or take one that is meant for the original
+    keeper: "Frame | None" = None  # the longest-lived frame with a name for what has crossed
+    viewer: "Frame | None" = None  # the same, for an array that shares its memory
+
+    def trail(self) -> Iterator["Crossing"]:
+        """Itself, and then the others that the same memory has passed, latest first."""
+        crossing: Crossing | None = self
+        while crossing:
+            yield crossing
+            crossing = crossing.source.crossing
 
 
 @dataclass(eq=False, slots=True)
@@ -150,6 +194,7 @@ class Container(Value):
     born: int
     items: Table = field(default_factory=dict)
     has_to: bool = False  # like a tokenizer's result
+    stub: "Class | None" = None  # its class, if a stub's `Record` has made it
     is_special: bool = False  # like a deque, which no comprehension makes
     owner: "Object | None" = None  # the module whose parameters these are
     other_owners: "tuple[Object, ...]" = ()  # those of the lists that it was joined from
@@ -171,7 +216,7 @@ class Frame:
     function: syntax.Function | None = None
     parent: "Frame | None" = None  # where its free variables are
     caller: "Frame | None" = None
-    call: Site | None = None
+    call: Site | None = None  # always in the user's code, like `caller`: the frames of stubs are left out
     variables: Table = field(default_factory=dict)
     depth: int = 0
     owner: Value | None = None  # `self`
@@ -189,6 +234,10 @@ class Frame:
     @property
     def name(self) -> str:
         return getattr(self.function, "name", "")
+
+    @property
+    def is_stub(self) -> bool:
+        return type(self.document) is Stub
 
     def scopes(self) -> Iterator["Frame"]:
         """Itself, and on outwards to the globals."""
@@ -221,6 +270,11 @@ class Function(Value):
     defined_in: "Class | None" = None
     is_called: bool = False
     is_cached: bool = False
+    facts: Facts = NO_FACTS
+
+    @property
+    def is_stub(self) -> bool:
+        return type(self.document) is Stub
 
 
 @dataclass(eq=False, slots=True)
@@ -231,11 +285,16 @@ class Class(Value):
     fields: list[str] = field(default_factory=list)  # of a dataclass or a named tuple
     is_record: bool = False  # its constructor is made from its fields
     is_tuple: bool = False
+    package: str = ""  # the library, if it is a stub's class
+    facts: Facts = NO_FACTS
 
     def lineage(self) -> list[Value]:
         """Itself and its bases, in the order in which an attribute is looked for."""
         above = [one for base in self.bases for one in (base.lineage() if isinstance(base, Class) else [base])]
         return [self, *reversed(dict.fromkeys(reversed(above)))]
+
+    def defines(self, name: str) -> bool:
+        return any(name in base.attributes for base in self.lineage() if type(base) is Class)
 
 
 @dataclass(eq=False, slots=True)
@@ -246,7 +305,8 @@ class Object(Value):
     born: int
     site: Site | None = None
     type_name: str = ""  # the library's class
-    of_class: Class | None = None
+    of_class: Class | None = None  # the user's
+    stub: Class | None = None  # or else a stub's
     attributes: Table = field(default_factory=dict)
     items: Container | None = None  # a Sequential's layers, a named tuple's values, a loader's batches
     buffers: set[str] = field(default_factory=set)
@@ -257,9 +317,14 @@ class Object(Value):
     has_to: bool = False  # it is a batch of the user's own class, with a `.to()`
     was_away: bool = False  # it has been on an accelerator
     skipped: list[tuple[Table, object, Slot, Slot]] = field(default_factory=list)  # by its last move: before and after
-    moved_by: str = ""  # the framework that last moved it
+    moved_by: str = ""  # when a library moves it, as a sentence, if one was the last to
     moved_with: "Object | None" = None  # the whole model whose `.to()` has skipped a plain attribute of this one
     observed: Observed | None = None
+
+    @property
+    def facts(self) -> Facts:
+        kind = class_of(self)
+        return kind.facts if kind else NO_FACTS
 
 
 @dataclass(eq=False, slots=True)
@@ -269,6 +334,10 @@ class Bound(Value):
     function: Value
     arguments: "tuple[Argument, ...]"
     keywords: "dict[str, Argument]" = field(default_factory=dict)
+
+    @property
+    def is_stub(self) -> bool:
+        return type(self.function) is Function and self.function.is_stub
 
 
 @dataclass(eq=False, slots=True)
@@ -295,8 +364,20 @@ def options_of(value: Value) -> tuple[Value, ...]:
     return value.options if type(value) is OneOf else (value,)
 
 
+def class_of(value: Value | None) -> Class | None:
+    """Return the class of an instance, if the user or a stub has defined it."""
+    if type(value) is Object:
+        return value.of_class or value.stub
+    return value.stub if type(value) is Container else None
+
+
 def is_module(value: Value | None) -> bool:
     return type(value) is Object and value.role == "module"
+
+
+def is_trainer(value: Value | None) -> bool:
+    """Return whether it is a library's object that runs the training loop by itself."""
+    return type(value) is Object and bool(value.facts.steps_taken)
 
 
 def is_opaque(value: Value | None) -> bool:
@@ -402,8 +483,10 @@ def truth(value: Value) -> bool | None:
             return bool(known) if is_exact or type(known) not in (int, float) else None
         case Function() | Class() | Device() | Bound():
             return True
+        case Object(stub=Class() as stub, items=None) if not stub.defines("__len__"):
+            return True
         case Object(is_guessed=False):
-            return True if not value.items and value.role in ("module", "optimizer", "transform", "scaler") else None
+            return True if not value.items and value.role in ("module", "optimizer", "scaler") else None
         case OneOf(options):
             verdicts = set(map(truth, options))
             return verdicts.pop() if len(verdicts) == 1 else None

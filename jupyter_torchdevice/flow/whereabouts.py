@@ -1,10 +1,11 @@
 """Where a program leaves its variables."""
 
 from collections.abc import Iterator
+from typing import TypeGuard
 
 from ..model.evidence import Attribute, Path
 from .graph import Flow
-from .values import ANY, Container, Object, Value, device_of, placed, sole
+from .values import ANY, Container, Object, Slot, Value, device_of, placed, sole
 
 _DEEPEST = 4
 
@@ -13,6 +14,11 @@ def whereabouts(flow: Flow) -> dict[Path, str]:
     """Of each tensor, model and device that a global variable leads to, if it is known."""
     variables = flow.globals.variables.items()
     return {path: device for name, slot in variables for path, device in _under((str(name),), slot.value)}
+
+
+def _is_real(name: object, attribute: Slot) -> TypeGuard[str]:
+    """Return whether an attribute exists on the live object too, as a stub's private ones do not."""
+    return isinstance(name, str) and bool(attribute.site or not name.startswith("_"))
 
 
 def _under(path: Path, value: Value) -> Iterator[tuple[Path, str]]:
@@ -25,7 +31,7 @@ def _under(path: Path, value: Value) -> Iterator[tuple[Path, str]]:
             yield path, home
     elif type(value) is Object and value.role == "other":
         for name, slot in value.attributes.items():
-            yield from _under((*path, Attribute(name)), slot.value) if isinstance(name, str) else ()
+            yield from _under((*path, Attribute(name)), slot.value) if _is_real(name, slot) else ()
     else:
         latest = value.items[ANY].value if type(value) is Container and not value.is_exact else value
         is_named = not isinstance(getattr(value, "value", None), int)  # a number names a GPU only as an argument

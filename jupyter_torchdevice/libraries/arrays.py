@@ -9,8 +9,8 @@ ARRAYS = Library(
         "host": "{numpy,pandas,scipy,sklearn,skimage,PIL,cv2,imageio,librosa,umap,networkx}.* <array>.*",
         "plot": "{matplotlib,mpl_toolkits,pylab,seaborn,plotly}.* <plot>.*",
         "array-of-doubles": """numpy.{zeros,ones,empty,full,eye,identity,linspace,logspace,loadtxt,genfromtxt}
-            numpy.random.{rand,randn,random,normal,uniform,standard_normal,multivariate_normal}
-            sklearn.datasets.make_*""",
+            numpy.random.{rand,randn,random,normal,uniform,standard_normal,multivariate_normal}""",
+        "labelled-doubles": "sklearn.datasets.make_*",
         "array-of": """numpy.{array,asarray,asanyarray,ascontiguousarray,stack,vstack,hstack,concatenate,column_stack,
             copy,transpose,reshape,squeeze,expand_dims,tile,repeat,pad,flip,clip,float32,float64,arange,
             cumsum,cumprod,diff,roll}""",

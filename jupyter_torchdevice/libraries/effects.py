@@ -1,18 +1,17 @@
-"""What a re-run has to know of the libraries: their random numbers, their iterators and their counts of steps."""
+"""What a re-run has to know of the libraries: their random numbers and their iterators."""
 
 # Each call that seeds, with the packages whose draws it makes repeatable.
 SEEDS = {
     **dict.fromkeys(("torch.manual_seed", "torch.random.manual_seed"), ("torch",)),
     "numpy.random.seed": ("numpy",),
     "random.seed": ("random",),
-    **dict.fromkeys(("transformers.set_seed", "lightning.seed_everything"), ("torch", "numpy", "random")),
 }
 
-SEEDING = frozenset(name.rpartition(".")[2] for name in SEEDS)  # in any library
+SEEDING = frozenset("manual_seed seed set_seed seed_everything".split())  # in any library
 # The behaviours that make something to be trained, and those that draw with no effect to say so: a layer's first
 # weights, a split, dropout.
-MAKES_WEIGHTS = frozenset("layer recurrent-layer model learner optimizer parameter".split())
-DRAWS = frozenset("layer recurrent-layer model learner split split-each forward one-batch".split())
+MAKES_WEIGHTS = frozenset("layer recurrent-layer model trainer optimizer parameter".split())
+DRAWS = frozenset("layer recurrent-layer model trainer split split-each forward".split())
 GENERATOR_METHODS = frozenset(
     f"<array>.{name}"
     for name in "random rand randn randint integers normal standard_normal uniform choice permutation sample".split()
@@ -32,13 +31,6 @@ REPEATABLE = frozenset(
 
 # The optimizers that have a state from their first step on.
 KEEP_STATE = frozenset("Adam AdamW Adamax NAdam RAdam RMSprop Adadelta".split())
-
-# For each role that trains by itself, the attributes that lead to the number of steps that it has taken.
-STEP_COUNTS = {
-    "learner": ("train_iter",),
-    "trainer": ("fit_loop", "epoch_loop", "_batches_that_stepped"),
-    "placing-wrapper": ("state", "global_step"),
-}
 
 # The methods that change nothing, of what the flow knows only as no tensor: a text, a number, a time, a match.
 PLAIN_READS = frozenset(dir(str) + dir(int) + dir(float)).union(

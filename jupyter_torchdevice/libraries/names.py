@@ -6,11 +6,33 @@ from fnmatch import fnmatchcase
 from functools import cache
 
 from .arrays import ARRAYS
-from .frameworks import FASTAI, LIGHTNING, TRANSFORMERS
+from .library import Library
 from .python import PYTHON
 from .pytorch import TORCH
+from .stub_files import split, stub_for
 
-LIBRARIES = (PYTHON, TORCH, ARRAYS, FASTAI, LIGHTNING, TRANSFORMERS)
+# What stubs are made of. stubs/tracing.py describes each.
+PRIMITIVES = Library(
+    {
+        "model": "tracing.Model",
+        "record": "tracing.Record",
+        "best-device": "tracing.best_device",
+        "unknown-value": "tracing.unknown",
+        "harmless": "tracing.plain",
+        "new-array": "tracing.new_array",
+        "new-tensor": "tracing.{new_tensor,some_tensors}",
+        "copying-factory": "tracing.tensor_of_singles",
+        "send": "tracing.sent_to",
+        "meet": "tracing.meet",
+        "note-effect": "tracing.effect",
+        "is-known": "tracing.is_known",
+        "surely": "tracing.surely",
+        "call-own": "tracing.call_own",
+        "store-arguments": "tracing.store_arguments",
+        "add-method": "tracing.add_method",
+    }
+)
+LIBRARIES = (PYTHON, TORCH, ARRAYS, PRIMITIVES)
 _ALIASES = {alias: name for library in LIBRARIES for alias, name in library.aliases.items()}
 _CHOICES = re.compile(r"\{([^}]*)\}")
 
@@ -58,10 +80,9 @@ def _matches(name: str, pattern: str) -> bool:
 
 
 def canonical(name: str) -> str:
-    return _ALIASES.get(name, name)
-
-
-def exported_by(module: str) -> dict[str, str]:
-    """The names that `from module import *` is known to give."""
-    package = module.partition(".")[0]
-    return {name: meaning for one in LIBRARIES for name, meaning in one.exports.get(package, {}).items()}
+    """Return the one name by which the tables and the stubs know a module, a class or a function."""
+    if not (stub := stub_for(name)):
+        return _ALIASES.get(name, name)
+    _, defined, attributes = split(name)
+    rest = [defined, *attributes] if defined in stub.definitions else name.split(".")[1:]
+    return ".".join([stub.package, *rest])

@@ -1,6 +1,4 @@
-"""What PyTorch and torchvision do with devices."""
-
-import re
+"""What PyTorch does with devices."""
 
 from .library import Library
 
@@ -41,7 +39,7 @@ TORCH = Library(
         "to-array": "<tensor>.numpy",
         "pin": "<tensor>.pin_memory",
         # ---- Computing with them
-        "compute": "<tensor>.* torch.* torch.{nn.functional,linalg,fft,special,sparse}.* torchvision.ops.*",
+        "compute": "<tensor>.* torch.* torch.{nn.functional,linalg,fft,special,sparse}.*",
         "magnitude": "<tensor>.abs torch.abs",
         "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS}}}",
         "view-of-another-type": "torch.{real,imag,view_as_real,view_as_complex}",
@@ -71,7 +69,6 @@ TORCH = Library(
         "gradient": "torch.autograd.grad",
         "distribution": "torch.distributions.*",
         "sample": "<distribution>.* torch.distributions.{kl_divergence,kl.kl_divergence}",
-        "image-grid": "torchvision.utils.make_grid",
         # ---- Modules
         "layer": "torch.nn.*",
         "recurrent-layer": "torch.nn.{RNN,GRU,LSTM,LSTMCell,MultiheadAttention}",
@@ -81,8 +78,7 @@ TORCH = Library(
         "loss-layer": "torch.nn.{*Loss,NLLLoss2d}",
         "sequential": "torch.nn.Sequential",
         "layer-list": "torch.nn.{ModuleList,ModuleDict,ParameterList,ParameterDict}",
-        "model": """torchvision.models.* torch.hub.load torch.nn.{PReLU,Transformer*,Embedding.from_pretrained}
-            timm.create_model torchmetrics.*""",
+        "model": "torch.hub.load torch.nn.{PReLU,Transformer*,Embedding.from_pretrained}",
         "cpu-only": """torch.{ao.quantization,quantization}.{quantize_dynamic,quantize,convert,quantize_fx.convert_fx}
             torch.utils.{mkldnn.to_mkldnn,mobile_optimizer.optimize_for_mobile} torchsummary.summary
             <module>.share_memory""",
@@ -120,14 +116,10 @@ TORCH = Library(
         "grad-mode": "torch.{enable_grad,set_grad_enabled}",
         # ---- Data
         "tensor-dataset": "torch.utils.data.TensorDataset",
-        "image-dataset": "torchvision.datasets.*",
         "subset": "torch.utils.data.{Subset,ConcatDataset}",
         "split": "torch.utils.data.random_split",
         "loader": "torch.utils.data.DataLoader",
         "collate": "torch.utils.data.{default_collate,dataloader.default_collate}",
-        "transform": "torchvision.transforms.* torchvision.models.*_Weights.*.transforms",
-        "pipeline": "torchvision.transforms.{Compose,Lambda,v2.Compose,v2.Lambda}",
-        "transform-function": "torchvision.transforms.{functional,v2.functional}.* <transform>.__call__",
         # ---- The machine
         "device": "torch.device",
         "is-available": "torch.{cuda,mps,xpu,backends.mps,accelerator}.is_available torch.backends.{mps,cuda}.is_built",
@@ -141,9 +133,8 @@ TORCH = Library(
         "harmless": """torch.{cuda,mps,xpu,backends,accelerator,amp,profiler}.* torch.{autocast,set_*,use_*,seed,
             initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
         "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
-            torchvision.utils.save_image <module>.register_*hook <optimizer>.* <scaler>.* <effect>.*""",
-        "unknown": """torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*
-            torchmetrics.functional.*""",
+            <module>.register_*hook <optimizer>.* <scaler>.* <effect>.*""",
+        "unknown": """torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*""",
     },
     aliases={
         "torch.nn.parameter": "torch.nn",
@@ -185,10 +176,6 @@ TENSORS_ALONE = frozenset(
     """backward detach numpy unsqueeze permute contiguous softmax log_softmax sigmoid relu tanh clamp long topk numel
     view_as expand_as masked_fill type_as""".split()
 )
-# The whole models whose first argument is a tensor.
-TAKE_A_TENSOR = re.compile(r"torch\.nn\.(?!Module)|torchvision\.models\.(?!detection)|timm\.|transformers\.")
-# The modules that only score a model, and so are no reason to use an accelerator.
-METRICS = ("torchmetrics.",)
 # These take their other tensors from any device.
 ONLY_THE_FIRST = frozenset(
     """torch.nn.functional.ctc_loss torch.ctc_loss torch.nn.CTCLoss torch.result_type <tensor>.resize_as_""".split()
@@ -202,6 +189,8 @@ DISTRIBUTION_TENSORS = frozenset(
 )
 DISTRIBUTION_PARTS = ("base_dist", "component_distribution", "mixture_distribution")
 HAVE_A_BIAS = frozenset(f"torch.nn.{name}" for name in "Linear Conv1d Conv2d Conv3d ConvTranspose2d".split())
+# The calls, in any library, that fill a model from a checkpoint and refuse one that lacks some of its keys.
+LOAD_WEIGHTS = ("load_state_dict", "load_from_checkpoint", "load_model", "load_state", "load_checkpoint")
 CLASS_METHODS = ("torch.autograd.Function.apply",)
 RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
 # How the names end of the methods, and the functions of `nn.init`, that fill a tensor with random numbers.

@@ -5,7 +5,8 @@ from dataclasses import dataclass
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Crossing, Flow, Way
+from ..flow.graph import Flow
+from ..flow.values import Crossing, Way
 from ..model.actions import Action
 from ..model.finding import Rewrite
 from ..source.changes import Change

@@ -4,8 +4,8 @@ import ast
 import math
 from collections.abc import Iterator
 
-from ..flow.graph import Crossing, Flow
-from ..flow.values import Container, Object, Tensor, assignments, is_module, is_opaque, tensors_in
+from ..flow.graph import Flow
+from ..flow.values import Container, Crossing, Object, Tensor, assignments, is_module, is_opaque, tensors_in
 from ..source import syntax
 from ..source.site import Site
 from .cause import Causes

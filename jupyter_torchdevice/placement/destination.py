@@ -17,6 +17,7 @@ from ..flow.values import (
     Node,
     Object,
     Slot,
+    Symbol,
     Table,
     Tensor,
     Value,
@@ -27,7 +28,7 @@ from ..flow.values import (
     tensors_in,
     weight_slots,
 )
-from ..libraries.frameworks import DEVICE_GETTER
+from ..libraries.stub_files import facts_of
 from ..model.machine import kind_of
 from ..source import syntax
 from ..source.site import Site
@@ -52,6 +53,7 @@ class _Candidate(NamedTuple):
     name: str
     key: str = ""
     lends: bool = False  # it is a tensor or a module, and not a device
+    is_module: bool = False
     is_imported: bool = False  # it is a global of another module, whose value is that of the moment of its import
 
 
@@ -112,8 +114,9 @@ def _candidates(
     own = [(name, slot) for name, slot, _ in takewhile(lambda entry: entry[2].function, names.visible(frame, time))]
     lenders, given = _lenders(own), syntax.parameters(frame.function) if frame.function else []
     on_cpu = {name for name, slot in own if name not in given and device_of(slot.value) == "cpu"}
-    tensors = [lender for lender in lenders if not lender.text.startswith("next(") and lender.name not in on_cpu]
-    best = [*(tensors if is_module(frame.owner) else ()), *_devices_among(own)]
+    tensors = [lender for lender in lenders if not lender.is_module and lender.name not in on_cpu]
+    itself = [lender for lender in lenders if lender.text == "self.device" and lender.is_module]
+    best = [*itself, *(tensors if is_module(frame.owner) else ()), *_devices_among(own)]
     if is_new and frame.function and not syntax.places_anything(frame.function):
         best += (lender for lender in tensors if lender.name in given)
     if not _is_scripted(frame):
@@ -144,7 +147,8 @@ def _devices_among(variables: list[tuple[str, Slot]]) -> Iterator[_Candidate]:
     yield from (_Candidate(name, name) for name, slot in variables if _is_device(slot.value) and name.isidentifier())
     for name, slot in sorted(variables, key=lambda pair: type(pair[1].value) is Class):
         for key, member in (entry for table in _own_tables(slot.value) for entry in table.items()):
-            if isinstance(key, str) and _is_device(member.value) and (name == "self" or not key.startswith("_")):
+            is_the_users_own = name == "self" and member.site  # a stub's private attributes do not really exist
+            if isinstance(key, str) and _is_device(member.value) and (is_the_users_own or not key.startswith("_")):
                 text = f'{name}["{key}"]' if type(slot.value) is Container else f"{name}.{key}"
                 yield _Candidate(text, name, key, is_imported="__name__" in getattr(slot.value, "attributes", ()))
 
@@ -166,12 +170,17 @@ def _is_device(value: Value) -> bool:
 def _lenders(variables: list[tuple[str, Slot]]) -> list[_Candidate]:
     """Return the tensors, and then the modules, whose device could be borrowed."""
     tensors = [_Candidate(f"{name}.device", name, lends=True) for name, slot in variables if _is_tensor(slot.value)]
-    modules = (
-        name
+    modules = [
+        _Candidate(
+            f"{name}.device" if module.facts.has_device else f"next({name}.parameters()).device",
+            name,
+            lends=True,
+            is_module=True,
+        )
         for name, slot in variables
         if type(module := slot.value) is Object and is_module(module) and not module.is_guessed
-    )
-    return tensors + [_Candidate(f"next({name}.parameters()).device", name, lends=True) for name in modules]
+    ]
+    return tensors + modules
 
 
 def _is_tensor(value: Value) -> bool:
@@ -195,12 +204,14 @@ def _gives(candidate: _Candidate, occasion: Occasion, locate: Locate) -> str | N
     """Return the device that a candidate would give on one occasion, if that is known."""
     slot = occasion.frame.find(candidate.name, occasion.time)
     value = slot and (names.member(slot.value, candidate.key, occasion.time) if candidate.key else slot.value)
-    if type(value) is Object and is_module(value) and candidate.text.startswith("next("):
+    if type(value) is Object and is_module(value) and candidate.is_module:
+        if not (value.facts.has_device or candidate.text.startswith("next(")):
+            return None
         then = (table[key].at(occasion.time) for table, key in weight_slots(value))
         weights = [tensor for slot in then if slot for tensor in tensors_in(slot.value) if tensor.is_parameter]
         return sole(locate(weight.node, weight.device) for weight in weights)
     if value and candidate.lends:
-        is_fit = _is_tensor(value) and not candidate.text.startswith("next(")
+        is_fit = _is_tensor(value) and not candidate.is_module
         return sole(locate(tensor.node, tensor.device) for tensor in tensors_in(value)) if is_fit else None
     if type(value) is Device and value.follows:
         return locate(value.follows.node, value.name)
@@ -214,9 +225,10 @@ def _is_scripted(frame: Frame) -> bool:
 
 
 def _asking_the_framework(flow: Flow, frame: Frame, time: int, device: str) -> str | None:
-    """Return a call of a library's own default device, if the notebook has imported one that is right."""
-    getter = names.library_name(frame, time, DEVICE_GETTER)
-    is_its_choice = all(device_of(call.result) == device for call in flow.calls_that("framework-device"))
+    """Return a call of a library's function that names its default device, if that is the one."""
+    symbols = ((name, slot.value) for name, slot, _ in names.visible(frame, time) if type(slot.value) is Symbol)
+    getter = next((name for name, symbol in symbols if facts_of(getattr(symbol, "name", "")).gives_the_device), None)
+    is_its_choice = all(device_of(call.result) == device for call in flow.calls if call.facts.gives_the_device)
     return f"{getter}()" if getter and is_its_choice and device.endswith(":0") else None
 
 

@@ -3,8 +3,8 @@
 import ast
 from collections.abc import Iterator
 
-from ..flow.graph import Call, Crossing, Flow
-from ..flow.values import Tensor, is_module
+from ..flow.graph import Call, Flow
+from ..flow.values import Crossing, Tensor, is_module
 from ..libraries import effects, pytorch
 from ..source import changes, syntax
 from ..source.changes import Change

@@ -4,8 +4,8 @@ from collections import Counter, defaultdict
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
-from ..flow.graph import Crossing, Flow, Operation
-from ..flow.values import Node, Tensor
+from ..flow.graph import Flow, Operation
+from ..flow.values import Crossing, Node, Tensor
 from ..libraries.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site

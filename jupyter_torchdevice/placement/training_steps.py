@@ -4,8 +4,8 @@ from bisect import bisect
 from collections import defaultdict
 from collections.abc import Iterator
 
-from ..flow.graph import Crossing, Flow
-from ..flow.values import Node, Storage, is_module, placed
+from ..flow.graph import Flow
+from ..flow.values import Crossing, Node, Storage, is_module, placed
 
 
 def interruptions(flow: Flow, trained: set[Node]) -> Iterator[Crossing]:

@@ -3,7 +3,7 @@
 from dataclasses import dataclass, field
 from typing import NamedTuple
 
-from ..flow.graph import Crossing
+from ..flow.values import Crossing
 from ..model.actions import Action
 from ..source.changes import Change
 

@@ -4,9 +4,9 @@ import ast
 from collections import defaultdict
 from functools import cached_property
 
-from ..flow.graph import Crossing, Flow, Operation
+from ..flow.graph import Flow, Operation
 from ..flow.library.training import models_of
-from ..flow.values import OPTIMIZER_STATE, Node, Object, Tensor, is_module, submodules
+from ..flow.values import OPTIMIZER_STATE, Crossing, Node, Object, Tensor, is_module, submodules
 from ..libraries import pytorch
 from ..source import changes, syntax
 from ..source.changes import CannotEdit, Change

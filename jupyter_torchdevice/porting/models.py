@@ -6,20 +6,21 @@ from collections.abc import Iterator
 from itertools import takewhile
 from typing import NamedTuple
 
-from ..flow.graph import Call, Crossing, Flow
+from ..flow.graph import Call, Flow
 from ..flow.library.training import given_to, owners
 from ..flow.values import (
+    Crossing,
     Object,
     Symbol,
     Tensor,
     Value,
+    class_of,
     is_module,
     placed,
     submodules,
     tensors_in,
     weights,
 )
-from ..libraries.pytorch import METRICS
 from ..model.machine import is_accelerator
 from ..placement import draws
 from ..placement.destination import Occasion, device_text
@@ -65,9 +66,9 @@ def models_on_cpu(flow: Flow) -> list[ModelOnCpu]:
         wanted = [
             module
             for module in made
-            if module in run and (module.of_class or module.behaviour in ("model", "sequential"))
+            if module in run and (class_of(module) or module.behaviour in ("model", "sequential"))
         ]
-        wanted = [module for module in wanted if not module.type_name.startswith(METRICS)]
+        wanted = [module for module in wanted if not module.facts.only_scores]
     found = [ModelOnCpu(module, made[module]) for module in wanted if _stays_on_cpu(flow, module)]
     loose = [
         tensor

@@ -108,7 +108,7 @@ class DoneWork:
                 lapped = self.progress.lapped_around(failing[effect.site])
                 is_begun = had_begun(self._failure, effect, call)
                 step = failing[effect.site] if is_begun else -1 if lapped is None else lapped
-            if step >= 0 and effect.sort not in _DRAWS and not (call and call.name in effects.SEEDS):
+            if step >= 0 and effect.sort not in _DRAWS and not (call and call.seeds):
                 yield from self._work_of(effect, call, step)
 
     def _work_of(self, effect: Effect, call: Call | None, step: int) -> Iterator[Work]:

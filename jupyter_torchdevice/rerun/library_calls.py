@@ -3,26 +3,26 @@
 import ast
 
 from ..flow.graph import Call, Effect
-from ..flow.values import Object
-from ..libraries import effects
+from ..flow.values import Object, is_trainer
 from ..model.evidence import Failure, Local, Path
 from ..source import syntax
 
 SLOW_SECONDS = 5.0
-_TRAINABLE = ("module", "optimizer", *effects.STEP_COUNTS)
 
 
 def had_begun(failure: Failure, effect: Effect, call: Call | None) -> bool:
     objects = [one.value for one in call.all if type(one.value) is Object] if call else []
     match effect.sort:
         case "step":
-            return any(one.role in effects.STEP_COUNTS and _steps_taken(one, failure) != 0 for one in objects[:1])
+            return any(is_trainer(one) and _steps_taken(one, failure) != 0 for one in objects[:1])
         case "backward":
             return failure.kind == "out-of-memory" and not gradients_to_clear(failure)
         case "unknown":
             roles = [one.role for one in objects]
-            given = roles[bool(call and call.is_method) :]
-            calls_back = effect.site != failure.site and any(role in _TRAINABLE for role in given)
+            given = objects[bool(call and call.is_method) :]
+            calls_back = effect.site != failure.site and any(
+                one.role in ("module", "optimizer") or is_trainer(one) for one in given
+            )
             return failure.seconds > SLOW_SECONDS or "optimizer" in roles or calls_back or _has_an_optimizer(failure)
     return False
 
@@ -50,6 +50,6 @@ def _has_an_optimizer(failure: Failure) -> bool:
 def _steps_taken(trainer: Object, failure: Failure) -> object:
     """One that has no variable is still in its own frames."""
     seen = trainer.observed or next((frame.variables.get("self") for frame in failure.beneath), None)
-    for name in effects.STEP_COUNTS[trainer.role]:
+    for name in trainer.facts.steps_taken:
         seen = seen and seen.members.get(name)
     return seen and seen.value

@@ -134,11 +134,11 @@ class RerunPlanner:
         noted = (one for one in past.effects if one.sort == "random" and 0 <= past.step_of(one) < self._last)
         calls = [(one.time, past.call_at(one.site)) for one in noted]
         calls += [(one.time, one) for one in past.above if _may_draw(one)]
-        seeds = [(one.time, effects.SEEDS[one.name]) for one in past.above if one.name in effects.SEEDS]
+        seeds = [(one.time, one.seeds) for one in past.above if one.seeds]
         return [
             (time, max((at for at, packages in seeds if at < time and _package_of(call) in packages), default=0))
             for time, call in calls
-            if not (call and call.name in effects.SEEDS)
+            if not (call and call.seeds)
         ]
 
     def _reentered(self, index: int) -> Iterator[Site]:

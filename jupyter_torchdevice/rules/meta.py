@@ -1,7 +1,6 @@
 """`meta`: the weights have shapes and no values. No edit can know what they should be."""
 
 from ..flow.analysis import Analysis
-from ..libraries.frameworks import OFFLOADERS
 from ..model.diagnosis import Culprit
 from ..model.finding import Finding, named
 from .rule import Rule
@@ -22,7 +21,7 @@ def examine(analysis: Analysis) -> Finding:
     rows = [Culprit(held.name, "meta", held.observed.description, "no values") for held in empty]
     summary = f"{named(rows) if rows else 'A tensor is'} on the meta device, which holds shapes and no values."
     calls = (call for call in analysis.flow.calls if call.has_run)
-    is_offloaded = any(call.last_name in OFFLOADERS or "device_map" in call.keywords for call in calls)
+    is_offloaded = any(call.facts.offloads or "device_map" in call.keywords for call in calls)
     return Finding(summary, _OFFLOADED if is_offloaded else _EMPTY, rows)
 
 

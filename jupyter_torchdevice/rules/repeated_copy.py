@@ -4,7 +4,7 @@ import ast
 from collections.abc import Iterator
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Transfer
+from ..flow.graph import ExistingTransfer
 from ..flow.values import Object, Slot, Tensor
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import Problem, quoted
@@ -25,7 +25,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
             yield Problem("repeated-copy", "warning", move.site, summary, advice, caller_of(move.site, move.frame))
 
 
-def _is_of_a_constant(move: Transfer) -> bool:
+def _is_of_a_constant(move: ExistingTransfer) -> bool:
     tensor, slot = move.source and move.source.value, _slot(move)
     if type(tensor) is not Tensor or tensor.device != "cpu" or not slot or not slot.site:
         return False
@@ -35,12 +35,12 @@ def _is_of_a_constant(move: Transfer) -> bool:
     return is_steady and not is_local and not _is_rebound(slot.site, move) and is_in_a_loop(move.site, move.frame)
 
 
-def _is_rebound(target: Site, move: Transfer) -> bool:
+def _is_rebound(target: Site, move: ExistingTransfer) -> bool:
     is_passed = target in move.frame.passed.values()
     return is_passed or is_in_a_loop(target) or any(isinstance(node, ast.comprehension) for node in around(target))
 
 
-def _slot(move: Transfer) -> Slot | None:
+def _slot(move: ExistingTransfer) -> Slot | None:
     """Return where the variable or the attribute that is moved got its value."""
     match move.source and move.source.site and move.source.site.node:
         case ast.Name(name):

@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import replace
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Call, Flow, Transfer
+from ..flow.graph import Call, ExistingTransfer, Flow
 from ..flow.survey import Survey
 from ..libraries.backends import NEED_THEIR_BACKEND
 from ..model.actions import Action, MoveTo, SetValue
@@ -127,11 +127,11 @@ def check(analysis: Analysis) -> Iterator[Problem]:
             summary = f"{quoted(demand.site.text)} needs {kind}, and fails on a machine without it"
             yield Problem("unavailable", "error", demand.site, summary, _ADVICE, caller_of(demand.site, demand.frame))
             return
-        if isinstance(demand, Transfer):  # later tensors are on that device only if this move was made
+        if isinstance(demand, ExistingTransfer):  # later tensors are on that device only if this move was made
             return
 
 
-def _demands(flow: Flow) -> Iterator[tuple[Call | Transfer, str]]:
+def _demands(flow: Flow) -> Iterator[tuple[Call | ExistingTransfer, str]]:
     """Yield each move and call that needs an accelerator, with its kind."""
     yield from ((move, kind_of(move.device)) for move in flow.transfers if move.device and is_accelerator(move.device))
     yield from (

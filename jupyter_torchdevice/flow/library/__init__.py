@@ -1,4 +1,4 @@
-"""What calls of a library do. `knowledge` gives each name a behaviour, and these modules say what each one means."""
+"""What calls of a library do. `libraries` gives each name a behaviour, and these modules say what each one means."""
 
 from . import (
     arrays,
@@ -6,12 +6,12 @@ from . import (
     containers,
     data,
     factories,
-    frameworks,
     functions,
     hooks,
     machine,
     modules,
     moves,
+    primitives,
     saving,
     sharing,
     tensors,
@@ -27,12 +27,12 @@ __all__ = [
     "containers",
     "data",
     "factories",
-    "frameworks",
     "functions",
     "hooks",
     "machine",
     "modules",
     "moves",
+    "primitives",
     "saving",
     "sharing",
     "tensors",

@@ -72,9 +72,13 @@ def _array_of_doubles(tracer: Tracer, call: Call) -> Value:
     if ".random." in call.name and not call.argument(2 if is_distribution else 0, "size"):
         return Plain("float64")
     typed = dtype_named(call.value(1)) if call.last_name in ("zeros", "ones", "empty") else None
-    if call.name.startswith("sklearn"):
-        return tracer.sequence([_array(tracer, call, "float64", 2), _array(tracer, call, None, 1)])
     return _array(tracer, call, None if call.last_name == "full" else typed or "float64", 1)
+
+
+@behaviour("labelled-doubles")
+def _labelled_doubles(tracer: Tracer, call: Call) -> Value:
+    """Return a made-up data set: a table of float64, and its labels."""
+    return tracer.sequence([_array(tracer, call, "float64", 2), _array(tracer, call, None, 1)])
 
 
 @behaviour("array-of")

@@ -14,6 +14,7 @@ from ..values import (
     Class,
     Constant,
     Container,
+    Device,
     Function,
     Object,
     Plain,
@@ -21,9 +22,11 @@ from ..values import (
     Symbol,
     Tensor,
     Value,
+    class_of,
     constant,
     contents,
     is_module,
+    leaves,
     options_of,
     tensors_in,
     truth,
@@ -33,9 +36,18 @@ from .machine import is_tensor
 from .registry import behaviour
 from .tensors import compute
 
+_SIMPLE_TYPES = {f"builtins.{kind.__name__}": kind for kind in (bool, int, str, slice, list, tuple, dict)}
+
 
 @behaviour("number")
 def _number(tracer: Tracer, call: Call) -> Value:
+    if (
+        call.last_name == "len"
+        and tracer.frame.is_stub
+        and type(items := call.value(0)) is Container
+        and items.is_exact
+    ):
+        return Constant(len(items.items), is_exact=True)
     return Plain("float64" if call.last_name == "float" else None if call.last_name == "round" else "int64")
 
 
@@ -83,18 +95,35 @@ def _is_instance(value: Value, kind: Value) -> bool | None:
     if value is UNKNOWN or (type(value) is Tensor and not value.storage.is_tensor):
         return None
     if type(kind) is Class:
-        return type(value) is Object and value.of_class is not None and kind in value.of_class.lineage()
+        own = class_of(value)
+        return own is not None and kind in own.lineage()
     name = kind.name if type(kind) is Symbol else ""
     if name == "torch.Tensor":
         return is_tensor(value)
-    if type(value) is Container and name.startswith("builtins."):
+    if type(value) is Constant and name in _SIMPLE_TYPES:
+        return isinstance(value.value, _SIMPLE_TYPES[name])
+    if behaviour_of(name) == "loader" and not getattr(value, "of_class", None):
+        return type(value) is Object and value.role == "loader"
+    if type(value) is Container and not value.stub and name.startswith("builtins."):
         return name == f"builtins.{value.sort}"
     if type(value) is Object and behaviour_of(name) in ("layer", "recurrent-layer") and not value.of_class:
         return value.type_name == name or (None if value.behaviour == "model" else False)
     if name == "torch.nn.Module":
         return is_module(value)
+    if name == "torch.device":
+        return type(value) is Device
+    if name in _SIMPLE_TYPES and (type(value) in (Device, Function, Class) or _is_no_builtin(value)):
+        return False
     is_foreign = name.startswith(("builtins.", "numpy.", "collections."))
     return False if type(value) is Tensor and is_foreign else None
+
+
+def _is_no_builtin(value: Value) -> bool:
+    """Return whether it is an object that surely is no list, tuple or dict."""
+    if type(value) is not Object or value.role == "record":
+        return False
+    bases = value.of_class.lineage() if value.of_class else []
+    return value.role == "module" or all(type(base) is Class for base in bases)
 
 
 @behaviour("isinstance")
@@ -114,7 +143,10 @@ def _has(value: Value, name: str) -> bool | None:
             return True
         is_inherited = name == "training" or name[:1] == "_" or behaviour_of(f"<module>.{name}") != "unknown"
         known = () if is_inherited or any(str(key)[0] == "#" for key in value.attributes) else ("torch.nn.Module",)
-        return False if all(type(one) is Class or getattr(one, "name", "") in known for one in lineage) else None
+        is_closed = all(
+            not base.package if type(base) is Class else getattr(base, "name", "") in known for base in lineage
+        )
+        return False if is_closed else None
     return None
 
 
@@ -258,6 +290,9 @@ def _environment(tracer: Tracer, call: Call) -> Value:
 @behaviour("plain-method")
 def _plain_method(tracer: Tracer, call: Call) -> Value:
     """What is surely no tensor may still be a list, a path or a logger."""
+    text, ends = constant(call.value(0)), [constant(leaf) for leaf in leaves(call.value(1) or UNKNOWN)]
+    if call.last_name in ("startswith", "endswith") and all(isinstance(part, str) for part in (text, *ends)):
+        return Constant(getattr(text, call.last_name)(tuple(ends))) if len(call.all) == 2 else PLAIN
     if call.last_name not in PLAIN_READS:
         tracer.effect("unknown", call.site)
     return PLAIN
@@ -306,15 +341,14 @@ def _deep_copy(tracer: Tracer, call: Call) -> Value:
         if value in copies:
             return copies[value]
         if type(value) is Tensor:
-            twin = copies[value] = value.copy()
-            twin.storage, twin.crossing = tracer.storage(value.storage.is_tensor), None
+            twin = copies[value] = value.copy(storage=tracer.storage(value.storage.is_tensor), crossing=None)
             twin.storage.holder = tracer.flow.globals if value.is_parameter else None
         elif type(value) is Container:
-            items = copies[value] = Container(value.sort, tracer.memory.tick(), has_to=value.has_to)
+            items = copies[value] = Container(value.sort, tracer.memory.tick(), has_to=value.has_to, stub=value.stub)
             items.items = {key: Slot(copied(slot.value), items.born, slot.site) for key, slot in value.items.items()}
         elif type(value) is Object and len(copies) < 2000:
             made = copies[value] = tracer.instance(value.role, call.site, value.type_name, value.behaviour)
-            made.of_class, made.buffers = value.of_class, set(value.buffers)
+            made.of_class, made.stub, made.buffers = value.of_class, value.stub, set(value.buffers)
             made.items = value.items and contents(copied(value.items))
             made.attributes = {
                 key: Slot(copied(slot.value), made.born, slot.site) for key, slot in value.attributes.items()

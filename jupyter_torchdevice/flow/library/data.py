@@ -1,6 +1,5 @@
-"""Data sets, loaders and transforms. A data set stays where it is, and each batch is a new tensor."""
+"""Data sets and loaders. A data set stays where it is, and each batch is a new tensor."""
 
-from ...libraries import frameworks
 from ...source.site import Site
 from ..graph import Call
 from ..tracer import Tracer
@@ -40,19 +39,6 @@ def _tensor_dataset(tracer: Tracer, call: Call) -> Value:
     return _dataset(tracer, call, tensors=tracer.sequence(one.value for one in call.arguments))
 
 
-@behaviour("image-dataset")
-def _image_dataset(tracer: Tracer, call: Call) -> Value:
-    is_digits = "MNIST" in call.name
-    columns = ("data", "targets", "train_data", "train_labels", "test_data", "test_labels") if is_digits else ()
-    fields = {name: tracer.origin("cpu", call.site, rank=3 if name.endswith("data") else 1) for name in columns}
-    for name in columns[::2]:
-        fields[name].storage.size = 2**40  # as large as a data set is
-    transform = call.value(1 if call.last_name == "ImageFolder" else None, "transform")
-    made = _dataset(tracer, call, transform=transform or PLAIN, classes=PLAIN, **fields)
-    made.behaviour = "image-dataset"
-    return made
-
-
 @behaviour("subset")
 def _subset(tracer: Tracer, call: Call) -> Value:
     whole = call.value(0, "dataset", "datasets") or UNKNOWN
@@ -70,17 +56,11 @@ def _loader(tracer: Tracer, call: Call) -> Value:
     fields = {"dataset": call.value(0, "dataset") or UNKNOWN, "batch_size": PLAIN}
     if collate := call.value(None, "collate_fn"):
         fields["collate_fn"] = collate
-    if call.name.startswith(frameworks.PLACE_BATCHES) and "device" in call.keywords:
-        return UNKNOWN
     return tracer.instance("loader", call.site, call.name, **fields)
 
 
 def sample_of(tracer: Tracer, dataset: Object, site: Site) -> Value:
     """One item of a library's data set."""
-    if dataset.behaviour == "image-dataset":
-        has_transform = tracer.field(dataset, "transform") is not PLAIN
-        image = tracer.origin("cpu", site, dtype="float32", rank=3) if has_transform else UNKNOWN
-        return tracer.sequence([image, Plain("int64")])
     if type(columns := tracer.field(dataset, "tensors")) is Container:
         return tracer.sequence(tracer.element(column, site) for column in columns.values())
     return tracer.element(tracer.field(dataset, "dataset"), site)
@@ -138,35 +118,3 @@ def _collated(tracer: Tracer, sample: Value, site: Site, depth: int = 4) -> Valu
 @behaviour("collate")
 def _collate(tracer: Tracer, call: Call) -> Value:
     return _collated(tracer, tracer.element(call.value(0) or UNKNOWN, call.site), call.site)
-
-
-@behaviour("transform")
-def _transform(tracer: Tracer, call: Call) -> Value:
-    return tracer.instance("transform", call.site, call.name)
-
-
-@behaviour("pipeline")
-def _pipeline(tracer: Tracer, call: Call) -> Value:
-    """A transform that calls a function, or each of a list."""
-    given = call.value(0, "transforms", "lambd") or UNKNOWN
-    steps = given if type(given) is Container else tracer.sequence([given])
-    return tracer.instance("transform", call.site, call.name, steps=steps)
-
-
-@behaviour("transform-function")
-def transformed(tracer: Tracer, call: Call) -> Value:
-    """A tensor keeps its device, and an image becomes a tensor on the CPU."""
-    owner = call.value(0)
-    name = owner.type_name if call.is_method and type(owner) is Object else call.name
-    given = call.value(int(call.is_method)) or UNKNOWN
-    if type(steps := tracer.field(owner, "steps")) is Container:
-        argument = call.argument(1) or Argument(UNKNOWN)
-        for step in steps.values():
-            argument = Argument(tracer.invoke(step, call.site, [argument]))
-        return argument.value
-    if (word := name.lower().replace("_", "")).endswith("topilimage"):
-        return UNKNOWN
-    if type(given) is Tensor:
-        return tracer.operate(call.site, name, tracer.operands(call.arguments[int(call.is_method)])) or UNKNOWN
-    gives_tensor = word.endswith(("totensor", "normalize", "todtype"))
-    return tracer.origin("cpu", call.site, dtype="float32", rank=3) if gives_tensor else UNKNOWN

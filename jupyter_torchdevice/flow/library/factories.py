@@ -1,6 +1,6 @@
 """Where tensors come from."""
 
-from ...libraries import frameworks, pytorch
+from ...libraries import pytorch
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (
@@ -92,7 +92,7 @@ def _copying_factory(tracer: Tracer, call: Call) -> Value:
     data = call.value(0, "data") or UNKNOWN
     like = data if type(data) is Tensor and data.storage.is_tensor else None
     dtype = dtype_of(data, tracer.setting("dtype", "float32"))
-    if call.name.startswith(frameworks.NARROW_DOUBLES) and dtype in (None, "float64"):
+    if call.last_name == "tensor_of_singles" and dtype == "float64":
         dtype = "float32"
     made = _made(tracer, call, like, dtype=dtype, rank=rank_of(data), is_scalar=is_number(data))
     if type(data) is Array and data.dtype == "float64" and data.origin:

@@ -6,7 +6,7 @@ from ..values import UNKNOWN, Argument, Bound, Container, Symbol, Tensor, Value,
 from .containers import advance
 from .hooks import await_backward
 from .registry import behaviour
-from .tensors import arithmetic, with_facts
+from .tensors import arithmetic
 from .unread import unknown
 
 
@@ -43,7 +43,7 @@ def _trace(tracer: Tracer, call: Call) -> Value:
 def _beside(tracer: Tracer, result: Value) -> Value:
     """A derivative or a batch of results is where one result is, in a shape and a structure of its own."""
     first = next(iter(tensors_in(result)), None)
-    return with_facts(tracer.part_of(first), is_scalar=False) if first else UNKNOWN
+    return tracer.part_of(first).copy(is_scalar=False) if first else UNKNOWN
 
 
 @behaviour("derivative-at")

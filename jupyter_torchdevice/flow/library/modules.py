@@ -2,6 +2,7 @@
 
 from ...libraries import pytorch
 from ...libraries.names import behaviour_of
+from ...libraries.stub_files import stub_for
 from ...source.site import Site
 from ..graph import Call
 from ..tracer import Tracer
@@ -19,11 +20,13 @@ from ..values import (
     Symbol,
     Tensor,
     Value,
+    class_of,
     constant,
     contents,
     is_module,
     is_none,
     is_opaque,
+    leaves,
     options_of,
     submodules,
     tensors_in,
@@ -64,6 +67,9 @@ def _layer(tracer: Tracer, call: Call) -> Value:
     weight.dtype = dtype_named(call.value(None, "dtype", "torch_dtype")) or tracer.setting("dtype", "float32")
     weight.storage.holder, weight.rank = tracer.flow.globals, 2
     tracer.memory.store(layer.attributes, "weight", weight)
+    parts = (leaf for argument in call.all for leaf in leaves(argument.value) if is_module(leaf))
+    for index, part in enumerate(parts if call.name == "tracing.Model" else ()):
+        tracer.memory.store(layer.attributes, f"#{index}", part)
     layer.has_bias = call.name in pytorch.HAVE_A_BIAS and constant(call.value(None, "bias")) is not False
     return layer
 
@@ -130,7 +136,7 @@ def forward(tracer: Tracer, call: Call) -> Value:
 
 def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) -> Value:
     inputs = [*given, *call.keywords.values()]
-    if call.last_name == "__call__" and module.of_class:
+    if call.last_name == "__call__" and class_of(module):
         method = tracer.attribute(module, "forward", call.site)
         if type(method) is Bound and type(method.function) is not Symbol:
             return tracer.invoke(method, call.site, given, call.keywords)
@@ -142,13 +148,15 @@ def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) 
         for one in inputs if module.behaviour == "loss-layer" else given[: len(given) - call.is_open][:1]:
             imply(one.value)
     callee = call.site.at(call.site.call.func) if call.site.call else None
+    callee = call.arguments[0].site if tracer.frame.is_stub else callee
     written = inputs[0] if inputs and constant(tracer.field(module, "inplace")) is True else None
     operands = [Argument(module, callee), *meeting(module.type_name, inputs, call)]
     result = compute(tracer, call.site, module.type_name, operands, written, strict=True)
     if written or not result:
         return written.value if written else UNKNOWN
     # An attribute of a library's model may be a method that gives anything, such as `num_parameters`.
-    is_a_layer = behaviour_of(module.type_name) == "model" and any(tensors_in(one.value) for one in inputs)
+    is_described = behaviour_of(module.type_name) == "model" or stub_for(module.type_name)
+    is_a_layer = is_described and any(tensors_in(one.value) for one in inputs)
     return tracer.opaque(result) if module.is_guessed and not is_a_layer else _output(tracer, module, result)
 
 
@@ -156,7 +164,8 @@ def takes_a_tensor(module: Object) -> bool:
     """Whether its first argument has to be one. A whole model may take a list, a dict or a graph."""
     if module.behaviour != "model":
         return bool(module.behaviour)
-    return not module.is_guessed and bool(pytorch.TAKE_A_TENSOR.match(module.type_name))
+    is_pytorchs = module.type_name.startswith("torch.nn.") and module.type_name != "torch.nn.Module"
+    return not module.is_guessed and (is_pytorchs or module.facts.takes_a_tensor)
 
 
 def _in_turn(tracer: Tracer, call: Call, sequential: Object, given: Argument) -> Value:
@@ -175,7 +184,7 @@ def _output(tracer: Tracer, module: Object, result: Tensor) -> Value:
     if module.behaviour != "bare-layer":
         result.work += _LAYER_WORK
         result.dtype = getattr(tracer.field(module, "weight"), "dtype", None)
-    result.storage.is_tensor = module.behaviour != "model"
+    result.storage.is_tensor = module.behaviour != "model" or module.facts.gives_a_tensor
     if module.behaviour != "recurrent-layer":
         return result
     first, second, third = (tracer.part_of(result) for _ in range(3))
@@ -207,10 +216,8 @@ def _weight_by_name(tracer: Tracer, call: Call) -> Value:
 @behaviour("state-dict")
 def _state_dict(tracer: Tracer, call: Call) -> Value:
     """Its tensors are views of the weights."""
-    distinct = {weight.node: view(tracer, weight) for weight in weights(_owner(call))}
-    for tensor in tensors_in(found := tracer.many(tracer.memory.join(distinct.values()), "dict")):
-        tensor.has_grad = False
-    return found
+    distinct = {weight.node: view(weight, has_grad=False) for weight in weights(_owner(call))}
+    return tracer.many(tracer.memory.join(distinct.values()), "dict")
 
 
 @behaviour("load-state-dict")

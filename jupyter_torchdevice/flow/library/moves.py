@@ -2,6 +2,7 @@
 
 import ast
 
+from ...libraries.stub_files import Stub
 from ...model.machine import device_named, is_accelerator, kind_of
 from ...source import syntax
 from ...source.site import Site
@@ -15,6 +16,7 @@ from ..values import (
     Constant,
     Container,
     Device,
+    Frame,
     Object,
     Slot,
     Symbol,
@@ -52,6 +54,8 @@ def redirectable(tracer: Tracer, tensor: Tensor, site: Site, target: Argument) -
         return tensor
     frame, node = tracer.frame, target.site and target.site.node
     left_out = syntax.defaults(frame.function).keys() - frame.passed.keys() if frame.function else set()
+    if frame.is_stub:
+        return tensor
     if isinstance(node, ast.Name) and node.id in left_out and frame.call and frame.caller:
         tensor = tracer.cross(tensor, "default", frame.call, name=node.id)
         tracer.flow.crossings[-1].frame = frame.caller
@@ -99,7 +103,9 @@ def move(tracer: Tracer, call: Call) -> Value:
         return made
     whole, owner = source
     result = tracer.mapped(whole, lambda one: moved(tracer, call.site, Argument(one, owner), target, dtype))
-    if type(whole) is Container and isinstance(call.site.parent, ast.Expr):  # a tokenizer's result moves in place
+    if (
+        type(whole) is Container and isinstance(call.site.parent, ast.Expr) and not tracer.frame.is_stub
+    ):  # a tokenizer's result moves in place
         for key, slot in contents(result).items.items():
             tracer.memory.store(whole.items, key, slot.value, call.site)
     return result
@@ -138,8 +144,9 @@ def cast_module(module: Object, dtype: str | None) -> None:
         weight.dtype = dtype
 
 
-def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by: str = "") -> None:
-    arrival = sent(tracer, site, target)
+def move_module(tracer: Tracer, module: Object, site: Site, target: Argument) -> None:
+    """Move a module's weights in place, and note what `.to()` leaves behind."""
+    arrival, by = sent(tracer, site, target), _mover(tracer.frame)
     dtypes = {weight.dtype for weight in weights(module)}
     tracer.transfer(site, Argument(module), arrival.device, "float64" if "float64" in dtypes else None)
     is_outright = arrival.device == "cpu" and not by and (not target.site or type(target.value) is Constant)
@@ -160,6 +167,14 @@ def move_module(tracer: Tracer, module: Object, site: Site, target: Argument, by
         for part in submodules(module) if is_accelerator(arrival.device) else ():
             _left_behind(tracer, part, module)
     module.skipped = [(table, key, old, table[key]) for (_, key), (table, old) in journal.items() if old]
+
+
+def _mover(frame: Frame) -> str:
+    """Return the sentence that says when a library moves a model, or "" in the user's own code."""
+    if type(frame.document) is not Stub:
+        return ""
+    declared = frame.owner.facts.moves_models if type(frame.owner) is Object else ""
+    return declared or f"{frame.document.package} puts the model on a device by itself."
 
 
 def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:

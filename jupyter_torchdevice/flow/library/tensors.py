@@ -93,15 +93,20 @@ def _may_have_dimensions(value: Value) -> bool:
     return type(value) is Array and not value.is_scalar
 
 
-def _result(tracer: Tracer, call: Call, strict: bool = False) -> Value:
-    """Also for a method that works in place, and for `inplace=` and `out=`."""
+def _result(tracer: Tracer, call: Call, strict: bool = False, **facts: object) -> Value:
+    """Record a call's operation, and return a new tensor with these facts, or the one that it writes to."""
     name = call.last_name
     written = call.argument(0, "input") if works_in_place(call) else call.keywords.get("out")
     (prove if call.is_method else imply)(call.value(0))
     if name.rstrip("_") in pytorch.RANDOM or "dropout" in name:
         tracer.effect("random", call.site)
     result = compute(tracer, call.site, call.name, meeting(call.name, call.all, call), written, strict)
-    return written.value if written else result or (PLAIN if all(is_plain(one.value) for one in call.all) else UNKNOWN)
+    if written:
+        return written.value
+    if not result:
+        return PLAIN if all(is_plain(argument.value) for argument in call.all) else UNKNOWN
+    vars(result).update(facts)
+    return result
 
 
 def meeting(name: str, given: list[Argument], call: Call) -> list[Argument]:
@@ -113,12 +118,6 @@ def meeting(name: str, given: list[Argument], call: Call) -> list[Argument]:
     return given
 
 
-def with_facts(value: Value, **facts: object) -> Value:
-    for name, fact in facts.items() if type(value) is Tensor else ():
-        setattr(value, name, fact)
-    return value
-
-
 @behaviour("compute")
 def _compute(tracer: Tracer, call: Call) -> Value:
     return _result(tracer, call)
@@ -127,7 +126,7 @@ def _compute(tracer: Tracer, call: Call) -> Value:
 @behaviour("magnitude")
 def _magnitude(tracer: Tracer, call: Call) -> Value:
     """That of a complex number is real."""
-    return with_facts(_result(tracer, call), dtype=None)
+    return _result(tracer, call, dtype=None)
 
 
 @behaviour("strict")
@@ -136,7 +135,8 @@ def _strict(tracer: Tracer, call: Call) -> Value:
     if call.last_name.endswith("_") or type(result) is not Tensor:
         return result
     rank = int(call.last_name not in ("matmul", "einsum") or result.rank > 1)
-    return with_facts(result, is_scalar=False, rank=max(rank, min(result.rank, 2) if rank else 0))
+    result.is_scalar, result.rank = False, max(rank, min(result.rank, 2) if rank else 0)
+    return result
 
 
 @behaviour("copy")
@@ -149,8 +149,7 @@ def _copy(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("discrete")
 def _discrete(tracer: Tracer, call: Call) -> Value:
-    result = _result(tracer, call)
-    return result if call.last_name.endswith("_") else with_facts(result, has_grad=False, dtype="int64")
+    return _result(tracer, call, has_grad=False, dtype="int64")
 
 
 @behaviour("loss")
@@ -160,7 +159,7 @@ def loss(tracer: Tracer, call: Call) -> Value:
     for argument in call.all:
         prove(argument.value)
     is_reduced = constant(call.value(None, "reduction")) != "none"
-    return with_facts(_result(tracer, call, strict=True), is_scalar=is_reduced, rank=int(not is_reduced))
+    return _result(tracer, call, strict=True, is_scalar=is_reduced, rank=int(not is_reduced))
 
 
 @behaviour("reduce")
@@ -198,16 +197,12 @@ def _comparison(tracer: Tracer, call: Call) -> Value:
     return PLAIN
 
 
-def view(tracer: Tracer, whole: Value, rank: int | None = None) -> Value:
-    """Another tensor with the same storage."""
+def view(whole: Value, **facts: object) -> Value:
+    """Return another tensor with the same storage, and these facts."""
     if type(whole) is not Tensor:
         return UNKNOWN
     prove(whole)
-    part = whole.copy()
-    part.is_leaf = part.is_parameter = False
-    if rank is not None:
-        part.rank, part.is_scalar = rank, False
-    return part
+    return whole.copy(is_leaf=False, is_parameter=False, is_vector=whole.is_vector and "rank" not in facts, **facts)
 
 
 @behaviour("view")
@@ -225,13 +220,16 @@ def _view(tracer: Tracer, call: Call) -> Value:
                 return 1
         return None
 
-    source = call.value(0, "input") or UNKNOWN
-    return tracer.each(source, lambda one: view(tracer, one, rank_of(one) if type(one) is Tensor else None))
+    def reshaped(whole: Value) -> Value:
+        rank = rank_of(whole) if type(whole) is Tensor else None
+        return view(whole) if rank is None else view(whole, rank=rank, is_scalar=False)
+
+    return tracer.each(call.value(0, "input") or UNKNOWN, reshaped)
 
 
 @behaviour("view-of-another-type")
 def _view_of_another_type(tracer: Tracer, call: Call) -> Value:
-    return tracer.each(call.value(0, "input") or UNKNOWN, lambda one: with_facts(view(tracer, one), dtype=None))
+    return tracer.each(call.value(0, "input") or UNKNOWN, lambda one: view(one, dtype=None))
 
 
 @behaviour("pieces", "split-at")
@@ -239,17 +237,17 @@ def _pieces(tracer: Tracer, call: Call) -> Value:
     if call.behaviour == "split-at":
         _read_on_host(tracer, call, call.argument(1, "tensor_indices_or_sections"))
     whole = call.value(0, "input", "tensor") or UNKNOWN
-    return tracer.each(whole, lambda one: tracer.many(view(tracer, one), "tuple") if type(one) is Tensor else UNKNOWN)
+    return tracer.each(whole, lambda one: tracer.many(view(one), "tuple") if type(one) is Tensor else UNKNOWN)
 
 
 @behaviour("view-of-each")
 def _view_of_each(tracer: Tracer, call: Call) -> Value:
-    return tracer.sequence(tracer.each(one.value, lambda whole: view(tracer, whole)) for one in call.arguments)
+    return tracer.sequence(tracer.each(one.value, view) for one in call.arguments)
 
 
 @behaviour("detach")
 def _detach(tracer: Tracer, call: Call) -> Value:
-    return tracer.each(call.value(0) or UNKNOWN, lambda one: with_facts(view(tracer, one), has_grad=False))
+    return tracer.each(call.value(0) or UNKNOWN, lambda one: view(one, has_grad=False))
 
 
 def cast(tracer: Tracer, site: Site, source: Argument, dtype: str | None) -> Value:
@@ -259,10 +257,13 @@ def cast(tracer: Tracer, site: Site, source: Argument, dtype: str | None) -> Val
     tracer.transfer(site, source, source.value.device, dtype)
     if source.value.is_leaf and dtype == source.value.dtype:
         return source.value
-    result = source.value.copy() if is_opaque(source.value) else view(tracer, source.value)  # a model has casts too
-    if dtype and source.value.dtype not in (None, dtype) and not is_opaque(result):
-        with_facts(result, storage=tracer.storage(), crossing=None)
-    return with_facts(result, dtype=dtype, has_grad=source.value.has_grad and (dtype is None or "float" in dtype))
+    tensor = source.value
+    facts = {"dtype": dtype, "has_grad": tensor.has_grad and (dtype is None or "float" in dtype)}
+    if is_opaque(tensor):  # a model has casts too
+        return tensor.copy(**facts)
+    if dtype and tensor.dtype not in (None, dtype):
+        return view(tensor, storage=tracer.storage(), crossing=None, **facts)
+    return view(tensor, **facts)
 
 
 @behaviour("cast")
@@ -359,7 +360,8 @@ def gradient_of(tracer: Tracer, tensor: Tensor) -> Tensor:
     forbid_copies(tensor)
     storage = tracer.storage()
     storage.holder, storage.born = tracer.flow.globals, tensor.storage.born
-    return Tensor(tensor.node, tensor.device, storage, tensor.origin, tensor.dtype, tensor.rank, tensor.is_scalar)
+    shape = {"rank": tensor.rank, "is_scalar": tensor.is_scalar}
+    return Tensor(tensor.node, tensor.device, storage, tensor.origin, dtype=tensor.dtype).copy(**shape)
 
 
 @behaviour("distribution")
@@ -382,11 +384,6 @@ def _sample(tracer: Tracer, call: Call) -> Value:
         result.has_grad &= call.last_name == "rsample"
         result.is_scalar, result.rank = False, max(result.rank - 1, len(call.all) > 1)
     return result or UNKNOWN
-
-
-@behaviour("image-grid")
-def _image_grid(tracer: Tracer, call: Call) -> Value:
-    return with_facts(_result(tracer, call), has_grad=False, rank=3)
 
 
 # ---- Operators
@@ -429,7 +426,7 @@ def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument],
     for index in indices:
         prove(index.value)
     if not operands and not any(type(index.value) in (Array, Container) for index in indices):
-        return view(tracer, base.value, rank)
+        return view(base.value, rank=rank, is_scalar=False)
     prove(base.value)
     result = _select(tracer, site, "index", tracer.operands(base), operands)
     if result and type(base.value) is Tensor:

@@ -39,7 +39,13 @@ def unknown(tracer: Tracer, call: Call) -> Value:
     suspect_arrays(call)
     for tensor in given if not isinstance(call.site.parent, ast.Expr) else ():
         tracer.memory.keep(tensor, tracer.frame)
-    if call.site.call and not tracer.is_dormant and not tracer.has_run and not all(map(is_opaque, given)):
+    if (
+        call.site.call
+        and not tracer.frame.is_stub
+        and not tracer.is_dormant
+        and not tracer.has_run
+        and not all(map(is_opaque, given))
+    ):
         tracer.flow.unseen.setdefault(call.site.at(call.site.call.func).text, call.site)
     given_modules = (leaf for one in call.all for leaf in leaves(one.value) if type(leaf) is Object and is_module(leaf))
     modules = [one for one in given_modules if one is not tracer.frame.owner]

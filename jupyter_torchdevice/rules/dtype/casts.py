@@ -7,7 +7,7 @@ from contextlib import suppress
 from typing import NamedTuple
 
 from ...flow.analysis import Analysis
-from ...flow.graph import Call, Flow, LiveValue, Transfer
+from ...flow.graph import Call, ExistingTransfer, Flow, LiveValue
 from ...flow.library.tensors import dtype_named, tensor_type
 from ...flow.values import (
     UNKNOWN,
@@ -106,7 +106,7 @@ class Narrowing:
             if call.site not in found and self._asks_for_it(call) and self._lands_there(call):
                 with suppress(CannotEdit):
                     found |= {call.site: [cast]} if (cast := self._as_asked(call)) else {}
-        arrivals: defaultdict[Site, list[Transfer]] = defaultdict(list)
+        arrivals: defaultdict[Site, list[ExistingTransfer]] = defaultdict(list)
         for transfer in self.flow.transfers:
             if self.lacks(transfer.device):
                 arrivals[transfer.site].append(transfer)
@@ -159,7 +159,7 @@ class Narrowing:
 
     # ---- A transfer of what has the wide type
 
-    def _brings_it(self, transfer: Transfer, trusts_the_error: bool) -> bool:
+    def _brings_it(self, transfer: ExistingTransfer, trusts_the_error: bool) -> bool:
         """Whether a move is the one that takes the wide type to the device."""
         if transfer.is_failed and trusts_the_error and transfer.dtype in (None, self.wide):
             return True
@@ -168,7 +168,7 @@ class Narrowing:
         is_there = given and all(self.lacks(tensor.device) for tensor in given)
         return transfer.dtype == self.wide and not transfer.has_run and not is_there
 
-    def _ahead_of(self, wide: list[Transfer], all_there: list[Transfer]) -> list[Narrowed]:
+    def _ahead_of(self, wide: list[ExistingTransfer], all_there: list[ExistingTransfer]) -> list[Narrowed]:
         """Narrow the data of one line's moves. `wide` are those of `all_there` that carry the wide type."""
         first = wide[0]
         call = next((call for call in self.flow.calls if call.site == first.site and call.frame is first.frame), None)
@@ -207,7 +207,7 @@ class Narrowing:
         end = document.span(call)[1]
         return [Change(document, end - len(text), end, "")]
 
-    def _varies(self, wide: list[Transfer], all_there: list[Transfer]) -> bool:
+    def _varies(self, wide: list[ExistingTransfer], all_there: list[ExistingTransfer]) -> bool:
         """Whether integers may pass through the same line, as in `{k: v.to(device) for k, v in batch.items()}`."""
         if any(move.dtype not in (self.wide, self.narrow) for move in all_there if move not in wide):
             return True
@@ -241,7 +241,7 @@ class Narrowing:
 
     # ---- A transfer that a library makes
 
-    def _at_origins(self, transfer: Transfer) -> Iterator[Narrowed]:
+    def _at_origins(self, transfer: ExistingTransfer) -> Iterator[Narrowed]:
         """Narrow the data of a library's move where it becomes a tensor, or else where it is made."""
         moved = placed(transfer.source.value) if transfer.source else []
         data = [tensor for tensor in moved if tensor.dtype == self.wide]

@@ -4,10 +4,11 @@ import re
 from collections.abc import Iterable, Iterator
 from functools import cached_property
 
-from ...flow.graph import Crossing, Flow
-from ...flow.values import Constant, Device, Frame, Symbol, Tensor, tensors_in
+from ...flow.graph import Flow
+from ...flow.values import Constant, Crossing, Device, Frame, Symbol, Tensor, tensors_in
 from ...libraries import pytorch
 from ...libraries.names import behaviour_of
+from ...libraries.stub_files import stub_for
 from ...model.actions import Action, SetValue
 from ...model.machine import lacks_float64
 from ...placement import names
@@ -108,7 +109,11 @@ def _is_narrowed_anyway(flow: Flow, data: Iterable[Tensor]) -> bool:
     origins = {tensor.origin for tensor in data if tensor.origin}
     if not origins or any(_NAMES_A_WIDE_TYPE.search(document.text) for document in flow.documents):
         return False
-    strict = (operation for operation in flow.operations if behaviour_of(operation.name) in _TAKE_ONE_TYPE)
+    strict = (
+        operation
+        for operation in flow.operations
+        if behaviour_of(operation.name) in _TAKE_ONE_TYPE or stub_for(operation.name)
+    )
     taken = [operand.tensor for operation in strict for operand in operation.operands]
     cast = (move.source.value for move in flow.transfers if move.source and move.dtype == "float32")
     taken += [value for value in cast if type(value) is Tensor and not value.work]

@@ -32,7 +32,7 @@ def _is_a(seen: Observed, *classes: str) -> bool:
 
 
 def _settings(analysis: Analysis) -> list[Call]:
-    return [call for call in analysis.flow.calls if call.behaviour == "framework-device" and call.all]
+    return [call for call in analysis.flow.calls if call.name == "fastai.default_device" and call.all]
 
 
 def _switch_changes(analysis: Analysis) -> list[Change] | None:

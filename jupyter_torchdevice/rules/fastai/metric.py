@@ -2,7 +2,6 @@
 
 from ...flow.analysis import Analysis
 from ...flow.values import Symbol, contents
-from ...libraries.frameworks import BATCH_METRIC, HOST_METRIC
 from ...model.actions import AccumulateMetric
 from ...model.diagnosis import Culprit
 from ...model.finding import Finding, Rewrite
@@ -11,6 +10,8 @@ from ...source import changes, syntax
 from ..rule import Rule
 from ..shared.failure import failed_operations, failure_of, path_to
 
+# What a Learner wraps a plain function in, and the wrapper that gives the function copies on the CPU.
+BATCH_METRIC, HOST_METRIC = "fastai.learner.AvgMetric", "fastai.AccumMetric"
 _WHY = "fastai gives a plain function each batch as it is, and NumPy reads only the CPU's memory."
 _NOTE = "It is then computed once over the whole validation set, instead of being averaged over batches."
 

@@ -76,9 +76,9 @@ class BatchSizes:
         position = batches.POSITIONS.get(call.name)
         if call.name in batches.SLICERS and self._is_failing_loop_over(call):
             position = batches.SLICERS[call.name]
-        keywords, default = batches.KEYWORDS, batches.default_of(call.name)
+        keywords, default = batches.KEYWORDS, call.facts.batch_size
         if self.is_evaluating:
-            keywords, default = batches.EVALUATION_SIZE[:1], default and batches.EVALUATION_SIZE
+            keywords, default = batches.EVALUATION_KEYWORDS, call.facts.evaluation_batch_size
         given = [call.argument(position), *map(call.keywords.get, keywords)]
         for argument in filter(None, given):
             if found := _worked_out(argument, call.frame, call.time):
@@ -181,7 +181,7 @@ class BatchSizes:
     def actions(self) -> list[Action]:
         olds = {size.size for size in self.sizes}
         olds |= {number.value for number in self._numbers if type(number.value) is int}
-        fields = batches.EVALUATION_SIZE[:1] if self.is_evaluating else batches.FIELDS
+        fields = batches.EVALUATION_KEYWORDS if self.is_evaluating else batches.FIELDS
         numbers = Renumber({old: self.smaller(old) for old in olds}, self._paths(), self._owners(), fields)
         return [numbers, *self._dependents.remade]
 
@@ -195,7 +195,7 @@ class BatchSizes:
     def _takes(self, call: Call) -> bool:
         """Whether a call copies a size from an object that it is given, as a trainer does from its arguments."""
         return any(given.value is size.call.result for size in self.sizes if size.call for given in call.all) and (
-            call.behaviour == "placing-wrapper"
+            call.behaviour == "trainer"
         )
 
     def owners(self, call: Call) -> list[Path]:

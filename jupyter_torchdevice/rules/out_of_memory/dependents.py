@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 
 from ...flow.graph import Call, Stretch
 from ...libraries import batches, effects
@@ -100,4 +99,4 @@ class Dependents:
 
 
 def _is_a_schedule(call: Call) -> bool:
-    return not call.is_method and any(fnmatchcase(call.name, pattern) for pattern in batches.SCHEDULES)
+    return call.facts.is_a_schedule or call.name.startswith(batches.SCHEDULES)

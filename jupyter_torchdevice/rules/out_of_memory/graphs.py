@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from ...flow.gradients import Gradients
 from ...flow.graph import Call, Operation
-from ...flow.values import Argument, Frame, Tensor, is_module, tensors_in
+from ...flow.values import Argument, Frame, Tensor, is_module, is_trainer, tensors_in
 from ...model.actions import Action, DropGraphs
 from ...model.diagnosis import Fix
 from ...model.evidence import Observed, Path
@@ -25,7 +25,6 @@ from ..shared.failure import paths_to
 from .shortage import Shortage
 
 # These run a model in ways that the flow does not show, with a backward pass or a `no_grad` of their own.
-_IN_CHARGE = ("learner-run", "trainer-run", "wrapper-run")
 
 
 class _KeptResult(NamedTuple):
@@ -43,7 +42,7 @@ class UnneededGraphs:
     def __init__(self, shortage: Shortage) -> None:
         self._shortage, self._flow = shortage, shortage.flow
         self._gradients = Gradients(shortage.flow)
-        self._in_charge = [call.site for call in self._flow.calls if call.behaviour in _IN_CHARGE]
+        self._in_charge = [call.site for call in self._flow.calls if call.is_method and is_trainer(call.value(0))]
 
     def detach(self) -> Fix | None:
         """Offer to detach the results that a loop keeps."""

@@ -29,8 +29,8 @@ def offload_predictions(shortage: Shortage, sizes: BatchSizes) -> Fix | None:
     loop = next((frame for frame in shortage.failure.beneath if frame.function == batches.EVALUATION), None)
     if not loop or not (step := loop.variables.get("step")) or not step.value:
         return None
-    call, keyword = trainers_maker(shortage.flow), batches.OFFLOADING
-    if not call or call.behaviour != "options" or constant(call.value(None, keyword)) == 1:
+    call = trainers_maker(shortage.flow)
+    if not call or not (keyword := call.facts.offloads_predictions) or constant(call.value(None, keyword)) == 1:
         return None
     old, edited = constant(call.value(None, keyword)), _with_option(shortage, call, keyword, 1)
     action = Renumber({old if type(old) is int else None: 1}, owners=tuple(sizes.owners(call)), fields=(keyword,))

@@ -5,9 +5,8 @@ from collections import defaultdict
 from collections.abc import Iterator
 from dataclasses import replace
 
-from ...flow.graph import Crossing, Flow, Operation
-from ...flow.values import Object, Tensor, is_module
-from ...libraries.frameworks import MOVERS
+from ...flow.graph import Flow, Operation
+from ...flow.values import Crossing, Object, Tensor, is_module
 from ...model.diagnosis import Culprit, Fix
 from ...model.wording import listing
 from ...placement.plan import Plan
@@ -100,7 +99,7 @@ def wording_of(transfer: Transfer) -> Wording:
 
 def _why_left_behind(module: Object, crossing: Crossing) -> str:
     if module.moved_by:
-        return MOVERS[module.moved_by]
+        return module.moved_by
     if isinstance(_target(crossing.site), ast.Attribute) and not crossing.frame.owner:
         return "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
     return "It was last moved to the CPU, and has stayed there." if module.was_away else NEVER_MOVED

@@ -2,7 +2,8 @@
 
 import ast
 
-from ...flow.graph import Crossing, Flow
+from ...flow.graph import Flow
+from ...flow.values import Crossing
 from ...model.actions import Action, RegisterAttribute
 from ...source.changes import CannotEdit
 from ..shared.failure import paths_to

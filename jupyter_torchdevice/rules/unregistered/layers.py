@@ -2,10 +2,22 @@
 
 import ast
 
-from ...flow.graph import Crossing, Flow
+from ...flow.graph import Flow
 from ...flow.library.training import models_of, tensors_of
-from ...flow.values import Container, Object, Slot, Tensor, Value, is_module, leaves, options_of, placed, submodules
-from ...libraries.frameworks import LOAD_WEIGHTS
+from ...flow.values import (
+    Container,
+    Crossing,
+    Object,
+    Slot,
+    Tensor,
+    Value,
+    is_module,
+    leaves,
+    options_of,
+    placed,
+    submodules,
+)
+from ...libraries.pytorch import LOAD_WEIGHTS
 from ...placement import names
 from ...placement.cause import Substitute
 from ...placement.transfer import Transfer, Wording

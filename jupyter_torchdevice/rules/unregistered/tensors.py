@@ -2,8 +2,8 @@
 
 import ast
 
-from ...flow.graph import Crossing, Flow
-from ...flow.values import Object, Slot, Tensor
+from ...flow.graph import Flow
+from ...flow.values import Crossing, Object, Slot, Tensor
 from ...placement.cause import Substitute
 from ...placement.transfer import Transfer, Wording
 from ...source import changes

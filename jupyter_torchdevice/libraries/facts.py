@@ -1,0 +1,43 @@
+"""What a stub declares about a class or a function, for the rules to read."""
+
+import ast
+from dataclasses import dataclass, replace
+
+from ..source import syntax
+
+
+@dataclass(frozen=True)
+class Facts:
+    """The arguments of a stub's `@facts(...)`. A class passes them on to its subclasses."""
+
+    # ---- A model
+    takes_a_tensor: bool = False  # its first argument has to be one
+    gives_a_tensor: bool = False  # and not a tuple or a record of them
+    has_device: bool = False  # `model.device` says where it is
+    only_scores: bool = False  # it is a metric, and so no reason to use an accelerator
+    # ---- A trainer
+    moves_models: str = ""  # the sentence in which a card says when
+    on_the_cpu: tuple[str, object] | None = None  # the keyword, and its value, that keep it from picking a GPU
+    steps_taken: tuple[str, ...] = ()  # the attributes that lead to its number of optimizer steps
+    # ---- Batches
+    batch_size: tuple[str, int] | None = None  # the keyword, and its default
+    evaluation_batch_size: tuple[str, int] | None = None
+    offloads_predictions: str = ""  # the keyword for how many batches of predictions stay on the device
+    accumulates: str = ""  # the keyword for the number of batches in one optimizer step, or for the callback below
+    accumulating_callback: str = ""  # its qualified name. It takes the number of items in one step.
+    # ---- A function
+    gives_the_device: bool = False  # called with no argument, it names the device that the library uses
+    seeds: bool = False  # it seeds Python's, NumPy's and PyTorch's generators
+    offloads: bool = False  # after it, a model's weights may be on the meta device between calls
+    is_a_schedule: bool = False  # it makes a learning rate schedule from a number of steps
+
+
+def declared(definition: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, inherited: Facts) -> Facts:
+    """Return the inherited facts, with those of the definition's own `@facts(...)`."""
+    for decorator in definition.decorator_list:
+        if isinstance(decorator, ast.Call) and syntax.called_name(decorator) == "facts":
+            return replace(inherited, **{str(given.arg): ast.literal_eval(given.value) for given in decorator.keywords})
+    return inherited
+
+
+NO_FACTS = Facts()

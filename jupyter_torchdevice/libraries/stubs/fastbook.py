@@ -1,0 +1,3 @@
+"""Another package with the names of fastai."""
+
+from fastai import *

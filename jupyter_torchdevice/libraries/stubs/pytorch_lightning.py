@@ -1,0 +1,3 @@
+"""Another package with the names of lightning."""
+
+from lightning import *
