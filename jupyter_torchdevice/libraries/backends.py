@@ -115,8 +115,6 @@ SWITCHES = {
 }
 # These speed up a copy to CUDA. On mps, a copy that does not block can give garbage unless its memory is pinned.
 COPY_SWITCHES = ("pin_memory", "non_blocking")
-# The calls that choose their own device, by a name in this keyword or by "auto".
-ACCELERATOR_KEYWORDS = {"lightning.Trainer": "accelerator", "lightning.Fabric": "accelerator"}
 
 # What has no counterpart on mps: by the start of a qualified name, and by an argument.
 CUDA_ONLY = {
@@ -150,9 +148,7 @@ FLASH_ATTENTION, PORTABLE_ATTENTION = ("flash_attention_2", "flash_attention_3")
 # The calls that only store or print a device that they are given, or whose transfers the trace follows anyway.
 ONLY_STORE_A_DEVICE = ("builtins.", "types.", "argparse.", "dataclasses.", "functools.", "wandb.", "torch.", "<")
 # The libraries and calls that raise when given a device that is missing. Others may fall back on the CPU.
-OBEY_THEIR_DEVICE = tuple(
-    "transformers. diffusers. sentence_transformers. safetensors. open_clip. torch.load torch.jit.load".split()
-)
+OBEY_THEIR_DEVICE = ("safetensors.", "open_clip.", "torch.load", "torch.jit.load")  # and all that have a stub
 
 # With fewer bytes of weights, starting each operation on a GPU takes longer than doing it on the CPU.
 SMALL_MODEL = 200_000
@@ -165,17 +161,7 @@ WEIGHT_COUNTS: dict[str, Callable[..., int]] = {
     "torch.nn.LSTM": lambda inputs, width: 4 * (inputs + width) * width,
 }
 
-# The calls that pick a device by themselves, each with the keyword and the value that keep it on the CPU.
-ON_THE_CPU = {
-    "lightning.Trainer": ("accelerator", '"cpu"'),
-    "lightning.Fabric": ("accelerator", '"cpu"'),
-    "transformers.*TrainingArguments": ("use_cpu", "True"),
-    "transformers.pipeline": ("device", '"cpu"'),
-    "accelerate.Accelerator": ("cpu", "True"),
-}
 # The arguments that keep Lightning, Accelerate and transformers on the CPU.
 CPU_SWITCHES = (("accelerator", "cpu"), ("cpu", True), ("use_cpu", True), ("no_cuda", True))
-# The calls that take their device from an object of `ON_THE_CPU`, when they are made.
-TAKE_THEIR_DEVICE = ("transformers.Trainer", "transformers.Seq2SeqTrainer")
 # What accelerate adds to a module whose weights it fetches for each call.
 OFFLOAD_HOOK = "_hf_hook"

@@ -18,6 +18,7 @@ class Facts:
     # ---- A trainer
     moves_models: str = ""  # the sentence in which a card says when
     on_the_cpu: tuple[str, object] | None = None  # the keyword, and its value, that keep it from picking a GPU
+    keeps_its_device: bool = False  # it takes one from its arguments when it is made, for good
     steps_taken: tuple[str, ...] = ()  # the attributes that lead to its number of optimizer steps
     # ---- Batches
     batch_size: tuple[str, int] | None = None  # the keyword, and its default

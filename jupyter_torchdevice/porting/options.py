@@ -19,7 +19,7 @@ def translate(writer: PortWriter, call: Call) -> None:
     """Rewrite those options of a call that tie it to one kind of machine."""
     if call.name == "<tensor>.pin_memory" and "cpu" in writer.survey.reached_on(call.site.node):
         writer.changes += _pinned(writer, call.site)
-    elif call.name in backends.ACCELERATOR_KEYWORDS:
+    elif call.facts.on_the_cpu == ("accelerator", "cpu"):
         writer.changes += _any_accelerator(writer, call)
     elif call.name == "torch.load":
         writer.changes += _loaded_anywhere(writer, call)
@@ -65,7 +65,7 @@ def _pinned(writer: PortWriter, site: Site) -> list[Change]:
 
 def _any_accelerator(writer: PortWriter, call: Call) -> list[Change]:
     """Let the library pick its accelerator. The user's choice of GPUs stays; any other machine has one device."""
-    keyword = backends.ACCELERATOR_KEYWORDS[call.name]
+    keyword = "accelerator"
     if not (site := _literal(call, keyword)) or constant(call.value(None, keyword)) not in ("gpu", *ACCELERATORS):
         return []
     edit, count = changes.replace(*site, '"auto"'), call.keywords.get("devices")

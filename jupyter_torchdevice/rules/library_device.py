@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from ..flow.analysis import Analysis
 from ..flow.values import constant, device_of
 from ..libraries.backends import OBEY_THEIR_DEVICE, ONLY_STORE_A_DEVICE
+from ..libraries.stub_files import stub_for
 from ..model.machine import is_accelerator, kind_of
 from ..model.problem import Problem, Severity, quoted
 from . import unavailable
@@ -21,7 +22,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 
 def _requests(analysis: Analysis) -> Iterator[Problem]:
     for call in analysis.flow.calls:
-        severity: Severity = "error" if call.name.startswith(OBEY_THEIR_DEVICE) else "warning"
+        severity: Severity = "error" if call.name.startswith(OBEY_THEIR_DEVICE) or stub_for(call.name) else "warning"
         if severity == "warning" and call.name.startswith(ONLY_STORE_A_DEVICE):
             continue
         for value, site in call.device_arguments:

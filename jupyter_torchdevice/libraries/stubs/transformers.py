@@ -279,6 +279,7 @@ class EvalPrediction:
 
 
 @facts(
+    keeps_its_device=True,
     steps_taken=("state", "global_step"),
     moves_models="transformers moves the model to the accelerator when a Trainer is made.",
 )

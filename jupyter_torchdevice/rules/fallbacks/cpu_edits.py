@@ -2,7 +2,6 @@
 
 import ast
 from collections.abc import Iterator
-from fnmatch import fnmatchcase
 from functools import cached_property
 
 from ...flow.analysis import Analysis
@@ -95,11 +94,11 @@ class MoveToCpu:
             return []
         if call.is_method and call.last_name in ACCELERATORS and syntax.receiver(node):
             return changes.replace_method(document, node, "cpu()")
-        for pattern, (keyword, value) in backends.ON_THE_CPU.items():
-            if fnmatchcase(call.name, pattern):
-                count = syntax.keyword(node, "devices")  # a list of GPUs means nothing to the CPU
-                edit = changes.ensure(document, count, "1") if count else []
-                return edit + changes.set_keyword(document, node, keyword, value)
+        if call.facts.on_the_cpu:
+            keyword, value = call.facts.on_the_cpu
+            count = syntax.keyword(node, "devices")  # a list of GPUs means nothing to the CPU
+            edit = changes.ensure(document, count, "1") if count else []
+            return edit + changes.set_keyword(document, node, keyword, repr(value).replace("'", '"'))
         if call.last_name == "set_default_tensor_type" and syntax.receiver(node):
             given = call.value(0)
             is_cuda = _is_cuda_type(getattr(given, "name", None) or constant(given))
@@ -182,9 +181,7 @@ class MoveToCpu:
     def remakings(self, program: Program) -> Iterator[MakeAgain]:
         """Yield an action for each object that has settled on its device for good, as a trainer has."""
         for call in self.calls:
-            is_fixed = any(
-                fnmatchcase(call.name, pattern) for pattern in (*backends.ON_THE_CPU, *backends.TAKE_THEIR_DEVICE)
-            )
+            is_fixed = call.facts.on_the_cpu or call.facts.keeps_its_device
             match call.site.parent if is_fixed and call.has_run and not call.frame.function else None:
                 case ast.Assign([ast.Name(name)]) if self._flow.globals.variables[name].value is call.result:
                     yield MakeAgain(name, program.counterpart(call.site).text)
