@@ -101,7 +101,7 @@ print(marks[1] - marks[0], time.perf_counter() - marks[1])
 
 
 def with_and_without(kernel, code, rounds, runs):
-    """Median round trips of a cell. A failing cell's reply comes after its card."""
+    """Return a cell's median round trips, with and without us. A failing cell's reply comes after its card."""
     times = {"load": [], "unload": []}
     for _ in range(rounds):
         for state in times:
@@ -114,7 +114,7 @@ def with_and_without(kernel, code, rounds, runs):
 
 
 def click_on_blocks(count, rounds=3):
-    """Median seconds for the click that registers a plain tensor in each block of a model, with its re-run."""
+    """Return the median seconds of a click that registers a tensor in each block of a model, with its re-run."""
     times = []
     for _ in range(rounds):
         with fresh_kernel(rig=WITHOUT_THE_SIMULATOR) as kernel:
@@ -136,7 +136,7 @@ def peak_device_memory(kernel, state):
 
 
 def command_line(rounds=7):
-    """Median seconds for whole processes. Their bytecode is cached, as it is once the package is installed."""
+    """Return the median seconds of whole processes. Their bytecode is cached, as it is in an installed package."""
     command = [sys.executable, "-c", "from jupyter_torchdevice.hosts.cli.main import main; main()"]
     with tempfile.TemporaryDirectory() as folder:
         cells = [{"cell_type": "code", "source": text} for text in USUAL.read_text().split("# %%\n")]

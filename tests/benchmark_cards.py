@@ -30,12 +30,12 @@ get_ipython().events.register("post_run_cell", lambda _: _marks.append(_time.per
 """
 MODEL = "model = nn.Linear(3, 3).to(device)\nx = torch.ones(3)\n"
 SHAPES = {
-    "cells, each with a stray and a plot": lambda n: [
+    "cells, each with a tensor left on the CPU and a plot": lambda n: [
         MODEL,
         *(f"a{i} = torch.ones(3)\nb{i} = model(a{i})\nb{i}.detach().numpy()" for i in range(n)),
     ],
     "lines of `x = x + 1`": lambda n: [MODEL + "x = x + 1\n" * 2 * n + "model(x)"],
-    "reads of one stray": lambda n: [MODEL + "y = model(x)\n" * 2 * n],
+    "reads of one tensor left on the CPU": lambda n: [MODEL + "y = model(x)\n" * 2 * n],
 }
 
 
@@ -51,7 +51,7 @@ def seconds_to_the_card(cells):
 
 
 def cost_of_planning(cells):
-    """The least of five times, and the peak of memory."""
+    """Return the least of five times, and the peak of memory."""
     times = []
     for _ in range(5):
         gc.collect(), gc.disable()  # as it is while a card is made

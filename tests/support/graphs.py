@@ -18,7 +18,7 @@ Pair = namedtuple("Pair", "left right")
 
 @st.composite
 def graphs(draw):
-    """A list of objects, each built from earlier ones, and an optimizer over all their parameters."""
+    """Draw a list of objects, each built from earlier ones, and an optimizer over all their parameters."""
     base, weight = torch.randn(4, 4), nn.Parameter(torch.randn(4, 4))
     things, parameters = [base, weight], [weight]
 
@@ -28,9 +28,9 @@ def graphs(draw):
     def layer():
         made = nn.Linear(4, 4)
         if draw(st.booleans()):
-            made.weight = some([one for one in parameters if one.ndim == 2])
+            made.weight = some([parameter for parameter in parameters if parameter.ndim == 2])
         made.register_buffer("seen", some([base, base[1], torch.ones(1)]))
-        parameters.extend(one for one in made.parameters() if not any(one is other for other in parameters))
+        parameters.extend(new for new in made.parameters() if not any(new is known for known in parameters))
         return made
 
     makers = [
@@ -44,17 +44,17 @@ def graphs(draw):
     ]
     for _ in range(draw(st.integers(1, 10))):
         things.append(some(makers)())
-    for one in things:
-        if type(one) is list and draw(st.booleans()):
-            one.append(some(things))  # perhaps a cycle
+    for thing in things:
+        if type(thing) is list and draw(st.booleans()):
+            thing.append(some(things))  # perhaps a cycle
     optimizer = some([torch.optim.Adam, torch.optim.RMSprop])(parameters)
-    sum(one.sum() for one in parameters[: draw(st.integers(1, len(parameters)))]).backward()
+    sum(parameter.sum() for parameter in parameters[: draw(st.integers(1, len(parameters)))]).backward()
     optimizer.step()
     return things, optimizer
 
 
 def tensors_in(obj, seen):
-    """Every reference to a tensor, in a fixed order."""
+    """Yield every reference to a tensor, in a fixed order."""
     if isinstance(obj, torch.Tensor):
         yield obj
     elif id(obj) not in seen:
@@ -67,18 +67,18 @@ def tensors_in(obj, seen):
 
 
 def describe(things, optimizer):
-    """The values and the pattern of ties; and the devices."""
+    """Return the values with the pattern of ties, and the set of devices."""
     found = list(tensors_in(things, set()))
-    state = [value for one in optimizer.state.values() for key, value in one.items() if key != "step"]
-    extras = [one.grad for one in found if one.requires_grad and one.grad is not None] + state
-    objects, storages = [id(one) for one in found], [one.untyped_storage().data_ptr() for one in found]
+    state = [value for kept in optimizer.state.values() for key, value in kept.items() if key != "step"]
+    extras = [tensor.grad for tensor in found if tensor.requires_grad and tensor.grad is not None] + state
+    objects, storages = [id(tensor) for tensor in found], [tensor.untyped_storage().data_ptr() for tensor in found]
     facts = {
-        "values": [one.tolist() for one in found + extras],
-        "same object": [objects.index(one) for one in objects],
-        "same storage": [storages.index(one) for one in storages],
-        "parameters": [id(one) for one in found if one.requires_grad],
+        "values": [tensor.tolist() for tensor in found + extras],
+        "same object": [objects.index(key) for key in objects],
+        "same storage": [storages.index(address) for address in storages],
+        "parameters": [id(tensor) for tensor in found if tensor.requires_grad],
     }
-    return facts, {str(one.device) for one in found + extras}
+    return facts, {str(tensor.device) for tensor in found + extras}
 
 
 def check_moves(device):

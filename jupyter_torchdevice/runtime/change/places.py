@@ -6,7 +6,6 @@ import traceback
 import weakref
 from collections.abc import Callable
 from dataclasses import dataclass
-from itertools import compress
 from typing import Any
 
 import torch
@@ -140,8 +139,11 @@ def live_objects(has_wanted_type: Callable[[Any], bool]) -> list[Any]:
 
     One object of each type is tested. This goes through the whole heap, so never call it in a loop.
     """
-    objects = gc.get_objects()
-    types = list(map(id, map(type, objects)))  # by id, since a metaclass may define `__hash__`
-    examples = dict(zip(types, objects, strict=True))
-    wanted = {key for key, example in examples.items() if has_wanted_type(example)}
-    return list(compress(objects, map(wanted.__contains__, types)))
+    verdicts: dict[int, bool] = {}  # by the id of the type, since a metaclass may define `__hash__`
+    found = []
+    for obj in gc.get_objects():
+        if (verdict := verdicts.get(id(type(obj)))) is None:
+            verdict = verdicts[id(type(obj))] = has_wanted_type(obj)
+        if verdict:
+            found.append(obj)
+    return found

@@ -20,7 +20,7 @@ from ..adapters import classes_with_role
 from . import devices, read, tensors
 from .autograd import SavedTensors
 from .recognise import chain, message_of
-from .walk import Category, Walk, each_once
+from .walk import Category, Walk
 
 # A container or an object with at most this many members gets a row for each, down to this depth.
 _FEW, _DEPTH = 12, 3
@@ -101,8 +101,8 @@ def _may_hold_much(error: BaseException, variables: Mapping[str, object]) -> boo
     values = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
     named = set(map(id, variables.values()))
     modules = [value for value in values if read.is_a(value, torch.nn.Module)]
-    if modules and id(modules[0]) not in named:  # as in `model.fc(x)` or `models["a"](x)`
-        named.update(map(id, _layers_of(variables)))
+    if modules and id(modules[0]) not in named and id(modules[0]) in map(id, _layers_of(variables)):
+        named.add(id(modules[0]))  # as in `model.fc(x)` or `models["a"](x)`
     for model in [module for module in modules if id(module) in named][:1]:
         named.update(id(part) for _, part in (*tensors.submodules(model), *tensors.weights(model)))
     glimpsed = Walk(_GLANCE_BUDGET).tensors([value for value in values if id(value) not in named])
@@ -112,8 +112,9 @@ def _may_hold_much(error: BaseException, variables: Mapping[str, object]) -> boo
 
 def _layers_of(variables: Mapping[str, object]) -> Iterator[torch.nn.Module]:
     """Yield the models that have a row on the map, and all their submodules."""
-    listed = (_model_in(obj) for _, obj in _listed(variables, _DEPTH, Walk(_GLANCE_BUDGET)))
-    return each_once((model for model in listed if model is not None), lambda model: tensors.children(model).values())
+    for _, obj in _listed(variables, _DEPTH, Walk(_GLANCE_BUDGET)):
+        if (model := _model_in(obj)) is not None:
+            yield from (layer for _, layer in tensors.submodules(model))
 
 
 @dataclass(eq=False)
