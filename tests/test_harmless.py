@@ -180,7 +180,7 @@ def snapshot():
     code = [id(Net.__init__.__code__), id(shift.__code__), open("helper.py").read(), sorted(os.listdir())]
     return [state, names, code]
 """
-# Raises at the nth call of a function of the package's `apply` folder, or of os.fsync.
+# Raises at the nth call of a function of the package's `change` folder, or of os.fsync.
 SABOTAGE = """
 import sys, os
 def sabotage(nth, error):
@@ -188,7 +188,7 @@ def sabotage(nth, error):
     def trace(frame, event, arg):
         nonlocal seen
         name, path = frame.f_code.co_name, frame.f_code.co_filename
-        is_step = name in ("apply", "assign", "put", "on_rollback") and "/apply/" in path
+        is_step = name in ("apply", "assign", "put", "on_rollback") and "/change/" in path
         if (event == "c_call" and arg is os.fsync) or (event == "call" and is_step):
             if (seen := seen + 1) == nth:
                 raise error
