@@ -17,11 +17,11 @@ from ..adapters import adapters
 T = TypeVar("T")
 
 
-class _Unknown:
+class _Unreadable:
     """Stands for a value that cannot be had without running code."""
 
 
-UNKNOWN: Any = _Unknown()
+UNKNOWN: Any = _Unreadable()
 ATOMS = frozenset({int, float, complex, bool, str, bytes, type(None)})
 
 # Through `type`'s own descriptors, which a metaclass cannot intercept.
