@@ -3,7 +3,7 @@
 import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 from ..source import changes, syntax
 from ..source.changes import Change
@@ -74,6 +74,11 @@ class Program:
         new = {old: Edit(old, changes.edited(old, own), tuple(own)) for old, own in by_document.items()}
         cells = [new[cell].after if cell in new else cell for cell in self.cells]
         return Program(cells, self.find_module, self.revisions | new)
+
+    def led_by(self, site: Site) -> "Program":
+        """Return the same program, with the edit of this site's cell or file first among its edits."""
+        first = self.original(site).document
+        return replace(self, revisions=dict(sorted(self.revisions.items(), key=lambda pair: pair[0] is not first)))
 
     def latest(self, document: Document) -> Document:
         while document in self.revisions:

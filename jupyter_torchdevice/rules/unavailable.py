@@ -58,7 +58,8 @@ def portable_device(analysis: Analysis) -> Finding:
     if port.plan.is_sound and port.plan.after.program.edited():
         forgetting = _clear_missing_devices(analysis, {kind_of(row.device) for row in culprits} - {here})
         label = "Pick the best device on any machine, and use it throughout"
-        finding.fixes.append(Fix("portable-device", label, port.plan.after.program, [*forgetting, *port.actions]))
+        program = port.plan.after.program.led_by(missed[0].site) if missed else port.plan.after.program
+        finding.fixes.append(Fix("portable-device", label, program, [*forgetting, *port.actions]))
     return finding
 
 

@@ -27,7 +27,7 @@ _VERBS = {
 
 
 def fix_of(plan: Plan, needed: list[Transfer] | None = None) -> Fix:
-    """Return one fix for all of a plan. It has the id of the first of the `needed` transfers, or of its first edit."""
+    """Return one fix for all of a plan. The first of the `needed` transfers leads it, and gives it its id."""
     transfers = list({id(transfer): transfer for transfer in [*(needed or ()), *plan.transfers]}.values())
     groups: defaultdict[tuple[str, str], list[str]] = defaultdict(list)
     for rewrite in plan.rewrites if not needed else ():
@@ -45,7 +45,8 @@ def fix_of(plan: Plan, needed: list[Transfer] | None = None) -> Fix:
     note = " ".join(dict.fromkeys(filter(None, notes)))
     lost = " and ".join(rewrite.irreversible for rewrite in plan.rewrites if rewrite.irreversible)
     fix_id, _ = next(iter(groups))
-    return Fix(fix_id, "; ".join(titles), plan.after.program, plan.actions, note=note, irreversible=lost)
+    program = plan.after.program.led_by(needed[0].crossing.site) if needed else plan.after.program
+    return Fix(fix_id, "; ".join(titles), program, plan.actions, note=note, irreversible=lost)
 
 
 def _verbatim(text: str) -> str:
