@@ -10,7 +10,7 @@ from ...model.machine import is_accelerator
 from ..planning import coverage, plan_fix
 from ..rule import Rule
 from ..shared import transfers
-from ..shared.culprits import culprit, operand_rows
+from ..shared.culprits import culprit, culprits_on, operand_rows
 from ..shared.failure import failed_operations, failure_of
 from . import in_library, missing_callback
 from .check import conflicts
@@ -31,11 +31,13 @@ def examine(analysis: Analysis) -> Finding:
         why = "No edit is certain to keep your results as they are. Move one side with .to()."
         return Finding(_summary(misplaced, others), why, misplaced, [], others)
     needed, culprits = transfers.needed_by(plan, failed)
-    others = [row for row in rows if row.device != culprits[0].device]
-    fix, why = transfers.fix_of(plan, needed), transfers.wording_of(needed[0]).reason
+    flow, home = analysis.flow, needed[0].crossing.source.device
+    others = [row for row in rows if row.device != home]
+    fix, why = transfers.fix_of(plan, needed), transfers.reason_for(flow, needed[0])
     if own_way:
         fix, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
-    return Finding(_summary(culprits[: len(needed)], others), why, culprits, [fix], others, remarks=coverage(plan))
+    misplaced = [row for transfer in needed for row in transfers.misplaced_rows(flow, transfer)]
+    return Finding(_summary(misplaced, others), why, culprits, [fix], others, remarks=coverage(plan))
 
 
 def _old_definition(analysis: Analysis) -> Finding | None:
@@ -73,7 +75,7 @@ def _operand_rows(flow: Flow, operation: Operation) -> list[Culprit]:
                 rows.append(culprit(flow, spelled(model.path), model.slot.value, device=tensor.device))
                 continue
         if site:
-            rows.append(culprit(flow, site.text, value, device=tensor.device))
+            rows += culprits_on(flow, site.text, value, tensor.device)
     return list(dict.fromkeys(rows))
 
 

@@ -6,14 +6,15 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from ...flow.graph import Flow, Operation
-from ...flow.values import Crossing, Object, Tensor, is_module
+from ...flow.values import Crossing, Object, Tensor, Value, is_module, submodules
 from ...model.diagnosis import Culprit, Fix
 from ...model.wording import listing
 from ...placement.plan import Plan
 from ...placement.transfer import Transfer, Wording
 from ...source import syntax
 from ...source.site import Site
-from .culprits import culprit
+from .context import around
+from .culprits import call_and_place, culprit, culprits_on, last_move
 
 _STAYS_PUT = "A tensor stays where it was made until .to() makes a copy of it on another device."
 NEVER_MOVED = "A module's weights start on the CPU, and stay there until .to() is called on it."
@@ -88,8 +89,8 @@ def wording_of(transfer: Transfer) -> Wording:
         case "optimizer":
             reason = "Moving a model leaves its optimizer's state behind. Loading that state again brings it along."
             return Wording("move-optimizer-state", "Bring {} to its parameters", reason)
-    if type(module := crossing.subject) is Object and is_module(module):
-        return Wording("move-module", to, _why_left_behind(module, crossing))
+    if is_module(crossing.subject):
+        return Wording("move-module", to, NEVER_MOVED)
     if crossing.way == "rebind" and isinstance(site.statement, ast.For):
         return Wording("move-batch", to, "Batches come from their loader on the CPU, and each has to be moved.")
     if crossing.way in ("rebind", "before") or _target(site) or isinstance(site.parent, ast.Return):
@@ -98,12 +99,28 @@ def wording_of(transfer: Transfer) -> Wording:
     return Wording("move-at-use", f"{to} for this operation", reason)
 
 
-def _why_left_behind(module: Object, crossing: Crossing) -> str:
+def reason_for(flow: Flow, transfer: Transfer) -> str:
+    """Say why a transfer is needed. For a model, name the call that last moved it."""
+    wording, crossing = wording_of(transfer), transfer.crossing
+    if wording.id != "move-module" or type(module := crossing.subject) is not Object:
+        return wording.reason
+    move = last_move(flow, module)
     if module.moved_by:
-        return module.moved_by
+        return module.moved_by + (f" Its last move was by {call_and_place(move.site)}." if move else "")
+    if move:
+        call, moved = call_and_place(move.site), move.source and move.source.value
+        if move.device == "cpu":
+            return f"Its last move was to the CPU, by {call}."
+        if moved is module and crossing.time < move.time:
+            too_late = f"It was moved only later, by {call}. What was made from its weights before stayed on the CPU."
+            is_one_of_many = any(isinstance(part, ast.For | syntax.Comprehension) for part in around(crossing.site))
+            return wording.reason if is_one_of_many else too_late  # the trace may not tell which one was moved
+        if moved in submodules(module)[1:]:
+            return f"Only a part of it was moved, by {call}."
+        return f"The model was moved by {call}. Weights that are added or replaced after that start on the CPU."
     if isinstance(_target(crossing.site), ast.Attribute) and not crossing.frame.owner:
         return "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
-    return "It was last moved to the CPU, and has stayed there." if module.was_away else NEVER_MOVED
+    return "It was last moved to the CPU, and has stayed there." if module.was_away else wording.reason
 
 
 def _target(site: Site) -> ast.expr | None:
@@ -137,6 +154,16 @@ def name_of(transfer: Transfer) -> str:
     return crossing.site.at(target).text if target and syntax.is_path(target) else crossing.site.text
 
 
+def _moved_value(transfer: Transfer) -> Value:
+    """Return the tensor, the container or the module that a transfer moves."""
+    return transfer.crossing.source if transfer.crossing.way == "buffer" else transfer.crossing.subject
+
+
+def misplaced_rows(flow: Flow, transfer: Transfer) -> list[Culprit]:
+    """Return rows for just what a transfer takes to another device, which may be a few layers of a model."""
+    return culprits_on(flow, name_of(transfer), _moved_value(transfer), transfer.crossing.source.device)
+
+
 def upstream(flow: Flow, operations: list[Operation]) -> list[Crossing]:
     """Return the crossings on the way to these operations, nearest first."""
     nodes = flow.upstream(operand.tensor.node for operation in operations for operand in operation.operands)
@@ -156,7 +183,7 @@ def needed_by(plan: Plan, failed: list[Operation]) -> tuple[list[Transfer], list
     )
     needed = sorted(needed[:4], key=lambda transfer: transfer.crossing.time) + needed[4:] or plan.transfers[:1]
     rows = [_culprit(flow, transfer) for transfer in needed]
-    return needed, [*rows, *_aliases(needed, rows), *_carriers(flow, way_there, needed, rows)] if rows else []
+    return needed, [*rows, *_aliases(needed, rows), *_carriers(flow, way_there, needed)] if rows else []
 
 
 def _aliases(needed: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
@@ -181,14 +208,14 @@ def _culprit(flow: Flow, transfer: Transfer) -> Culprit:
     crossing = transfer.crossing
     is_made = transfer.wording or (_target(crossing.site) and transfer.device != "cpu")
     detail = f"{_VERBS.get(crossing.way, 'made' if is_made else 'used')} in {crossing.site.where}"
-    value = crossing.source if crossing.way == "buffer" else crossing.subject
-    return culprit(flow, name_of(transfer), value, detail, crossing.source.device)
+    return culprit(flow, name_of(transfer), _moved_value(transfer), detail, crossing.source.device)
 
 
-def _carriers(flow: Flow, way_there: list[Crossing], needed: list[Transfer], rows: list[Culprit]) -> Iterator[Culprit]:
+def _carriers(flow: Flow, way_there: list[Crossing], needed: list[Transfer]) -> Iterator[Culprit]:
     """Yield rows for the variables that a misplaced tensor has passed through, outermost call first."""
     is_for_the_cpu = needed[0].device == "cpu" and not needed[0].for_host
-    homes = {rows[0].device, "cpu"} if is_for_the_cpu else {rows[0].device}
+    home = needed[0].crossing.source.device
+    homes = {home, "cpu"} if is_for_the_cpu else {home}
     uses = (
         crossing
         for crossing in way_there[:_MOST_CARRIERS]
