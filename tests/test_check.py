@@ -72,7 +72,7 @@ def test_one_stray_is_one_error_however_often_it_is_used(model, x):
     assert not engine.check_on(engine.fixed(program(*cells), [MAC]), [MAC, COLAB, LAPTOP]).problems
 
 
-def test_two_strays_are_two_errors():
+def test_two_tensors_left_on_the_cpu_are_two_errors():
     cells = "model = nn.Linear(3, 1).to(device)", "model(torch.ones(3))", "model(torch.zeros(3))"
     assert [problem.site.text for problem in problems(*cells)] == [*cells[1:]]
 

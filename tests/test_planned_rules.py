@@ -1,4 +1,4 @@
-"""The causes that every card cures along the way, from source alone."""
+"""The causes that every plan fixes along the way, from source alone."""
 
 import pytest
 
@@ -11,7 +11,7 @@ from jupyter_torchdevice.source.document import Document
 HEAD = 'import numpy as np, torch\nfrom torch import nn\ndevice = torch.device("{}")\n'
 
 
-def mended(source, device="mps"):
+def fixed(source, device="mps"):
     program = Program([Document(HEAD.format(device)), Document(source)])
     return plan_fix(Analysis.of(program, Machine((f"{device}:0",)))).after.program.cells[-1].text
 
@@ -36,8 +36,8 @@ def mended(source, device="mps"):
     ],
 )
 def test_a_wide_type_is_narrowed_once_and_only_where_the_device_lacks_it(before, after):
-    assert mended(before) == after == mended(after)
-    assert mended(before, "cuda") == before
+    assert fixed(before) == after == fixed(after)
+    assert fixed(before, "cuda") == before
 
 
 LEAF = "w = torch.ones(3, requires_grad=True)\n"
@@ -53,7 +53,7 @@ LEAF = "w = torch.ones(3, requires_grad=True)\n"
     ],
 )
 def test_a_moved_leaf_that_is_trained_stays_a_leaf(before, after, use):
-    assert mended(f"{before}\n{use}", "cuda") == f"{after}\n{use}" == mended(f"{after}\n{use}", "cuda")
+    assert fixed(f"{before}\n{use}", "cuda") == f"{after}\n{use}" == fixed(f"{after}\n{use}", "cuda")
 
 
 @pytest.mark.parametrize(
@@ -65,4 +65,4 @@ def test_a_moved_leaf_that_is_trained_stays_a_leaf(before, after, use):
     ],
 )
 def test_a_copy_whose_gradient_is_meant_for_the_original_is_left_alone(rest):
-    assert mended(LEAF + rest) == LEAF + rest
+    assert fixed(LEAF + rest) == LEAF + rest
