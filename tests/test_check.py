@@ -65,7 +65,7 @@ def test_it_finds_the_conversion_at_the_end_of_a_long_run():
 
 
 @pytest.mark.parametrize(("model", "x"), [("Net()", "torch.ones(3, device=device)"), ("Net().to(device)", "data")])
-def test_one_stray_is_one_error_however_often_it_is_used(model, x):
+def test_one_tensor_left_on_the_cpu_is_one_error_however_often_it_is_used(model, x):
     cells = net(), f"model, data = {model}, torch.ones(3)", train(x), f"model({x})"
     [problem] = problems(*cells)
     assert (problem.severity, problem.kind, problem.caller.text) == ("error", "mismatch", f"model({x})")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from tests.support.static import added, diff, mended
+from tests.support.static import added, diff, fixed
 
 LOADER = """
         loader = torch.utils.data.DataLoader(torch.utils.data.TensorDataset(torch.ones(4, 2, 2), torch.ones(4, 1)), 2)
@@ -56,7 +56,7 @@ def test_a_device_is_hard_coded_only_under_the_test_that_guards_the_others(loop,
     setup += "\nif on_gpu:\n    model.to('mps')"
     data = "loader = torch.utils.data.DataLoader([(torch.ones(1), torch.ones(1))])"
     cells = [setup, data, f"for x, y in loader:\n    {loop}\n    model(x) - y"]
-    assert [line for line in diff(cells, mended(cells)) if line[0] == "+"] == [expected]
+    assert [line for line in diff(cells, fixed(cells)) if line[0] == "+"] == [expected]
 
 
 def test_an_accuracy_is_copied_as_it_is_added_up():

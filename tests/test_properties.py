@@ -8,7 +8,7 @@ import re
 import pytest
 
 from tests.support.casebook import all_cases
-from tests.support.static import mended
+from tests.support.static import fixed
 
 CASES = [case for case in all_cases() if case.kind in ("mismatch", "host-conversion") and case.device != "cuda"]
 NOTEBOOKS = [case.sources("mps") for case in CASES if not re.search(r"(?m)^\s*[%!]", "\n".join(case.cells))]
@@ -41,7 +41,7 @@ def test_renaming_a_variable_never_changes_the_plan():
             name: f"{random.Random(name).choice(['loss', 'dev', 'model', 'cpu'])}{n}" for n, name in enumerate(names)
         }
         old = {value: key for key, value in new.items()}
-        assert _moves(renamed(mended(renamed(cells, new)), old)) == _moves(renamed(mended(cells), {}))
+        assert _moves(renamed(fixed(renamed(cells, new)), old)) == _moves(renamed(fixed(cells), {}))
 
 
 def _moves(cells):
@@ -68,7 +68,7 @@ def test_respelling_never_changes_the_plan(usual, other):
             re.sub(r"\bpt\.|torch\.", "", plain(result))
             .replace("import torch as pt\n", "")
             .replace(".to('cpu')", ".cpu()")
-            for result in (mended(respelled(cells)), mended(cells))
+            for result in (fixed(respelled(cells)), fixed(cells))
         )
         assert next(normal) == next(normal)
 
@@ -77,9 +77,9 @@ def test_splitting_a_cell_never_changes_the_plan():
     for cells in sample(3):
         whole = [plain([cell]) for cell in cells]
         split = [ast.unparse(statement) for cell in whole for statement in ast.parse(cell).body]
-        assert plain(mended(split)) == plain(mended(whole))
+        assert plain(fixed(split)) == plain(fixed(whole))
 
 
 def test_a_fixed_notebook_needs_no_second_fix():
     for cells in NOTEBOOKS:
-        assert mended(once := mended(cells)) == once
+        assert fixed(once := fixed(cells)) == once

@@ -11,7 +11,7 @@ import pytest
 
 from tests.mutation.faults import load_faults
 from tests.support.casebook import FILES, FOLDER, all_cases, load_cases
-from tests.support.static import diff, mended
+from tests.support.static import diff, fixed
 
 
 def compare(path, diffs):
@@ -30,7 +30,7 @@ def compare(path, diffs):
 def test_the_casebook(path):
     def diff_of(case):
         device = "mps" if case.device == "any" else case.device
-        return case.name, diff(case.sources(device), mended(case.sources(device), device))
+        return case.name, diff(case.sources(device), fixed(case.sources(device), device))
 
     compare(path.with_suffix(".diff"), map(diff_of, load_cases(path)))
 
@@ -41,5 +41,5 @@ def test_no_two_cases_share_a_name():
 
 def test_the_mutations():
     """Each diff is from the working notebook, so a fault that is fixed as it was made leaves none."""
-    diffs = ((fault.id, diff(fault.original.cells, mended(fault.broken.cells))) for fault in load_faults())
+    diffs = ((fault.id, diff(fault.original.cells, fixed(fault.broken.cells))) for fault in load_faults())
     compare(Path(__file__).parent / "mutation/faults.diff", diffs)

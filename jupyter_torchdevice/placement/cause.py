@@ -13,7 +13,7 @@ from ..source.changes import Change
 from .transfer import Transfer
 
 
-class Substitute(NamedTuple):
+class SubstituteEdit(NamedTuple):
     """An edit that does the work of a `.to()` at the crossings of one way, as `register_buffer` does."""
 
     way: Way
@@ -43,7 +43,7 @@ class Cause:
     """One cause's part in a plan."""
 
     rewrites: Callable[[Analysis], list[Rewrite]] | None = None  # made before any transfer is placed
-    substitutes: tuple[Substitute, ...] = ()
+    substitutes: tuple[SubstituteEdit, ...] = ()
     caster: Caster | None = None
 
 

@@ -33,7 +33,7 @@ from ..model.machine import kind_of
 from ..source import syntax
 from ..source.site import Site
 from . import names
-from .habits import ExistingMove, habits_of
+from .habits import DeviceCall, habits_of
 
 Locate = Callable[[Node, str | None], str | None]  # where a node will be, given where it is
 
@@ -236,13 +236,13 @@ def _has_device_variable(flow: Flow) -> bool:
     return any(_is_device(slot.value) and device_of(slot.value) != "cpu" for slot in flow.globals.variables.values())
 
 
-def _naming_outright(flow: Flow, device: str) -> list[ExistingMove]:
+def _naming_outright(flow: Flow, device: str) -> list[DeviceCall]:
     """Return the moves that hard-code this device already, so that one more does no harm."""
     moves = (move for move in habits_of(flow).moves if move.device == device)
     return [move for move in moves if kind_of(device) in move.call.site.text]
 
 
-def _spelling(move: ExistingMove) -> str:
+def _spelling(move: DeviceCall) -> str:
     """Return a move's device as it is written there: `torch.device("cuda")` or `'cuda'`."""
     argument = move.argument
     is_outright = argument and kind_of(move.device) in argument.text and syntax.names_in(argument.node) <= {"torch"}

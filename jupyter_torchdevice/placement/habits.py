@@ -15,7 +15,7 @@ from ..source.site import Site
 _TAKE_A_DEVICE = ("factory", "copying-factory")
 
 
-class ExistingMove(NamedTuple):
+class DeviceCall(NamedTuple):
     """A call that puts something on an accelerator."""
 
     call: Call
@@ -28,7 +28,7 @@ class Habits:
 
     def __init__(self, flow: Flow) -> None:
         calls = {call.site: call for call in flow.calls_that("move", *_TAKE_A_DEVICE)}
-        self.moves = [move for call in calls.values() for move in _existing_move(call)]
+        self.moves = [move for call in calls.values() for move in _device_call(call)]
         self._by_statement = {move.call.site.statement: move for move in self.moves}
         self.spellings = Counter(move.argument.text for move in self.moves if move.argument)
         with_keyword = sum(move.call.behaviour in _TAKE_A_DEVICE for move in self.moves)
@@ -46,7 +46,7 @@ class Habits:
     def moves_in(self, block: list[ast.stmt]) -> bool:
         return any(statement in self._by_statement for statement in block)
 
-    def around(self, site: Site) -> Iterator[ExistingMove]:
+    def around(self, site: Site) -> Iterator[DeviceCall]:
         """Yield the moves in the site's block, and then in each block around that. They run whenever it does."""
         for part in site.document.lineage(site.node):
             if isinstance(part, ast.stmt):
@@ -62,10 +62,10 @@ def habits_of(flow: Flow) -> Habits:
     return _KNOWN[flow]
 
 
-def _existing_move(call: Call) -> Iterator[ExistingMove]:
+def _device_call(call: Call) -> Iterator[DeviceCall]:
     value, argument = next(iter(call.device_arguments), (None, None))
     if (device := device_of(value) or device_named(call.last_name)) and is_accelerator(device):
-        yield ExistingMove(call, device, argument)
+        yield DeviceCall(call, device, argument)
 
 
 def _moves_a_new_tensor(move: Call, calls: dict[Site, Call]) -> bool:

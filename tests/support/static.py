@@ -17,7 +17,7 @@ def plan_for(cells, device="mps"):
     return plan_fix(Analysis.of(Program([Document(text) for text in cells]), MACHINES[device]))
 
 
-def mended(cells, device="mps"):
+def fixed(cells, device="mps"):
     return [cell.text for cell in plan_for(cells, device).after.program.cells]
 
 
@@ -30,7 +30,7 @@ def diff(before, after):
 def added(source):
     """For a notebook whose cells are parted by `# %%`: the new lines."""
     cells = [HEAD, *textwrap.dedent(source).strip().split("# %%\n")]
-    return [line[2:] for line in diff(cells, mended(cells)) if line[0] == "+"]
+    return [line[2:] for line in diff(cells, fixed(cells)) if line[0] == "+"]
 
 
 def rewriting(cells, change):

@@ -56,7 +56,8 @@ class Shortage:
     @property
     def is_in_a_step(self) -> bool:
         """Whether an optimizer's step has failed, which needs the same memory for any batch."""
-        return any(frame.is_in("torch.optim", "fastai.optimizer") for frame in self.failure.beneath[-1:])
+        innermost = self.failure.beneath[-1:]
+        return any(frame.is_in("torch.optim") or frame.module.endswith(".optimizer") for frame in innermost)
 
     def is_during(self, event: Call | Effect | Operation) -> bool:
         """Whether an event happens while the failed statement runs."""

@@ -19,7 +19,7 @@ from ...flow.values import (
 )
 from ...libraries.pytorch import LOAD_WEIGHTS
 from ...placement import names
-from ...placement.cause import Substitute
+from ...placement.cause import SubstituteEdit
 from ...placement.transfer import Transfer, Wording
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
@@ -167,4 +167,4 @@ def _attribute_name(node: ast.expr) -> str:
     return node.attr if isinstance(node, ast.Attribute) else ""
 
 
-AS_CONTAINER = Substitute("layers", 0.7, _as_container, changes_training=True)
+AS_CONTAINER = SubstituteEdit("layers", 0.7, _as_container, changes_training=True)

@@ -4,7 +4,7 @@ import ast
 
 from ...flow.graph import Flow
 from ...flow.values import Crossing, Object, Slot, Tensor
-from ...placement.cause import Substitute
+from ...placement.cause import SubstituteEdit
 from ...placement.transfer import Transfer, Wording
 from ...source import changes
 from ...source.changes import CannotEdit
@@ -40,4 +40,4 @@ def _as_buffer(flow: Flow, crossing: Crossing, device: str) -> Transfer:
     return Transfer(crossing, device, edit, actions=register_live(flow, crossing, device), wording=wording)
 
 
-AS_BUFFER = Substitute("buffer", 0.7, _as_buffer)
+AS_BUFFER = SubstituteEdit("buffer", 0.7, _as_buffer)
