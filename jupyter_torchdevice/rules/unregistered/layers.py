@@ -112,7 +112,7 @@ def _loads_a_checkpoint(flow: Flow) -> bool:
         is_a_load = isinstance(node, ast.Call) and syntax.called_name(node) in LOAD_WEIGHTS
         if is_a_load and "state_dict" not in map(syntax.called_name, syntax.subexpressions(node)):
             return True
-    return any(call.name == "<learner>.load" for call in flow.calls)
+    return any(call.last_name == "load" and is_trainer(call.value(0)) for call in flow.calls)
 
 
 def _are_trained_already(flow: Flow, layers: Container) -> bool:
