@@ -1,0 +1,1 @@
+"""Hold what the trace believes against what really happens on the host device. `unknown` passes; a wrong belief fails."""
