@@ -1,1 +1,1 @@
-"""Hold what the trace believes against what really happens on the host device. `unknown` passes; a wrong belief fails."""
+"""Hold the trace's beliefs against what really happens on the host device. Unknown passes, and a wrong belief fails."""

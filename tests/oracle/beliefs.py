@@ -101,7 +101,7 @@ def items_agree(belief, fact):
     def options(key):
         return belief["items"].get(key) or [item for some in belief["items"].values() for item in some]
 
-    real = fact.get("items", {}).items()
+    real = [(key, item) for key, item in fact.get("items", {}).items() if item["is"] != "other" or not belief["has_to"]]
     return all(not options(key) or any(agrees(option, item) for option in options(key)) for key, item in real)
 
 

@@ -116,7 +116,7 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
         return Device(own[0].device, follows=own[0])
     weight = tracer.field(module, "weight")
     if weight is not UNKNOWN and name.startswith(pytorch.WEIGHT_PREFIXES):
-        return weight
+        return weight if name == "weight" else tracer.mapped(weight, lambda tensor: tensor.copy(rank=1))
     if module.behaviour != "model" or weight is UNKNOWN or name in ("training", "config", "dtype"):
         return PLAIN if module.behaviour in ("layer", "recurrent-layer") or name == "training" else UNKNOWN
     child = tracer.instance("module", module.site, module.type_name, "model", weight=weight)

@@ -34,6 +34,7 @@ from tracing import (
     sent_to,
     some_tensors,
     store_arguments,
+    surely,
     tensor_of_singles,
     unknown,
 )
@@ -43,7 +44,7 @@ _uses_the_accelerator = True
 
 def _family(module, name):
     if name.endswith("LossFlat"):
-        return nn.CrossEntropyLoss
+        return BaseLoss
     if name.endswith("DataLoaders"):
         return _MadeLoaders
     return _learner_with_a_model if name.endswith("_learner") else None
@@ -108,6 +109,17 @@ class ConvLayer(Model):
 ResBlock = LinBnDrop = ConvLayer
 
 
+class BaseLoss:
+    def __init__(self, *given, **options):
+        self.func = nn.CrossEntropyLoss(*given, **options)
+
+    def __call__(self, predictions, targets, **_):
+        return self.func(predictions, targets)
+
+    def to(self, device):
+        self.func.to(device)
+
+
 class Hook:
     def __init__(self, module, hook_func, *_, cpu=False, **__):
         self.stored, self._function, self._to_cpu = None, hook_func, cpu
@@ -143,7 +155,6 @@ class DataLoader(PlacingLoader):
 
     def to(self, device):
         self.device = device
-        return self
 
 
 class DataLoaders:
@@ -259,7 +270,7 @@ class Learner:
         device = self.dls.device if is_known(self.dls) else default_device()
         if device is not None:
             self.model.to(device)
-        if device is not None and isinstance(self.loss_func, nn.Module):
+        if device is not None and surely(isinstance(self.loss_func, (nn.Module, BaseLoss))):
             self.loss_func.to(device)
         self._tell(callbacks, "before_fit")
         self._tell(callbacks, "before_epoch")

@@ -32,7 +32,7 @@ class SentenceTransformer(Model):
     encode_query = encode_document = encode
 
     def tokenize(self, *_, **__):
-        return any_keys(new_tensor())
+        return transformers.BatchEncoding(any_keys(new_tensor()))
 
     preprocess = tokenize
 

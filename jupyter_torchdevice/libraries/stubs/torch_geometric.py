@@ -9,7 +9,6 @@ from tracing import (
     effect,
     facts,
     harmless,
-    is_known,
     many,
     meet,
     new_tensor,
@@ -75,8 +74,9 @@ def HeteroData(*_, **__):
 class Batch:
     @classmethod
     def from_data_list(cls, graphs, *_, **__):
+        """Unless the graphs are on the CPU or on CUDA, the index of the batch is left on the CPU."""
         first = meet(graphs)
-        return _graph(first.device) if is_known(first) else _graph()
+        return _graph(unknown() if surely(first.device.type != "cpu") else "cpu")
 
 
 def from_networkx(*_, **__):

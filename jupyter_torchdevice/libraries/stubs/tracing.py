@@ -72,7 +72,7 @@ def many(item):
 
 def any_keys(item):
     """Return a dict whose keys are not known, and whose values are like `item`."""
-    return dict.fromkeys(plain(), item)
+    return {plain(): item}
 
 
 # ---- What a call does

@@ -215,7 +215,12 @@ DefaultDataCollator = _Collator
 
 
 def default_data_collator(features, *_, **__):
-    return any_keys(new_tensor())
+    row = features[0]
+    if not surely(isinstance(row, dict)):
+        return any_keys(new_tensor())
+    return {
+        key: torch.stack([cell]) if surely(torch.is_tensor(cell)) else torch.tensor([cell]) for key, cell in row.items()
+    }
 
 
 # ---- Pipelines
@@ -316,7 +321,7 @@ class Trainer:
             call_own(callback, event, self.args, plain(), plain(), model=self.model)
 
     def _loader(self, dataset):
-        loader = torch.utils.data.DataLoader(dataset, collate_fn=self.data_collator)
+        loader = torch.utils.data.DataLoader(dataset, collate_fn=self.data_collator or default_data_collator)
         return PlacingLoader(loader, self.args.device)
 
     def get_train_dataloader(self):

@@ -48,7 +48,9 @@ on_cpu = placing.cpu().one_batch(), placing.device, placing.cuda().one_batch()
 idle = trained(DataLoaders.from_dsets(rows, rows, bs=2, num_workers=0)).model
 plain = torch.utils.data.DataLoader(rows, batch_size=2)
 moved = trained(DataLoaders(plain, plain)).model
-own = DataLoader(rows, bs=2).to(default_device()).one_batch()
+own = DataLoader(rows, bs=2)
+own.to(default_device())
+batch = own.one_batch()
 
 for name in ("cat", "dog"):
     Path("photos", name).mkdir(parents=True)

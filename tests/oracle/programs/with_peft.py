@@ -1,5 +1,5 @@
 import torch
-from peft import AutoPeftModelForCausalLM, LoraConfig, PeftConfig, PeftModel, get_peft_model
+from peft import LoraConfig, PeftConfig, PeftModel, get_peft_model
 from peft.utils import prepare_model_for_kbit_training
 from transformers import AutoModelForCausalLM, GPT2Config
 
@@ -16,4 +16,3 @@ name = PeftConfig.from_pretrained("adapter").base_model_name_or_path
 loaded = PeftModel.from_pretrained(AutoModelForCausalLM.from_pretrained("base"), "adapter", torch_device="cpu")
 merged = loaded.merge_and_unload()
 logits = merged(ids.cpu()).logits
-whole = AutoPeftModelForCausalLM.from_pretrained("adapter", torch_device="cpu")
