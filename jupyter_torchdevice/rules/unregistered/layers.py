@@ -12,6 +12,7 @@ from ...flow.values import (
     Tensor,
     Value,
     is_module,
+    is_trainer,
     leaves,
     options_of,
     placed,
