@@ -7,6 +7,7 @@ from jupyter_torchdevice.model.machine import Machine
 from jupyter_torchdevice.model.program import Program
 from jupyter_torchdevice.rules.planning import plan_fix
 from jupyter_torchdevice.source.document import Document
+from tests.support.machine import unsuited
 
 HEAD = 'import numpy as np, torch\nfrom torch import nn\ndevice = torch.device("{}")\n'
 
@@ -66,3 +67,21 @@ def test_a_moved_leaf_that_is_trained_stays_a_leaf(before, after, use):
 )
 def test_a_copy_whose_gradient_is_meant_for_the_original_is_left_alone(rest):
     assert fixed(LEAF + rest) == LEAF + rest
+
+
+@pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
+def test_layers_are_not_registered_if_a_learner_loads_a_checkpoint_without_them(nb):
+    nb.ok("""
+        from fastai.learner import Learner
+        class Net(nn.Module):
+            def __init__(self):
+                super().__init__()
+                self.first, self.rest = nn.Linear(2, 2), [nn.Linear(2, 2)]
+            def forward(self, x):
+                return self.rest[0](self.first(x))
+        net = Net().to(device)
+    """)
+    use = "net(torch.ones(2, device=device))"
+    assert nb.fail(use, "use")["fixes"][0]["id"] == "register-layers"
+    found = nb.fail(f"{use}\nLearner(dls, net).load('best')", "use")
+    assert "register-layers" not in [fix["id"] for fix in found["fixes"]]
