@@ -1,28 +1,37 @@
-"""Random cells, errors, typos, fixes and undos lose no weight or optimizer state, and keep no tensor alive."""
+"""Random cells, errors, fixes, undos and fastai switches lose no training, and keep no deleted tensor alive."""
 
 from collections import Counter
 
+import pytest
 from hypothesis import HealthCheck, Phase, seed, settings
 from hypothesis import strategies as st
-from hypothesis.stateful import RuleBasedStateMachine, initialize, precondition, rule, run_state_machine_as_test
+from hypothesis.stateful import (
+    RuleBasedStateMachine,
+    initialize,
+    invariant,
+    precondition,
+    rule,
+    run_state_machine_as_test,
+)
 
 from tests.support.casebook import IMPORTS
+from tests.support.machine import DEVICE, unsuited
 
 PROBES = """
 import gc, sys, weakref
 gc.freeze()  # so that no search for optimizers goes through all of torch
 def learned(name):
     model, optimizer = globals()[name], globals()[f"{name}_optimizer"]
-    states = [[value.tolist() for value in optimizer.state.get(one, {}).values()] for one in model.parameters()]
-    assert [id(one) for one in optimizer.param_groups[0]["params"]] == [id(one) for one in model.parameters()]
-    return [[one.tolist() for one in model.parameters()], states]
+    states = [[value.tolist() for value in optimizer.state.get(p, {}).values()] for p in model.parameters()]
+    assert [id(p) for p in optimizer.param_groups[0]["params"]] == [id(p) for p in model.parameters()]
+    return [[p.tolist() for p in model.parameters()], states]
 def train(model, optimizer):
     model(torch.ones(3, device=model.weight.device)).sum().backward()
     optimizer.step()
 def references(name):
     model, optimizer = globals()[name], globals()[f"{name}_optimizer"]
     states = [value for state in optimizer.state.values() for value in state.values()]
-    return [weakref.ref(one) for one in (*model.parameters(), *states, globals()[f"{name}_data"])]
+    return [weakref.ref(p) for p in (*model.parameters(), *states, globals()[f"{name}_data"])]
 """
 BUILD = """
 {0} = nn.Linear(3, 1){1}
@@ -135,7 +144,7 @@ class Session(RuleBasedStateMachine):
     def undo(self):
         self.seen["undos"] += "Undone" in self.nb.undo().text
         for name in self.known:
-            assert self.nb.value(f"len({{one.device for one in {name}_outputs}})") <= 1, "a list is on two devices"
+            assert self.nb.value(f"len({{out.device for out in {name}_outputs}})") <= 1, "a list is on two devices"
         self.assert_nothing_lost()
 
     @precondition(lambda self: self.known)
@@ -144,29 +153,89 @@ class Session(RuleBasedStateMachine):
         self.forget([self.pick(data)])
 
     def forget(self, names):
-        self.nb.check(f"watched = [one for name in {names} for one in references(name)]")
+        self.nb.check(f"watched = [ref for name in {names} for ref in references(name)]")
         for name in names:
             self.run(f"del {name}, {name}_optimizer, {name}_data, {name}_outputs")
             self.untrained.discard(name)
             del self.known[name]
         self.run("1 / 0")  # IPython lets go of the last error
-        self.nb.check("gc.collect(); assert not any(one() is not None for one in watched)")
+        self.nb.check("gc.collect(); assert not any(ref() is not None for ref in watched)")
         self.assert_nothing_lost()
 
     def teardown(self):
         self.forget(sorted(self.known))
 
 
-def test_no_sequence_loses_a_weight_or_keeps_a_deleted_tensor(nb):
+LEARNER = """
+from fastai.basics import DataLoaders, Learner, default_device, mse, ranger
+rows = [(torch.rand(3), torch.rand(1)) for _ in range(8)]
+scale = torch.ones(1, device=default_device())
+def scaled(out, y): return (out * scale).mean()
+loaders = DataLoaders.from_dsets(rows, rows, bs=4, num_workers=0, device=default_device())
+learn = Learner(loaders, nn.Linear(3, 1), mse, opt_func=ranger, metrics=scaled)
+learn.fit(4)
+"""
+LEARNT = "[[t.tolist() for t in learn.model.parameters()], [t.tolist() for t in learn.opt.slow_weights[0]]]"
+
+
+class SessionWithALearner(Session):
+    """A fastai Learner lives through it all, with an optimizer that keeps weights and a metric that uses a tensor."""
+
+    def __init__(self, nb, seen):
+        super().__init__(nb, seen)
+        nb.check("switch_default_device(False)")
+        assert not self.run(LEARNER).error
+        self.learnt = nb.value(LEARNT)
+
+    @rule()
+    def switch(self):
+        self.seen["switches"] += 1
+        cpu = not self.nb.value("learn.model.weight.is_cpu")
+        self.nb.check(f"switch_default_device({cpu})")
+        assert self.nb.value("learn.model.weight.device.type") == ("cpu" if cpu else DEVICE)
+        self.assert_nothing_lost()
+
+    @precondition(lambda self: self.known)
+    @rule(data=st.data())
+    def switch_between_a_fix_and_its_undo(self, data):
+        self.fail_and_fix(data, "pass", undoes=False)
+        self.switch()
+        self.undo()
+
+    @rule()
+    def fit(self):
+        assert not self.run("learn.fit(3)").error
+        self.learnt = self.nb.value(LEARNT)
+
+    @invariant()
+    def keeps_its_training_and_works(self):
+        assert self.nb.value(LEARNT) == self.learnt
+        self.nb.check("learn.validate()")
+
+
+def run_sessions(nb, session, count):
+    """Return how often each kind of click took effect."""
     nb.check(f"%xmode Minimal\n{PROBES}")
     seen = Counter()
     options = settings(
-        max_examples=12,
+        max_examples=count,
         stateful_step_count=12,
         deadline=None,
         database=None,
         phases=[Phase.generate],  # each step takes real time, and a sequence is short enough to read unshrunk
         suppress_health_check=list(HealthCheck),
     )
-    run_state_machine_as_test(seed(8)(lambda: Session(nb, seen)), settings=options)
+    run_state_machine_as_test(seed(8)(lambda: session(nb, seen)), settings=options)
+    return seen
+
+
+def test_no_sequence_loses_a_weight_or_keeps_a_deleted_tensor(nb):
+    seen = run_sessions(nb, Session, 12)
     assert seen["fixes"] >= 10 and seen["undos"] >= 3, seen
+
+
+@pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
+def test_a_learner_keeps_its_training_through_any_sequence_with_the_fastai_switch(nb):
+    nb.check("import fastai.basics\nfrom jupyter_torchdevice.runtime.libraries.fastai import switch_default_device")
+    seen = run_sessions(nb, SessionWithALearner, 6)
+    assert seen["switches"] >= 3 and seen["fixes"] >= 3, seen

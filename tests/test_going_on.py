@@ -1,4 +1,4 @@
-"""A click does the work exactly once: generated programs fail on some lap, and end as they do on the CPU."""
+"""A click does the work exactly once: generated programs fail in some iteration, and end as they do on the CPU."""
 
 import os
 import sys
@@ -111,8 +111,8 @@ def test_an_evaluation_that_goes_on_leaves_later_shuffles_as_they_were(nb):
     nb.assert_lasting(f"assert seen == {nb.value('seen')}")
 
 
-def test_a_shuffled_loader_starts_again_and_its_first_lap_counts_once(nb):
-    nb.ok(f"{TRAINING}count, loader = 0, DataLoader(TensorDataset(X, Y), 4, shuffle=True)")
+def test_a_shuffled_loader_starts_again_and_its_first_iteration_counts_once(nb):
+    nb.ok(f"{TRAINING}count, loader = 0, DataLoader(list(zip(X, Y)), 4, shuffle=True)")
     nb.fail("""
         for epoch in range(2):
             for x, y in loader:
@@ -123,6 +123,133 @@ def test_a_shuffled_loader_starts_again_and_its_first_lap_counts_once(nb):
     """)
     nb.fix()
     nb.check("assert count == 6 and sorted(seen) == sorted(X[:, 0].tolist() * 2)")
+
+
+@pytest.mark.parametrize("drop_last", [False, True])
+def test_a_shuffled_loader_of_tensors_goes_on_with_the_rows_that_its_first_batch_left(nb, drop_last):
+    nb.ok(f"{TRAINING}from tqdm import tqdm\nloader = DataLoader(TensorDataset(X, Y), 5, True, drop_last={drop_last})")
+    nb.fail("""
+        for i, (x, y) in tqdm(enumerate(loader), total=len(loader)):
+            step(x, y)
+            seen += torch.cat([x.cpu(), y], 1).tolist()
+            model(x)
+    """)
+    nb.fix()
+    nb.check("assert all(row in torch.cat([X, Y], 1).tolist() for row in seen)")
+    assert nb.value("[steps(), i, len(seen), len(set(map(tuple, seen)))]") == (
+        [2, 1, 10, 10] if drop_last else [3, 2, 12, 12]
+    )
+
+
+NORMALISED = """
+import torch.nn.functional as F
+from torch.utils.data import DataLoader, TensorDataset
+torch.manual_seed(0)
+X, Y = torch.randn(12, 3), torch.randn(12, 1)
+G, H = X.to(device), Y.to(device)
+class Net(nn.Module):
+    def __init__(self):
+        super().__init__()
+        self.blocks = nn.ModuleList([nn.Sequential(nn.Linear(3, 3), nn.BatchNorm1d(3)) for _ in range(2)])
+        self.first, self.last, self.head = nn.BatchNorm1d(3), nn.BatchNorm1d(1), nn.Linear(3, 1)
+    def forward(self, x, shift=0):
+        x = self.first(x) + shift
+        for block in self.blocks:
+            x = block(x)
+        return self.last(self.head(x))
+model = Net().to(device)
+plain = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 1), nn.BatchNorm1d(1)).to(device)
+opt = torch.optim.SGD([*model.parameters(), *plain.parameters()], 0.1)
+model(G * 2), plain(G * 2)
+def update(loss):
+    opt.zero_grad(); loss.backward(); opt.step()
+def learn(x, y):
+    out = model(x.to(device))
+    update(nn.MSELoss()(out, y))
+"""
+STATE = "[float(x) for net in (model, plain) for t in net.state_dict().values() for x in t.flatten()]"
+COUNTS = "[int(t) for net in (model, plain) for key, t in net.state_dict().items() if 'tracked' in key]"
+
+
+def outcomes(cells, expression):
+    """The value of an expression after one click, and in a run on the CPU."""
+    cells = [HEAD, *cells]
+    with fresh_runner(DEVICE, "", "") as shell:
+        shell.check(f"names = {{}}; exec({chr(10).join(cells).replace(DEVICE, 'cpu')!r}, names)")
+        for number, cell in enumerate(["%load_ext jupyter_torchdevice", *cells]):
+            error = shell.run(cell, f"cell-{number}").error
+        assert error and (first := shell.value(f"{CARD}.to_dict()['fixes'][0]"))["rerun"], first
+        assert not shell.run("%torchdevice fix", "click").error
+        return shell.value(expression), shell.value(f"eval({expression!r}, names)")
+
+
+@pytest.mark.parametrize(
+    "failing",
+    [
+        "update(F.mse_loss(model(G), Y))",
+        "update((model(G) - Y).pow(2).mean())",
+        "update(nn.MSELoss()(model(G) + model(G + 1), Y) + plain(G).sum())",
+        "out = model(G)\nupdate((out - Y).pow(2).mean())",
+        "update(model(G, X).pow(2).mean())",
+        "update(plain(X).pow(2).mean())",
+        "plain[1].cpu()\nupdate(plain(G).pow(2).mean())",
+        "for x, y in zip(X.split(4), Y.split(4)):\n    learn(x, y)",
+        "for x, y in DataLoader(TensorDataset(X, Y), 4):\n    update(F.mse_loss(model(x.to(device)), y))",
+        "total = 0\nfor i in range(3):\n    total += (model(G) - (Y if i == 2 else H)).sum().item()",
+    ],
+)
+def test_running_statistics_see_each_batch_once(failing):
+    found, expected = outcomes([NORMALISED, failing], STATE)
+    assert found == pytest.approx(expected, rel=1e-4, abs=1e-5)
+
+
+@pytest.mark.parametrize("data", ["TensorDataset(X, Y)", "list(zip(X, Y))"])
+@pytest.mark.parametrize(
+    ("before", "body"),
+    [
+        ("", "learn(x, y)"),
+        ("", "out = model(x.to(device))\n    update(F.mse_loss(out, y))"),
+        ("", "update(model(x.to(device), x).sum())"),
+        ("model.head.cpu()", "update(model(x.to(device)).sum())"),
+    ],
+)
+def test_running_statistics_count_the_first_batch_of_a_shuffled_loader_once(data, before, body):
+    cells = [f"{NORMALISED}loader = DataLoader({data}, 4, shuffle=True)\n{before}", f"for x, y in loader:\n    {body}"]
+    found, expected = outcomes(cells, COUNTS)
+    assert found == expected
+
+
+def test_a_forward_pass_that_ran_an_unknown_number_of_times_is_not_repeated(nb):
+    nb.ok(NORMALISED)
+    first, second, *_ = nb.fail("total = sum(model(x).sum() for x in G.split(4)) + Y")["fixes"]
+    assert first["id"] == "fix-only" and "running statistics" in second["notes"][0]
+
+
+LIBRARY = "draw = eval('lambda rows=iter(torch.arange(9.0).split(3)): next(rows)')\nmodel = nn.Linear(3, 3).to(device)"
+
+
+@pytest.mark.parametrize("call", ["model(draw())", "nn.functional.mse_loss(draw(), model.bias.detach())"])
+def test_what_an_unread_function_gave_the_failed_call_is_used_again(call):
+    found, expected = outcomes([LIBRARY, f"y = {call}"], "draw().tolist()")
+    assert found == expected
+
+
+def test_an_unread_function_whose_result_is_gone_is_not_called_again(nb):
+    nb.ok(LIBRARY)
+    first, second, *_ = nb.fail("y = draw() * model.bias")["fixes"]
+    assert first["id"] == "fix-only" and "called `draw()`" in second["notes"][0]
+
+
+def test_a_call_that_is_at_fault_keeps_its_own_argument_and_not_that_of_a_module_under_it(nb):
+    (nb.kernel.folder / "helper.py").write_text(
+        "from torch import nn\nclass Doubled(nn.Module):\n    def __init__(self):\n"
+        "        super().__init__()\n        self.fc = nn.Linear(3, 1)\n"
+        "    def forward(self, x):\n        return self.fc(x * 2)\n"
+    )
+    nb.ok("model = __import__('helper').Doubled().to(device)\nrows = torch.rand(2, 3)\nstream = iter(rows)")
+    nb.fail("y = model(next(stream))")
+    nb.fix()
+    nb.check("assert y.equal(model(rows[0].to(device))) and next(stream).cpu().equal(rows[1].cpu())")
 
 
 def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
@@ -143,13 +270,19 @@ def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
 @pytest.mark.parametrize(
     "loop",
     [
-        "for x, y in DataLoader(TensorDataset(X, Y), 4, shuffle=True):\n    step(x, y)\n    model(x)",
+        "loader = DataLoader(list(zip(X, Y)), 4, shuffle=True)\nfor x, y in loader:\n    step(x, y)\n    model(x)",
+        "loader = DataLoader(TensorDataset(X, Y), 4, shuffle=True)\n"
+        "for x, y in loader:\n    step(x, y)\n    if steps() == 2: model(x)",
+        "loader = DataLoader(list(zip(X, Y)), 4, shuffle=True)\n"
+        "for x, y in loader:\n    out = model(x.to(device))\n    step()\n    out - y",
+        "def predict(): return model(x.to(device))\nloader = DataLoader(list(zip(X, Y)), 4, shuffle=True)\n"
+        "for x, y in loader:\n    step()\n    out = predict()\n    out - y",
         "rows = [1, 1, 1]\nfor x in rows:\n    step()\n    if steps() == 2: model(X)",
         "n = 3\nfor i in range(n):\n    step(); n += 1\n    model(X)",
         "for i in range(3):\n    for i in range(2):\n        if seen: model(X)\n    step(); seen.append(i)",
         "from sklearn.model_selection import KFold\nfolds = KFold(3, shuffle=True)\n"
         "for rows, _ in folds.split(X):\n    step()\n    model(X)",
-        "def lap(i):\n    step()\n    model(X)\nlist(map(lap, range(3)))",
+        "def iteration(i):\n    step()\n    model(X)\nlist(map(iteration, range(3)))",
     ],
 )
 def test_where_the_rest_is_not_known_the_first_button_runs_nothing(nb, loop):
@@ -196,20 +329,16 @@ def test_a_call_goes_on_after_another_cells_error_but_not_after_a_release(nb):
 )
 def test_an_optimizers_step_that_failed_half_way_is_finished_exactly(optimizer, late):
     cells = [
-        f"{HEAD}\ntorch.manual_seed(0)\nlayers = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])",
+        "torch.manual_seed(0)\nlayers = nn.ModuleList([nn.Linear(2, 2), nn.Linear(2, 2)])",
         f"layers[{1 - late}].to(device)",
-        f"groups = [dict(params=one.parameters()) for one in layers]\nopt = torch.optim.{optimizer}",
-        "def loss(): return sum(one.pow(2).sum().cpu() for one in layers.parameters())\nloss().backward(); opt.step()",
+        f"groups = [dict(params=layer.parameters()) for layer in layers]\nopt = torch.optim.{optimizer}",
+        "def loss(): return sum(p.pow(2).sum().cpu() for p in layers.parameters())\nloss().backward(); opt.step()",
         "layers.to(device)",
         "for _ in range(2):\n    opt.zero_grad(); loss().backward()\n    opt.step()",
     ]
-    weights = "torch.cat([one.flatten() for one in layers.parameters()]).tolist()"
-    with fresh_runner(DEVICE, "", "") as shell:
-        shell.check(f"names = {{}}; exec({chr(10).join(cells).replace(DEVICE, 'cpu')!r}, names)")
-        for number, cell in enumerate(["%load_ext jupyter_torchdevice", *cells]):
-            error = shell.run(cell, f"cell-{number}").error
-        assert error and not shell.run("%torchdevice fix", "click").error
-        assert shell.value(weights) == pytest.approx(shell.value(f"eval({weights!r}, names)"), rel=1e-6)
+    weights = "torch.cat([p.flatten() for p in layers.parameters()]).tolist()"
+    found, expected = outcomes(cells, weights)
+    assert found == pytest.approx(expected, rel=1e-6)
 
 
 @pytest.mark.parametrize(("above", "below"), [("", ", device=device"), (", device=device", "")])

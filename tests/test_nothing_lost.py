@@ -36,6 +36,7 @@ def homes(nb, names):
 def test_a_card_outlives_typos_and_looks_at_its_objects(nb):
     nb.fail(BUILDING)
     nb.ok("print(model, next(model.parameters()).device, model.weight.shape); width = model.in_features")
+    nb.ok("display(model)\nfor name, weight in model.named_parameters(): print(name, weight.device)")
     nb.ok("other = nn.Linear(3, 1); other(torch.ones(3)).backward(); y = other.weight.grad")
     for typo in ("modle.train()", "model.trian()", "model.fit(", "1 / 0"):
         assert nb.fail(typo) is None
@@ -58,6 +59,8 @@ def test_a_card_outlives_a_later_one_until_a_fix_is_taken(nb):
         "model(torch.ones(3)).backward(); optimizer.step()",
         "for p in model.parameters(): p.data -= 1",
         "train()",
+        "nn.init.zeros_(model.weight)",
+        "model.weight.requires_grad = False",
         "%timeit -n1 -r1 train()",
         "Coach().run()",
         "model = nn.Linear(3, 1)",
@@ -230,18 +233,18 @@ learners = {
     "global": learner(lambda out, y: F.cross_entropy(out, y, weight=weights)),
 }
 def use():
-    for one in learners.values():
-        one.fit(1), one.validate()
-    return sorted({part.device.type for one in learners.values() for part in (one.dls, one.model.fc.bias)})
+    for learn in learners.values():
+        learn.fit(1), learn.validate()
+    return sorted({part.device.type for learn in learners.values() for part in (learn.dls, learn.model.fc.bias)})
 """
 SWITCH = """
 from jupyter_torchdevice.runtime.libraries.fastai import switch_default_device
 def switch(cpu):
-    def values(): return [one.model.fc.weight.tolist() for one in learners.values()]
+    def values(): return [learn.model.fc.weight.tolist() for learn in learners.values()]
     before = values()
     switch_default_device(cpu)
     assert values() == before
-    for one in learners.values(): one.validate()  # which, unlike a fit, moves nothing itself
+    for learn in learners.values(): learn.validate()  # which, unlike a fit, moves nothing itself
     return use()
 """
 
@@ -289,9 +292,9 @@ def make():
     plain = Learner(Batches(), nn.Linear(3, 1), mse, cbs=ToModel())
     return [own(opt_func=ranger), own(metrics=scaled), own(cbs=Distil()), plain]
 def use():
-    for one in learners:
-        one.fit(4)
-    return sorted({one.model.weight.device.type for one in learners})
+    for learn in learners:
+        learn.fit(4)
+    return sorted({learn.model.weight.device.type for learn in learners})
 """
 
 
@@ -314,7 +317,7 @@ def test_what_an_optimizer_a_metric_or_a_callback_uses_follows_the_switch(nb, st
         ("new = {}\nfor n in range(3):\n    new[n] = model(x).detach()", "new.values()"),
         ("new = Holder(device)", "[new.net.weight, torch.ones(1, device=new.dev)]"),
         ("new = Layer(device)", "[new.net.weight, torch.ones(1, device=new.dev)]"),
-        ("pass", "[one for own in (holder, layer) for one in (own.net.weight, torch.ones(1, device=own.dev))]"),
+        ("pass", "[tensor for own in (holder, layer) for tensor in (own.net.weight, torch.ones(1, device=own.dev))]"),
     ],
 )
 def test_undo_takes_back_all_of_what_was_made_since(nb, made, held):
@@ -331,9 +334,9 @@ def test_undo_takes_back_all_of_what_was_made_since(nb, made, held):
     nb.fail("model(torch.ones(3))")
     nb.fix("move-to-cpu")
     nb.ok(made)
-    assert nb.value(f"sorted({{one.device.type for one in {held}}})") == ["cpu"]
+    assert nb.value(f"sorted({{tensor.device.type for tensor in {held}}})") == ["cpu"]
     undo(nb)
-    assert nb.value(f"sorted({{one.device.type for one in {held}}})") == [DEVICE]
+    assert nb.value(f"sorted({{tensor.device.type for tensor in {held}}})") == [DEVICE]
 
 
 def test_rounds_of_error_fix_and_undo_leave_nothing_behind(nb):

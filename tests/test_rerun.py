@@ -33,19 +33,23 @@ stream = batches()
 BAD = "model(stray)"
 
 
-def failing(text, at=BAD, kind="mismatch", seconds=0.0, lap=None, **numbers):
-    """`lap` is the one that the outermost loop is in. The items that its loops have left are lost."""
+def failing(text, at=BAD, kind="mismatch", seconds=0.0, iteration=None, **numbers):
+    """The analysis of a cell that failed `at` a call, in an `iteration` of a loop whose other items are lost."""
     cell = Document(dedent(text).strip(), turn=2, passed=False)
-    node = [one for one in ast.walk(cell.parsed) if isinstance(one, ast.Call) and cell.text_of(one) == at][-1]
+    node = [node for node in ast.walk(cell.parsed) if isinstance(node, ast.Call) and cell.text_of(node) == at][-1]
     variables = {name: Observed("constant", value=value) for name, value in numbers.items()}
-    laps = {one: LoopProgress(lap) for one in cell.statements if isinstance(one, ast.For)}
-    failure = Failure(kind, "", (UserFrame(Site(cell, node), {}, loops=laps),), seconds=seconds)
+    loops = {loop: LoopProgress(iteration) for loop in cell.statements if isinstance(loop, ast.For)}
+    failure = Failure(kind, "", (UserFrame(Site(cell, node), {}, loops=loops),), seconds=seconds)
     return Analysis.of(Program([Document(SETUP, turn=1), cell]), Machine(("mps:0",)), Evidence(variables, failure))
+
+
+def planned(analysis, program, *actions):
+    return RerunPlanner.of(analysis, lambda path: False).planned(Fix("fix", "", program, actions)).rerun
 
 
 def rerun(*given, **more):
     analysis = failing(*given, **more)
-    return RerunPlanner.of(analysis).after(Fix("fix", "", analysis.program))[0]
+    return planned(analysis, analysis.program)
 
 
 @pytest.mark.parametrize(
@@ -85,19 +89,19 @@ def test_a_slow_cell_goes_back_only_as_far_as_it_must():
     ("text", "given", "words"),
     [
         ("np.array(train(3))", {"at": "np.array(train(3))", "kind": "host-conversion"}, "taken optimizer steps"),
-        (f"for i in range(3):\n    {BAD}\n    train(1)", {"lap": 3}, "taken optimizer steps"),
+        (f"for i in range(3):\n    {BAD}\n    train(1)", {"iteration": 3}, "taken optimizer steps"),
         ("for x in [good, stray]:\n    model(x)\n    train(1)", {"at": "model(x)"}, "taken optimizer steps"),
         ("for x in stream:\n    model(x)", {"at": "model(x)"}, "taken items from `stream`"),
         ("model(next(stream))", {"at": "model(next(stream))"}, "taken items from `stream`"),
-        (f"for i in range(3):\n    model(good).backward()\n    {BAD}", {"lap": 1}, "adds to the gradients"),
-        (f"for i in range(3):\n    model.bias.data -= 1\n    {BAD}", {"lap": 1}, "run `model.bias.data -= 1`"),
+        (f"for i in range(3):\n    model(good).backward()\n    {BAD}", {"iteration": 1}, "adds to the gradients"),
+        (f"for i in range(3):\n    model.bias.data -= 1\n    {BAD}", {"iteration": 1}, "run `model.bias.data -= 1`"),
         (f"print(mylib.fit(), {BAD})", {}, "called `mylib.fit()`"),
         (f"with mylib.run():\n    train(1)\n    {BAD}", {}, "starts `mylib.run()` afresh"),
         (f"with open('a') as f:\n    f.readline(); train(1)\n    {BAD}", {}, "starts `open('a')` afresh"),
         (f"try:\n    {BAD}\nfinally:\n    history.append(1)", {}, "run `history.append(1)`"),
         (
             f"for phase in ['train', 'val']:\n    if phase == 'val': {BAD}\n    else: train(1)",
-            {"lap": 2},
+            {"iteration": 2},
             "taken optimizer steps",
         ),
         (
@@ -114,9 +118,9 @@ def test_the_card_says_what_will_repeat(text, given, words):
 @pytest.mark.parametrize(
     ("text", "given"),
     [
-        (f"for i in range(1, 3):\n    {BAD}\n    train(1)", {"lap": 1}),
+        (f"for i in range(1, 3):\n    {BAD}\n    train(1)", {"iteration": 1}),
         (f"while True:\n    {BAD}\n    train(1)", {}),
-        (f"for i in range(3):\n    opt.zero_grad(); model(good).backward()\n    {BAD}", {"lap": 1}),
+        (f"for i in range(3):\n    opt.zero_grad(); model(good).backward()\n    {BAD}", {"iteration": 1}),
         (f"while steps < 3:\n    steps += 1\n    {BAD}", {}),
         (f"while True:\n    if len(history) > 2: {BAD}\n    train(1)", {}),
         (f"net = nn.Sequential(mylib.Layer(), model)\nnet(good) + {BAD}", {}),
@@ -146,8 +150,8 @@ def test_an_edit_above_runs_unless_an_action_stands_in_for_it():
     analysis = failing(f"stray = torch.randn(3)\n{BAD}")
     cell = analysis.program.cells[-1]
     program = analysis.program.revised(changes.append(cell, cell.statements[0].value, ".to('mps')"))
-    assert RerunPlanner.of(analysis).after(Fix("fix", "", program))[0].start is None
-    assert RerunPlanner.of(analysis).after(Fix("fix", "", program, [MoveTo((("stray",),), "mps:0")]))[0].start == (2, 0)
+    assert planned(analysis, program).start is None
+    assert planned(analysis, program, MoveTo((("stray",),), "mps:0")).start == (2, 0)
 
 
 @pytest.mark.parametrize("write", [changes.insert_before, changes.put_under])
@@ -158,4 +162,4 @@ def test_what_a_fix_puts_before_the_failed_statement_runs_too(write):
     program = analysis.program.revised(write(cell, cell.statements[1], line))
     cell = program.cells[-1]
     program = program.revised(changes.insert_before(cell, cell.statements[0], "import os"))
-    assert RerunPlanner.of(analysis).after(Fix("fix", "", program))[0].start == (3, 0)
+    assert planned(analysis, program).start == (3, 0)

@@ -7,8 +7,8 @@ from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 from ..source.document import Document
+from . import evidence
 from .actions import Action
-from .evidence import LoopProgress
 from .kinds import Kind
 from .program import Edit, Program
 from .wording import listing
@@ -25,11 +25,12 @@ class Culprit:
 
 
 class Substitute(NamedTuple):
-    """An expression that has run, in whole or in part, and what stands for it in the run that goes on."""
+    """What stands for an expression that has run, in whole or in part, in the run that goes on."""
 
-    text: str  # as `ast.unparse` gives it
-    way: Literal["call", "receiver", "argument"]  # the rest of the call; what it changed in place; its value as it was
-    key: int | str = 0  # which argument of the failed call, and where the edit has put it
+    text: str  # the expression, as `ast.unparse` gives it
+    # call: the rest of the call. receiver: the tensor that it has changed in place. argument: the value that it gave.
+    way: Literal["call", "receiver", "argument"]
+    key: int | str = 0  # which argument of the failed call, and the device that the edit wants it on
     device: str = ""
 
 
@@ -38,8 +39,8 @@ class ResumePoint(NamedTuple):
 
     document: Document  # as edited
     position: tuple[int, int]
-    laps: tuple[LoopProgress, ...] = ()  # of the `for` loops around that, outermost first
-    swaps: tuple[Substitute, ...] = ()
+    loops: tuple[evidence.LoopProgress, ...] = ()  # the `for` loops around that, outermost first
+    substitutes: tuple[Substitute, ...] = ()
 
 
 @dataclass(frozen=True)
@@ -48,14 +49,18 @@ class Rerun:
 
     start: tuple[int, int] | None = None  # line and column in the edited cell, when earlier statements are skipped
     warning: str = ""  # what the run will repeat
-    resume_points: tuple[
-        ResumePoint, ...
-    ] = ()  # if it starts inside a loop or a call: for the cell, and then for each call
+    resume_points: tuple[ResumePoint, ...] = ()  # if it starts inside a loop or a call: the cell's, then each call's
     relies_on: frozenset[str] = frozenset()  # the global variables that those loops had set, or were reading from
+    repeated_modules: tuple[evidence.Path, ...] = ()  # for each finished forward pass with running statistics
 
     @property
-    def enters_a_call(self) -> bool:
-        return any(swap.way != "receiver" for stop in self.resume_points for swap in stop.swaps)
+    def level(self) -> int:
+        """The frame of the traceback that it starts in."""
+        return max(len(self.resume_points) - 1, 0)
+
+    @property
+    def needs_suspended_calls(self) -> bool:
+        return any(substitute.way != "receiver" for point in self.resume_points for substitute in point.substitutes)
 
 
 @dataclass(frozen=True, eq=False)
@@ -108,6 +113,7 @@ class Fix:
 
     @property
     def notes(self) -> list[str]:
+        """What the card says under the button."""
         lost = self.irreversible and f"Undo cannot bring back {self.irreversible}."
         return [note for note in (self.note, self.rerun.warning if self.rerun else "", lost) if note]
 
@@ -139,7 +145,7 @@ class Diagnosis:
             "kind": self.kind,
             "summary": self.summary,
             "explanation": self.explanation,
-            "culprits": [{"name": one.name, "device": one.device, "detail": one.detail} for one in self.culprits],
+            "culprits": [{"name": row.name, "device": row.device, "detail": row.detail} for row in self.culprits],
             "fixes": [fix.to_dict() for fix in self.fixes],
             "remarks": list(self.remarks),
         }

@@ -116,6 +116,7 @@ class UserFrame:
     site: Site  # what it was running
     variables: dict[str, Observed]  # without the globals
     arguments: dict[int | str, Observed] = field(default_factory=dict)  # as the call at `site` received them
+    intact_arguments: tuple[int | str, ...] = ()  # the keys of those that are certainly the objects that were passed
     loops: dict[ast.AST, LoopProgress] = field(default_factory=dict)  # those around `site`
     is_direct: bool = False  # its result goes straight to the frame before it, with no library's work in between
 

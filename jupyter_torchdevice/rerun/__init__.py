@@ -1,1 +1,1 @@
-"""Running the failed cell again: where to start, and what that would do twice."""
+"""Plans the re-run of a failed cell: where it starts, and what it would do twice."""

@@ -1,4 +1,4 @@
-"""Which of the statements that a failure is inside can be entered half-way."""
+"""Decides which of the loops, blocks and calls around a failure a re-run can enter half-way."""
 
 import ast
 import re
@@ -11,7 +11,8 @@ from ..libraries import sharing
 from ..model.evidence import LoopProgress, UserFrame
 from ..source import syntax
 from ..source.site import Site
-from .progress import Progress, Step, history, is_under
+from .first_batch import FirstBatch
+from .progress import Progress, ReachedStatement, is_under, slots_of
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.If)
 _TIED_TO_ITS_FRAME = (ast.Yield, ast.YieldFrom, ast.Nonlocal)
@@ -19,49 +20,60 @@ _NEEDS_ITS_CLASS = re.compile(r"super|__\w*[^_\W]")
 
 
 class EntryPoints:
+    """The open statements at which a run can start, and what it needs to get there."""
+
     def __init__(self, analysis: Analysis, progress: Progress) -> None:
         assert analysis.evidence.failure
-        self._flow, self._frames, self._progress = analysis.flow, analysis.evidence.failure.frames, progress
+        self._analysis, self._flow, self._progress = analysis, analysis.flow, progress
+        self._frames = analysis.evidence.failure.frames
 
     @cached_property
     def reachable(self) -> list[int]:
-        """The open steps that a run can start at, outermost first."""
-        steps = self._progress.steps
-        found, *inner = (index for index, step in enumerate(steps) if step.is_open)
-        chain = [found]
-        while inner and self._can_enter(chain[-1], steps[inner[0]]):
+        """The indices of those statements, outermost first."""
+        statements = self._progress.statements
+        outermost, *inner = (index for index, statement in enumerate(statements) if statement.is_open)
+        chain = [outermost]
+        while inner and not self._has_a_new_batch(chain) and self._can_enter(chain[-1], statements[inner[0]]):
             chain.append(inner.pop(0))
-            if self.laps_of(chain[-2]).rest == "afresh":  # what is further in has the old batch
-                break
         return chain
 
-    def laps_of(self, index: int) -> LoopProgress:
-        site, level, _ = self._progress.steps[index]
-        laps = self._frames[level].loops.get(site.node, LoopProgress())
-        if laps.rest == "lost" and index not in self._progress.lapped and self._can_start_afresh(site, level):
+    @cached_property
+    def redone_lines(self) -> list[Site]:
+        """The finished lines that run again, with the new first batch of a loader that starts afresh."""
+        return [line for index in filter(self._starts_afresh, self.reachable[:-1]) for line in self._batch(index).lines]
+
+    def loop_at(self, index: int) -> LoopProgress:
+        """How the `for` loop at this index goes on, from its variables and from what the trace has proven."""
+        site, level, _ = self._progress.statements[index]
+        loop, is_first = self._frames[level].loops.get(site.node, LoopProgress()), index not in self._progress.iterated
+        if not is_first and loop.rows_in_hand:
+            return LoopProgress()
+        if is_first and loop.rest == "lost" and not loop.iterators and self._batch(index).is_replaceable():
             return LoopProgress(1, "afresh")
-        return replace(laps, begun=1) if index not in self._progress.lapped or _needs_no_count(laps) else laps
+        needs_no_count = loop.rest == "as-left" and loop.begun is None
+        return replace(loop, begun=1) if is_first or needs_no_count else loop
 
     def finished_parts(self) -> dict[Site, int | str | None]:
-        """The parts of the failing call whose values are known: a module's arguments, by their keys; and the calls
-        that it is chained to, if each has given back the tensor that it changed."""
+        """The parts of the failing call whose values are still known.
+
+        They are the arguments that the callee holds, each with its position or name; and, with None, the in-place calls
+        that it is chained to, as `x.mul_(2)` is in `x.mul_(2).add_(y)`.
+        """
         frame = self._frames[-1]
-        site, found = frame.site, dict[Site, int | str | None]()
-        *outer, deepest = self.reachable
-        has_another_batch = any(self.laps_of(one).rest == "afresh" for one in outer)
-        if not site.call or not runs_once(site) or deepest != len(self._progress.steps) - 1 or has_another_batch:
-            return found
-        for key, seen in frame.arguments.items() if "" in frame.arguments else ():
-            if seen.sort == "tensor" and (given := syntax.passed_as(site.call, key)):
-                found[site.at(given)] = key
+        site, is_reachable = frame.site, self.reachable[-1] == len(self._progress.statements) - 1
+        if not site.call or not _runs_once(site) or not is_reachable or self._has_a_new_batch(self.reachable):
+            return {}
+        held = ((key, frame.arguments[key]) for key in frame.intact_arguments)
+        keys = (key for key, seen in held if seen.sort == "tensor" or not seen.devices())  # only a tensor can be moved
+        arguments = {site.at(given): key for key in keys if (given := syntax.passed_as(site.call, key))}
         chain, owner = [], syntax.receiver(site.node)
         while owner and sharing.is_named_in_place(syntax.called_name(owner)):
             chain.append(site.at(owner))
             owner = syntax.receiver(owner)
-        return found | dict.fromkeys(chain[::-1] if owner and syntax.is_path(owner) else ())
+        return {**arguments, **dict.fromkeys(chain[::-1] if owner and syntax.is_path(owner) else ())}
 
-    def _can_enter(self, index: int, inner: Step) -> bool:
-        site, level, _ = self._progress.steps[index]
+    def _can_enter(self, index: int, inner: ReachedStatement) -> bool:
+        site, level, _ = self._progress.statements[index]
         node, is_in_body = site.node, inner.site.node in getattr(site.node, "body", ())
         if inner.level == level and isinstance(node, ast.If | ast.With | ast.Try):
             return is_in_body or isinstance(node, ast.If)
@@ -72,108 +84,70 @@ class EntryPoints:
             can_replace = is_first_call(call) and self._keeps_its_operands(call)
             return is_next and can_replace and _can_go_on(self._frames[inner.level])
         if isinstance(node, ast.For) and is_in_body:
-            laps = self.laps_of(index)
-            return laps.rest != "lost" and laps.begun is not None and self._is_steady(site, node.iter)
+            loop = self.loop_at(index)
+            return loop.rest != "lost" and loop.begun is not None and self._keeps_its_source(site, node.iter)
         return isinstance(node, ast.While) and is_in_body
 
-    def _can_start_afresh(self, loop: Site, level: int) -> bool:
-        """Whether the work of a loader's first lap, such as `step += 1`, has nothing to do with its batch."""
-        if not isinstance(node := loop.node, ast.For) or self._frames[level].loops.get(node, LoopProgress()).iterators:
-            return False
-        if not any(one.sort == "loading" and loop.at(node.iter).covers(one.site) for one in self._flow.effects):
-            return False
-        done = [one for one in node.body if syntax.end(one) <= syntax.start(self._frames[level].site.node)]
-        again, own = using_the_item(node.target, done), syntax.names_in(node.target)
-        kept = syntax.stored_names(syntax.own_nodes(one for one in done if one not in again))
-        for line in again:
-            stored = syntax.stored_names(ast.walk(line))
-            read = {one.id for one in ast.walk(line) if isinstance(one, ast.Name) and isinstance(one.ctx, ast.Load)}
-            effects = (one for one in self._flow.effects if is_under(one, loop.at(line)))
-            if not isinstance(line, ast.Assign) or (stored & read) - own - _inner_names(line) or read & kept:
-                return False
-            if any(one.sort != "random" for one in effects):
-                return False
-            own |= stored
-        return True
+    def _has_a_new_batch(self, chain: list[int]) -> bool:
+        """Whether the last of these statements uses the batch of a loader that starts afresh, and so runs whole."""
+        *outer, last = chain
+        statement = self._progress.statements[last].site
+        return any(self._starts_afresh(loop) and self._batch(loop).is_used_by(statement) for loop in outer[-1:])
 
-    def _is_steady(self, loop: Site, source: ast.expr) -> bool:
+    def _starts_afresh(self, index: int) -> bool:
+        return isinstance(self._progress.statements[index].site.node, ast.For) and self.loop_at(index).rest == "afresh"
+
+    def _batch(self, index: int) -> FirstBatch:
+        return FirstBatch(self._analysis, self._progress, index)
+
+    def _keeps_its_source(self, loop: Site, source: ast.expr) -> bool:
         """Whether nothing in a loop changes what its header reads."""
-        own = (node for node in syntax.own_nodes([loop.node]) if syntax.is_stored(node))
-        changed = (syntax.receiver(node) or node for node in self._changes_under(loop) if node is not source)
-        return _are_apart([*own, *changed], ast.walk(source))
+        assigned = filter(syntax.is_stored, syntax.own_nodes([loop.node]))
+        changed = (syntax.receiver(node) or node for _, node in self._changes_under(loop) if node is not source)
+        return _are_apart([*assigned, *changed], ast.walk(source))
 
     def _keeps_its_operands(self, call: Site) -> bool:
-        """`total += step()` had read `total` before the call, and will read it again."""
-        parts = (one for one in ast.walk(call.statement) if isinstance(one, ast.expr))
-        earlier = (one for one in parts if syntax.end(one) <= syntax.start(call.node))
+        """Whether a call had not yet changed what its statement read before it, as `total += step()` reads `total`."""
+        parts = (part for part in ast.walk(call.statement) if isinstance(part, ast.expr))
+        earlier = (part for part in parts if syntax.end(part) <= syntax.start(call.node))
         is_updating = isinstance(call.statement, ast.AugAssign)
-        operands = (one for one in earlier if is_updating or not syntax.is_stored(one))
-        return _are_apart(filter(syntax.is_stored, map(_target_of, self._changes_under(call))), operands)
+        operands = (part for part in earlier if is_updating or not syntax.is_stored(part))
+        made = (node for time, node in self._changes_under(call) if self._progress.index_at(time) is not None)
+        return _are_apart(filter(syntax.is_stored, map(_target_of, made)), operands)
 
-    def _changes_under(self, code: Site) -> Iterator[ast.AST]:
-        """The stores and the calls that change something, and the functions' assignments to global variables."""
-        effects = (one for one in self._flow.effects if one.sort == "change" and is_under(one, code))
-        yield from (one.site.node for one in effects)
-        stretch, slots = self._flow.failed, (slot for _, slot in history(self._flow.globals))
-        during = (one.site for one in slots if one.site and stretch and stretch.start < one.time < stretch.end)
-        yield from (one.node for one in during if one.document.function_of(one.node) and syntax.is_stored(one.node))
-
-
-def using_the_item(target: ast.expr, lines: list[ast.stmt]) -> list[ast.stmt]:
-    """Those of a lap's statements that read its item, or something made from that."""
-    names, found = syntax.names_in(target), []
-    for line in lines:
-        if names & syntax.names_in(line):
-            names |= syntax.stored_names(ast.walk(line))
-            found.append(line)
-    return found
-
-
-def _inner_names(line: ast.stmt) -> set[str]:
-    clauses = (one for one in ast.walk(line) if isinstance(one, ast.comprehension))
-    return {name for one in clauses for name in syntax.names_in(one.target)}
-
-
-def _are_apart(changed: Iterable[ast.AST], read: Iterable[ast.AST]) -> bool:
-    return {_last_part(_target_of(one)) for one in changed}.isdisjoint(map(_last_part, filter(syntax.is_path, read)))
-
-
-def _target_of(node: ast.AST) -> ast.AST:
-    return node.target if isinstance(node, ast.AugAssign) else node
-
-
-def _needs_no_count(laps: LoopProgress) -> bool:
-    return laps.rest == "as-left" and laps.begun is None
-
-
-def _last_part(path: ast.AST) -> str:
-    """An object may have another name in another function, but its attributes do not."""
-    return f".{path.attr}" if isinstance(path, ast.Attribute) else ast.unparse(path)
-
-
-def runs_once(site: Site) -> bool:
-    """Whether it is evaluated just once whenever its statement runs."""
-    is_inner = any(
-        isinstance(one, syntax.Comprehension | ast.Lambda | ast.IfExp)
-        for one in site.document.lineage_in_scope(site.node)
-    )
-    return isinstance(site.statement, _SIMPLE) and not is_inner
+    def _changes_under(self, code: Site) -> Iterator[tuple[int, ast.AST]]:
+        """The stores and calls that change something, and the functions' assignments to globals, with their times."""
+        for effect in self._flow.effects:
+            if effect.sort == "change" and is_under(effect, code):
+                yield effect.time, effect.site.node
+        failed = self._flow.failed
+        for _, slot in slots_of(self._flow.globals):
+            site = slot.site if failed and failed.start < slot.time < failed.end else None
+            if site and site.document.function_of(site.node) and syntax.is_stored(site.node):
+                yield slot.time, site.node
 
 
 def is_first_call(site: Site) -> bool:
-    """Whether the rest of its statement can run with the call's result in its place, and repeat nothing."""
-    if not site.call or not runs_once(site):
+    """Whether the rest of a call's statement can run with the call's result in its place, and repeat nothing."""
+    if not site.call or not _runs_once(site):
         return False
-    parts = (part for one in syntax.subexpressions(site.statement) for part in ast.walk(one))
-    others = [one for one in parts if isinstance(one, ast.Call) and one is not site.call]
-    has_namesake = any(ast.dump(one.func) == ast.dump(site.call.func) for one in others)
-    return not has_namesake and all(syntax.end(one) > syntax.start(site.call) for one in others)
+    parts = (part for expression in syntax.subexpressions(site.statement) for part in ast.walk(expression))
+    others = [part for part in parts if isinstance(part, ast.Call) and part is not site.call]
+    has_namesake = any(ast.dump(other.func) == ast.dump(site.call.func) for other in others)
+    return not has_namesake and all(syntax.end(other) > syntax.start(site.call) for other in others)
+
+
+def _runs_once(site: Site) -> bool:
+    """Whether an expression is evaluated just once whenever its statement runs."""
+    around = site.document.lineage_in_scope(site.node)
+    is_inner = any(isinstance(part, syntax.Comprehension | ast.Lambda | ast.IfExp) for part in around)
+    return isinstance(site.statement, _SIMPLE) and not is_inner
 
 
 def _can_go_on(frame: UserFrame) -> bool:
-    """Whether the rest of a function does the same as a new one, which is given its variables."""
-    site = frame.site
-    function = site.document.function_of(site.node)
+    """Whether the rest of a frame's function does the same as a new function that is given its variables."""
+    document, failing = frame.site
+    function = document.function_of(failing)
     if not frame.is_direct or not isinstance(function, ast.FunctionDef):
         return False
     nodes = [node for statement in function.body for node in ast.walk(statement)]
@@ -181,10 +155,20 @@ def _can_go_on(frame: UserFrame) -> bool:
     if any(isinstance(node, _TIED_TO_ITS_FRAME) for node in nodes) or any(map(_NEEDS_ITS_CLASS.fullmatch, words)):
         return False
     # A closure that exists would not see what is assigned from here on.
-    outermost = site.document.lineage_in_scope(site.node)[-1]
-    closures = (
-        one for one in nodes if isinstance(one, syntax.Function) and syntax.start(one) < syntax.start(site.node)
-    )
-    shared = {name for one in closures for name in syntax.names_in(one) - {*syntax.all_parameters(one)}}
-    rest = function.body[function.body.index(outermost) :]  # type: ignore[arg-type]
+    inner = (node for node in nodes if isinstance(node, syntax.Function) and syntax.start(node) < syntax.start(failing))
+    shared = {name for closure in inner for name in syntax.names_in(closure) - {*syntax.all_parameters(closure)}}
+    rest = (line for line in function.body if syntax.end(line) >= syntax.end(failing))
     return shared.isdisjoint(syntax.stored_names(syntax.own_nodes(rest)))
+
+
+def _are_apart(changed: Iterable[ast.AST], read: Iterable[ast.AST]) -> bool:
+    return {_alias_key(_target_of(node)) for node in changed}.isdisjoint(map(_alias_key, filter(syntax.is_path, read)))
+
+
+def _alias_key(path: ast.AST) -> str:
+    """What two paths to one place share: an object may have another name elsewhere, but its attributes do not."""
+    return f".{path.attr}" if isinstance(path, ast.Attribute) else ast.unparse(path)
+
+
+def _target_of(node: ast.AST) -> ast.AST:
+    return node.target if isinstance(node, ast.AugAssign) else node

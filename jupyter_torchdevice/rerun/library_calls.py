@@ -1,4 +1,4 @@
-"""What a library's call had done by the time that the error came out of it."""
+"""Works out what a library's call had done by the time that the error came out of it."""
 
 import ast
 
@@ -11,24 +11,23 @@ SLOW_SECONDS = 5.0
 
 
 def had_begun(failure: Failure, effect: Effect, call: Call | None) -> bool:
-    objects = [one.value for one in call.all if type(one.value) is Object] if call else []
+    """Whether the call that failed may have had a part of its effect."""
+    objects = [argument.value for argument in call.all if type(argument.value) is Object] if call else []
     match effect.sort:
         case "step":
-            return any(is_trainer(one) and _steps_taken(one, failure) != 0 for one in objects[:1])
+            return any(is_trainer(owner) and _steps_taken(owner, failure) != 0 for owner in objects[:1])
         case "backward":
             return failure.kind == "out-of-memory" and not gradients_to_clear(failure)
         case "unknown":
-            roles = [one.role for one in objects]
-            given = objects[bool(call and call.is_method) :]
-            calls_back = effect.site != failure.site and any(
-                one.role in ("module", "optimizer") or is_trainer(one) for one in given
-            )
-            return failure.seconds > SLOW_SECONDS or "optimizer" in roles or calls_back or _has_an_optimizer(failure)
+            passed = objects[bool(call and call.is_method) :]
+            can_train = any(given.role in ("module", "optimizer") or is_trainer(given) for given in passed)
+            has_optimizer = any(given.role == "optimizer" for given in objects) or _has_an_optimizer(failure)
+            return failure.seconds > SLOW_SECONDS or has_optimizer or (can_train and effect.site != failure.site)
     return False
 
 
 def gradients_to_clear(failure: Failure) -> Path | None:
-    """What holds the gradients of a backward pass that ran out of memory, if each lap ends by clearing them."""
+    """What holds the gradients of a backward pass that ran out of memory, if each iteration ends by clearing them."""
     frame, site = failure.frames[-1], failure.frames[-1].site
     if failure.kind != "out-of-memory" or syntax.called_name(site.node) != "backward":
         return None
@@ -42,13 +41,13 @@ def gradients_to_clear(failure: Failure) -> Path | None:
 
 
 def _has_an_optimizer(failure: Failure) -> bool:
-    own = (seen for frame in failure.beneath for seen in frame.variables.values())
-    held = (one for seen in own for one in (seen, *seen.members.values()))
-    return any(name.endswith(".Optimizer") for one in held for name in one.types)
+    variables = (seen for frame in failure.beneath for seen in frame.variables.values())
+    held = (seen for variable in variables for seen in (variable, *variable.members.values()))
+    return any(name.endswith(".Optimizer") for seen in held for name in seen.types)
 
 
 def _steps_taken(trainer: Object, failure: Failure) -> object:
-    """One that has no variable is still in its own frames."""
+    """A trainer's own count of its optimizer steps. A trainer that has no variable is found in its frames."""
     seen = trainer.observed or next((frame.variables.get("self") for frame in failure.beneath), None)
     for name in trainer.facts.steps_taken:
         seen = seen and seen.members.get(name)

@@ -1,6 +1,6 @@
-"""The statements that lead to a failure, and which of them had done each thing that the trace saw.
+"""The statements that a failed cell had reached, and which of them had done each thing that the trace saw.
 
-A loop has gone round unless it is proven not to have.
+A loop is taken to be past its first iteration, unless it is proven not to be.
 """
 
 import ast
@@ -17,13 +17,14 @@ from ..model.evidence import Observed
 from ..source import syntax
 from ..source.site import Site
 
-_CHOICES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.ExceptHandler)
-# These come on whichever lap the resource gives out. Any other kind comes the first time that its cause is met.
+Loop = ast.For | ast.While | syntax.Comprehension
+_BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.ExceptHandler)
+# These errors come on whichever iteration the resource gives out. Any other comes the first time that its cause is met.
 _BY_CHANCE = ("out-of-memory", "fatal")
 
 
-class Step(NamedTuple):
-    """A statement on the way to the failure."""
+class ReachedStatement(NamedTuple):
+    """A statement on the way from the top of the cell to the failure."""
 
     site: Site
     level: int  # of its frame, in the traceback
@@ -31,135 +32,133 @@ class Step(NamedTuple):
 
 
 def trail_of(event: Call | Effect | Operation) -> tuple[Site, ...]:
-    """Where it is, and then each call that leads there."""
+    """The site of an event, and then that of each call that leads there."""
     return (event.site, *(frame.call for frame in event.frame.stack() if frame.call))
 
 
 def is_under(event: Call | Effect | Operation, code: Site) -> bool:
+    """Whether an event happens in `code`, or in a function that it calls."""
     return any(map(code.covers, trail_of(event)))
 
 
-def history(frame: Frame) -> Iterator[tuple[str, Slot]]:
-    """Every assignment to one of its variables."""
+def slots_of(frame: Frame) -> Iterator[tuple[str, Slot]]:
+    """Every value that the variables of a frame have had, by name."""
     return ((str(name), slot) for name, latest in frame.variables.items() for slot in latest.history())
 
 
-def is_assigned(slot: Slot) -> bool:
-    """By the program. The trace also makes a slot for each place where a transfer could be written."""
-    if not slot.site or (slot.previous and slot.previous.site == slot.site):
-        return False
-    return not isinstance(getattr(slot.site.node, "ctx", None), ast.Load)
-
-
 class Progress:
+    """Lists the reached statements in order, and maps the trace's times to them. An `index` is into that list."""
+
     def __init__(self, analysis: Analysis, stretch: Stretch) -> None:
         assert analysis.evidence.failure
         self._analysis, self._failure, self._stretch = analysis, analysis.evidence.failure, stretch
-        self._failed = [one for one in analysis.flow.operations if one.is_failed]
-        self.steps = list(self._way())
+        self._failed = [operation for operation in analysis.flow.operations if operation.is_failed]
+        self.statements = list(self._reached())
         visits = defaultdict(list)
-        for level, visit in (*analysis.flow.visits, *((0, one) for one in analysis.flow.stretches)):
+        all_visits = (*analysis.flow.visits, *((0, top) for top in analysis.flow.stretches))
+        for level, visit in sorted(all_visits, key=lambda pair: pair[1].start):
             visits[level, visit.site].append(visit)
-        self._visits = [sorted(visits[step.level, step.site], key=lambda one: one.start) for step in self.steps]
-        self.lapped = [index for index, step in enumerate(self.steps) if step.is_open and self._has_lapped(step)]
+        self._visits = [visits[level, site] for site, level, _ in self.statements]
+        # The open statements with a loop that is past its first iteration.
+        self.iterated = [index for index, statement in enumerate(self.statements) if self._has_iterated(statement)]
         marks = sorted(self._marks(), key=lambda mark: mark[0])
-        self._times, self._owners = [time for time, _ in marks], [owner for _, owner in marks]
+        self._times, self._indices = [time for time, _ in marks], [index for _, index in marks]
 
-    def step_at(self, time: int) -> int | None:
-        """The step that had done what the trace has at this time; for an earlier lap, its loop. None if not done."""
+    def index_at(self, time: int) -> int | None:
+        """The statement that had done what the trace has at this time, or None if it had not been done.
+
+        What only an earlier iteration had done belongs to its loop.
+        """
         position = bisect_left(self._times, time)
-        return self._owners[position - 1] if position and time < self._stretch.end else None
+        return self._indices[position - 1] if position and time < self._stretch.end else None
 
     def start_of(self, index: int, time: int = 0) -> int:
-        """When a step began, in the lap that a time is in, or else in the first."""
-        starts = [one.start for one in self._visits[index]]
+        """When a statement began, in the iteration that `time` is in, or else in the first."""
+        starts = [visit.start for visit in self._visits[index]]
         return starts[max(bisect_right(starts, time) - 1, 0)] if starts else self.start_of(index - 1, time)
 
-    def lapped_around(self, index: int) -> int | None:
-        return max((one for one in self.lapped if one <= index), default=None)
+    def iterated_around(self, index: int) -> int | None:
+        """The innermost loop around a statement that is past its first iteration."""
+        return max((loop for loop in self.iterated if loop <= index), default=None)
 
-    def _way(self) -> Iterator[Step]:
+    def _reached(self) -> Iterator[ReachedStatement]:
         for level, frame in enumerate(self._failure.frames):
-            for statement in reversed(
-                [one for one in frame.site.document.lineage_in_scope(frame.site.node) if isinstance(one, ast.stmt)]
-            ):
-                above = frame.site.document.statements_before(statement)
-                yield from (Step(frame.site.at(one), level, False) for one in above)
-                yield Step(frame.site.at(statement), level, True)
+            document, node = frame.site
+            for statement in reversed([part for part in document.lineage_in_scope(node) if isinstance(part, ast.stmt)]):
+                for earlier in document.statements_before(statement):
+                    yield ReachedStatement(Site(document, earlier), level, is_open=False)
+                yield ReachedStatement(Site(document, statement), level, is_open=True)
 
     def _marks(self) -> Iterator[tuple[int, int | None]]:
-        """The times after which the trace is in another step."""
-        last = len(self.steps) - 1
+        """Each time after which the trace is in another statement, with that statement's index."""
+        last = len(self.statements) - 1
         has_arrived = self._analysis.flow.arrival is not None and bool(self._visits[last])
-        moments = [self._moment(visit) for visit in self._visits[last] if has_arrived]
-        horizon = min(moments) if moments and not self.lapped else self._stretch.end  # later laps have not run
-        for index, step in enumerate(self.steps):
-            for visit in (one for one in self._visits[index] if one.start <= horizon):
+        moments = [self._moment_of_failure(visit) for visit in self._visits[last] if has_arrived]
+        horizon = min(moments) if moments and not self.iterated else self._stretch.end  # later iterations have not run
+        for index, statement in enumerate(self.statements):
+            for visit in (visit for visit in self._visits[index] if visit.start <= horizon):
                 yield visit.start, index
-                if step.is_open and has_arrived:
-                    yield visit.end, self.lapped_around(index - 1)
-        yield from ((moment, self.lapped_around(last)) for moment in moments)
+                if statement.is_open and has_arrived:
+                    yield visit.end, self.iterated_around(index - 1)
+        yield from ((moment, self.iterated_around(last)) for moment in moments)
 
-    def _moment(self, visit: Stretch) -> int:
-        """When the innermost statement fails."""
+    def _moment_of_failure(self, visit: Stretch) -> int:
+        """The time at which one visit to the innermost statement fails."""
         flow, site = self._analysis.flow, self._failure.frames[-1].site
-        failed = [one for one in self._failed if site.covers(one.site) and visit.start < one.time < visit.end]
-        calls = (one for one in flow.calls if one.is_failed and one.site == site and visit.start < one.time < visit.end)
-        times = [one.time for one in failed if one.conflict] or [one.time for one in failed or calls]
-        body = (one.start for _, one in flow.visits if visit.start < one.start < visit.end and one.site != visit.site)
+        during = range(visit.start + 1, visit.end)
+        failed = [operation for operation in self._failed if operation.time in during and site.covers(operation.site)]
+        calls = (call for call in flow.calls if call.is_failed and call.site == site and call.time in during)
+        conflicts = [operation for operation in failed if operation.conflict]
+        times = [event.time for event in conflicts or failed or calls]
+        body = (inner.start for _, inner in flow.visits if inner.start in during and inner.site != visit.site)
         return min(times or (body if hasattr(visit.site.node, "body") else ()), default=visit.end - 1)
 
     # ---- Loops
 
-    def _has_lapped(self, step: Step) -> bool:
-        site = self._failure.frames[step.level].site
-        own = [
-            one
-            for one in site.document.lineage_in_scope(site.node)
-            if site.document.statement_of(one) is step.site.node
-        ]
-        loops = (one for one in own if isinstance(one, ast.For | ast.While | syntax.Comprehension))
-        return not all(self._is_in_first_lap(loop, step.level) for loop in loops)
+    def _has_iterated(self, statement: ReachedStatement) -> bool:
+        if not statement.is_open:
+            return False
+        document, node = self._failure.frames[statement.level].site
+        own = (part for part in document.lineage_in_scope(node) if document.statement_of(part) is statement.site.node)
+        return not all(self._is_in_first_iteration(loop, statement.level) for loop in own if isinstance(loop, Loop))
 
-    def _is_in_first_lap(self, loop: ast.For | ast.While | syntax.Comprehension, level: int) -> bool:
-        frame = self._failure.frames[level]
+    def _is_in_first_iteration(self, loop: Loop, level: int) -> bool:
+        frame, top = self._failure.frames[level], self._analysis.evidence.variables
         source = getattr(loop if isinstance(loop, ast.stmt) else loop.generators[0], "iter", None)
         if source and frame.site.at(source).covers(frame.site):
             return True
-        if (laps := frame.loops.get(loop)) and laps.begun:
-            return laps.begun == 1
+        if (seen := frame.loops.get(loop)) and seen.begun:
+            return seen.begun == 1
         body = loop.body if isinstance(loop, ast.stmt) else []
-        variables = frame.variables if frame.site.document.function_of(loop) else self._analysis.evidence.variables
-        later = (one for one in body if syntax.start(one) > syntax.start(frame.site.node))
+        variables = frame.variables if frame.site.document.function_of(loop) else top
+        later = (line for line in body if syntax.start(line) > syntax.start(frame.site.node))
         skips = any(isinstance(node, ast.Continue | ast.Delete | ast.Global) for node in syntax.own_nodes(body))
-        is_fresh = any(_has_never_run(one, variables, self._analysis.evidence.variables) for one in later)
+        is_fresh = any(_has_never_run(line, variables, top) for line in later)
         return (is_fresh and not skips) or self._fails_at_once(loop, level)
 
-    def _fails_at_once(self, loop: ast.AST, level: int) -> bool:
-        """Whether every lap comes to the failing operation, with what makes it fail."""
+    def _fails_at_once(self, loop: Loop, level: int) -> bool:
+        """Whether every iteration comes to the failing operation, with what makes it fail."""
         failure, failed = self._failure, self._failed
-        if failure.kind in _BY_CHANCE or failure.was_resumed or not all(one.is_certain for one in failed):
+        if failure.kind in _BY_CHANCE or failure.was_resumed or not all(operation.is_certain for operation in failed):
             return False
-        first_lap_ends = min((one.end for one in self._visits[-1]), default=self._stretch.end)
-        conflicts = any(one.conflict and one.time < first_lap_ends for one in failed)
+        first_ends = min((visit.end for visit in self._visits[-1]), default=self._stretch.end)
+        conflicts = any(operation.conflict and operation.time < first_ends for operation in failed)
         if failure.kind in ("mismatch", "host-conversion") and not conflicts:
             return False
         for frame in failure.frames[level:]:
-            parts, function = (
-                frame.site.document.lineage_in_scope(frame.site.node),
-                frame.site.document.function_of(frame.site.node),
-            )
+            document, node = frame.site
+            around, function = document.lineage_in_scope(node), document.function_of(node)
             is_outermost = frame is failure.frames[level]
-            parts = parts[: parts.index(loop) + 1] if is_outermost else parts
+            around = around[: around.index(loop) + 1] if is_outermost else around
             body = [loop] if is_outermost else syntax.body_of(function) if function else []
-            exits = (node for node in syntax.own_nodes(body) if isinstance(node, ast.Return | ast.Continue))
-            if any(map(_is_a_choice, parts)) or any(syntax.end(one) < syntax.start(frame.site.node) for one in exits):
+            exits = (line for line in syntax.own_nodes(body) if isinstance(line, ast.Return | ast.Continue))
+            if any(map(_is_a_branch, around)) or any(syntax.end(line) < syntax.start(node) for line in exits):
                 return False
         return True
 
 
 def _has_never_run(line: ast.stmt, own: dict[str, Observed], top: dict[str, Observed]) -> bool:
-    """Whether it would have left a mark, and there is none."""
+    """Whether a statement would have left a mark on the local or global variables, and there is none."""
     match line:
         case ast.Assign(targets):
             return bool(syntax.stored_names(targets) - own.keys())
@@ -172,5 +171,5 @@ def _has_never_run(line: ast.stmt, own: dict[str, Observed], top: dict[str, Obse
     return False
 
 
-def _is_a_choice(node: ast.AST) -> bool:
-    return isinstance(node, _CHOICES) or any(clause.ifs for clause in getattr(node, "generators", ()))
+def _is_a_branch(node: ast.AST) -> bool:
+    return isinstance(node, _BRANCHES) or any(clause.ifs for clause in getattr(node, "generators", ()))

@@ -1,4 +1,4 @@
-"""Finish an optimizer's step that failed half-way, so that each write of the update is made exactly once."""
+"""Finishes an optimizer's step that failed half-way, so that each write of the update is made exactly once."""
 
 import inspect
 from collections.abc import Callable, Iterator, Sequence
@@ -14,6 +14,8 @@ from .observe import tensors
 
 @dataclass
 class HalfStep:
+    """How far an optimizer's step had come."""
+
     optimizer: Any
     done: list[torch.Tensor]  # the weights whose update is whole
     begun: list[torch.Tensor]  # those that the failing function was working on
@@ -23,25 +25,25 @@ class HalfStep:
 
     @classmethod
     def of(cls, entries: Sequence[TracebackType]) -> "HalfStep | None":
-        """From the part of a traceback that is under the user's code. None if no step had changed anything."""
-        steps = (one.tb_frame.f_locals for one in entries if one.tb_frame.f_code.co_name == "step")
-        step = next((one for one in steps if tensors.is_optimizer(one.get("self"))), None)
+        """Read it from the part of a traceback under the user's code. None if no step had changed anything."""
+        steps = (entry.tb_frame.f_locals for entry in entries if entry.tb_frame.f_code.co_name == "step")
+        step = next((variables for variables in steps if tensors.is_optimizer(variables.get("self"))), None)
         if step is None or not isinstance(step["self"], torch.optim.Optimizer):
             return cls(step["self"], [], [], can_finish=False) if step else None
         if not step.get("group", {}).get("params"):
             return None
         optimizer, group = step["self"], step["group"]
-        found = cls(optimizer, _before(group["params"][0], optimizer), [])
-        update = next((one for one in entries if one.tb_frame.f_code.co_name.startswith(private.UPDATES)), None)
-        is_pytorchs = all(str(one.tb_frame.f_globals.get("__name__")).startswith("torch.") for one in entries)
+        found = cls(optimizer, _updated_before(group["params"][0], optimizer), [])
+        update = next((entry for entry in entries if entry.tb_frame.f_code.co_name.startswith(private.UPDATES)), None)
+        is_pytorchs = all(str(entry.tb_frame.f_globals.get("__name__")).startswith("torch.") for entry in entries)
         is_direct = "grad_scaler" not in entries[0].tb_frame.f_code.co_filename and not step.get("closure")
         found.can_finish = is_pytorchs and is_direct and not group.get("fused")
         is_one_by_one = bool(update and update.tb_frame.f_code.co_name.startswith(private.UPDATES[0]))
         if update and ("param" if is_one_by_one else "params") in (variables := update.tb_frame.f_locals):
             found.begun = [variables["param"]] if is_one_by_one else list(variables["params"])
-            found.done = _before(found.begun[0], optimizer)
+            found.done = _updated_before(found.begun[0], optimizer)
             found.code, found.instruction = update.tb_frame.f_code, update.tb_lasti
-            found.can_finish &= len({(one.device, one.dtype) for one in found.begun}) == 1
+            found.can_finish &= len({(weight.device, weight.dtype) for weight in found.begun}) == 1
         # SGD keeps its first momentum only once a whole group is done.
         found.can_finish &= not group.get("momentum") or all(map(optimizer.state.get, found.done + found.begun))
         return found if found.done or found.begun or not is_pytorchs else None
@@ -63,18 +65,19 @@ class HalfStep:
             self.optimizer.param_groups = groups
 
     def _has_been_written(self, target: torch.Tensor) -> bool:
-        update = next((one for one in _callers() if one.f_code is self.code), None)
+        """Whether the failed step had got past the write that is being made to a weight, a gradient or their state."""
+        update = next((frame for frame in _callers() if frame.f_code is self.code), None)
         if not update or update.f_lasti >= self.instruction:
             return False
-        lasting = (
-            one for weight in self.begun for one in (weight, weight.grad, *self.optimizer.state[weight].values())
-        )
-        return any(isinstance(one, torch.Tensor) and one.data_ptr() == target.data_ptr() for one in lasting)
+        state = self.optimizer.state
+        lasting = (value for weight in self.begun for value in (weight, weight.grad, *state[weight].values()))
+        return any(isinstance(value, torch.Tensor) and value.data_ptr() == target.data_ptr() for value in lasting)
 
 
-def _before(weight: torch.Tensor, optimizer: Any) -> list[torch.Tensor]:
-    weights = [one for group in optimizer.param_groups for one in group["params"]]
-    return [one for one in weights[: [*map(id, weights)].index(id(weight))] if one.grad is not None]
+def _updated_before(first: torch.Tensor, optimizer: Any) -> list[torch.Tensor]:
+    """The weights that an optimizer updates before this one."""
+    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    return [weight for weight in weights[: [*map(id, weights)].index(id(first))] if weight.grad is not None]
 
 
 def _callers() -> Iterator[FrameType]:
@@ -84,6 +87,8 @@ def _callers() -> Iterator[FrameType]:
 
 
 class _SkipWrites(torch.overrides.TorchFunctionMode):
+    """Leaves out the in-place operations on some tensors."""
+
     def __init__(self, is_skipped: Callable[[torch.Tensor], bool]) -> None:
         super().__init__()
         self._is_skipped = is_skipped

@@ -17,7 +17,7 @@ from IPython.core.inputtransformer2 import TransformerManager
 from ..source.document import Document
 from ..source.files import compile_quietly, user_file
 from .observe.namespace import current_shell
-from .saved import Cell, SavedFile
+from .saved import CellVersions, SavedFile
 
 # Code run by these magics has no text in linecache.
 MAGIC_FILENAMES = ("<timed exec>", "<timed eval>", "<magic-timeit>")
@@ -25,9 +25,11 @@ _NUMBER = re.compile(r"(?<=Constant\(value=)[\d.e+-]+")
 
 
 class Notebook:
+    """The latest version of each cell, and their order."""
+
     def __init__(self, history: Iterable[str] = ()) -> None:
         """`history` is IPython's `In`: the cells that ran before the extension was loaded."""
-        self._ran: dict[str, Cell] = {}  # by id, or else by text, in the order of first runs
+        self._ran: dict[str, CellVersions] = {}  # by id, or else by text, in the order of first runs
         self._unrun: dict[str, Document] = {}  # those of the outline
         self._turns = count()
         self._outline: dict[str, str] = {}
@@ -38,10 +40,11 @@ class Notebook:
                 self.record(text, None, number)
 
     def record(self, text: str, cell_id: str | None, number: int | None) -> Document:
+        """Take note that a cell has started to run."""
         if cell_id:
             self._adopt(cell_id, text)
         document = Document(text, cell_id, number, next(self._turns))
-        cell = self._ran.setdefault(cell_id or text, Cell(document))
+        cell = self._ran.setdefault(cell_id or text, CellVersions(document))
         cell.update(document)
         cell.ran_at = time.time()
         return document
@@ -51,9 +54,9 @@ class Notebook:
         if cell_id not in self._ran and (known := self._ran.get(text.rstrip("\n"))) and not known.document.cell_id:
             self._revise(known, replace(known.document, text=text, cell_id=cell_id))
 
-    def _revise(self, cell: Cell, document: Document) -> None:
+    def _revise(self, cell: CellVersions, document: Document) -> None:
         cell.update(document)
-        self._ran = {one.document.cell_id or one.document.text: one for one in self._ran.values()}
+        self._ran = {ran.document.cell_id or ran.document.text: ran for ran in self._ran.values()}
 
     def current(self, document: Document) -> Document | None:
         """The version of a cell that the kernel has now."""
@@ -79,7 +82,7 @@ class Notebook:
             self._unrun[new.cell_id] = new
 
     def set_outline(self, cells: dict[str, str]) -> None:
-        """The text of each code cell, by id and in order, as the front end shows it."""
+        """Take note of the text of each code cell, by id and in order, as the front end shows it."""
         for cell_id, text in cells.items():
             self._adopt(cell_id, text)
         self._outline = cells
@@ -97,7 +100,7 @@ class Notebook:
         return [cell for cell in self._in_order() if not cell.writes]
 
     def cells_as_shown(self) -> list[Document]:
-        """The same, with what has been typed in them since they ran."""
+        """The same cells as `cells`, with what has been typed in them since they ran."""
         shown = ((cell, cell.text if (text := self.shown_text(cell)) is None else text) for cell in self.cells())
         return [cell if text.rstrip("\n") == cell.text.rstrip("\n") else _retyped(cell, text) for cell, text in shown]
 
@@ -106,7 +109,7 @@ class Notebook:
         return [cell for cell in self._in_order() if cell.writes]
 
     def _in_order(self) -> list[Document]:
-        """By the front end's outline, or else by the saved file, or else by first runs."""
+        """All cells, ordered by the front end's outline, or else by the saved file, or else by first runs."""
         ran = {key: cell.document for key, cell in self._ran.items()}
         if not self._outline:
             arranged = None if self._seen_in_outline else self._file.arrange(list(self._ran.values()))
@@ -127,7 +130,7 @@ class Notebook:
         return user_file(code) or next((cell for cell in latest_first if is_compiled_from(code, cell)), None)
 
     def cell_that_raised(self, error: BaseException) -> Document | None:
-        """None for an error in a widget's callback, which no cell was running."""
+        """The cell that was running when an error came; None for an error in a widget's callback."""
         for frame, _ in traceback.walk_tb(error.__traceback__):
             if frame.f_code.co_name.startswith(("<module>", "<cell line")) and (cell := self.document_of(frame.f_code)):
                 return None if cell.path else cell
@@ -135,6 +138,8 @@ class Notebook:
 
 
 def _retyped(ran: Document, text: str) -> Document:
+    """A cell with the text on screen. It counts as edited unless only its numbers differ."""
+
     def outline(cell: Document) -> str:
         return _NUMBER.sub("", " ".join(map(ast.dump, cell.statements)))
 
@@ -156,7 +161,7 @@ def is_compiled_from(code: CodeType, document: Document) -> bool:
 
 
 def compiled(document: Document, part: ast.Module | None = None) -> CodeType:
-    """Its code, or that of a part of its tree, under a file name by which tracebacks find its text."""
+    """The code of a document or of a part of its tree, under a file name by which tracebacks find its text."""
     source = compiled_text(document)
     if document.path:
         linecache.checkcache()
@@ -167,7 +172,7 @@ def compiled(document: Document, part: ast.Module | None = None) -> CodeType:
 
 
 def compiled_text(document: Document) -> str:
-    """What the compiler gets, whose lines `Document.line_of` maps back."""
+    """The text that the compiler gets for a document, whose lines `Document.line_of` maps back."""
     return document.masked.body if document.path or document.writes else _transformed(document.masked.body)
 
 

@@ -15,7 +15,7 @@ _ALIKE = 0.6  # the share of its words that a cell keeps through an edit
 
 
 @dataclass(eq=False)
-class Cell:
+class CellVersions:
     """One cell through its versions. The file may be behind, and hold any of them."""
 
     document: Document
@@ -31,12 +31,14 @@ class Cell:
 
 
 class SavedFile:
+    """Matches the cells that have run with those in the notebook's file, which it reads again when that changes."""
+
     def __init__(self) -> None:
-        self._cells: list[Cell] = []
+        self._cells: list[CellVersions] = []
         self._version: tuple[Path, float, int] | None = None
         self._saved_at = 0.0
 
-    def arrange(self, ran: list[Cell]) -> list[Document] | None:
+    def arrange(self, ran: list[CellVersions]) -> list[Document] | None:
         """All cells in the file's order, with those in `ran` standing for their saved copies. None with no file."""
         self._refresh()
         places = self._match(ran)
@@ -57,15 +59,16 @@ class SavedFile:
                 slot.append(cell.document)
         return [document for slot in (above, *slots) for document in slot]
 
-    def current(self, document: Document, ran: list[Cell]) -> Document | None:
+    def current(self, document: Document, ran: list[CellVersions]) -> Document | None:
         """What has become of a cell that came from the file."""
         self._refresh()
         if not (cell := self.find(document)):
             return None
         place = self._cells.index(cell)
-        return next((one for one, at in self._match(ran).items() if at == place), cell).document
+        return next((twin for twin, at in self._match(ran).items() if at == place), cell).document
 
-    def find(self, document: Document) -> Cell | None:
+    def find(self, document: Document) -> CellVersions | None:
+        """The file's cell with a document's id, or else the nearest one that has had its text."""
         if document.cell_id:
             return next((cell for cell in self._cells if cell.document.cell_id == document.cell_id), None)
         twins = (cell for cell in self._cells if _essence(document.text) in cell.texts)
@@ -86,14 +89,14 @@ class SavedFile:
             pass
         self._cells = [self._carry_over(document) for document in saved]
 
-    def _carry_over(self, saved: Document) -> Cell:
-        """A fix's edit is newer than the file, until the file has a text that the kernel has never seen."""
+    def _carry_over(self, saved: Document) -> CellVersions:
+        """A cell of the file with any fix's edit, which holds until the file has a text that is new to the kernel."""
         known = self.find(saved)
         if not known or _essence(saved.text) not in known.texts or known.document.text == saved.text:
-            return Cell(saved)
-        return Cell(replace(saved, text=known.document.text), texts=set(known.texts))
+            return CellVersions(saved)
+        return CellVersions(replace(saved, text=known.document.text), texts=set(known.texts))
 
-    def _match(self, ran: list[Cell]) -> dict[Cell, int]:
+    def _match(self, ran: list[CellVersions]) -> dict[CellVersions, int]:
         """The place in the file of each cell that has run: by id, or else by text, as VS Code has ids of its own."""
         by_id = {cell.document.cell_id: place for place, cell in enumerate(self._cells) if cell.document.cell_id}
         places = {cell: by_id[cell.document.cell_id] for cell in ran if cell.document.cell_id in by_id}
@@ -118,17 +121,17 @@ class SavedFile:
             previous = places.get(cell, previous)
         return places
 
-    def _is_edit_of(self, cell: Cell, place: int) -> bool:
+    def _is_edit_of(self, cell: CellVersions, place: int) -> bool:
         if place == len(self._cells) or cell.ran_at < self._saved_at:
             return False
         words = cell.document.text.split(), self._cells[place].document.text.split()
         return SequenceMatcher(None, *words).ratio() >= _ALIKE
 
-    def _shares_ids(self, ran: list[Cell]) -> bool:
+    def _shares_ids(self, ran: list[CellVersions]) -> bool:
         return bool(_ids(ran) & _ids(self._cells))
 
-    def _is_this_notebook(self, ran: list[Cell], places: dict[Cell, int]) -> bool:
-        """The path is out of date after a rename, and a kernel that another one starts inherits it."""
+    def _is_this_notebook(self, ran: list[CellVersions], places: dict[CellVersions, int]) -> bool:
+        """Whether the file has enough of the cells that ran. Its path may be from before a rename, or inherited."""
         telling = [cell for cell in ran if not _is_all_magics(cell.document)]
         found = sum(cell in places for cell in telling)
         return bool(self._cells) and (self._shares_ids(ran) or 2 * found >= min(len(telling), len(self._cells)))
@@ -141,18 +144,18 @@ def _path() -> Path | None:
 
 
 def _essence(text: str) -> str:
-    """Front ends and IPython's history differ in line ends."""
+    """A cell's text without the line ends in which front ends and IPython's history differ."""
     return text.replace("\r\n", "\n").strip()
 
 
 def _is_all_magics(document: Document) -> bool:
-    """Such as a `%load_ext` that has just been added, which says nothing of which notebook this is."""
+    """Whether a cell has only lines like `%load_ext`, which say nothing of which notebook this is."""
     return all(line.startswith(("%", "!")) for line in document.text.splitlines() if line.strip())
 
 
-def _turn(cell: Cell) -> int:
+def _turn(cell: CellVersions) -> int:
     return cell.document.turn or 0
 
 
-def _ids(cells: Iterable[Cell]) -> set[str]:
+def _ids(cells: Iterable[CellVersions]) -> set[str]:
     return {cell.document.cell_id for cell in cells if cell.document.cell_id}

@@ -1,4 +1,4 @@
-"""What the calls on the last card's traceback need to go on. It is held only while that card can be clicked."""
+"""Holds what the calls on the last card's traceback need to go on, for as long as that card can be clicked."""
 
 from collections.abc import Callable, Iterable
 from typing import Any
@@ -6,27 +6,28 @@ from typing import Any
 HANDLE = "__go_on__"  # the name by which a resumed run's code reaches its `Continuation`
 
 
-class Scope(dict[str, Any]):
-    """The variables of one call. A fix may move them, like the globals."""
+class SuspendedCall(dict[str, Any]):
+    """The variables of one call on the traceback. A fix may move them, like the globals."""
 
     globals: dict[str, Any]
-    arguments: dict[int | str, Any]  # those of the module whose call failed
+    arguments: dict[int | str, Any]  # of the call that it was making, as they were passed
+    modules: list[Any]  # those whose forward passes were under way beneath it, outermost first
     wrappers: tuple[Callable[[], Any], ...] = ()  # each makes a decorator that it ran under, such as `no_grad()`
     finish_step: Callable[[], None] | None = None  # if it had called an optimizer, which failed half-way
 
 
-_held: list[Scope] = []  # by level; the first stands for the cell
+_held: list[SuspendedCall] = []  # by level; the first stands for the cell
 
 
-def hold(scopes: Iterable[Scope]) -> None:
-    _held[:] = scopes
+def hold(calls: Iterable[SuspendedCall]) -> None:
+    _held[:] = calls
 
 
-def at(level: int) -> Scope:
+def at(level: int) -> SuspendedCall:
     return _held[level]
 
 
-def take() -> list[Scope]:
-    """Stop holding them."""
+def take() -> list[SuspendedCall]:
+    """Return the calls, and stop holding them."""
     taken, _held[:] = [*_held], []
     return taken

@@ -1,4 +1,4 @@
-"""A card is about the text that the user sees, and a run goes on in its own cell."""
+"""A card is about the text that the user sees, a run goes on in its own cell, and Undo takes everything along."""
 
 import re
 
@@ -32,6 +32,28 @@ model, epochs = nn.Linear(3, 1).to(device), []"""
     lab.button("Fix and go on").click()
     expect(lab.output(2)).to_contain_text(re.compile(r"epoch 0\s+epoch 1\s+epoch 2"))
     assert lab.value("epochs") == "[0, 1, 2]"
+
+
+def test_undo_takes_back_a_list_that_a_loop_has_filled_and_an_objects_device_with_its_layers(lab):
+    before = """\
+class Runner:
+    def __init__(self, dev):
+        self.dev, self.net = dev, nn.Linear(3, 1).to(dev)
+    def predict(self):
+        return self.net(torch.ones(3, device=self.dev)).detach()
+old = Runner(device)
+outputs = [old.predict()]"""
+    since = "new = Runner(device)\nfor _ in range(20):\n    outputs.append(new.predict())"
+    devices = "sorted({t.device.type for t in (*outputs, old.predict(), new.predict())})"
+    lab.open(SETUP, before, "old.net(torch.ones(3))", since)
+    lab.run(0, 1, 2)
+    lab.button("Move to CPU").click()
+    expect(lab.button("Undo")).to_be_enabled()
+    lab.run(3)
+    assert lab.value(devices) == "['cpu']"
+    lab.button("Undo").click()
+    expect(lab.output(2)).to_contain_text("Undone")
+    assert lab.value(f"{devices}, len(outputs)") == repr(([DEVICE], 21))
 
 
 def test_check_reads_what_has_been_typed_since_a_cell_ran(lab):

@@ -1,4 +1,4 @@
-"""Seeded programs that train, count and collect in loops and functions, and that fail on some lap."""
+"""Seeded programs that train, count and collect in loops and functions, and that fail in some iteration."""
 
 import random
 from textwrap import indent
@@ -14,10 +14,12 @@ opt = torch.optim.{optimizer}
 schedule = torch.optim.lr_scheduler.StepLR(opt, 2, 0.9)
 good, stray = torch.ones(3).to(device), torch.full((3,), 2.0)
 w, average = torch.zeros(3).to(device).requires_grad_(), torch.zeros(3).to(device)
-log, table, ticks, laps = [], {{"n": 0}}, [0], 0
+log, table, ticks = [], {{"n": 0}}, [0]
+norm, batch = nn.BatchNorm1d(3).to(device), X.to(device)
 rows, names = list(X.split(4)), dict(a=1, b=2, c=3)
 stream, counter = iter(range(10, 13)), (n * n for n in itertools.count())
 loader, shuffled = DataLoader(TensorDataset(X, Y), 4), DataLoader(TensorDataset(X, Y), 4, shuffle=True)
+samples = DataLoader(list(zip(X, Y)), 4, shuffle=True, generator=torch.Generator())
 def is_due(tick):
     return len(log) >= tick
 def train():
@@ -45,6 +47,7 @@ for {v}, {v}2 in zip(rows, range(9)): | {v}.sum().item() + {v}2
 for {v}, {v}2 in loader: | {v}.sum().item()
 for {v}, ({v}2, {v}3) in enumerate(tqdm(loader, disable=True)): | {v} + {v}3.sum().item()
 for {v}, {v}2 in shuffled: | len({v})
+for {v}, {v}2 in samples: | 1
 for {v} in stream: | {v}
 for {v}, {v}2 in enumerate(stream): | {v} * {v}2
 for {v}, {v}2 in zip(range(2), counter): | {v}2
@@ -62,6 +65,7 @@ opt.step(); opt.zero_grad()
 average.mul_(0.5).add_(good)
 table["n"] += {n}
 ticks[0] += 1
+norm(batch * {n})
 total += {n}
 total = total * 0.5 + 1
 kept.append({n})
@@ -82,6 +86,7 @@ kept.append(float(np.mean(np.array(average))))
 extra = torch.randn(3); log.append((extra + good).sum().item())
 opt.zero_grad(); out = model(good); loss = (out - Y[0]).pow(2).sum(); loss.backward(); opt.step()
 log.append(model(torch.tensor([1.0, 2.0, next(counter)])).item())
+log.append((norm(batch + {n}) - X).pow(2).sum().item())
 """
 GUARDS = """
 {line}
@@ -98,40 +103,40 @@ table["n"] += 2 * {f}()
 print({f}())
 """
 OUTCOME = """[
-    *(x for one in (*model.parameters(), w, average, sums) for x in one.detach().cpu().flatten().tolist()),
-    *(float(one) for one in (*log, *kept, total, table["n"], ticks[0], schedule.last_epoch, next(counter), *stream)),
+    *(x for t in (*model.parameters(), *norm.buffers(), w, average, sums) for x in t.detach().cpu().flatten().tolist()),
+    *(float(x) for x in (*log, *kept, total, table["n"], ticks[0], schedule.last_epoch, next(counter), *stream)),
 ]"""
 
 
 def stopped_program(seed):
-    """Its two cells."""
+    """The two cells of one program, of which the second fails."""
     draw = random.Random(seed)
 
-    def one_of(table, **more):
+    def line_of(table, **more):
         return draw.choice(table.strip().splitlines()).format(**more).replace("\\", "\n")
 
     def work(number, is_in_a_loop):
-        lines = (one_of(WORK, n=number) for _ in range(draw.randint(0, 2)))
+        lines = (line_of(WORK, n=number) for _ in range(draw.randint(0, 2)))
         return [line for line in lines if is_in_a_loop or not line.startswith("if")]
 
     def block(shapes, number="1", is_in_a_loop=False):
         shape, *inner = shapes or [None]
         if shape == "loop":
-            header, own = one_of(LOOPS, v=f"v{len(inner)}").split(" | ")
+            header, own = line_of(LOOPS, v=f"v{len(inner)}").split(" | ")
             middle = [header, indent("\n".join([f"log.append({own})", *block(inner, own, True)]), "    ")]
         elif shape == "function":
             body = ["global average", "total, kept, sums = 0, [], torch.zeros(3)", *block(inner)]
             body += ["return total + sum(kept) + sums.sum().item()"]
             decorator = draw.choice(["", "", "@torch.enable_grad()\n"])
             definitions.append(f"{decorator}def f{len(inner)}():\n" + indent("\n".join(body), "    "))
-            middle = [one_of(CALLS, f=f"f{len(inner)}")]
+            middle = [line_of(CALLS, f=f"f{len(inner)}")]
         else:
-            middle = [one_of(GUARDS, line=one_of(FAULTS, n=number), tick=draw.randint(1, 5))]
+            middle = [line_of(GUARDS, line=line_of(FAULTS, n=number), tick=draw.randint(1, 5))]
         return [*work(number, is_in_a_loop), *middle, *work(number, is_in_a_loop)]
 
     definitions = []
     shapes = [draw.choice(["loop", "loop", "function"]) for _ in range(draw.randint(1, 3))]
     failing = "\n".join(block(shapes))
     starts = "total, kept, sums = 0, [], torch.zeros(3)"
-    setup = SETUP.format(optimizer=one_of(OPTIMIZERS)) + "\n".join(definitions)
+    setup = SETUP.format(optimizer=line_of(OPTIMIZERS)) + "\n".join(definitions)
     return [f"{setup}\n{starts}", failing] if draw.random() < 0.7 else [setup, f"{starts}\n{failing}"]

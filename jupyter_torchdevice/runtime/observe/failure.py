@@ -1,12 +1,14 @@
-"""From a traceback to the places in the user's own code that it passes through, and what their variables hold."""
+"""Reads from a traceback the places in the user's own code that it passes through, and what their variables hold."""
 
 import ast
+import dis
 import inspect
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Container
 from dataclasses import dataclass
+from functools import cached_property
 from itertools import islice
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, FrameType, FunctionType, MethodType, TracebackType
 from typing import Any
 
 import torch
@@ -18,26 +20,30 @@ from ...source.site import Site
 from .. import private, suspended
 from ..half_step import HalfStep
 from ..notebook import MAGIC_FILENAMES, is_compiled_from
-from ..suspended import HANDLE, Scope
+from ..running_stats import is_between_norm_layers
+from ..suspended import HANDLE, SuspendedCall
 from . import read
 from .evidence import Observer
-from .loops import laps_around, look_up
+from .loops import look_up, loops_around
 from .recognise import Recognised, chain, traceback_of
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
+_OWNERS = ("self", "cls")
 _ENDS = 40  # of a deep recursion, the two ends tell all there is
 
 
 @dataclass
-class _Stop:
+class _LiveFrame:
+    """A frame of the traceback that was running the user's code, with its live variables."""
+
     site: Site
     variables: dict[str, Any]
     frame: FrameType
     entries: list[TracebackType]  # those under it
 
-    @property
+    @cached_property
     def beneath(self) -> list[FrameType]:
-        return [one.tb_frame for one in self.entries]
+        return [entry.tb_frame for entry in self.entries]
 
     @property
     def own(self) -> dict[str, Any]:
@@ -47,8 +53,48 @@ class _Stop:
     def visible(self) -> dict[str, Any]:
         return self.frame.f_globals | self.variables
 
+    @cached_property
+    def called(self) -> Any:
+        """What it was calling, if that can be looked up."""
+        return look_up(self.site.call.func, self.visible) if self.site.call else read.UNKNOWN
+
+    @cached_property
+    def arguments(self) -> dict[int | str, Any]:
+        """What its call was given. Temporaries are gone from this frame, and still alive in the callee's.
+
+        The keys are positions and names, and the empty name for a module that was called.
+        """
+        if not self.site.call or not self.beneath:
+            return {}
+        variables, name = self.beneath[0].f_locals, syntax.called_name(self.site.node)
+        packed = next((variables[key] for key in private.CALL_ARGS if type(variables.get(key)) is tuple), None)
+        named, owner = variables.get(private.CALL_KWARGS), variables.get("self")
+        if packed is not None and type(named) is dict and read.is_a(owner, torch.nn.Module):
+            return {"": owner, **dict(enumerate(packed)), **named}
+        callee = next((frame for frame in self.beneath if frame.f_code.co_name == name), None)  # under any decorators
+        return _parameters_of(callee) if callee else {}
+
+    @property
+    def intact_arguments(self) -> dict[int | str, Any]:
+        """Those of the arguments that are certainly the objects that were passed."""
+        if "" in self.arguments or not self.arguments:
+            return {key: value for key, value in self.arguments.items() if key != ""}
+        code = (callee := self.beneath[0]).f_code
+        is_bound = type(self.called) is MethodType
+        function = self.called.__func__ if is_bound else self.called
+        is_direct = type(function) is FunctionType and function.__code__ is code
+        is_aligned = is_bound == any(name in _OWNERS for name in code.co_varnames[: code.co_argcount])
+        return _parameters_of(callee, but=_assigned_in(code)) if is_direct and is_aligned else {}
+
+    @property
+    def modules(self) -> list[Any]:
+        """The modules whose forward passes were under way beneath it, outermost first."""
+        owners = (frame.f_locals.get("self") for frame in self.beneath if frame.f_code.co_name in private.CALL_FRAMES)
+        return [owner for owner in owners if read.is_a(owner, torch.nn.Module)]
+
 
 def frames_of(error: BaseException, found: Recognised) -> list[FrameType]:
+    """The frames from the cell down to the device error."""
     return [entry.tb_frame for entry in _entries(error, found.error)]
 
 
@@ -60,109 +106,109 @@ def failure_of(
     observer: Observer,
     seconds: float,
 ) -> Failure:
-    stops = _stops(_entries(error, found.error), cell, document_of)
-    while (
-        len(stops) > 1
-        and isinstance(stops[-1].site.statement, ast.Raise | ast.Assert)
-        and stops[-1].site.node is stops[-1].site.statement
-    ):
-        stops.pop()  # it only reports what its caller did
-    if not stops:
+    """Write down an error as plain facts, and suspend the calls on its traceback so that they can go on."""
+    frames = _live_frames(_entries(error, found.error), cell, document_of)
+    while len(frames) > 1 and isinstance(frames[-1].site.node, ast.Raise | ast.Assert):
+        frames.pop()  # it only reports what its caller did
+    if not frames:
         return Failure(found.kind, found.message, seconds=seconds)
-    wrappers = [None, *map(_wrappers_between, stops, stops[1:])]
-    frames = tuple(_user_frame(stop, observer, way is not None) for stop, way in zip(stops, wrappers, strict=True))
-    beneath = tuple(_library_frame(one, observer) for one in stops[-1].beneath)
-    half_step = HalfStep.of(stops[-1].entries)
-    suspended.hold(_scope_of(stop, way, half_step) for stop, way in zip(stops, wrappers, strict=True))
-    step = "" if not half_step else "finishable" if half_step.can_finish else "half-made"
-    was_resumed = any(HANDLE in (*one.frame.f_code.co_names, *one.variables) for one in stops)
-    return Failure(found.kind, found.message, frames, beneath, seconds, was_resumed, step)  # type: ignore[arg-type]
+    innermost, half_step = frames[-1], HalfStep.of(frames[-1].entries)
+    wrapped = list(zip(frames, [None, *map(_wrappers_between, frames, frames[1:])], strict=True))
+    suspended.hold(_suspended(frame, wrappers, half_step) for frame, wrappers in wrapped)
+    is_compiling = any("_dynamo" in frame.f_code.co_filename for frame in innermost.beneath)  # which runs no layer
+    return Failure(
+        found.kind,
+        found.message,
+        tuple(_user_frame(frame, observer, is_direct=wrappers is not None) for frame, wrappers in wrapped),
+        tuple(_library_frame(frame, observer) for frame in innermost.beneath),
+        seconds,
+        was_resumed=any(HANDLE in (*live.frame.f_code.co_names, *live.variables) for live in frames),
+        optimizer_step="" if not half_step else "finishable" if half_step.can_finish else "half-made",
+        is_between_norm_layers=not is_compiling and is_between_norm_layers(innermost.modules),
+    )
 
 
-def _user_frame(stop: _Stop, observer: Observer, is_direct: bool) -> UserFrame:
-    variables, arguments = observer.each(stop.own), observer.each(_received(stop))
-    return UserFrame(stop.site, variables, arguments, laps_around(stop.site, stop.visible), is_direct)
+def _user_frame(live: _LiveFrame, observer: Observer, is_direct: bool) -> UserFrame:
+    variables, arguments = observer.each(live.own), observer.each(live.arguments)
+    intact = tuple(key for key in live.intact_arguments if key in arguments)
+    return UserFrame(live.site, variables, arguments, intact, loops_around(live.site, live.visible), is_direct)
 
 
-def _scope_of(stop: _Stop, wrappers: tuple[Any, ...] | None, half_step: HalfStep | None) -> Scope:
-    scope = Scope(stop.own)
-    scope.globals, scope.arguments, scope.wrappers = stop.frame.f_globals, _received(stop), wrappers or ()
-    scope.finish_step = half_step.finish if half_step else None
-    return scope
+def _library_frame(frame: FrameType, observer: Observer) -> LibraryFrame:
+    code = frame.f_code
+    names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
+    parameters = tuple(name for name in names if name not in _OWNERS)
+    variables = {} if frame.f_locals is frame.f_globals else observer.later(dict(frame.f_locals))
+    return LibraryFrame(str(frame.f_globals.get("__name__")), code.co_name, parameters, variables, code.co_names)
 
 
-def _wrappers_between(caller: _Stop, callee: _Stop) -> tuple[Any, ...] | None:
+def _suspended(live: _LiveFrame, wrappers: tuple[Any, ...] | None, half_step: HalfStep | None) -> SuspendedCall:
+    call = SuspendedCall(live.own)
+    call.globals, call.arguments, call.modules = live.frame.f_globals, live.intact_arguments, live.modules
+    call.wrappers, call.finish_step = wrappers or (), half_step.finish if half_step else None
+    return call
+
+
+def _wrappers_between(caller: _LiveFrame, callee: _LiveFrame) -> tuple[Any, ...] | None:
     """What makes each context that the callee ran in. None if more than that stands between the two, as `map` does."""
-    beneath = caller.beneath
+    beneath, called = caller.beneath, caller.called
     if not caller.site.call or callee.frame not in beneath:
         return None
-    between = [one.f_locals for one in beneath[: beneath.index(callee.frame)] if not _only_passes_on(one)]
-    called = look_up(caller.site.call.func, caller.visible)
+    between = [frame.f_locals for frame in beneath[: beneath.index(callee.frame)] if not _only_passes_on(frame)]
     function = getattr(called, "__func__", called) if inspect.isroutine(called) else type(called).__call__
     is_first = getattr(getattr(function, "__code__", None), "co_name", "") == beneath[0].f_code.co_name
-    if (is_first or HANDLE in callee.variables) and all(private.CONTEXT_FACTORY in one for one in between):
-        return tuple(one[private.CONTEXT_FACTORY] for one in between)
+    if (is_first or HANDLE in callee.variables) and all(private.CONTEXT_FACTORY in variables for variables in between):
+        return tuple(variables[private.CONTEXT_FACTORY] for variables in between)
     return None
 
 
 def _only_passes_on(frame: FrameType) -> bool:
-    """As the frames around a module's `forward` and an optimizer's `step` do, if no hook is due afterwards."""
+    """Whether a frame is one of torch's around a module's `forward` or an optimizer's `step`, with no hook to run."""
     name, variables = frame.f_code.co_name, frame.f_locals
     if name == "wrapper" and str(frame.f_globals.get("__name__")).startswith("torch.optim."):
         return not getattr(variables.get("self"), private.STEP_HOOKS, None)
     return name in private.CALL_FRAMES and private.CALL_HOOKS not in variables
 
 
-def _library_frame(frame: FrameType, observer: Observer) -> LibraryFrame:
-    code = frame.f_code
-    parameters = tuple(
-        name for name in code.co_varnames[: code.co_argcount + code.co_kwonlyargcount] if name not in ("self", "cls")
-    )
-    variables = {} if frame.f_locals is frame.f_globals else observer.later(dict(frame.f_locals))
-    return LibraryFrame(str(frame.f_globals.get("__name__")), code.co_name, parameters, variables, code.co_names)
+def _parameters_of(frame: FrameType, but: Container[str] = ()) -> dict[int | str, Any]:
+    """The values of a frame's positional parameters, by position and by name."""
+    variables, code = frame.f_locals, frame.f_code
+    names = enumerate(name for name in code.co_varnames[: code.co_argcount] if name not in _OWNERS)
+    wanted = ((position, name) for position, name in names if name in variables and name not in but)
+    return {key: variables[name] for position, name in wanted for key in (position, name)}
 
 
-def _received(stop: _Stop) -> dict[int | str, Any]:
-    """The failing call's temporaries are gone from the caller's frame, and still alive in the callee's."""
-    if not stop.site.call or not stop.beneath:
-        return {}
-    frame = stop.beneath[0]
-    variables, called = frame.f_locals, syntax.called_name(stop.site.node)
-    packed = next((variables[name] for name in private.CALL_ARGS if type(variables.get(name)) is tuple), None)
-    named, owner = variables.get(private.CALL_KWARGS), variables.get("self")
-    if packed is not None and type(named) is dict and read.is_a(owner, torch.nn.Module):
-        return {"": owner, **dict(enumerate(packed)), **named}
-    if callee := next((one for one in stop.beneath if one.f_code.co_name == called), None):  # under any decorators
-        variables, code = callee.f_locals, callee.f_code
-        names = [name for name in code.co_varnames[: code.co_argcount] if name != "self"]
-        return {key: variables[name] for index, name in enumerate(names) if name in variables for key in (index, name)}
-    return {}
+def _assigned_in(code: CodeType) -> set[str]:
+    """The variables that a function may assign. One instruction can name two of them."""
+    stored = (step.argval for step in dis.get_instructions(code) if step.opname.startswith("STORE_FAST"))
+    return {*code.co_cellvars, *(name for names in stored for name in ([names] if type(names) is str else names))}
 
 
-def _stops(
+def _live_frames(
     entries: list[TracebackType], cell: Document | None, document_of: Callable[[CodeType], Document | None]
-) -> list[_Stop]:
-    stops: list[_Stop] = []
+) -> list[_LiveFrame]:
+    """The user's frames. That of a comprehension or of a `%time` line is merged into the frame around it."""
+    frames: list[_LiveFrame] = []
     timed_line = None
     for index, entry in enumerate(entries):
         frame = entry.tb_frame
         code = frame.f_code
         in_magic = code.co_filename in MAGIC_FILENAMES and (timed_line or code.co_name in ("<module>", "inner"))
-        in_cell = cell and (in_magic or (not stops and is_compiled_from(code, cell)))
+        in_cell = cell and (in_magic or (not frames and is_compiled_from(code, cell)))
         document = cell if in_cell else document_of(code)
         if not document or not (node := _node_at(entry, document, timed_line if in_magic else None)):
             continue
         if not in_magic and node.lineno in document.masked.timed and "run_line_magic" in code.co_names:
             timed_line = node.lineno
         variables = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
-        if stops and entries[index - 1].tb_frame is frame:  # `raise error` in a handler, and then where it came from
-            stops.pop()
-        elif stops and (code.co_name in _COMPREHENSIONS or code.co_filename in MAGIC_FILENAMES):
-            outer = stops[-1].site
+        if frames and entries[index - 1].tb_frame is frame:  # `raise error` in a handler, and then where it came from
+            frames.pop()
+        elif frames and (code.co_name in _COMPREHENSIONS or code.co_filename in MAGIC_FILENAMES):
+            outer = frames[-1].site
             if outer.document is document and document.function_of(outer.node) is document.function_of(node):
-                variables = stops.pop().variables | variables
-        stops.append(_Stop(Site(document, node), variables, frame, entries[index + 1 :]))
-    return stops
+                variables = frames.pop().variables | variables
+        frames.append(_LiveFrame(Site(document, node), variables, frame, entries[index + 1 :]))
+    return frames
 
 
 def _entries(error: BaseException, cause: BaseException) -> list[TracebackType]:
@@ -190,6 +236,7 @@ def _position(entry: TracebackType) -> tuple[int | None, ...]:
 
 
 def _node_at(entry: TracebackType, document: Document, timed_line: int | None) -> syntax.Node | None:
+    """The expression that a traceback's entry was evaluating, or else its statement."""
     first, last, left, right = _position(entry)
     line = timed_line or document.line_of(first or entry.tb_lineno)
     nodes = [node for top in document.statements_at(line) for node in ast.walk(top) if isinstance(node, syntax.Node)]

@@ -1,4 +1,4 @@
-"""How far the loops around a failure had come. Their iterators went with the error, so their variables have to tell."""
+"""Reads how far the loops around a failure had come. Their iterators went with the error, so their variables tell."""
 
 import ast
 from collections.abc import Iterator, Mapping, MappingView, Sequence, Sized
@@ -16,6 +16,7 @@ from ...source.site import Site
 from . import read
 
 _MOST_ITEMS = 10_000  # that are searched for the one in hand
+_MOST_COMPARISONS = 50_000_000  # of numbers, in the search for a shuffled batch's rows
 _CONTAINERS: tuple[type, ...] = (Sequence, Mapping, MappingView, torch.Tensor, torch.nn.ModuleList)
 _WRAPPERS = (*PROGRESS_BARS, "enumerate", "zip", "islice")
 _TRUSTED = ("builtins", "math", "numpy", "torch")  # whose `split` or `items` is the one that is meant
@@ -23,14 +24,15 @@ _READS = ast.Name | ast.Attribute | ast.Subscript | ast.Slice
 _HARMLESS = _READS | ast.Constant | ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp
 
 
-def laps_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, LoopProgress]:
-    function, found = site.document.function_of(site.node), dict[ast.AST, LoopProgress]()
-    for node in site.document.lineage(site.node):
+def loops_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, LoopProgress]:
+    """The progress of each `for` loop whose body a site is in, in its own function."""
+    found: dict[ast.AST, LoopProgress] = {}
+    for node in site.document.lineage_in_scope(site.node):
         loop = site.document.parent(node)
-        if isinstance(loop, ast.For) and node in loop.body and site.document.function_of(loop) is function:
+        if isinstance(loop, ast.For) and node in loop.body:
             rebound = _rebound_in(loop.body[: loop.body.index(node) + 1])
             with suppress(RuntimeError):  # the device may be full, or past use
-                found[loop] = _Header(variables, rebound).laps(loop.target, loop.iter)
+                found[loop] = _LoopReader(variables, rebound).progress(loop.target, loop.iter)
     return found
 
 
@@ -45,9 +47,10 @@ def look_up(node: ast.expr, variables: dict[str, Any]) -> Any:
             case ast.Subscript(whole):
                 return _is_a_container(value_of(whole))
             case ast.Call(function) if (name := syntax.called_name(part)) in REPEATABLE:
-                given = [value_of(one) for one in syntax.arguments(part) if syntax.is_path(one) and name != "len"]
+                given = [value_of(path) for path in filter(syntax.is_path, syntax.arguments(part)) if name != "len"]
                 package = str(getattr(value_of(function), "__module__", None) or "builtins").partition(".")[0]
-                return package in _TRUSTED and all(type(one) in read.ATOMS or _is_a_container(one) for one in given)
+                are_plain = all(type(value) in read.ATOMS or _is_a_container(value) for value in given)
+                return package in _TRUSTED and are_plain
         return isinstance(part, _HARMLESS)
 
     with suppress(Exception):
@@ -57,55 +60,67 @@ def look_up(node: ast.expr, variables: dict[str, Any]) -> Any:
     return read.UNKNOWN
 
 
-class _Header:
+class _LoopReader:
+    """Reads how far one loop had come, by comparing the items of its source with the one in hand."""
+
     def __init__(self, variables: dict[str, Any], rebound: set[str]) -> None:
         self._variables, self._rebound = variables, rebound
 
-    def laps(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
+    def progress(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
         name, targets = syntax.called_name(source), syntax.items_of(target)
         if not isinstance(source, ast.Call) or not source.args or name not in _WRAPPERS:
             return self._over(target, source)
         if name == "zip":
             aligned = targets if len(targets) == len(source.args) else [None] * len(source.args)
-            return _together([*map(self.laps, aligned, source.args)])
+            return _together(*map(self.progress, aligned, source.args))
         if name == "islice":
-            inner = self.laps(target, source.args[0]) if len(source.args) == 2 else LoopProgress()
-            return _together([inner, LoopProgress(None, "by-count")])
+            inner = self.progress(target, source.args[0]) if len(source.args) == 2 else LoopProgress()
+            return _together(inner, LoopProgress(None, "by-count"))
         if name != "enumerate":
-            return self.laps(target, source.args[0])
+            return self.progress(target, source.args[0])
         counter, item = targets if len(targets) == 2 else (None, None)
         first = look_up(given, self._variables) if (given := syntax.argument(source, 1, "start")) else 0
-        counting = (
-            LoopProgress(self._count(counter, range(first, 2**62)), "by-count")
-            if type(first) is int
-            else LoopProgress()
-        )
-        return _together([counting, self.laps(item, source.args[0])])
+        counting = self._counted(counter, range(first, 2**62)) if type(first) is int else LoopProgress()
+        return _together(counting, self.progress(item, source.args[0]))
 
     def _over(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
         if syntax.called_name(source) == "trange" and isinstance(source, ast.Call):  # it would draw a bar
             source = ast.fix_missing_locations(ast.Call(ast.Name("range", ast.Load()), source.args, []))
-        items = look_up(source, self._variables)
-        items = items.iterable if read.is_from(items, "tqdm.std.tqdm") else items
+        found = look_up(source, self._variables)
+        items = found.iterable if read.is_from(found, "tqdm.std.tqdm") else found
         if isinstance(items, Iterator) and not isinstance(source, ast.Call):
             return LoopProgress(None, "as-left", (ast.unparse(source),))
-        if type(items) is data.DataLoader and _keeps_its_order(items):
-            return LoopProgress(self._count(target, _batches_of(items)), "by-count")
-        if _is_a_container(items) or isinstance(items, Iterator):
-            return LoopProgress(self._count(target, items), "by-count")
-        return LoopProgress()
+        sampler = _sampler_of(items)
+        if type(sampler) is data.SequentialSampler:
+            batches = zip(*(column.split(items.batch_size) for column in _columns_of(items)), strict=True)
+            return self._counted(target, list(batches))
+        if items is found and _takes_each_row_once(sampler) and (rows := self._rows_in_hand(target, items)):
+            return LoopProgress(None, "by-count", rows_in_hand=((ast.unparse(source), rows),))
+        return self._counted(target, items) if _is_a_container(items) or isinstance(items, Iterator) else LoopProgress()
 
-    def _count(self, target: ast.expr | None, items: Any) -> int | None:
-        """The laps that have begun, if only one of the items can be the one in hand."""
+    def _counted(self, target: ast.expr | None, items: Any) -> LoopProgress:
+        """The progress over items that can be had again. Its count is known if only one can be the item in hand."""
         if type(items) is range:
             number = self._in_hand(target)
-            return items.index(number) + 1 if type(number) is int and number in items else None
-        if isinstance(items, Sized) and len(items) > _MOST_ITEMS:
-            return None
-        fitting = [lap for lap, item in enumerate(islice(items, _MOST_ITEMS), 1) if self._fits(target, item)]
-        return fitting[0] if len(fitting) == 1 else None
+            fitting = [items.index(number) + 1] if type(number) is int and number in items else []
+        else:
+            searched = () if isinstance(items, Sized) and len(items) > _MOST_ITEMS else islice(items, _MOST_ITEMS)
+            fitting = [count for count, item in enumerate(searched, 1) if self._fits(target, item)]
+        return LoopProgress(fitting[0] if len(fitting) == 1 else None, "by-count")
+
+    def _rows_in_hand(self, target: ast.expr | None, loader: Any) -> tuple[int, ...]:
+        """The rows of a loader's data set that make up the batch in hand; none unless their values tell."""
+        batch = [*map(self._in_hand, syntax.items_of(target))] or self._in_hand(target)
+        pairs = zip(batch, _columns_of(loader), strict=False) if type(batch) is list else ()
+        intact = [(held, column) for held, column in pairs if _could_be_rows_of(held, column, loader.batch_size)]
+        if not intact or sum(column.numel() for _, column in intact) * loader.batch_size > _MOST_COMPARISONS:
+            return ()
+        matches = torch.stack([_equal_rows(held, column) for held, column in intact]).all(0)
+        rows = matches.any(0).nonzero().flatten().tolist()
+        return tuple(rows) if len(rows) == loader.batch_size and matches.any(1).all() else ()
 
     def _fits(self, target: ast.expr | None, item: Any) -> bool:
+        """Whether the loop's variables may be from this item."""
         if (targets := syntax.items_of(target)) and isinstance(item, tuple | list):
             return all(map(self._fits, targets, item))
         held = self._in_hand(target)
@@ -119,19 +134,24 @@ class _Header:
         return type(item) in read.ATOMS and type(held) is type(item) and held == item
 
     def _in_hand(self, target: ast.expr | None) -> Any:
+        """The value of a loop variable, unless the loop's body has given it another."""
         is_intact = isinstance(target, ast.Name) and target.id not in self._rebound
         return self._variables.get(getattr(target, "id", ""), read.UNKNOWN) if is_intact else read.UNKNOWN
 
 
-def _together(columns: list[LoopProgress]) -> LoopProgress:
-    ways = {one.rest for one in columns}
-    begun = next((one.begun for one in columns if one.begun), None)
-    rest = "lost" if "lost" in ways else "by-count" if "by-count" in ways else "as-left"
-    return LoopProgress(begun, rest, tuple(name for one in columns for name in one.iterators))  # type: ignore[arg-type]
+def _together(*parts: LoopProgress) -> LoopProgress:
+    """The progress of a loop over several sources in step."""
+    ways = {part.rest for part in parts}
+    return LoopProgress(
+        next((part.begun for part in parts if part.begun), None),
+        "lost" if "lost" in ways else "by-count" if "by-count" in ways else "as-left",
+        tuple(name for part in parts for name in part.iterators),
+        tuple(rows for part in parts for rows in part.rows_in_hand),
+    )
 
 
 def _rebound_in(block: list[ast.stmt]) -> set[str]:
-    """`x = x.to(device)` leaves the values as they were."""
+    """The variables that a block gives other values. `x = x.to(device)` leaves the values as they were."""
     nodes = list(syntax.own_nodes(block))
     moved: set[ast.AST] = set()
     for line in (node for node in nodes if isinstance(node, ast.Assign)):
@@ -142,7 +162,7 @@ def _rebound_in(block: list[ast.stmt]) -> set[str]:
 
 
 def _is_a_copy(held: torch.Tensor, item: torch.Tensor) -> bool:
-    """As a loader or a move makes. Weights are known by identity, and not copied to compare them."""
+    """Whether a tensor has an item's values, as after a move. Weights are not copied to compare them."""
     return not item.requires_grad and item.equal(held.to(item.device))
 
 
@@ -150,17 +170,27 @@ def _is_a_container(value: object) -> bool:
     return isinstance(value, _CONTAINERS) or read.is_from(value, "numpy.ndarray")
 
 
-def _keeps_its_order(loader: Any) -> bool:
-    return (
-        type(loader.sampler) is data.SequentialSampler
-        and type(loader.batch_sampler) is data.BatchSampler
-        and (loader.batch_sampler.sampler is loader.sampler)
-    )
+def _sampler_of(loader: Any) -> object:
+    """The sampler of a plain DataLoader that batches in the usual way; None for anything else."""
+    is_plain = type(loader) is data.DataLoader and type(loader.batch_sampler) is data.BatchSampler
+    return loader.sampler if is_plain and loader.batch_sampler.sampler is loader.sampler else None
 
 
-def _batches_of(loader: Any) -> list[tuple[torch.Tensor, ...]]:
-    """Only where they can be had without loading anything."""
+def _takes_each_row_once(sampler: object) -> bool:
+    return type(sampler) is data.RandomSampler and not sampler.replacement and len(sampler) == len(sampler.data_source)
+
+
+def _columns_of(loader: Any) -> tuple[torch.Tensor, ...]:
+    """The tensors that a loader cuts its batches from. There are none if it would take the user's code to tell."""
     is_plain = type(loader.dataset) is data.TensorDataset and loader.collate_fn is data.default_collate
-    if not is_plain or len(loader) > _MOST_ITEMS:
-        return []
-    return list(zip(*(column.split(loader.batch_size) for column in loader.dataset.tensors), strict=True))
+    return loader.dataset.tensors if is_plain and len(loader) <= _MOST_ITEMS else ()
+
+
+def _could_be_rows_of(held: object, column: torch.Tensor, count: int) -> bool:
+    return type(held) is torch.Tensor and held.dtype == column.dtype and held.shape == (count, *column.shape[1:])
+
+
+def _equal_rows(batch: torch.Tensor, column: torch.Tensor) -> torch.Tensor:
+    """For each row of a batch, which rows of a column equal it."""
+    rows = column.cpu().reshape(len(column), -1)
+    return torch.stack([(rows == row.flatten()).all(1) for row in batch.cpu()])

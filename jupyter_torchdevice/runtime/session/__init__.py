@@ -1,1 +1,1 @@
-"""The life of a fix: its card on offer, the click, the re-run and Undo."""
+"""Follows a fix from its card to the click, the re-run and Undo."""

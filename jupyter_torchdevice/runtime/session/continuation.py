@@ -1,9 +1,11 @@
-"""What is left of a failed cell, as code: the rest of its lap, the other laps, and the rest of each call.
+"""Makes code of what is left of a failed cell: the rest of its iteration, the other iterations, the rest of each call.
 
 The text stays as it is and only its tree is cut, so tracebacks and later edits still line up.
 """
 
 import ast
+import random
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
 from itertools import chain, islice, repeat
@@ -12,58 +14,62 @@ from typing import Any, TypeVar
 from ...libraries.effects import FILE_WRITERS
 from ...model.diagnosis import ResumePoint, Substitute
 from ...model.evidence import LoopProgress
-from ...rerun.entry_points import using_the_item
-from ...rerun.planner import writing_mode
+from ...rerun.first_batch import lines_using
 from ...source import syntax
 from ..notebook import compiled, compiled_text
-from ..suspended import HANDLE, Scope
+from ..suspended import HANDLE, SuspendedCall
 
 _Node = TypeVar("_Node", bound=ast.AST)
+_WRITING = re.compile(r"[wx][bt+]{0,2}")
 
 
 class Continuation:
     """What the cut code calls, under the name `HANDLE`."""
 
-    def __init__(self, stops: Sequence[ResumePoint], scopes: list[Scope]) -> None:
-        self._stops, self._scopes = stops, scopes[: len(stops)]
-        self._arguments = {one.key: scopes[-1].arguments[one.key] for one in stops[-1].swaps if one.way == "argument"}
-        for scope in scopes:  # they would stay in memory for the whole run
-            scope.arguments.clear()
+    def __init__(self, points: Sequence[ResumePoint], calls: list[SuspendedCall]) -> None:
+        self._points, self._calls = points, calls[: len(points)]
+        reused = (substitute.key for substitute in points[-1].substitutes if substitute.way == "argument")
+        self._arguments = {key: self._calls[-1].arguments[key] for key in reused}
+        self.others: dict[int, Iterator[Any]] = {}
+        for call in calls:  # they would stay in memory for the whole run
+            call.arguments.clear()
+            call.modules.clear()
 
     def call(self, level: int) -> Any:
-        """What stands for the call that was made at this level. It takes no arguments."""
-        if level + 1 == len(self._stops):
-            return self._scopes[level].finish_step
-        stop, scope = self._stops[level + 1], self._scopes[level + 1]
-        tree = ast.parse(compiled_text(stop.document))
-        rest = Rest(stop, level + 1)
-        definition = rest.innermost_function(tree)
+        """A function of no arguments that does the rest of the call that was made at this level."""
+        if level + 1 == len(self._points):
+            return self._calls[level].finish_step
+        point, call = self._points[level + 1], self._calls[level + 1]
+        remainder = Remainder(point, level + 1)
+        definition = remainder.innermost_function(ast.parse(compiled_text(point.document)))
         declared = [node for node in syntax.own_nodes(definition.body) if isinstance(node, ast.Global)]
-        names = "".join(f"{name}, " for name in scope)
+        names = "".join(f"{name}, " for name in call)
         resumed = _at(definition, ast.parse(f"def {definition.name}({HANDLE}): ({names}) = {HANDLE}.take({level + 1})"))
-        body = [_Undeclare().visit(one) for one in rest.of(definition.body)]
+        body = [_DropGlobals().visit(statement) for statement in remainder.of(definition.body)]
         resumed.body[0].body = [*declared, *resumed.body[0].body, *body]  # type: ignore[attr-defined]
         made: dict[str, Any] = {}
-        exec(compiled(stop.document, resumed), scope.globals, made)
+        exec(compiled(point.document, resumed), call.globals, made)
         function = made[definition.name]
         function.__defaults__ = (self,)
-        for make in reversed(scope.wrappers):
+        for make in reversed(call.wrappers):
             function = make()(function)
         return function
 
     def argument(self, key: int | str, device: str) -> Any:
-        """A tensor that the failed call was given."""
-        return self._arguments.pop(key).to(device)
+        """What the failed call was given. A tensor comes with a device to move it to."""
+        value = self._arguments.pop(key)
+        return value.to(device) if device else value
 
     def take(self, level: int) -> list[Any]:
-        """A call's variables, which nothing else is to keep alive."""
-        values = list((scope := self._scopes[level]).values())
-        scope.clear()
+        """Hand over the values of a call's variables, which nothing else is to keep alive."""
+        values = list((call := self._calls[level]).values())
+        call.clear()
         return values
 
-    def first(self, items: Iterable[Any]) -> Iterator[Any]:
-        self.others = iter(items)
-        return islice(self.others, 1)
+    def first(self, loop: int, items: Iterable[Any]) -> Iterator[Any]:
+        """Just the first of a loop's items. The rest are left in `others`."""
+        self.others[loop] = iter(items)
+        return islice(self.others[loop], 1)
 
     @staticmethod
     def skip(count: int, items: Iterable[Any]) -> Iterator[Any]:
@@ -75,70 +81,83 @@ class Continuation:
 
     @staticmethod
     def pad(count: int, iterator: Iterator[Any]) -> Iterator[Any]:
-        """It has kept its place, so what is skipped must not be taken from it."""
+        """An iterator that has kept its place, behind blanks for `skip` to take."""
         return chain(repeat(None, count), iterator)
 
+    @staticmethod
+    def reshuffle(rows: tuple[int, ...], loader: Any) -> Any:
+        """A loader whose first batch is these rows, followed by the others of a shuffled loader in a random order."""
+        from torch.utils import data
 
-class Rest:
+        others = sorted(set(range(len(loader.dataset))).difference(rows))
+        random.Random(hash(rows)).shuffle(others)  # the rows are a random draw, so no generator needs to advance
+        batches = data.BatchSampler([*rows, *others], loader.batch_size, loader.drop_last)
+        return data.DataLoader(loader.dataset, batch_sampler=batches)
+
+
+class Remainder:
     """Cuts a block down to what had not run."""
 
-    def __init__(self, stop: ResumePoint, level: int = 0) -> None:
-        masked, (line, column) = stop.document.masked, stop.position
+    def __init__(self, point: ResumePoint, level: int = 0) -> None:
+        masked, (line, column) = point.document.masked, point.position
         self._start = masked.origins.index(line) + 1, 0 if line in masked.timed else column
-        self._laps, self._swaps, self._level = iter(stop.laps), stop.swaps, level
+        self._loops, self._substitutes, self._level = iter(point.loops), point.substitutes, level
 
     def innermost_function(self, tree: ast.AST) -> ast.FunctionDef:
         functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
-        return [one for one in functions if syntax.start(one) < self._start < syntax.end(one)][-1]
+        return [function for function in functions if syntax.start(function) < self._start < syntax.end(function)][-1]
 
     def of(self, block: list[ast.stmt]) -> list[ast.stmt]:
         rest = [statement for statement in block if syntax.end(statement) > self._start]
-        match next((one for one in rest[:1] if syntax.start(one) < self._start), None):
+        match rest[0] if rest and syntax.start(rest[0]) < self._start else None:
             case ast.If() as branch:  # it goes the way that it went, whatever its test would say now
                 branch.body, branch.orelse = self.of(branch.body) or self.of(branch.orelse), []
                 branch.test = ast.copy_location(ast.Constant(True), branch.test)
             case ast.With() as opened:
                 _append_to_files(opened)
                 remaining = self.of(opened.body)
-                opened.body = [one for one in opened.body if _wraps_a_file(one, opened) and one not in remaining]
+                opened.body = [line for line in opened.body if _wraps_a_file(line, opened) and line not in remaining]
                 opened.body += remaining
             case ast.Try() as attempt:
                 attempt.body = self.of(attempt.body)
             case ast.For() | ast.While() as loop:
                 rest[0] = self._rest_of_loop(loop)
             case None if rest:
-                return self._swapped(rest)
+                return self._substituted(rest)
         return rest
 
     def _rest_of_loop(self, loop: ast.For | ast.While) -> ast.stmt:
-        """The lap is a loop of one item, whose `else` has the other laps, so `break` and `continue` still work."""
+        """The failed iteration as a loop of one item, whose `else` has the others, so `break` and `continue` work."""
         once: Any = _at(loop, ast.parse("for () in [()]: pass").body[0])
-        lap, again = deepcopy(loop.body), []
-        if isinstance(loop, ast.For) and (laps := next(self._laps)).rest == "afresh":
-            again = using_the_item(loop.target, [one for one in lap if syntax.end(one) <= self._start])
-            once.target, once.iter = loop.target, _through("first", loop.iter)
-            loop.iter = _at(loop.iter, _expression(f"{HANDLE}.others"))
+        body, redone = deepcopy(loop.body), []
+        if isinstance(loop, ast.For) and (progress := next(self._loops)).rest == "afresh":
+            finished = [line for line in body if syntax.end(line) <= self._start]
+            redone = list(lines_using(loop.target, finished))
+            once.target, once.iter = loop.target, _through("first", loop.iter, id(loop))
+            loop.iter = _at(loop.iter, _expression(f"{HANDLE}.others.pop({id(loop)})"))
         elif isinstance(loop, ast.For):
-            loop.iter = _other_items(loop.iter, laps)
-        once.body, once.orelse = [*again, *self.of(lap)], [loop]
+            loop.iter = _other_items(loop.iter, progress)
+        once.body, once.orelse = [*redone, *self.of(body)], [loop]
         return once  # type: ignore[no-any-return]
 
-    def _swapped(self, rest: list[ast.stmt]) -> list[ast.stmt]:
-        """Lines that an edit has put in front of the statement come first."""
-        for swap in self._swaps:
-            parts = (node for node in syntax.own_nodes(rest) if isinstance(node, ast.expr))
-            old = next(part for part in parts if ast.unparse(part) == swap.text)
-            rest = list(map(_Replace(old, self._stand_in(old, swap)).visit, rest))
+    def _substituted(self, rest: list[ast.stmt]) -> list[ast.stmt]:
+        """The statements with the substitutes in place. The failed one may be behind lines that an edit has added."""
+        for substitute in self._substitutes:
+            old = _spelled(substitute.text, syntax.own_nodes(rest))[0]
+            rest = list(map(_Replace(old, self._code_for(substitute, old)).visit, rest))
         return rest
 
-    def _stand_in(self, old: ast.expr, swap: Substitute) -> ast.expr:
-        if swap.way == "receiver":
+    def _code_for(self, substitute: Substitute, old: ast.expr) -> ast.expr:
+        _, way, key, device = substitute
+        if way == "receiver":
             return syntax.receiver(old) or old
-        code = f"call({self._level})()" if swap.way == "call" else f"argument({swap.key!r}, {swap.device!r})"
+        code = f"call({self._level})()" if way == "call" else f"argument({key!r}, {device!r})"
         return _at(old, _expression(f"{HANDLE}.{code}"))
 
 
 class _Replace(ast.NodeTransformer):
+    """Puts one node in the place of another."""
+
     def __init__(self, old: ast.AST, new: ast.AST) -> None:
         self._old, self._new = old, new
 
@@ -146,8 +165,8 @@ class _Replace(ast.NodeTransformer):
         return self._new if node is self._old else self.generic_visit(node)
 
 
-class _Undeclare(ast.NodeTransformer):
-    """A `global` has been put at the top, and may not be said again after a use."""
+class _DropGlobals(ast.NodeTransformer):
+    """Takes out `global` statements. They have been put at the top, and may not be said again after a use."""
 
     def visit_Global(self, node: ast.Global) -> ast.stmt:
         return ast.copy_location(ast.Pass(), node)
@@ -156,14 +175,22 @@ class _Undeclare(ast.NodeTransformer):
         return node
 
 
-def _other_items(source: ast.expr, laps: LoopProgress) -> ast.expr:
-    for node in [one for one in ast.walk(source) if isinstance(one, ast.expr) and ast.unparse(one) in laps.iterators]:
-        source = _Replace(node, _through("pad", node, laps.begun)).visit(source)
-    return _through("skip", source, laps.begun)
+def _other_items(source: ast.expr, progress: LoopProgress) -> ast.expr:
+    """A loop's source, without the items that it has given."""
+    wrappers = [(text, "pad", progress.begun) for text in progress.iterators]
+    for text, method, given in (*wrappers, *((text, "reshuffle", rows) for text, rows in progress.rows_in_hand)):
+        for node in _spelled(text, ast.walk(source)):
+            source = _Replace(node, _through(method, node, given)).visit(source)
+    return _through("skip", source, progress.begun)
 
 
-def _through(helper: str, items: ast.expr, count: int | None = None) -> ast.expr:
-    call: Any = _at(items, _expression(f"{HANDLE}.{helper}({count or ''})"))
+def _spelled(text: str, nodes: Iterable[ast.AST]) -> list[ast.expr]:
+    return [node for node in nodes if isinstance(node, ast.expr) and ast.unparse(node) == text]
+
+
+def _through(method: str, items: ast.expr, given: object) -> ast.expr:
+    """A call of a method of the `Continuation`, with `items` as its last argument."""
+    call: Any = _at(items, _expression(f"{HANDLE}.{method}({given})"))
     call.args.append(items)
     return call  # type: ignore[no-any-return]
 
@@ -179,17 +206,25 @@ def _at(place: ast.AST, made: _Node) -> _Node:
 
 
 def _append_to_files(opened: ast.With) -> None:
-    """What the statements that are skipped have written is to stay."""
+    """Make a `with` append to its files, so that what the skipped statements have written stays."""
     calls = [node for item in opened.items for node in ast.walk(item) if isinstance(node, ast.Call)]
-    for call, mode in ((call, mode) for call in calls if (mode := writing_mode(call))):
+    for call, mode in ((call, mode) for call in calls if (mode := _writing_mode(call))):
         appending = _at(mode, _expression(f"({ast.unparse(mode)}).replace('w', 'a').replace('x', 'a')"))
-        call.args = [appending if one is mode else one for one in call.args]
-        for named in call.keywords:
-            named.value = appending if named.value is mode else named.value
+        _Replace(mode, appending).visit(call)
+
+
+def _writing_mode(call: ast.Call) -> ast.expr | None:
+    """The argument that may tell a call such as `open` to empty its file."""
+    if isinstance(call.func, ast.Name) and call.func.id == "open":
+        return syntax.argument(call, 1, "mode")
+    given = [*call.args[:2], syntax.keyword(call, "mode")]
+    return next(
+        (mode for mode in given if isinstance(mode, ast.Constant) and _WRITING.fullmatch(str(mode.value))), None
+    )
 
 
 def _wraps_a_file(statement: ast.stmt, opened: ast.With) -> bool:
-    """`rows = csv.writer(file)` has to run again, since the file that it had was closed by the error."""
+    """Whether a statement is like `rows = csv.writer(file)`. That has to run again, since the error closed its file."""
     files = syntax.stored_names(node for item in opened.items for node in ast.walk(item))
     is_writer = isinstance(statement, ast.Assign) and syntax.called_name(statement.value) in FILE_WRITERS
     return is_writer and bool(files & syntax.names_in(statement))

@@ -1,4 +1,4 @@
-"""From an exception to a Diagnosis: gather the evidence, ask the engine, and bind its fixes to live objects."""
+"""Turns an exception into a Diagnosis: gathers the evidence, asks the engine, and binds its fixes to live objects."""
 
 import sys
 from collections import Counter
@@ -21,19 +21,21 @@ from ...model.finding import Finding, unexplained
 from ...model.kinds import Kind
 from ...model.machine import ACCELERATORS
 from ...model.program import Program
+from ...rerun.planner import RerunPlanner
 from ...source import syntax
 from ...source.document import Document
 from ...source.files import is_installed
 from ...source.modules import Modules
 from .. import suspended
 from ..adapters import adapters, after_failure
+from ..change.places import place_at
 from ..notebook import Notebook
 from ..observe import evidence, namespace
 from ..observe.failure import failure_of, frames_of
 from ..observe.missing_gpu import why_missing
 from ..observe.recognise import Recognised
+from ..running_stats import has_statistics
 from .bound_fix import bound
-from .resume import Resumption, guarded, without_rerun
 
 _MOST_CULPRITS, _MOST_BYSTANDERS = 4, 3
 
@@ -57,26 +59,40 @@ def diagnose(
     seconds: float,
     held_before: dict[str, int],
 ) -> Diagnosis:
+    """The card for an error that came `seconds` into a cell. `held_before` is what the previous traceback held."""
     faults: list[str] = []
     finding, fixes = unexplained(found.message), list[Fix]()
     with boundary("reading the notebook", faults):
         memory = _map_at_failure(shell, cell, held_before) if found.kind == "out-of-memory" else None
         analysis = _analysis_of_failure(error, found, cell, notebook, shell, seconds, memory)
         finding = engine.explain(analysis, faults)
-        resumption = Resumption(analysis, faults)
-        for fix in finding.fixes:
-            with boundary(f"preparing {fix.id}", faults):
-                planned = resumption.planned(fix)
-                if planned.rerun and planned.rerun.warning and not fixes and (fix.actions or fix.edits):
-                    fixes.append(bound(without_rerun(fix), shell))
-                fixes.append(guarded(bound(planned, shell)))
-    if not any(fix.rerun and fix.rerun.enters_a_call for fix in fixes):
+        fixes = _buttons(finding.fixes, analysis, shell.user_ns, faults)
+    if not any(fix.rerun and fix.rerun.needs_suspended_calls for fix in fixes):
         suspended.take()
     return diagnosis_of(found.kind, finding, fixes, cell, faults)
 
 
+def _buttons(fixes: list[Fix], analysis: Analysis, variables: dict[str, Any], faults: list[str]) -> list[Fix]:
+    """The fixes with their re-runs and steps. If the best one would repeat work, it comes first without its re-run."""
+    planner, buttons = None, list[Fix]()
+    with boundary("working out the re-run", faults):
+        planner = RerunPlanner.of(analysis, lambda path: has_statistics(place_at(path, variables).get()))
+    for fix in fixes:
+        with boundary(f"preparing {fix.id}", faults):
+            planned = planner.planned(fix) if planner and fix.rerun else replace(fix, rerun=None)
+            if planned.rerun and planned.rerun.warning and not buttons and (fix.actions or fix.edits):
+                buttons.append(bound(_without_rerun(fix), variables))
+            buttons.append(bound(planned, variables))
+    return buttons
+
+
+def _without_rerun(fix: Fix) -> Fix:
+    note = f"{fix.note} Nothing runs again, since that would repeat work.".strip()
+    return replace(fix, id="fix-only", button=f"{fix.button} only", note=note, rerun=None)
+
+
 def _map_at_failure(shell: Any, cell: Document | None, held_before: dict[str, int]) -> DeviceMap:
-    """The error before this one held its frames while the cell ran, though they may have been freed by now."""
+    """The device map as it was at the error, when the previous error's frames were still held."""
     suspended.take()
     found = namespace.map_of(shell, first=sorted(syntax.names_in(cell.parsed)) if cell and cell.parsed else ())
     if not held_before or any(row.name == EARLIER for row in found.rows):
@@ -106,9 +122,9 @@ def _analysis_of_failure(
     frames = frames_of(error, found)
     codes = dict.fromkeys(frame.f_code for frame in frames)
     documents = {code: None if is_installed(code.co_filename) else notebook.document_of(code) for code in codes}
-    cells = [cell if cell and one.turn == cell.turn else one for one in notebook.cells()]
+    cells = [cell if cell and other.turn == cell.turn else other for other in notebook.cells()]
     cells += [cell] if cell and cell not in cells else []
-    modules = _modules(notebook, [one for one in documents.values() if one and one.path])
+    modules = _modules(notebook, [document for document in documents.values() if document and document.path])
 
     def document_of(code: CodeType) -> Document | None:
         document = documents[code]
@@ -147,6 +163,7 @@ def _analysis(
 
 
 def diagnosis_of(kind: Kind, finding: Finding, fixes: list[Fix], cell: Document | None, faults: list[str]) -> Diagnosis:
+    """A finding as a card, with as many rows as fit."""
     culprits = _distinct(finding.culprits)[:_MOST_CULPRITS]
     bystanders = _distinct([*culprits, *finding.bystanders])[len(culprits) :][:_MOST_BYSTANDERS]
     found = Diagnosis(kind, finding.summary, finding.explanation, culprits, bystanders, tuple(fixes), cell)

@@ -1,4 +1,4 @@
-"""A card, and whether it is still true."""
+"""Checks, at a click, that a card is still true."""
 
 import sys
 from collections.abc import Callable, Sequence
@@ -10,13 +10,15 @@ from ...source import syntax
 from ...source.document import Document
 from ..change.transaction import Refusal
 from ..notebook import Notebook
-from .runs import Run
+from .runs import CellRun
 
 OUTDATED = "This card is from an earlier error. Run the cell again for a new one."
 
 
 @dataclass(eq=False)
 class Offer:
+    """A card whose fixes can be clicked, with what they count on."""
+
     diagnosis: Diagnosis
     notebook: Notebook
     namespace: dict[str, Any] = field(repr=False)
@@ -30,17 +32,17 @@ class Offer:
     def withdraw(self, why: str) -> None:
         self.spent = self.spent or why
 
-    def checked(self, fix: Fix, since: Sequence[Run]) -> Fix:
+    def checked(self, fix: Fix, since: Sequence[CellRun]) -> Fix:
         """The fix, for the objects as they now are. Raises `Refusal` if something that it counts on has changed."""
         if self.spent:
             raise Refusal(self.spent)
         fresh = self.remake().fixes if self.remake and since else ()
-        if same := next((one for one in fresh if one.id == fix.id and _texts(one) == _texts(fix)), None):
+        if same := next((new for new in fresh if new.id == fix.id and _texts(new) == _texts(fix)), None):
             return same
         self._check(fix, since)
         return fix
 
-    def _check(self, fix: Fix, since: Sequence[Run]) -> None:
+    def _check(self, fix: Fix, since: Sequence[CellRun]) -> None:
         failed = self.diagnosis.cell if fix.rerun else None
         cells = [edit.before for edit in fix.edits if not edit.before.path] + ([failed] if failed else [])
         for cell in cells:
@@ -49,11 +51,10 @@ class Offer:
             return
         self._check_devices([*cells, *(edit.after for edit in fix.edits)])
         if failed and fix.rerun:
-            from .rerun_guard import check_loops_are_as_left, check_nothing_is_rebuilt
+            from .rerun_guard import check_rerun  # it imports torch
 
             edited = next((edit.after for edit in fix.edits if edit.before is failed), failed)
-            check_nothing_is_rebuilt(edited, fix.rerun.start, since, self.namespace)
-            check_loops_are_as_left(fix.rerun.relies_on, since, self.namespace)
+            check_rerun(fix.rerun, edited, since, self.namespace)
 
     def _check_cell(self, cell: Document) -> None:
         shown = self.notebook.shown_text(cell)

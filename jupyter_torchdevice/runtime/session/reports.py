@@ -1,4 +1,4 @@
-"""The cards that the user asks for, with no error: `%torchdevice gpu` and `%torchdevice check`."""
+"""Makes the cards that the user asks for, with no error: `%torchdevice gpu` and `%torchdevice check`."""
 
 from dataclasses import replace
 from typing import Any
@@ -17,23 +17,24 @@ _MOST_ROWS = 20
 
 
 def use_gpu(notebook: Notebook, shell: Any) -> Diagnosis:
+    """The card that ports the notebook to this machine's GPU."""
     faults: list[str] = []
     finding, fixes = Finding("Could not read this notebook."), list[Fix]()
     with boundary("putting the notebook on the GPU", faults):
         finding = engine.use_gpu(analysis_of(notebook, shell))
-        fixes = [bound(fix, shell) for fix in finding.fixes]
+        fixes = [bound(fix, shell.user_ns) for fix in finding.fixes]
     return diagnosis_of("on-cpu", finding, fixes, None, faults)
 
 
 def check(notebook: Notebook, shell: Any) -> Diagnosis:
-    """It has the kind of its first problem, and errors come first."""
+    """The card that lists the notebook's problems, errors first. It has the kind of the first."""
     faults: list[str] = []
     finding, fixes, report = Finding("Could not read this notebook."), list[Fix](), Report()
     with boundary("checking the notebook", faults):
         report = engine.check(analysis_of(notebook, shell))
-        report.problems.sort(key=lambda one: one.severity)
+        report.problems.sort(key=lambda problem: problem.severity)
         finding = _finding(report)
-        fixes = [bound(report.fix, shell)] if report.fix else []
+        fixes = [bound(report.fix, shell.user_ns)] if report.fix else []
     kind: Kind = report.problems[0].kind if report.problems else "clean"
     rows = tuple(map(_row, report.problems[:_MOST_ROWS]))
     return replace(diagnosis_of(kind, finding, fixes, None, faults), culprits=rows)

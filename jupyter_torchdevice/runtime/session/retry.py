@@ -1,4 +1,4 @@
-"""Run a failed cell again after the user has edited it, or a cell that it needs."""
+"""Runs a failed cell again after the user has edited it, or a cell that it needs."""
 
 import ast
 from collections.abc import Iterable
@@ -15,7 +15,7 @@ _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 
 @dataclass
 class Retry:
-    """Alone, the failed cell would meet the old text of the others, and bring the same card back."""
+    """What has to be patched or run before the failed cell, which would else meet the old text of the others."""
 
     failed: Document
     patched: list[Edit] = field(default_factory=list)  # only function bodies differ, so they need not run
@@ -23,6 +23,7 @@ class Retry:
 
     @classmethod
     def plan(cls, failed: Document, edited: Iterable[Document], notebook: Notebook) -> "Retry":
+        """Sort the cells that the user was to edit by hand, by what has changed in them since they ran."""
         retry = cls(failed)
         for cell in edited:
             ran, text = notebook.current(cell), notebook.shown_text(cell)
@@ -48,7 +49,7 @@ class Retry:
 
 
 def _skeleton(cell: Document) -> str | None:
-    """A cell without the bodies of its functions, but for those that may have built its objects."""
+    """A cell's tree as text, without the bodies of its functions, but for those that may have built its objects."""
     try:
         tree = ast.parse(compiled_text(cell))
     except (SyntaxError, ValueError):

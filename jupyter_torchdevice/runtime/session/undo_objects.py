@@ -1,4 +1,4 @@
-"""For Undo: take what has been made since a fix to where the restored source would have made it."""
+"""Moves, for Undo, what has been made since a fix to where the restored source would have made it."""
 
 import ast
 import sys
@@ -19,35 +19,37 @@ from ..change.places import Namespace, place_at
 from ..change.transaction import Journal, Step
 from ..observe import devices, evidence, read, tensors
 from ..observe.walk import Walk
-from .runs import Run
+from .runs import CellRun
 
 _DEFINITIONS = ast.Import | ast.ImportFrom | ast.FunctionDef | ast.ClassDef
 
 
 @dataclass(frozen=True)
-class Story:
-    """The notebook since a fix, told with the fix or without it."""
+class History:
+    """The runs since a fix, with the fix in their text or without it."""
 
     start: Evidence
-    cells: Sequence[Run]  # all that have run, for what they define
-    runs: Sequence[Run]
+    cells: Sequence[CellRun]  # all that have run, for what they define
+    runs: Sequence[CellRun]
 
     def outcome(self) -> dict[Path, str]:
+        """The device that the runs leave each object on, by a trace of them."""
         if not self.runs:
             return {}
         lines = [f"import torch; torch.set_default_device({self.start.default_device!r})"]
-        lines += [ast.unparse(one) for run in self.cells for one in run.statements if isinstance(one, _DEFINITIONS)]
+        statements = (statement for run in self.cells for statement in run.cell.statements)
+        lines += [ast.unparse(statement) for statement in statements if isinstance(statement, _DEFINITIONS)]
         program = Program([Document("\n".join(lines)), *(run.cell for run in self.runs)])
         return whereabouts(Analysis.of(program, evidence.machine(), self.start).flow)
 
 
-class Latecomers(Step):
-    """Traces the runs since the fix twice: as they went, and as they would have gone without it.
+class MoveNewObjects(Step):
+    """Moves each object from where the runs since the fix have put it to where they would have without the fix.
 
-    Nothing moves unless the first trace agrees with where the object really is.
+    Nothing moves unless the trace with the fix agrees with where the object really is.
     """
 
-    def __init__(self, namespace: Namespace, fixed: Story, restored: Story) -> None:
+    def __init__(self, namespace: Namespace, fixed: History, restored: History) -> None:
         self._namespace, would_be = namespace, restored.outcome()
         self._targets = {
             path: (home, would_be[path])
@@ -61,13 +63,13 @@ class Latecomers(Step):
         groups = defaultdict(list)
         for path, (home, there) in self._targets.items():
             value = (place := place_at(path, self._namespace)).get()
-            strays = _homes_of(value) - {there}
-            for here in (strays if home == there else strays & {home}) if _can_go(value, there) else ():
+            elsewhere = _homes_of(value) - {there}
+            for here in (elsewhere if home == there else elsewhere & {home}) if _can_go(value, there) else ():
                 if devices.device_named(value):
                     place.set(type(value)(there), journal)
                 else:  # an object that keeps a device has put its own attributes there
-                    keeps_one = any(devices.device_variable(step.name, one) for step, one in read.members(value))
-                    groups[there, keeps_one, here].append(place)
+                    deep = any(devices.device_variable(field.name, member) for field, member in read.members(value))
+                    groups[there, deep, here].append(place)
         for (there, deep, here), places in groups.items():
             Move(tuple(places), there, deep, only_from=here).apply(journal)
         return ()
@@ -85,8 +87,8 @@ def _homes_of(value: object) -> set[str]:
 
 
 def _can_go(value: object, device: str) -> bool:
-    """Where the restored source would have failed, the object stays."""
-    is_too_wide = any(tensors.dtype_of(one) in ("float64", "complex128") for one in _held_by(value))
+    """Whether an object can be on a device. Where the restored source would have failed, the object stays."""
+    is_too_wide = any(tensors.dtype_of(tensor) in ("float64", "complex128") for tensor in _held_by(value))
     if is_too_wide and lacks_float64(device):
         return False
     return devices.exists(device) and "meta" not in (device, *_homes_of(value))

@@ -1,4 +1,4 @@
-"""Take a fix's edits out of the cells and files as they are now, and out of the functions that they defined."""
+"""Takes a fix's edits out of the cells and files as they are now, and out of the functions that they defined."""
 
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,11 +11,11 @@ from ..change.files import WriteFile, text_of
 from ..change.patch import Patch
 from ..change.transaction import Refusal, Step
 from ..notebook import Notebook
-from .runs import Run
+from .runs import CellRun
 
 
-class Unediting:
-    """Making one changes nothing. It raises `Refusal` if the fix's own lines are no longer there."""
+class TextUndo:
+    """The edits and steps that undo a fix's text. It raises `Refusal` when made, if the fix's lines are gone."""
 
     def __init__(self, made: tuple[Edit, ...], notebook: Notebook) -> None:
         self._made, self._notebook = made, notebook
@@ -28,6 +28,7 @@ class Unediting:
         return tuple(edit for edit in self._shown if edit.before.text != edit.after.text)
 
     def steps(self, namespace: dict[str, Any]) -> Iterator[Step]:
+        """The steps that give the live functions and the files their text without the fix."""
         for edit, shown in zip(self._made, self._shown, strict=True):
             compiled = shown if edit.after.path else self._from_text_that_ran(edit)
             # Functions from the fix's text can live beside those from a later one, in an old instance, say.
@@ -36,16 +37,17 @@ class Unediting:
                 yield Patch(edit.after, edit.before, namespace, is_one_of_two=is_later)
             if compiled and is_later:
                 yield Patch(compiled.before, compiled.after, namespace, is_one_of_two=True)
-        yield from (
-            WriteFile(one.before.path, one.before.text, one.after.text) for one in self.edits if one.before.path
-        )
+        for edit in self.edits:
+            if edit.before.path:
+                yield WriteFile(edit.before.path, edit.before.text, edit.after.text)
 
     def tell_notebook(self) -> None:
         for edit, shown in zip(self._made, self._shown, strict=True):
             if not edit.after.path:
                 self._notebook.rewrite(edit.after, (self._from_text_that_ran(edit) or shown).after.text)
 
-    def without_the_fix(self, run: Run) -> Run:
+    def without_the_fix(self, run: CellRun) -> CellRun:
+        """A run as it would have been without the fix."""
         edit = next((edit for edit, cell in self._cells if run.is_of(edit.after) or run.is_of(cell)), None)
         back = edit and _taken_out(edit, run.cell)
         return replace(run, text=back.after.text) if back else run
@@ -60,7 +62,7 @@ class Unediting:
         return back
 
     def _from_text_that_ran(self, edit: Edit) -> Edit | None:
-        """It differs from the shown text while the user has typed in the cell, and not run it."""
+        """The undoing of the text that the kernel ran, which differs from the shown one if the user has typed since."""
         ran = self._notebook.current(edit.after)
         return _taken_out(edit, ran) if ran and ran.turn is not None else None
 

@@ -1,0 +1,68 @@
+"""Finds the forward passes that had updated running statistics, such as batch normalisation's, before the failure.
+
+A re-run may repeat a pass that is known to have run exactly once: the runtime then takes back its second update.
+"""
+
+from collections import defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from ..flow.analysis import Analysis
+from ..flow.graph import Call, Flow
+from ..flow.values import Object, submodules
+from ..model.evidence import Local, Observed, Path
+from ..source.site import Site
+from .progress import Loop, trail_of
+
+HasStatistics = Callable[[Path], bool]  # whether the live module at a path is updating running statistics
+
+
+class ForwardPass(NamedTuple):
+    """A call of a module that has running statistics."""
+
+    call: Call
+    module: Object
+    path: Path | None  # of the live module; None unless the call is known to have run exactly once, on that module
+
+
+def forward_passes(analysis: Analysis, made: Iterable[Call], has_statistics: HasStatistics) -> Iterator[ForwardPass]:
+    """The outermost of the calls that were `made` on modules with running statistics, once for each place."""
+    forwards = [call for call in made if call.behaviour == "forward"]
+    sites, by_trail = {call.site for call in forwards}, defaultdict(list)
+    for call in forwards:
+        if not any(frame.call in sites and frame.level is None for frame in call.frame.stack()):
+            by_trail[trail_of(call)].append(call)
+    paths, has_statistics = _paths_of_modules(analysis.flow) if forwards else {}, cache(has_statistics)
+    for trail, calls in by_trail.items():
+        # A Sequential's layers are called at its own site, right after it.
+        modules = list(dict.fromkeys(module for call in calls if type(module := call.value(0)) is Object))
+        layers = set(submodules(modules[0]))
+        outermost = [modules[0], *(module for module in modules[1:] if module not in layers)]
+        live = [path for module in outermost for path in paths.get(module, {}).values()]
+        if any(map(has_statistics, live)) or any(map(_may_have_statistics, set(outermost) - paths.keys())):
+            is_known = len(outermost) == len(live) == 1 and calls[0].last_name == "__call__"
+            yield ForwardPass(calls[0], modules[0], live[0] if is_known and _ran_once(analysis, trail) else None)
+
+
+def _paths_of_modules(flow: Flow) -> dict[Object, dict[Observed, Path]]:
+    """For each of the trace's modules, one path to each live module that it stands for."""
+    found: dict[Object, dict[Observed, Path]] = {}
+    for live in flow.live_values:
+        if type(module := live.slot.value) is Object and live.observed.sort == "module":
+            root, *steps = live.path
+            name = Local.of(live.frame.level, root) if live.frame.level and live.frame.function else root
+            found.setdefault(module, {}).setdefault(live.observed, (name, *steps))
+    return found
+
+
+def _may_have_statistics(module: Object) -> bool:
+    """Whether the source leaves that open, for a module that no variable leads to."""
+    return any(part.behaviour == "model" or "BatchNorm" in part.type_name for part in submodules(module))
+
+
+def _ran_once(analysis: Analysis, trail: tuple[Site, ...]) -> bool:
+    """Whether a call is in no loop and no undecided branch, apart from those that the failure is in too."""
+    entered = {part for document, node in analysis.observations.path for part in document.lineage_in_scope(node)}
+    around = {part for document, node in trail for part in document.lineage_in_scope(node)} - entered
+    return not any(isinstance(part, Loop) or part in analysis.flow.undecided for part in around)
