@@ -377,7 +377,8 @@ class Expressions(Calls, ABC):
         items = containers.exact_items(iterable)
         if self.frame.is_stub and type(iterable) is Container:
             return items if iterable.items else []
-        if not items or len(items) > MOST_UNROLLED or (self.loops > 2 and len(items) > 2):
+        is_a_model = items and all(_is_a_layer_by_hand(item) for item in items)
+        if not items or (len(items) > MOST_UNROLLED and not is_a_model) or (self.loops > 2 and len(items) > 2):
             return None
         return None if all(type(constant(one)) in (int, float) or type(one) is Plain for one in items) else items
 
@@ -431,6 +432,11 @@ class Expressions(Calls, ABC):
     def _passes_on(self, item: Slot) -> bool:
         call = self.frame.call
         return bool(item.site and call and item.site != call and call.covers(item.site))
+
+
+def _is_a_layer_by_hand(value: Value) -> bool:
+    """Return whether it is a tensor or a plain object of the user's. No one of those can stand for the others."""
+    return type(value) is Tensor or (type(value) is Object and bool(value.of_class) and not is_module(value))
 
 
 def _may_be_plain(value: Value, node: ast.expr) -> bool:

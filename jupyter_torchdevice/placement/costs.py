@@ -142,7 +142,7 @@ class Costs:
                 return _REBINDS_A_MODEL
             case "rebind", subject:
                 line = _REBINDS_A_PARAMETER if isinstance(crossing.site.node, ast.arg) else _WAYS["rebind"]
-                return line + (_of_rebuilding(subject) if type(subject) is Container else 0)
+                return line + (_of_rebuilding(subject) if type(subject) is Container and not subject.has_to else 0)
         return _WAYS[crossing.way]
 
     def _of_the_position(self, crossing: Crossing) -> float:

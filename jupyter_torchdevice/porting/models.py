@@ -11,6 +11,7 @@ from ..flow.library.training import given_to, owners
 from ..flow.values import (
     Crossing,
     Object,
+    Slot,
     Symbol,
     Tensor,
     Value,
@@ -18,7 +19,6 @@ from ..flow.values import (
     is_module,
     placed,
     submodules,
-    tensors_in,
     weights,
 )
 from ..model.machine import is_accelerator
@@ -28,6 +28,7 @@ from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.site import Site
 from .mentions import branches_around, origins_of
+from .trained_tensors import trained_on_cpu
 from .writer import PortWriter
 
 _ACCELERATOR = re.compile(r"\b(?:cuda|mps|xpu|gpu|accelerator)\b", re.IGNORECASE)
@@ -42,6 +43,8 @@ class ModelOnCpu(NamedTuple):
     @property
     def name(self) -> str:
         """The model's variable, or else the text of the call that makes it."""
+        if self.creation.name:
+            return self.creation.name
         site, line = self.creation.site, self.creation.site.statement
         value = line.value if isinstance(line, ast.Assign) else None
         while value and value is not site.node:
@@ -70,14 +73,7 @@ def models_on_cpu(flow: Flow) -> list[ModelOnCpu]:
         ]
         wanted = [module for module in wanted if not module.facts.only_scores]
     found = [ModelOnCpu(module, made[module]) for module in wanted if _stays_on_cpu(flow, module)]
-    loose = [
-        tensor
-        for parameters in given
-        if not owners(parameters)
-        for tensor in tensors_in(parameters)
-        if tensor.device == "cpu"
-    ]
-    return found + list(_leaves(flow, loose))
+    return found + [ModelOnCpu(*trained) for trained in trained_on_cpu(flow)]
 
 
 def _called_modules(flow: Flow) -> set[Value | None]:
@@ -106,8 +102,25 @@ def _models(flow: Flow) -> dict[Object, Crossing]:
             is_chained = module in made and made[module].site.document is crossing.site.document
             if not (is_chained and made[module].site.node is syntax.receiver(crossing.site.node)):
                 made[module] = crossing
-    parts = {part for module in made for part in submodules(module)[1:]}
+    first_runs = {call.value(0): call.time for call in reversed(flow.calls_that("forward"))}
+    parts = {
+        part
+        for module, creation in made.items()
+        for part in submodules(module)[1:]
+        if first_runs.get(part, creation.time + 1) > creation.time  # a later wrapper would move it too late
+    }
+    made |= dict(_made_by_trainers(flow, made))
     return {module: call for module, call in made.items() if module not in parts and not is_module(call.frame.owner)}
+
+
+def _made_by_trainers(flow: Flow, known: dict[Object, Crossing]) -> Iterator[tuple[Object, Crossing]]:
+    """Yield the models that a library has made for a trainer, each with a line that could follow its making."""
+    for call in flow.calls_that("trainer"):
+        match call.site.parent, call.result:
+            case ast.Assign([ast.Name(name)]), Object(attributes={"model": Slot(Object(role="module") as model)}):
+                for weight in weights(model)[:1] if model not in known else ():
+                    place = call.site, call.frame, call.time, 0
+                    yield model, Crossing("before", *place, weight, weight.node, model, f"{name}.model")
 
 
 def _stays_on_cpu(flow: Flow, module: Object) -> bool:
@@ -135,16 +148,6 @@ def _names_a_device(move: Call) -> bool:
     return any(type(argument.value) is not Symbol for argument in move.device_arguments)
 
 
-def _leaves(flow: Flow, tensors: list[Tensor]) -> Iterator[ModelOnCpu]:
-    """Pair trainable tensors with the factory calls that make them."""
-    creation = (
-        {crossing.source.storage: crossing for crossing in flow.crossings if crossing.way == "factory"}
-        if tensors
-        else {}
-    )
-    return (ModelOnCpu(tensor, creation[tensor.storage]) for tensor in tensors if tensor.storage in creation)
-
-
 def cpu_settings(flow: Flow, models: list[ModelOnCpu]) -> list[Site]:
     """Find the `device = "cpu"` that keeps these models there, in a program that knows no other device."""
     moves = (call for model in models for call in own_moves(flow, model.subject))
@@ -169,11 +172,13 @@ def move(writer: PortWriter, flow: Flow, models: list[ModelOnCpu], device: str) 
 def _moved(flow: Flow, model: ModelOnCpu, device: str) -> list[Change]:
     """Return the changes that move one model. `device` is an expression."""
     site = model.creation.site
-    assert site.call
-    if model.creation.way != "factory":
-        if (line := _last_initialiser(flow, model)) and model.name != site.text:
+    assert isinstance(site.node, ast.expr)
+    if model.creation.way == "before":
+        return changes.insert_after(site.document, site.statement, f"{model.name}.to({device})")
+    if model.creation.way != "factory" or not site.call:
+        if type(model.subject) is Object and (line := _last_initialiser(flow, model)) and model.name != site.text:
             return changes.insert_after(line.document, line.statement, f"{model.name}.to({device})")
-        return changes.append(site.document, site.call, f".to({device})")
+        return changes.append(site.document, site.node, f".to({device})")
     if draws.is_drawn_on_cpu(flow, model.creation):
         return draws.then_moved(site, f".to({device})")
     return changes.set_keyword(site.document, site.call, "device", device)

@@ -272,6 +272,7 @@ class Learner:
             self.model.to(device)
         if device is not None and surely(isinstance(self.loss_func, (nn.Module, BaseLoss))):
             self.loss_func.to(device)
+        self.opt = torch.optim.SGD(self.model.parameters())
         self._tell(callbacks, "before_fit")
         self._tell(callbacks, "before_epoch")
         for batch in self.dls.train:

@@ -133,6 +133,10 @@ class BatchEncoding(Record):
     def __init__(self, data=None, *_, **__):
         self.update(data or {})
 
+    def convert_to_tensors(self, tensor_type=None, *_, **__):
+        self.update(any_keys(_converted(tensor_type)))
+        return BatchEncoding(any_keys(_converted(tensor_type)))
+
     tokens = word_ids = sequence_ids = token_to_chars = token_to_word = char_to_token = word_to_tokens = harmless
 
 
