@@ -40,6 +40,8 @@ _REBINDS_A_PARAMETER = 1.4
 _REBINDS_A_MODEL = 1.8
 _OF_A_NAME_IN_AN_EXPRESSION = 1.9
 _MOVES_IT_TWICE = 3.0
+_IN_A_CALL = 3.3  # a comprehension there is harder to read than a line of its own
+_MOVES_IT_IN_PLACE = 3.5  # `model(**batch.to(device))` also moves `batch` for the lines below
 _OF_A_MODEL_AS_IT_IS_CALLED = 4.0
 _REBUILDS_A_DICT, _REBUILDS_A_LIST = 1.2, 2.2  # the first is an idiom, where a list is mostly unpacked
 _SLIGHTLY_WORSE = 0.2
@@ -73,6 +75,7 @@ _OF_A_TRAINED_TENSOR = 2.0
 _OF_EACH_ITEM, _OF_EACH_ITEM_WITH_A_TEST = 1.5, 3.5
 _BEFORE_THE_HOST_READS, _IN_THE_MIDDLE_OF_A_CHAIN = 0.2, 0.45
 _STRAIGHT_BACK = 15.0  # `torch.ones(3, device=device).cpu()`
+_OF_A_SAMPLE = 20.0  # a data set stays where it is, and its batches move
 _OF_A_VARIABLE = 6.0  # its other uses are taken to the CPU too
 
 # ---- What a placement does to the operations
@@ -119,6 +122,7 @@ class Costs:
         if crossing.way not in ("expression", "each", "rebind") or _is_weights(crossing) or is_opaque(crossing.source):
             return NEVER
         cost = _of_leaving(crossing.source) + _FOR_EACH_LOOP / 3 * crossing.loops
+        cost += _OF_A_SAMPLE if crossing.frame.name == "__getitem__" else 0
         if crossing.target not in self._read_by_host:
             cost += _IN_THE_MIDDLE_OF_A_CHAIN if _is_in_a_chain(crossing) else _BEFORE_THE_HOST_READS
         if crossing.way == "each":
@@ -132,6 +136,10 @@ class Costs:
         match crossing.way, crossing.subject:
             case "expression", _ if _is_weights(crossing):
                 return _OF_A_MODEL_AS_IT_IS_CALLED
+            case "each", Container(has_to=True) if syntax.is_path(crossing.site.node):
+                return _MOVES_IT_IN_PLACE
+            case "each", _ if isinstance(crossing.site.parent, ast.Call | ast.keyword | ast.Starred):
+                return self._of_the_position(crossing) if getattr(crossing.subject, "has_to", False) else _IN_A_CALL
             case ("expression", _) | ("each", Container(has_to=True)):
                 return self._of_the_position(crossing)
             case "factory", _ if self._habits.makes_then_moves:

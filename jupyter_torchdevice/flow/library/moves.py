@@ -103,12 +103,11 @@ def move(tracer: Tracer, call: Call) -> Value:
         return made
     whole, owner = source
     result = tracer.mapped(whole, lambda one: moved(tracer, call.site, Argument(one, owner), target, dtype))
-    if (
-        type(whole) is Container and isinstance(call.site.parent, ast.Expr) and not tracer.frame.is_stub
-    ):  # a tokenizer's result moves in place
-        for key, slot in contents(result).items.items():
-            tracer.memory.store(whole.items, key, slot.value, call.site)
-    return result
+    if type(whole) is not Container:
+        return result
+    for key, slot in contents(result).items.items():  # a batch with a `.to()` of its own moves in place
+        tracer.memory.store(whole.items, key, slot.value, call.site)
+    return whole
 
 
 def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype: str | None = None) -> Tensor:
