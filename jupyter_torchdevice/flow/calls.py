@@ -34,6 +34,7 @@ from .values import (
     is_trainer,
     options_of,
     submodules,
+    tensors_in,
     weights,
 )
 
@@ -264,9 +265,14 @@ class Calls(Objects, ABC):
     def _bind(
         self, function: Function, frame: Frame, arguments: Sequence[Argument], keywords: Keywords, caller: Frame
     ) -> None:
-        """Give a call's parameters their values. What a stub spreads into a function leaves its defaults alone."""
+        """Give a call's parameters their values.
+
+        A `*` or a `**` whose items are not known may fill any parameter. A stub's options are spared from that if it
+        holds tensors, and so are the defaults of a function that a stub calls.
+        """
         spec, names = function.node.args, syntax.parameters(function.node)
         given, spread = dict(zip(names, arguments, strict=False)) | keywords, keywords.get(SPREAD)
+        spares_defaults = caller.is_stub or (function.is_stub and spread and tensors_in(spread.value))
         for parameter in (*spec.posonlyargs, *spec.args, *spec.kwonlyargs):
             name = parameter.arg
             if name in given:
@@ -276,7 +282,7 @@ class Calls(Objects, ABC):
                 value, site = function.defaults[name], None
                 value = (
                     self.memory.join([value, spread.value])
-                    if spread and not (is_module(value) or caller.is_stub)
+                    if spread and not (is_module(value) or spares_defaults)
                     else value
                 )
             else:

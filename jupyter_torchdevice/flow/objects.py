@@ -135,7 +135,8 @@ class Objects(Tracer, ABC):
 
     def _of_super(self, proxy: Object, name: str, site: Site) -> Value:
         owner, after = self.field(proxy, "owner"), self.field(proxy, "after")
-        lineage = kind.lineage() if (kind := class_of(owner)) else []
+        kind = owner if type(owner) is Class else class_of(owner)
+        lineage = kind.lineage() if kind else []
         rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
         if found := self._inherited(rest, owner, name, site):
             return found

@@ -21,6 +21,7 @@ class Facts:
     keeps_its_device: bool = False  # it takes one from its arguments when it is made, for good
     steps_taken: tuple[str, ...] = ()  # the attributes that lead to its number of optimizer steps
     # ---- Batches
+    casts_its_floats: bool = False  # `.to(dtype)` casts those of its tensors that are floats, and no others
     batch_size: tuple[str, int] | None = None  # the keyword, and its default
     evaluation_batch_size: tuple[str, int] | None = None
     offloads_predictions: str = ""  # the keyword for how many batches of predictions stay on the device

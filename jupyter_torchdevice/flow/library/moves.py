@@ -94,20 +94,31 @@ def move(tracer: Tracer, call: Call) -> Value:
         elif dtype:
             tracer.transfer(call.site, source, sole(one.device for one in weights(source.value)), dtype)
         return source.value
+    if dtype and type(source.value) is Container:
+        _cast_floats(tracer, call.site, source.value, dtype)
     if not target:
-        return cast(tracer, call.site, source, dtype)
+        return source.value if type(source.value) is Container else cast(tracer, call.site, source, dtype)
     if type(source.value) is not Tensor and type(source.value) is not Container:
         tracer.transfer(call.site, source, device_of(target.value), dtype)
         made = sent(tracer, call.site, target)
         made.storage.is_tensor, made.storage.is_unread, made.storage.has_to, made.has_grad = False, True, True, True
         return made
     whole, owner = source
-    result = tracer.mapped(whole, lambda one: moved(tracer, call.site, Argument(one, owner), target, dtype))
+    result = tracer.mapped(
+        whole, lambda one: moved(tracer, call.site, Argument(one, owner), target, dtype if one is whole else None)
+    )
     if type(whole) is not Container:
         return result
     for key, slot in contents(result).items.items():  # a batch with a `.to()` of its own moves in place
         tracer.memory.store(whole.items, key, slot.value, call.site)
     return whole
+
+
+def _cast_floats(tracer: Tracer, site: Site, batch: Container, dtype: str) -> None:
+    """Cast, in place, those of a batch's tensors that are known to be floats."""
+    for key, slot in list(batch.items.items()):
+        if type(tensor := slot.value) is Tensor and "float" in (tensor.dtype or ""):
+            tracer.memory.store(batch.items, key, cast(tracer, site, Argument(tensor), dtype), site)
 
 
 def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype: str | None = None) -> Tensor:

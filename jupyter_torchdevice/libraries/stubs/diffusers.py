@@ -12,6 +12,7 @@ from tracing import (
     meet,
     new_array,
     new_tensor,
+    only_holds,
     plain,
     some_tensors,
     writes,
@@ -118,6 +119,16 @@ class DiffusionPipeline(ModelMixin):
         self.scheduler = scheduler or SchedulerMixin()
         for name, part in options.items():
             setattr(self, name, part)
+        only_holds(self, [*parts, *options.values()])
+
+    @classmethod
+    def from_pretrained(cls, *given, device_map=None, torch_dtype=None, dtype=None, **parts):
+        pipeline = super().from_pretrained(device_map=device_map, torch_dtype=torch_dtype, dtype=dtype)
+        for name, part in parts.items():
+            setattr(pipeline, name, part)
+        return pipeline
+
+    from_single_file = from_pretrained
 
     def __call__(self, *_, output_type="pil", **__):
         effect("random")

@@ -3,7 +3,7 @@
 import copy
 
 import torch
-from tracing import Model, effect, facts, harmless, meet
+from tracing import Model, effect, facts, harmless, meet, only_holds, surely
 
 
 def _family(module, name):
@@ -16,6 +16,7 @@ def _family(module, name):
 class Metric(Model):
     def __init__(self, *metrics, **_):
         super().__init__(*metrics)
+        only_holds(self, metrics[0] if len(metrics) == 1 and surely(isinstance(metrics[0], list)) else metrics)
 
     def add_state(self, name, default, *_, **__):
         self.register_buffer(name, default)

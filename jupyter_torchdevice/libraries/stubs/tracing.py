@@ -118,6 +118,13 @@ def returns_self(self, *_, **__):
     return self
 
 
+def only_holds(model, parts):
+    """Say that a `Model` has no weights but those of its parts, if any part is a module."""
+    for part in parts:
+        if surely(isinstance(part, torch.nn.Module)):
+            model.weight = next(part.parameters())
+
+
 def or_best(device):
     """Return the device that the user has named, or else the best one."""
     return best_device() if device is None or surely(device == "auto") else device

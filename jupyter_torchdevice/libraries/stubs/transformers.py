@@ -134,13 +134,14 @@ class BatchEncoding(Record):
         self.update(data or {})
 
     def convert_to_tensors(self, tensor_type=None, *_, **__):
-        self.update(any_keys(_converted(tensor_type)))
         return BatchEncoding(any_keys(_converted(tensor_type)))
 
     tokens = word_ids = sequence_ids = token_to_chars = token_to_word = char_to_token = word_to_tokens = harmless
 
 
-BatchFeature = BatchEncoding
+@facts(casts_its_floats=True)
+class BatchFeature(BatchEncoding):
+    pass
 
 
 def _converted(return_tensors, dtype=None, rank=1):

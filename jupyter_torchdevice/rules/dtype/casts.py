@@ -32,7 +32,7 @@ from ...placement import names
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ...source.site import Site
-from .narrow_type import NarrowType
+from .narrow_type import NarrowType, casts_its_floats
 
 _FACTORIES = ("factory", "copying-factory", "like-factory", "sampler")
 _MOVES, _CASTS = ("move", "move-like"), ("cast", "cast-module")
@@ -179,8 +179,9 @@ class Narrowing:
             return [cast for transfer in wide for cast in self._at_origins(transfer)]
         subject = call.argument(0) if way != "factory" else None
         site = (subject and subject.site) or call.site
-        narrow = self._type(call, call.result or UNKNOWN)
-        if subject and not is_module(subject.value) and not self._late_cast(call) and self._varies(wide, all_there):
+        narrow = self._type(call, UNKNOWN if casts_its_floats(call.result) else call.result or UNKNOWN)
+        is_whole = subject and (is_module(subject.value) or casts_its_floats(subject.value))
+        if subject and not is_whole and not self._late_cast(call) and self._varies(wide, all_there):
             edit = self._if_wide(call, site, narrow, is_move=way in _MOVES)
         elif way in _FACTORIES:
             edit = changes.set_keyword(site.document, call.site.call, "dtype", narrow.dtype())
@@ -194,6 +195,8 @@ class Narrowing:
             raise CannotEdit("no method casts just those")
         if any(call.site == subject and self._is_widening(call) for call in self.flow.calls):
             return _recast(subject, narrow)
+        if casts_its_floats(move.value(0)):
+            return changes.append(*subject, f".to({narrow.dtype()})")
         late = self._late_cast(move)
         return changes.append(*subject, f".{self._method}()" if late else narrow.cast()) + late
 
@@ -294,7 +297,7 @@ def _borrows(call: Call) -> bool:
 
 def _moves_a_batch(call: Call, way: str) -> bool:
     """Whether a call moves a container, such as a tokenizer's result, which has `.to()` and no cast."""
-    return way in _MOVES and type(call.value(0)) is Container
+    return way in _MOVES and type(call.value(0)) is Container and not casts_its_floats(call.value(0))
 
 
 def _tests_the_type(site: Site) -> bool:

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from functools import cached_property
 
 from ...flow.graph import Flow
-from ...flow.values import Constant, Crossing, Device, Frame, Symbol, Tensor, tensors_in
+from ...flow.values import Constant, Crossing, Device, Frame, Symbol, Tensor, Value, class_of, tensors_in
 from ...libraries import pytorch
 from ...libraries.names import behaviour_of
 from ...libraries.stub_files import stub_for
@@ -131,16 +131,24 @@ def _cost(crossing: Crossing, device: str) -> float:
     return _COST_OF_AN_UNKNOWN_TYPE if crossing.source.dtype is None else 0
 
 
+def casts_its_floats(value: Value | None) -> bool:
+    """Whether it is a library's batch whose `.to(dtype)` leaves its integers alone."""
+    kind = class_of(value)
+    return bool(kind and kind.facts.casts_its_floats)
+
+
 def _cast_for(flow: Flow, transfer: Transfer, as_keyword: bool) -> Cast | None:
     crossing, data = transfer.crossing, tensors_in(transfer.crossing.subject)
     dtypes = {tensor.dtype for tensor in data}
     if not lacks_float64(transfer.device) or not dtypes & pytorch.NARROWER.keys():
         return None
-    if len(dtypes) > 1:
+    is_a_batch = casts_its_floats(crossing.subject)
+    if len(dtypes) > 1 and not is_a_batch:
         raise CannotEdit("a cast has to spare some of them")
-    wide = str(dtypes.pop())
+    wide = min(pytorch.NARROWER.keys() & dtypes)
+    data = [] if is_a_batch else data  # a model may compute with some of a batch in float64
     narrow = NarrowType(flow, crossing.site, crossing.frame, crossing.time, wide, pytorch.NARROWER[wide], data)
-    text = narrow.dtype() if as_keyword else narrow.cast()
+    text = narrow.dtype() if as_keyword else f".to({narrow.dtype()})" if is_a_batch else narrow.cast()
     return Cast(text, narrow.changes, f"{transfer.device} has no 64-bit floats, so this computes in 32.")
 
 
