@@ -109,8 +109,11 @@ class Expressions(Calls, ABC):
         while scope:
             if slot := scope.variables.get(node.id):
                 slot.read_at = self.memory.time
+                if scope.variables is self.flow.globals.variables:
+                    self.globals_read.add(node.id)
                 return slot.value
             scope = scope.parent
+        self.globals_read.add(node.id)  # the kernel may have it
         return self.missing(node.id) or (Symbol(f"builtins.{node.id}") if hasattr(builtins, node.id) else UNKNOWN)
 
     def _Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Value:

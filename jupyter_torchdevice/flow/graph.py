@@ -1,5 +1,6 @@
 """What a trace leaves: where tensors meet, where a transfer could be written, and what else the program does."""
 
+import ast
 import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
@@ -193,6 +194,7 @@ class Flow:
     calls: list[Call] = field(default_factory=list)
     array_stores: list[Call] = field(default_factory=list)  # each `tensor[...] = array`, which PyTorch refuses
     effects: list[Effect] = field(default_factory=list)
+    globals_read: dict[ast.AST, set[str]] = field(default_factory=dict)  # by top-level statement, with its calls
     stretches: list[Stretch] = field(default_factory=list)  # of the top-level statements
     visits: list[tuple[int, Stretch]] = field(default_factory=list)  # of those on the traceback, with their level
     live_values: list[LiveValue] = field(default_factory=list)

@@ -79,6 +79,7 @@ class Interpreter(Statements):
 
     def _guarded(self, site: Site, action: Callable[[], object], is_failed: bool = False) -> None:
         self.budget.begin_statement(is_failed)
+        self.globals_read = self.flow.globals_read.setdefault(site.document.top_statement_of(site.node), set())
         state = self.frame, self.loops, self.doubts, self.open_since, self.is_repeating
         try:
             action()

@@ -56,6 +56,7 @@ class Tracer(ABC):
         self.open_since = -1  # when the innermost loop or branch began whose course is not known
         self.doubts = 0  # above 0, an error here may not come, or may be caught
         self.has_run = self.is_dormant = False
+        self.globals_read: set[str] = set()  # by the top-level statement that is being read
         self._nodes = 0
 
     @property

@@ -11,7 +11,7 @@ from ...flow.library.tensors import tensor_type
 from ...flow.values import Symbol, Value, constant, is_plain
 from ...model.evidence import Observed
 from ...model.machine import device_named
-from ...source import syntax
+from ..shared.failure import in_use
 
 
 class Computation(NamedTuple):
@@ -27,25 +27,31 @@ def computation_of(analysis: Analysis, variables: set[str]) -> Computation:
 
     A shared variable is enough, since the graph has no edge through a value that the trace could not follow.
     """
-    flow, carriers = analysis.flow, _carriers(analysis) | variables
+    flow = analysis.flow
+    # The trace may have been cut short before it came to the failure.
+    variables = variables | {str(held.path[0]) for held in in_use(analysis) if not held.function}
+    carriers = _carriers(analysis) | variables
+    starts = [stretch.start for stretch in flow.stretches]
+
+    def statement_at(time: int) -> ast.AST:
+        return flow.stretches[bisect_right(starts, time) - 1].site.node
+
+    def statement_of(call: Call) -> ast.AST:
+        return call.site.document.top_statement_of(call.site.node) if call.is_dormant else statement_at(call.time)
+
+    uses = [(statement, name) for statement, names in flow.globals_read.items() for name in names & carriers]
+    for name in carriers & flow.globals.variables.keys():
+        uses += [(statement_at(slot.time), name) for slot in flow.globals.variables[name].history() if slot.site]
     neighbours: defaultdict[object, set[object]] = defaultdict(set)
-    for stretch in flow.stretches:
-        for name in carriers & _globals_in(stretch.site.node):
-            neighbours[stretch.site.node].add(name)
-            neighbours[name].add(stretch.site.node)
+    for statement, name in uses:
+        neighbours[statement].add(name)
+        neighbours[name].add(statement)
     failed = [site.document.top_statement_of(site.node) for site in analysis.observations.path[:1]]
     pending: list[object] = [*failed, *variables]
     reached = set(pending)
     while pending:
         pending += (new := neighbours[pending.pop()] - reached)
         reached |= new
-    starts = [stretch.start for stretch in flow.stretches]
-
-    def statement_of(call: Call) -> ast.AST:
-        if call.is_dormant:
-            return call.site.document.top_statement_of(call.site.node)
-        return flow.stretches[bisect_right(starts, call.time) - 1].site.node
-
     seen = {name: observed for name, observed in analysis.evidence.variables.items() if name in reached}
     return Computation(carriers & reached, seen, [call for call in flow.calls if statement_of(call) in reached])
 
@@ -61,15 +67,3 @@ def _may_carry(value: Value) -> bool:
     if type(value) is Symbol:
         return bool(tensor_type(value.name))
     return not is_plain(value) or bool(device_named(constant(value)))
-
-
-def _globals_in(statement: ast.AST) -> set[str]:
-    """Return the names that a statement reads or binds, less those that are local to a function in it."""
-    if isinstance(statement, ast.Name):
-        return {statement.id}
-    if isinstance(statement, ast.alias):
-        return {statement.asname or statement.name}
-    inner = {name for part in ast.iter_child_nodes(statement) for name in _globals_in(part)}
-    if isinstance(statement, syntax.Function):
-        inner -= {*syntax.local_names(statement), *syntax.parameters(statement)}
-    return inner | {statement.name} if isinstance(statement, ast.FunctionDef | ast.ClassDef) else inner
