@@ -1,6 +1,6 @@
 """The front door: a program, a machine and evidence in; findings out. It imports neither torch nor IPython."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
 
@@ -43,9 +43,19 @@ def explain(analysis: Analysis, faults: list[str]) -> Finding:
     before_rerun = [action for rule in rules for action in rule.before_rerun]
     fixes = [
         replace(fix, actions=[*finding.prelude, *fix.actions, *(before_rerun if fix.rerun else ())])
-        for fix in filter(_changes_anything, fixes)
+        for fix in _merged(filter(_changes_anything, fixes))
     ]
     return replace(finding, fixes=fixes)
+
+
+def _merged(fixes: Iterable[Fix]) -> list[Fix]:
+    """Keep only the first of the fixes that make the same edits. It answers to the ids of the others too."""
+    by_edits: dict[object, Fix] = {}
+    for fix in fixes:
+        edits = frozenset((before, after.text) for before, after in fix.program.edited().items()) or fix
+        first = by_edits.get(edits)
+        by_edits[edits] = replace(first, other_ids=(*first.other_ids, fix.id)) if first else fix
+    return list(by_edits.values())
 
 
 def _changes_anything(fix: Fix) -> bool:

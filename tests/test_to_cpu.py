@@ -75,3 +75,17 @@ def test_a_class_goes_on_obeying_its_device_parameter(bare, given, kept):
     bare.fix("move-to-cpu")
     assert bare.cells["class"] == written
     bare.assert_lasting("assert y.is_cpu")
+
+
+@pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
+def test_two_fixes_with_the_same_edits_are_one_that_takes_either_id(bare):
+    bare.ok(f"from fastai.basics import *\ndevice = torch.device({DEVICE!r})")
+    bare.ok("""
+        rows = [(torch.rand(2), torch.rand(1)) for _ in range(8)]
+        learn = Learner(DataLoaders.from_dsets(rows, rows, bs=4, num_workers=0), nn.Linear(2, 1), loss_func=mse)
+        learn.model.to(device)
+    """)
+    offered = [fix["id"] for fix in bare.fail("y = learn.model(torch.ones(2))")["fixes"]]
+    assert "default-device-cpu" in offered and "move-to-cpu" not in offered
+    assert not bare.kernel.run("%torchdevice fix move-to-cpu").error
+    bare.check("assert y.is_cpu")

@@ -75,6 +75,7 @@ class Fix:
     note: str = ""
     irreversible: str = ""  # what Undo cannot bring back
     rerun: Rerun | None = Rerun()
+    other_ids: tuple[str, ...] = ()  # of the fixes that would have made the same edits
 
     @cached_property
     def edits(self) -> tuple[Edit, ...]:

@@ -102,7 +102,7 @@ class TorchDeviceMagics(Listener):
         if not choice:
             return self._ledger.open_fixes(diagnosis)[0]
         for number, fix in enumerate(diagnosis.fixes, 1):
-            if choice in (str(number), fix.id):
+            if choice in (str(number), fix.id, *fix.other_ids):
                 return fix
         offered = ", ".join(f"{number} ({fix.id})" for number, fix in enumerate(diagnosis.fixes, 1))
         raise self._error(f"There is no fix {choice}. The fixes are: {offered}.")
