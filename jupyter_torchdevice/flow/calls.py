@@ -113,7 +113,8 @@ class Calls(Objects, ABC):
         call = Call(name, site, self.user_frame, self.memory.tick(), given, named, behaviour)
         call.is_open, call.may_name_more = spread is not None, NAMED_SPREAD in keywords
         call.has_run, call.is_dormant, call.is_failed = self.has_run, self.is_dormant, self.is_failing(site)
-        if behaviour == "forward" or not self._is_in_a_stub:
+        call.is_a_stubs = self._is_in_a_stub
+        if behaviour == "forward" or not call.is_a_stubs:
             self.flow.calls.append(call)
         return call
 

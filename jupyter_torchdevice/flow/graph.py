@@ -117,6 +117,7 @@ class Call:
     has_run: bool = False
     is_failed: bool = False
     is_dormant: bool = False
+    is_a_stubs: bool = False  # a stub has made it, inside the user's call that has the same site
     facts: Facts = NO_FACTS
 
     @property

@@ -50,7 +50,7 @@ class DoneWork:
         during = range(self.start_of(0) + 1, stretch.end)
         self.calls = [call for call in self._flow.calls if call.time in during]
         self.effects = [effect for effect in self._flow.effects if effect.time in during]
-        self.call_at = {call.site: call for call in self.calls}.get
+        self.call_at = {call.site: call for call in self.calls if not call.is_a_stubs}.get
 
         # A run that starts inside an `if` goes the way that it went.
         *outer, deepest = self.entry_points.reachable

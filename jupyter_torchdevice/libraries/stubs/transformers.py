@@ -343,9 +343,7 @@ class Trainer:
         return (loss, outputs) if return_outputs else loss
 
     def training_step(self, model, inputs, *_, **__):
-        loss = self.compute_loss(model, inputs)
-        loss.backward()
-        return loss
+        return self.compute_loss(model, inputs)
 
     def train(self, *_, **__):
         effect("step", self)
