@@ -6,7 +6,7 @@ from collections import Counter
 
 import pytest
 
-from tests.support.machine import DEVICE
+from tests.support.machine import DEVICE, unsuited
 from tests.support.shell import fresh_runner
 from tests.support.stopped_programs import OUTCOME, stopped_program
 
@@ -217,6 +217,20 @@ def test_running_statistics_count_the_first_batch_of_a_shuffled_loader_once(data
     cells = [f"{NORMALISED}loader = DataLoader({data}, 4, shuffle=True)\n{before}", f"for x, y in loader:\n    {body}"]
     found, expected = outcomes(cells, COUNTS)
     assert found == expected
+
+
+@pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
+def test_running_statistics_count_a_batch_once_that_failed_in_a_librarys_loop(nb):
+    nb.ok("""
+        from fastai.basics import DataLoaders, Learner, partial
+        rows = [(torch.randn(3), torch.tensor(n % 2)) for n in range(8)]
+        net, weights = nn.Sequential(nn.BatchNorm1d(3), nn.Linear(3, 2)), torch.ones(2)
+        loaders = DataLoaders.from_dsets(rows, rows, bs=4, num_workers=0, device=device)
+        learn = Learner(loaders, net, loss_func=partial(nn.functional.cross_entropy, weight=weights))
+    """)
+    nb.fail("learn.fit(1)")
+    nb.fix()
+    assert nb.value("net[0].num_batches_tracked.item()") == 2
 
 
 def test_a_forward_pass_that_ran_an_unknown_number_of_times_is_not_repeated(nb):

@@ -51,7 +51,7 @@ class Rerun:
     warning: str = ""  # what the run will repeat
     resume_points: tuple[ResumePoint, ...] = ()  # if it starts inside a loop or a call: the cell's, then each call's
     relies_on: frozenset[str] = frozenset()  # the global variables that those loops had set, or were reading from
-    repeated_modules: tuple[evidence.Path, ...] = ()  # for each finished forward pass with running statistics
+    repeated_modules: tuple[evidence.Path, ...] = ()  # for each forward pass with running statistics that it repeats
 
     @property
     def level(self) -> int:

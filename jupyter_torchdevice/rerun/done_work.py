@@ -59,7 +59,7 @@ class DoneWork:
         can_replace = deepest == self._innermost and is_first_call(self._failure.frames[-1].site)
         self.finishes_a_step = can_replace and self._failure.optimizer_step == "finishable"
         self.reused = self._parts_to_reuse()
-        self.passes = list(forward_passes(analysis, filter(self.has_happened, self.calls), has_statistics))
+        self.passes = list(forward_passes(analysis, [*filter(self.has_happened, self.calls)], has_statistics))
         self.work = [*self._effects(), *self._rebindings(), *self._tables(), *self._iterators(), *self._commands()]
         self.work += [*self._half_step(), *self._statistics(), *self._unread()]
 
@@ -230,7 +230,7 @@ class DoneWork:
             call, index, born = forward.call, self._index_of_pass(forward), forward.module.born
             if (loop := self.progress.iterated_around(index)) is not None:
                 yield Work("statistics", call.site.text, loop, call.time, born)
-            if not forward.path and not call.is_failed:
+            if not forward.path and not forward.has_failed:
                 # A model that is called again has its statistics put back when the layer that failed is entered.
                 is_covered = "" in failing.arguments and call.frame.level and is_module(call.frame.owner)
                 since = max(born, call.frame.started) if is_covered else born

@@ -4,7 +4,7 @@ A re-run may repeat a pass that is known to have run exactly once: the runtime t
 """
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterator
 from functools import cache
 from typing import NamedTuple
 
@@ -24,9 +24,10 @@ class ForwardPass(NamedTuple):
     call: Call
     module: Object
     path: Path | None  # of the live module; None unless the call is known to have run exactly once, on that module
+    has_failed: bool  # the error came out of this very call
 
 
-def forward_passes(analysis: Analysis, made: Iterable[Call], has_statistics: HasStatistics) -> Iterator[ForwardPass]:
+def forward_passes(analysis: Analysis, made: list[Call], has_statistics: HasStatistics) -> Iterator[ForwardPass]:
     """The outermost of the calls that were `made` on modules with running statistics, once for each place."""
     forwards = [call for call in made if call.behaviour == "forward"]
     sites, by_trail = {call.site for call in forwards}, defaultdict(list)
@@ -34,15 +35,26 @@ def forward_passes(analysis: Analysis, made: Iterable[Call], has_statistics: Has
         if not any(frame.call in sites and frame.level is None for frame in call.frame.stack()):
             by_trail[trail_of(call)].append(call)
     paths, has_statistics = _paths_of_modules(analysis.flow) if forwards else {}, cache(has_statistics)
+    in_libraries = {call.site for call in made if call.behaviour == "stub"}
     for trail, calls in by_trail.items():
-        # A Sequential's layers are called at its own site, right after it.
-        modules = list(dict.fromkeys(module for call in calls if type(module := call.value(0)) is Object))
-        layers = set(submodules(modules[0]))
-        outermost = [modules[0], *(module for module in modules[1:] if module not in layers)]
-        live = [path for module in outermost for path in paths.get(module, {}).values()]
-        if any(map(has_statistics, live)) or any(map(_may_have_statistics, set(outermost) - paths.keys())):
-            is_known = len(outermost) == len(live) == 1 and calls[0].last_name == "__call__"
-            yield ForwardPass(calls[0], modules[0], live[0] if is_known and _ran_once(analysis, trail) else None)
+        call, modules = calls[0], _outermost_modules(calls)
+        # A library's loop that failed had come to its first batch at most: any step would count as work of its own.
+        is_single = call.is_failed if call.site in in_libraries else len(modules) == 1
+        is_known = is_single and call.last_name == "__call__" and _ran_once(analysis, trail)
+        for module in modules:
+            live = list(paths.get(module, {}).values())
+            if any(map(has_statistics, live)) if live else _may_have_statistics(module):
+                path = live[0] if is_known and len(live) == 1 else None
+                yield ForwardPass(call, module, path, call.is_failed and call.site not in in_libraries)
+
+
+def _outermost_modules(calls: list[Call]) -> list[Object]:
+    """The modules that are called at one site, without the layers that a Sequential then calls there."""
+    found: list[Object] = []
+    for call in calls:
+        if type(module := call.value(0)) is Object and not any(module in submodules(outer) for outer in found):
+            found.append(module)
+    return found
 
 
 def _paths_of_modules(flow: Flow) -> dict[Object, dict[Observed, Path]]:

@@ -69,11 +69,10 @@ class RerunPlanner:
         needed = self._failed if fix.actions or in_calls else min(route.edited, default=self._failed)
         start = self._best_start(fix, needed)
         points = route.points_to(start.statement)
-        finished = (forward for forward in self._done.passes_from(start.statement) if not forward.call.is_failed)
         rerun = Rerun(
             start=points[0].position if start.statement else None,
             warning=self._warning(start),
-            repeated_modules=tuple(forward.path for forward in finished if forward.path),
+            repeated_modules=tuple(forward.path for forward in self._done.passes_from(start.statement) if forward.path),
         )
         if start.statement > self._done.outermost or points[0].substitutes:
             rerun = replace(rerun, start=points[0].position, resume_points=points, relies_on=route.relied_on())

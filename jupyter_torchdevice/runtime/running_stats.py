@@ -32,9 +32,10 @@ def is_between_norm_layers(called: Sequence[nn.Module]) -> bool:
 class RepeatedPasses:
     """The forward passes that a re-run makes for the second time. It keeps no module alive."""
 
-    def __init__(self, finished: Sequence[object], unfinished: Sequence[nn.Module]) -> None:
-        """`finished` has a module once for each pass. `unfinished` are those on the traceback, outermost first."""
-        self._finished = Counter(weakref.ref(module) for module in finished if read.is_a(module, nn.Module))
+    def __init__(self, called: Sequence[object], unfinished: Sequence[nn.Module]) -> None:
+        """`called` has a module once for each pass. `unfinished` are those on the traceback, outermost first."""
+        self._finished = Counter(weakref.ref(module) for module in called if read.is_a(module, nn.Module))
+        self._finished -= Counter(set(map(weakref.ref, unfinished)))
         self._unfinished = [weakref.ref(module) for module in unfinished]
 
     def take_back_updates(self, cleanup: ExitStack) -> None:
