@@ -2,13 +2,15 @@
 
 from typing import TYPE_CHECKING
 
+from .version import __version__
+
 if TYPE_CHECKING:
     from IPython.core.interactiveshell import InteractiveShell
 
     from .model.devicemap import DeviceMap
     from .model.diagnosis import Diagnosis
 
-__all__ = ["device_map", "last_diagnosis"]
+__all__ = ["__version__", "device_map", "last_diagnosis"]
 
 
 def last_diagnosis() -> "Diagnosis | None":

@@ -1,6 +1,8 @@
 """`jupyter-torchdevice`, on files as people have them."""
 
+import io
 import json
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +10,7 @@ from pathlib import Path
 import nbformat
 import pytest
 
+import jupyter_torchdevice
 from jupyter_torchdevice.hosts.cli.main import main
 
 PICK = (
@@ -89,6 +92,28 @@ def test_a_fix_changes_nothing_but_its_line(run, name, form):
     assert "+x.cpu().numpy()  # é" in out.splitlines()
     assert run("check", "--fix", name)[0] == 0
     assert Path(name).read_bytes() == form(text.replace("x.numpy()", "x.cpu().numpy()"))
+
+
+@pytest.mark.skipif(not shutil.which("git"), reason="needs git, to apply the diff")
+@pytest.mark.parametrize("form", FORMS.values(), ids=FORMS)
+@pytest.mark.parametrize("command", [["check", "--fix"], ["port"]], ids=" ".join)
+def test_a_diff_that_is_piped_on_windows_applies(run, monkeypatch, command, form):
+    script = form("import torch\n\f\ntorch.nn.Linear(3, 1).cuda()(torch.ones(3))  # é\nprint('done')")
+    run(*command, "written.py", files={"written.py": script, "patched.py": script})
+    monkeypatch.setattr(sys, "stdout", io.TextIOWrapper(pipe := io.BytesIO(), "cp1252", newline="\r\n"))
+    main([command[0], "--diff", "patched.py"])
+    subprocess.run(["git", "apply", "-p0"], input=pipe.getvalue(), check=True)
+    assert Path("patched.py").read_bytes() == Path("written.py").read_bytes() != script
+
+
+def test_there_is_one_version(capsys):
+    version, root = jupyter_torchdevice.__version__, Path(__file__).parents[1]
+    with pytest.raises(SystemExit, match="0"):
+        main(["--version"])
+    assert capsys.readouterr().out == f"jupyter-torchdevice {version}\n"
+    assert f'\nversion = "{version}"\n' in (root / "pyproject.toml").read_text()
+    for folder in ("js", "js/vscode", "jupyter_torchdevice/labextension"):
+        assert json.loads((root / folder / "package.json").read_text())["version"] == version
 
 
 def test_a_script_keeps_its_declared_encoding(run):

@@ -41,7 +41,7 @@ class Modules:
         return os.path.isfile(path) and not is_installed(str(path))
 
     def _homes_of(self, package: str) -> list[Path]:
-        """Return the folders that have a package. Most are libraries, whose submodules then need no look at the disk."""
+        """Return the folders that have a package. A library has none, so its submodules need no look at the disk."""
         if package not in self._homes:
             is_unsaved = any(package in path.parts for path in self._by_path)
             self._homes[package] = [home for home in self._folders if is_unsaved or os.path.isdir(home / package)]

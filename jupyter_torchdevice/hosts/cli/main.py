@@ -10,6 +10,8 @@ from contextlib import suppress
 from pathlib import Path
 from typing import TextIO
 
+from ...version import __version__
+
 _CANNOT_WRITE = 2
 _INTERRUPTED, _PIPE_CLOSED = 130, 141  # as a shell reports these signals
 
@@ -18,6 +20,7 @@ def _parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="jupyter-torchdevice", description="Find and fix PyTorch device problems, without running any code."
     )
+    parser.add_argument("--version", action="version", version=f"%(prog)s {__version__}")
     commands = parser.add_subparsers(dest="command", required=True, metavar="COMMAND")
     check = commands.add_parser(
         "check",
@@ -45,6 +48,9 @@ def main(arguments: Sequence[str] | None = None) -> int:
     options = _parser().parse_args(arguments)
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")  # a console may lack characters that the code has
+        if getattr(options, "diff", False) and not sys.stdout.isatty():
+            # Windows would change a patch's line ends and its encoding, and it would then match no file.
+            sys.stdout.reconfigure(encoding="utf-8", errors="backslashreplace", newline="\n")
     gc.disable()  # a trace makes many objects, and frees none until it is over
     try:
         status = _run(options)

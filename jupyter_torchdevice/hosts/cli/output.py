@@ -1,6 +1,7 @@
 """Problems and edits, as the command prints them."""
 
 import json
+import os
 import re
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -10,6 +11,7 @@ from unicodedata import east_asian_width
 
 from ...model.problem import Problem, tally
 from ...source.document import Document
+from ...source.files import decode
 from ...source.masking import split_lines
 
 # What a terminal would obey, and what would reorder or break the line around it.
@@ -125,12 +127,15 @@ FORMATS = {"text": as_text, "json": as_json, "github": as_github}
 
 
 def diff(path: Path, before: Document, after: Document) -> str:
-    """Return a unified diff. A script's is fit for `patch`, so each line keeps its own line end."""
-    name = printable(place(path, before))
+    """Return a unified diff. A script's is fit for `patch`: it keeps line ends, form feeds and a byte order mark."""
+    name = printable(place(path, before)).replace(os.sep, "/")
+    mark = "\ufeff" if before.path and decode(before.path.read_bytes())[1] == "utf-8-sig" else ""
     rows = []
-    for row in unified_diff(split_lines(before.text), split_lines(after.text), name, name):
+    for row in unified_diff(split_lines(mark + before.text), split_lines(mark + after.text), name, name):
         text = row.removesuffix("\n").removesuffix("\r")
         missing = "\n\\ No newline at end of file\n" if before.path else "\n"
-        row = _without_controls(text) + (row[len(text) :] if row.endswith("\n") else missing)
+        row = "\f".join(map(_without_controls, text.split("\f"))) + (
+            row[len(text) :] if row.endswith("\n") else missing
+        )
         rows += [f"-{row[1:]}", f"+{row[1:]}"] if _is_a_workflow_command(row) else [row]  # it was context
     return "".join(rows)
