@@ -9,7 +9,7 @@ from jupyter_torchdevice.hosts.jupyterlab.channel import NAME
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import DEVICE
 
-SETUP = f"%load_ext jupyter_torchdevice\nimport time\nfrom torch import nn\ndevice = torch.device('{DEVICE}')"
+SETUP = f"%load_ext jupyter_torchdevice\nimport time, torch\nfrom torch import nn\ndevice = torch.device('{DEVICE}')"
 FAIL = "model(torch.ones(3))"
 COMMS = "len(get_ipython().kernel.comm_manager.comms)"
 
@@ -147,6 +147,51 @@ def test_the_cpu_warning_never_nags(kernel, choice, work, warns):
     if warns:
         tell(kernel, "dismiss")
         assert not events(kernel.run(work, "work").messages, "warning")
+
+
+IN_A_FUNCTION = """\
+def train():
+    net = nn.Linear(500, 500)
+    optimizer = torch.optim.SGD(net.parameters(), lr=0)
+    for _ in range(10**9):
+        net(torch.ones(300, 500)).sum().backward()
+        optimizer.step()
+        if time.monotonic() - started > seconds:
+            break
+
+started = time.monotonic()
+train()"""
+
+
+def warning(kernel):
+    return events(tell(kernel, "refresh", whole=False), "status")[-1]["warning"]
+
+
+@pytest.mark.parametrize(
+    "then", [{"gpu": "%torchdevice gpu", "fix": "%torchdevice fix"}, {"work": IN_A_FUNCTION}], ids=["fix", "short run"]
+)
+def test_the_cpu_warning_outlives_a_local_model_until_its_cell_is_fixed_or_run_again(kernel, then):
+    sign_in(kernel)
+    kernel.run("%config TorchDevice.cpu_warning_seconds = 0.01\nseconds = 2", "settings")
+    assert any(events(kernel.run(IN_A_FUNCTION, "work").messages, "warning") for _ in range(5))
+    kernel.run("seconds = 0")
+    tell(kernel, "outline", notebook="it", cells=[("setup", SETUP), ("work", IN_A_FUNCTION)])
+    assert "`net` has been training on the CPU" in warning(kernel)
+    for cell_id, code in then.items():
+        assert not kernel.run(code, cell_id).error
+    assert warning(kernel) is None
+
+
+def test_a_fault_of_ours_in_a_click_is_told(kernel):
+    sign_in(kernel)
+    run = kernel.run(FAIL, "fail")
+    kernel.check("from jupyter_torchdevice.hosts.ipython.extension import TorchDevice")
+    kernel.check("TorchDevice.active.ledger.apply = None")
+    [request] = events(click(kernel, run, "Fix"), "request")
+    panel = events(kernel.check(tickets.code_for(request["ticket"])).messages, "panel")[-1]["state"]
+    assert "a fault of its own while acting on a click" in panel["message"]
+    assert all(button["enabled"] for button in panel["buttons"])
+    (kernel.folder / "failures.log").unlink()
 
 
 def test_watching_for_cpu_training_keeps_no_tensor_alive(kernel):

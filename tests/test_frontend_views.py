@@ -115,6 +115,14 @@ def test_a_split_model_says_where_its_parts_are():
     assert indicator.label(found) == "mps:0 + cpu · 4 / 16 GB"
 
 
+def test_a_traceback_is_listed_only_on_the_device_where_it_holds_something():
+    model = Row("model", "Net", "model", {"mps:0": GB})
+    frames = Row("the last traceback", "frames", "traceback", {"mps:0": 0, "cpu": 2048}, is_history=True)
+    on_mps, on_cpu = map_view.as_text(DeviceMap((model, frames), {"mps:0": GB, "cpu": 2048})).split("\n\n")
+    assert "traceback" not in on_mps
+    assert "the last traceback" in on_cpu
+
+
 def test_the_indicator_prefers_models_to_tensors():
     data = Row("data", "Tensor", "tensor", {"cpu": GB})
     model = Row("model", "Net", "model", {"cuda:1": 8}, homes={"cuda:1": ("model",)})

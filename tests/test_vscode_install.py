@@ -1,12 +1,13 @@
 """`jupyter-torchdevice install-vscode`. The tests in a browser install the extension with a real VS Code."""
 
+import json
 import subprocess
 import sys
 import zipfile
 
 import pytest
 
-from jupyter_torchdevice.hosts.vscode.install import install
+from jupyter_torchdevice.hosts.vscode.install import VSIX, install
 
 
 @pytest.mark.parametrize(("code", "reason"), [(None, "not on PATH"), ("#!/bin/sh\nexit 3", "could not install")])
@@ -20,6 +21,11 @@ def test_where_it_cannot_install_it_prints_the_file_and_what_to_do(code, reason,
     assert "extension/dist/extension.js" in zipfile.ZipFile(path.strip()).namelist()
     assert reason in advice
     assert "Install from VSIX" in advice
+
+
+def test_the_extension_declares_that_it_needs_jupyters():
+    manifest = json.loads(zipfile.ZipFile(VSIX).read("extension/package.json"))
+    assert manifest["extensionDependencies"] == ["ms-toolsai.jupyter"]
 
 
 def test_it_imports_neither_torch_nor_ipython():

@@ -16,8 +16,12 @@ import { followLinks } from './reveal';
 
 const ID = 'jupyter-torchdevice:plugin';
 
-function addIndicator({ shell }: JupyterFrontEnd, links: Links, statusBar: IStatusBar | null): void {
-  const indicator = new Indicator();
+function addIndicator(
+  { shell }: JupyterFrontEnd,
+  indicator: Indicator,
+  links: Links,
+  statusBar: IStatusBar | null,
+): void {
   const follow = () => indicator.follow(links.of(shell.currentWidget));
   if (statusBar) {
     statusBar.registerStatusItem(ID, { item: indicator, align: 'left', rank: 3 });
@@ -46,7 +50,8 @@ const plugin: JupyterFrontEndPlugin<void> = {
     statusBar: IStatusBar | null,
   ) => {
     const autoLoads = () => settings.get('autoLoad').composite === true;
-    const links = new Links(autoLoads);
+    const indicator = new Indicator();
+    const links = new Links({ autoLoads, isIndicatorVisible: () => indicator.isVisible });
     rendermime.addFactory(panelFactory(links)); // at once, since each notebook takes a copy of the registry
     const settings = await registry.load(ID);
     settings.changed.connect(() => autoLoads() && links.all.forEach(link => link.greet(true)));
@@ -64,7 +69,7 @@ const plugin: JupyterFrontEndPlugin<void> = {
     consoles?.forEach(panel => links.add(panel));
     consoles?.widgetAdded.connect((_, panel) => links.add(panel));
     watchQueue(links);
-    addIndicator(app, links, statusBar);
+    addIndicator(app, indicator, links, statusBar);
   },
 };
 

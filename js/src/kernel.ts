@@ -35,9 +35,9 @@ async function execute(kernel: Connection, code: string, expression = 'None'): P
   return content.status === 'error' ? '' : execute(kernel, code, expression);
 }
 
-/** Leave a message for the extension to find when it is loaded. */
-export async function leave(kernel: Connection, data: ToKernel): Promise<void> {
-  const value = `__import__('json').loads(${JSON.stringify(JSON.stringify(data))})`;
+/** Leave messages for the extension to find when it is loaded. */
+export async function leave(kernel: Connection, messages: ToKernel[]): Promise<void> {
+  const value = `__import__('json').loads(${JSON.stringify(JSON.stringify(messages))})`;
   await execute(kernel, '', `get_ipython().meta.update({'${CHANNEL}-inbox': ${value}})`);
 }
 

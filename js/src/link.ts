@@ -26,6 +26,12 @@ export interface Cells {
   areEditable: boolean;
 }
 
+/** What every link needs to know of the application. */
+export interface Environment {
+  autoLoads(): boolean;
+  isIndicatorVisible(): boolean;
+}
+
 function blank(presence: State['presence']): State {
   return { presence, status: null, warning: null, isDismissed: false, actions: [], panels: {}, waiting: {} };
 }
@@ -44,7 +50,7 @@ export class Link {
   constructor(
     private readonly session: ISessionContext,
     private readonly cells: Cells,
-    private readonly autoLoads: () => boolean,
+    private readonly environment: Environment,
   ) {
     session.iopubMessage.connect((_, message) => this.receive(message), this);
     session.kernelChanged.connect(() => this.meet(), this);
@@ -71,7 +77,7 @@ export class Link {
   /** Greet a kernel that has not been greeted yet. */
   connect(): void {
     if (!this.isGreeted) {
-      this.greet(this.autoLoads());
+      this.greet(this.environment.autoLoads());
     }
   }
 
@@ -95,7 +101,7 @@ export class Link {
     }
   }
 
-  /** Tell the kernel what the cells say, if that has changed, or if it may think so. */
+  /** Tell the kernel what the cells say and whether the indicator is in sight, if that has changed, or if it may think so. */
   sendOutline({ force = false } = {}): void {
     if (this.state.presence !== 'loaded') {
       return;
@@ -104,7 +110,7 @@ export class Link {
     const text = JSON.stringify(outline);
     if (force || text !== this.sentOutline) {
       this.sentOutline = text;
-      this.send(outline);
+      outline.forEach(message => this.send(message));
     }
   }
 
@@ -145,10 +151,13 @@ export class Link {
     return this.session.specsManager.specs?.kernelspecs[this.kernel?.name ?? '']?.language.toLowerCase() === 'python';
   }
 
-  private outline(): ToKernel {
+  private outline(): ToKernel[] {
     const code = this.cells.areEditable ? Array.from(this.cells.all()).filter(cell => cell.type === 'code') : [];
     const cells = code.map((cell): [string, string] => [cell.id, cell.sharedModel.getSource()]);
-    return { event: 'outline', notebook: this.session.session?.id ?? '', cells, waiting: this.state.waiting };
+    return [
+      { event: 'outline', notebook: this.session.session?.id ?? '', cells, waiting: this.state.waiting },
+      { event: 'indicator', visible: this.environment.isIndicatorVisible() },
+    ];
   }
 
   private get storageKey(): string {

@@ -6,18 +6,18 @@ import { NotebookPanel } from '@jupyterlab/notebook';
 import { Signal } from '@lumino/signaling';
 import { Widget } from '@lumino/widgets';
 
-import { Cells, Link } from './link';
+import { Cells, Environment, Link } from './link';
 
 type Host = NotebookPanel | ConsolePanel;
 
 export class Links {
   readonly added = new Signal<this, Link>(this);
-  /** Any of them has. */
+  /** Emitted when any link has changed. */
   readonly changed = new Signal<this, void>(this);
   /** By session, which two views of a notebook share. */
   private readonly links = new Map<ISessionContext, Link>();
 
-  constructor(private readonly autoLoads: () => boolean) {}
+  constructor(private readonly environment: Environment) {}
 
   get all(): Link[] {
     return Array.from(this.links.values());
@@ -26,7 +26,7 @@ export class Links {
   add(host: Host): void {
     const session = host.sessionContext;
     if (!this.links.has(session)) {
-      const link = new Link(session, cellsOf(host), this.autoLoads);
+      const link = new Link(session, cellsOf(host), this.environment);
       this.links.set(session, link);
       session.disposed.connect(() => this.links.delete(session));
       link.changed.connect(() => this.changed.emit());

@@ -53,7 +53,7 @@ export class Orders {
     if (panel) {
       await runAll(
         panel,
-        found.filter(one => one.panel === panel).map(({ cell }) => cell),
+        found.filter(located => located.panel === panel).map(({ cell }) => cell),
       );
     }
   }

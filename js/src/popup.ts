@@ -9,7 +9,7 @@ const GAP = 4;
 export class Popup {
   readonly node: HTMLElement;
   private readonly warning = element('p');
-  private readonly map = element('div');
+  private readonly map = element('div', { className: 'torchdevice-rows' });
   private readonly actions = element('div', { className: 'torchdevice-actions' });
 
   constructor(private readonly onAction: (name: string, checked?: boolean) => void) {

@@ -17,6 +17,13 @@ export interface Action {
   checked: boolean | null;
 }
 
+/** All that an indicator shows. */
+export interface News {
+  status: Status;
+  warning: string | null;
+  actions: Action[];
+}
+
 /** The output that stands for a panel. The rest comes from the kernel, and is never saved. */
 export const PANEL_MIME = `application/vnd.${CHANNEL}.panel+json`;
 
@@ -62,7 +69,7 @@ export interface EditOrder {
 
 export type FromKernel =
   | { event: 'loaded' | 'unloaded' }
-  | { event: 'status'; status: Status; warning: string | null; actions: Action[] }
+  | ({ event: 'status' } & News)
   | { event: 'warning'; warning: string | null; actions: Action[] }
   | { event: 'panel'; id: string; state: PanelState | null }
   | { event: 'panels'; panels: Record<string, PanelState> }
@@ -76,6 +83,8 @@ export type FromKernel =
 
 export type ToKernel =
   | { event: 'outline'; notebook: string; cells: [id: string, source: string][]; waiting?: Waiting }
+  /** While it is out of sight, the kernel prints the CPU warning. */
+  | { event: 'indicator'; visible: boolean }
   | { event: 'refresh'; whole: boolean }
   | { event: 'recall' }
   | { event: 'click'; panel: string; button: string }

@@ -20,6 +20,7 @@ from ..source.modules import Modules
 class CpuCause(NamedTuple):
     models: list[str]  # the variables, if they are known
     reason: str = ""
+    is_fixed: bool = False  # whether the cell, as it now reads, trains on the accelerator
 
     def warning(self, free: str) -> str:
         verb, reason = "have" if len(self.models) > 1 else "has", self.reason and f": {self.reason}"
@@ -35,13 +36,13 @@ def cause_of(training: Document, notebook: Notebook, free: str) -> CpuCause | No
     flow, cell = analysis.flow, notebook.current(training)
     if cpu_training.has_told_a_framework(flow):
         return None
-    loops = [
-        call
+    own = [
+        (call, devices)
         for call, devices in cpu_training.backwards(flow)
-        if calls_to(call.site, call.frame)[-1].document is cell and not any(map(is_accelerator, devices))
+        if calls_to(call.site, call.frame)[-1].document is cell
     ]
-    if not loops:  # a library's own loop
-        return None if cpu_training.has_chosen_cpu(flow, flow.stretches[-1].end) else CpuCause([])
-    return next(
-        (CpuCause(loop.models, loop.cause) for loop in cpu_training.explain(analysis, loops) if loop.cause), None
-    )
+    if loops := [call for call, devices in own if not any(map(is_accelerator, devices))]:
+        unwanted = (loop for loop in cpu_training.explain(analysis, loops) if loop.cause)
+        return next((CpuCause(loop.models, loop.cause) for loop in unwanted), None)
+    # The loop is a library's, or else the text does not account for the training that was seen.
+    return None if cpu_training.has_chosen_cpu(flow, flow.stretches[-1].end) else CpuCause([], is_fixed=bool(own))

@@ -38,27 +38,30 @@ class CpuWarning:
         self._cell: Document | None = None  # the cell that is running
         self._training: Document | None = None  # the cell that has trained on the CPU for too long
         self._models: list[str] = []
+        self._is_orphaned = False  # no variable holds the model, so the map cannot tell when the warning should end
+        self._explained_by: list[tuple[int | None, str]] = []  # the cells about devices, as they were for the message
+        self._has_printed = False
 
     def cell_started(self, cell: Document) -> None:
         if self._is_over or not self._patience():
             return
+        if self._is_orphaned and self._training and self._notebook.current(self._training) is cell:
+            self._withdraw()  # this run makes a new model, and is watched afresh
         self._cell, self._trained, self._last_seen = cell, 0.0, None
         self._running.set()
         if not self._thread:
             self._thread = threading.Thread(target=self._watch, name="torchdevice-training", daemon=True)
             self._thread.start()
 
-    def cell_finished(self, cell: Document) -> None:
+    def cell_finished(self) -> None:
         if self._is_over:
             return
         self._running.clear()
         if self._training and not self.message:
             self._explain()
-            if self.message and not self.has_status_bar():
-                print(text.lines(f"{self.message} Run `%torchdevice gpu` to see the edits that would move it."))
-                self.stop()
-        elif self.message and _MAY_CHOOSE.search(cell.text):
-            self._explain()
+            if self.message and not (self._has_printed or self.has_status_bar()):
+                print(text.lines(self.message, "Run `%torchdevice gpu` to see the edits that would move it."))
+                self._has_printed = True
 
     def stop(self) -> None:
         self._is_over, self.message = True, None
@@ -75,10 +78,27 @@ class CpuWarning:
         self.on_change()
 
     def reconsider(self, device_map: DeviceMap, homes: list[str]) -> None:
-        """Drop the warning once its models have left the CPU, or the accelerator has filled up."""
-        own = [device for row in device_map.rows if row.name in self._models for device in row.homes]
-        if self.message and ("cpu" not in (own or homes) or not _free_accelerator()):
-            self.message = self._training = None
+        """End the warning if its model has left the CPU, the accelerator is full, or the cells have been fixed.
+
+        `homes` are the devices of all the models. A model that was local to a function is on no map, and its warning
+        stays, since the next call would train on the CPU again.
+        """
+        if not self.message:
+            return
+        models = [row for row in device_map.rows if row.homes and (row.name in self._models or not self._models)]
+        self._is_orphaned = not models
+        devices = [device for row in models for device in row.homes] if self._models else homes
+        if (models and "cpu" not in devices) or not _free_accelerator():
+            self._withdraw()
+        elif self._explained_by != self._cells_about_devices():
+            self._explain()
+
+    def _cells_about_devices(self) -> list[tuple[int | None, str]]:
+        cells = self._notebook.cells()
+        return [(cell.turn, cell.text) for cell in cells if cell.turn is not None and _MAY_CHOOSE.search(cell.text)]
+
+    def _withdraw(self) -> None:
+        self.message, self._training, self._is_orphaned = None, None, False
 
     def _watch(self) -> None:
         while self._running.wait() and not self._is_over:
@@ -92,21 +112,22 @@ class CpuWarning:
         step, self._last_seen = min(now - (self._last_seen or now), _LONGEST_STEP), now
         before, self._trained = self._trained, self._trained + step if device == "cpu" else 0.0
         if before < self._patience() <= self._trained and not self._is_over:
-            self._training = self._cell
+            self.message, self._training = None, self._cell
             if self.has_status_bar():  # it cannot wait for the main thread, which may train for hours
                 self._explain()
                 if self.message:
                     self.on_change()
 
     def _explain(self) -> None:
-        """Word the warning, or drop it if the author has chosen the CPU."""
+        """Word the warning, or end it if the author has chosen the CPU, or has fixed the cells since it began."""
         from .cpu_cause import cause_of
 
         cell, free = self._training, _free_accelerator()
-        if cell and free and (cause := cause_of(cell, self._notebook, free)):
+        self._explained_by = self._cells_about_devices()
+        if cell and free and (cause := cause_of(cell, self._notebook, free)) and not (self.message and cause.is_fixed):
             self.message, self._models = None if self._is_over else cause.warning(free), cause.models
         else:
-            self.message = self._training = None
+            self._withdraw()
 
 
 def _free_accelerator() -> str | None:

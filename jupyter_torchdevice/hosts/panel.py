@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Protocol
 
+from ..boundary import boundary, fault_remarks
 from ..model.diagnosis import Fix
 from ..runtime.change.transaction import Refusal
 from ..show import receipt
@@ -87,15 +88,17 @@ class Panel:
 
     def _handle(self, button: Button) -> None:
         """Run a button's handler. After a refusal the user can take back an edit, or make room, and click again."""
-        try:
-            message = button.handler()
-            button.is_spent = True
-        except Refusal as refusal:
-            message = receipt.refused(str(refusal))
-        except KeyboardInterrupt:
-            message = receipt.refused("The kernel was interrupted.")
+        faults: list[str] = []
+        with boundary("acting on a click", faults):
+            try:
+                message = button.handler()
+                button.is_spent = True
+            except Refusal as refusal:
+                message = receipt.refused(str(refusal))
+            except KeyboardInterrupt:
+                message = receipt.refused("The kernel was interrupted.")
         self._busy.release()
-        self.say(message)
+        self.say(receipt.failed(*fault_remarks(faults)) if faults else message)
 
     def _redraw(self) -> None:
         if self._is_open:

@@ -43,7 +43,9 @@ def _devices(device_map: DeviceMap) -> list[str]:
 
 
 def _entries(device_map: DeviceMap, device: str) -> Iterator[_Entry]:
-    rows = sorted((row for row in device_map.rows if device in row.bytes), key=lambda row: -row.bytes[device])
+    # A variable is listed even if another is charged for all its memory. A traceback or an old output is not.
+    rows = [row for row in device_map.rows if device in row.bytes and (row.bytes[device] or not row.is_history)]
+    rows.sort(key=lambda row: -row.bytes[device])
     for row in rows[:_MOST_ROWS]:
         yield _Entry(row.name, row.description, row.bytes[device], _remark(row, device), row.role != "traceback")
     if rest := rows[_MOST_ROWS:]:

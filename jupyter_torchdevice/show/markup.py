@@ -67,9 +67,11 @@ def cell(*children: str, style: str = "") -> Html:
 
 
 def table(rows: Iterable[Iterable[Html]], style: str = "") -> Html:
+    """Build a table. In a narrow pane it scrolls, where it would otherwise break words."""
     body = [tag("tr", *cells, style=f"{tint(GREY, 0)};border:none") for cells in rows]
     plain = "margin:8px 0 0 0;border:none;border-collapse:collapse;table-layout:auto;font-size:13px;color:inherit"
-    return tag("table", tag("tbody", *body), style=f"{plain};{style}") if body else Html()
+    element = tag("table", tag("tbody", *body), style=f"{plain};{style}")
+    return tag("div", element, style="overflow-x:auto;overflow-wrap:normal") if body else Html()
 
 
 def block(kind: str, label: str, *children: str, style: str = "") -> Html:

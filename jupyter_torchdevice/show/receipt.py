@@ -38,6 +38,10 @@ def refused(reason: str) -> Html:
     return markup.box("refusal", "Refused", markup.RED, tag("b", "Nothing was changed. "), prose(reason))
 
 
+def failed(reason: str) -> Html:
+    return markup.box("refusal", "Failed", markup.RED, reason)
+
+
 def edited_meanwhile(is_undone: bool) -> Html:
     """Say that the user typed in a cell while its fix was being applied."""
     outcome = "The fix was taken back." if is_undone else "The live objects have changed, but no cell has."

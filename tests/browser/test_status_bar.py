@@ -6,7 +6,7 @@ import pytest
 
 from tests.support.machine import DEVICE, REAL
 
-from .cells import BUSY, CALL, COUNTED, FIXED, LOAD, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, COUNTED, CROWDED, FIXED, LOAD, MODEL, RESULT, SETUP, TRAIN_BRIEFLY
 from .lab import KERNEL, PANEL, expect
 
 TRAIN = """\
@@ -128,6 +128,19 @@ def test_it_warns_of_training_on_the_cpu_until_dismissed(lab):
     expect(lab.indicator).not_to_contain_text("Training")
     lab.let_go()
     expect(lab.indicator).to_contain_text("cpu · ")
+
+
+def test_with_the_status_bar_hidden_the_warning_is_printed_and_a_long_map_keeps_its_buttons_in_view(lab):
+    lab.open(SETUP, CROWDED, TRAIN_BRIEFLY)
+    lab.command("statusbar:toggle")
+    expect(lab.indicator).to_be_hidden()
+    lab.run_all()
+    expect(lab.output(2)).to_contain_text("has been training on the CPU")
+    lab.command("statusbar:toggle")
+    expect(lab.indicator).to_have_text("⚠ Training on the CPU")
+    lab.indicator.click()
+    expect(lab.popup.get_by_text("labels_17")).not_to_be_in_viewport()
+    expect(lab.popup.get_by_role("button", name="Use the GPU")).to_be_in_viewport(ratio=1)
 
 
 def test_the_switch_takes_each_learner_along(lab):

@@ -47,7 +47,7 @@ def test_the_warning_leads_to_the_gpu_and_then_goes_away(lab):
     expect(lab.indicator).to_contain_text("cpu · ")
 
 
-def test_check_mends_a_cell_before_it_runs_and_release_frees_an_output(lab):
+def test_check_fixes_a_cell_before_it_runs_and_release_frees_an_output(lab):
     failing = "model = nn.Linear(3, 1).to(device)\nmodel(torch.ones(3)).detach().numpy()"
     lab.open(SETUP, "torch.ones(2**20, device=device)", "%torchdevice check", failing)
     lab.run(0, 1, 2)

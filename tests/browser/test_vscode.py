@@ -5,13 +5,14 @@ import pytest
 from tests.support.machine import DEVICE
 
 from . import vscode
-from .cells import BUSY, CALL, FIXED, MODEL, RESULT, SETUP
+from .cells import BUSY, CALL, CROWDED, FIXED, MODEL, RESULT, SETUP, TRAIN_BRIEFLY
 from .lab import expect
 
 if not vscode.CODE_SERVER:
     pytest.skip("needs code-server on PATH", allow_module_level=True)
 
 BRIEF = f"%xmode Minimal\n{SETUP}"  # VS Code draws only what is in sight
+LINES = "cell => { const text = new Range(); text.selectNodeContents(cell); return text.getClientRects().length }"
 
 
 @pytest.fixture(scope="module")
@@ -22,6 +23,7 @@ def window(context, server, tmp_path_factory):
 
 @pytest.fixture
 def code(window, request):
+    window.reset()
     yield window
     window.screenshots(request.node.name)
     assert not (log := window.root / "failures.log").exists(), log.read_text()[-3000:]
@@ -88,3 +90,39 @@ def test_the_status_bar_opens_the_map_and_the_magic_edits_cells_too(code):
         code.page.emulate_media(color_scheme=theme)
         for target in (shown, code.outputs.get_by_role("group", name="Applied fix")):
             expect(target).to_have_css("color", vscode.LIGHT if is_light_text else vscode.DARK)
+
+
+def test_continue_runs_the_cells_that_the_error_kept_from_running(code):
+    model, call = "model = nn.Linear(3, 1).to(device)", "model(torch.ones(3))"
+    code.open(BRIEF, model, call, "print('fourth' * 2)", "print('fifth' * 2)", "print('sixth' * 2)")
+    code.run_all()
+    expect(code.button()).to_be_visible()
+    code.run(3)
+    expect(code.outputs).to_contain_text("fourthfourth")
+    code.button().click()
+    code.button("Continue with the 2 waiting cells").click()
+    expect(code.outputs).to_contain_text("fifthfifth")
+    expect(code.outputs).to_contain_text("sixthsixth")
+
+
+def test_the_cpu_warning_can_be_read_and_dismissed_and_leads_to_the_gpu(code):
+    code.open(BRIEF, CROWDED, TRAIN_BRIEFLY)
+    code.run_all()
+    notice = code.page.locator(".notification-toast", has_text="cpu_classifier has been training on the CPU")
+    expect(notice.get_by_role("button", name="Dismiss")).to_be_visible()
+    expect(code.indicator).to_have_text("Training on the CPU")
+    code.screenshots("vscode-warning")
+    notice.get_by_role("button", name="Use the GPU").click()
+    expect(code.button("Use the GPU")).to_be_visible()
+
+    code.page.set_viewport_size({"width": 1000, "height": 700})
+    code.indicator.click()
+    shown = code.webview("torchdevice")
+    expect(shown.get_by_role("link", name="Use the GPU")).to_be_in_viewport(ratio=1)
+    expect(shown.get_by_text("36 B", exact=True).first).to_be_in_viewport(ratio=1)
+    for word in ("activations_10", "Sequential"):
+        assert shown.get_by_text(word, exact=True).evaluate(LINES) == 1
+    code.screenshots("vscode-map")
+    shown.get_by_role("link", name="Dismiss").click()
+    expect(code.indicator).to_contain_text("cpu · ")
+    expect(shown.locator("body")).not_to_contain_text("has been training")

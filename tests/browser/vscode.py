@@ -79,7 +79,7 @@ class VSCode:
         self.page, self.root = page, jupyter.root
         self.notebook = page.locator(".notebookOverlay").last  # the earlier ones stay in the page, out of sight
         self.indicator = page.locator('[id="jupyter-torchdevice.jupyter-torchdevice.torchdevice"]')
-        page.set_viewport_size({"width": 1280, "height": 1600})
+        self.reset()
         page.route(re.compile(r"^https://(?![^/]*vscode-resource)"), lambda route: route.abort())
         page.goto(address)
         if page.url.partition("?")[0].endswith("/login"):
@@ -88,6 +88,12 @@ class VSCode:
         expect(page.locator(".explorer-folders-view")).to_be_visible()
         allow = page.get_by_role("button", name="Allow", exact=True)
         page.add_locator_handler(allow, lambda: allow.click())
+
+    def reset(self):
+        """Give the next notebook the whole window."""
+        for tab in self.page.locator(".tab", has_text="Device map").all():
+            tab.click(button="middle")
+        self.page.set_viewport_size({"width": 1280, "height": 1600})
 
     def pick(self, text, shown):
         self.page.locator(".command-center-center").click()

@@ -7,6 +7,8 @@ import {
   NotebookCellKind,
   NotebookDocument,
   NotebookEdit,
+  NotebookEditorRevealType,
+  NotebookRange,
   Range,
   window,
   workspace,
@@ -15,7 +17,7 @@ import {
 
 import { Edit } from '../../src/protocol';
 
-const idOf = (cell: NotebookCell) => cell.document.uri.toString();
+export const idOf = (cell: NotebookCell) => cell.document.uri.toString();
 /** As the Jupyter extension sends it. */
 const textOf = (cell: NotebookCell) => cell.document.getText().replaceAll('\r\n', '\n');
 
@@ -54,15 +56,16 @@ export async function run(notebook: NotebookDocument, ids: string[]): Promise<vo
   }
 }
 
-/** Add a cell under the one in use, and run it. */
+/** Add a cell at the end, and run it. */
 export async function insert(notebook: NotebookDocument, source: string): Promise<void> {
-  const editor = window.visibleNotebookEditors.find(editor => editor.notebook === notebook);
-  const index = editor?.selection.end ?? notebook.cellCount;
+  const index = notebook.cellCount;
   const change = new WorkspaceEdit();
   change.set(notebook.uri, [
     NotebookEdit.insertCells(index, [new NotebookCellData(NotebookCellKind.Code, source, 'python')]),
   ]);
   if (await workspace.applyEdit(change)) {
+    const editor = window.visibleNotebookEditors.find(editor => editor.notebook === notebook);
+    editor?.revealRange(new NotebookRange(index, index + 1), NotebookEditorRevealType.InCenter);
     await run(notebook, [idOf(notebook.cellAt(index))]);
   }
 }

@@ -2,8 +2,9 @@
 
 import { commands, ExtensionContext, NotebookDocument, notebooks, window, workspace } from 'vscode';
 
-import { ACT, Indicator, SHOW_MAP } from './indicator';
+import { Indicator, SHOW_MAP } from './indicator';
 import { Link, Screen } from './link';
+import { ACT, DISMISS } from './map';
 import { FromRenderer } from './protocol';
 
 export function activate({ subscriptions }: ExtensionContext): void {
@@ -44,12 +45,16 @@ export function activate({ subscriptions }: ExtensionContext): void {
       if (cellChanges.some(({ executionSummary }) => executionSummary?.timing) && usesThePackage(notebook)) {
         linkOf(notebook).catchUp();
       }
+      cellChanges.forEach(change => links.get(notebook)?.queue.hear(change));
     }),
     workspace.onDidCloseNotebookDocument(notebook => {
       links.get(notebook)?.dispose();
       links.delete(notebook);
     }),
-    commands.registerCommand(ACT, (name: string) => indicator.mapped?.ask({ event: 'action', name })),
+    commands.registerCommand(ACT, (name: string, checked?: boolean) =>
+      indicator.mapped?.ask({ event: 'action', name, checked }),
+    ),
+    commands.registerCommand(DISMISS, () => indicator.mapped?.dismissWarning()),
     commands.registerCommand(SHOW_MAP, async () => {
       if (window.activeNotebookEditor) {
         const link = linkOf(window.activeNotebookEditor.notebook);

@@ -3,12 +3,14 @@
 import type { Kernel } from '@vscode/jupyter-extension';
 import { Disposable, NotebookDocument, window } from 'vscode';
 
-import { EditOrder, FromKernel } from '../../src/protocol';
+import { EditOrder, FromKernel, News } from '../../src/protocol';
 import { insert, outline, rewrite, run } from './cells';
 import { exchange, isAccessDenied, kernelOf } from './kernel';
 import { ToKernel, View } from './protocol';
+import { Queue } from './queue';
 
 const QUIET_MS = 250;
+const USE_GPU = 'use-gpu';
 const NOT_LOADED = 'This kernel has not loaded jupyter_torchdevice. Run %load_ext jupyter_torchdevice, then the cell.';
 const DENIED =
   'Torch Device may not use this kernel. Allow it with "Jupyter: Manage Access To Jupyter Kernels", or run %torchdevice fix.';
@@ -19,7 +21,8 @@ export interface Screen {
 }
 
 export class Link implements Disposable {
-  status: Extract<FromKernel, { event: 'status' }> | null = null;
+  status: News | null = null;
+  queue = new Queue();
 
   /** The latest of each, since VS Code renders an output anew whenever its notebook comes back into sight. */
   private readonly views = new Map<string, View>();
@@ -27,6 +30,7 @@ export class Link implements Disposable {
   private kernel?: Kernel;
   private watch?: Disposable;
   private timer?: NodeJS.Timeout;
+  private isDismissed = false;
 
   constructor(
     private readonly notebook: NotebookDocument,
@@ -63,11 +67,36 @@ export class Link implements Disposable {
     }
   }
 
+  /** It takes effect here at once, since the kernel may be busy training. */
+  async dismissWarning(): Promise<void> {
+    this.isDismissed = true;
+    this.setStatus(this.status);
+    await this.ask({ event: 'dismiss' });
+  }
+
+  private setStatus(news: News | null): void {
+    const wasWarning = Boolean(this.status?.warning);
+    this.status = news && this.isDismissed ? { ...news, warning: null } : news;
+    this.screen.statusChanged();
+    if (this.status?.warning && !wasWarning) {
+      void this.announce(this.status.warning, this.status.actions);
+    }
+  }
+
+  private async announce(warning: string, actions: News['actions']): Promise<void> {
+    const offered = actions.filter(({ name }) => name === USE_GPU).map(({ caption }) => caption);
+    const choice = await window.showWarningMessage(warning.replaceAll('`', ''), ...offered, 'Dismiss');
+    if (choice) {
+      await (choice === 'Dismiss' ? this.dismissWarning() : this.ask({ event: 'action', name: USE_GPU }));
+    }
+  }
+
   private async catchUpIfIdle(): Promise<void> {
     this.follow(await kernelOf(this.notebook));
     if (this.kernel?.status === 'busy') {
       return this.catchUp();
     }
+    this.queue.settle();
     const undrawn = [...this.undrawn];
     this.undrawn.clear();
     const news: ToKernel[] = [{ event: 'idle' }, { event: 'refresh', whole: false }];
@@ -79,7 +108,8 @@ export class Link implements Disposable {
   }
 
   private outline(): ToKernel {
-    return { event: 'outline', notebook: this.notebook.uri.toString(), cells: outline(this.notebook) };
+    const notebook = this.notebook.uri.toString();
+    return { event: 'outline', notebook, cells: outline(this.notebook), waiting: this.queue.waiting };
   }
 
   /** Whether the package was there to answer. */
@@ -103,8 +133,9 @@ export class Link implements Disposable {
 
   /** The kernel has restarted, or has unloaded the package. */
   private forget(): void {
-    this.status = null;
-    this.screen.statusChanged();
+    this.queue = new Queue();
+    this.isDismissed = false;
+    this.setStatus(null);
     this.views.forEach(({ id }) => this.update({ id, panel: null }));
   }
 
@@ -117,8 +148,7 @@ export class Link implements Disposable {
   private async obey(message: FromKernel): Promise<unknown> {
     switch (message.event) {
       case 'status':
-        this.status = message;
-        return this.screen.statusChanged();
+        return this.setStatus(message);
       case 'panel':
         return this.update({ id: message.id, panel: message.state });
       case 'panels':

@@ -143,7 +143,7 @@ class TorchDevice(Configurable):
             run.cell.passed = False
             self.session.diagnoser.examine(self.frontend, users_error, run.cell, time.monotonic() - run.started)
         with boundary("warning of training on the CPU"):
-            self.session.cpu_warning.cell_finished(run.cell)
+            self.session.cpu_warning.cell_finished()
 
     def _warm_up(self) -> None:
         """Import the engine. After the seconds that torch has taken this goes unnoticed; before a card it would not."""

@@ -8,7 +8,7 @@ from ...boundary import boundary
 from ..frontend import Listener
 
 NAME = "jupyter-torchdevice"
-_INBOX = f"{NAME}-inbox"  # in Run All, an answer to "loaded" would queue behind every cell, so one is left here first
+_INBOX = f"{NAME}-inbox"  # in Run All, an answer to "loaded" would queue behind every cell, so it is left here first
 
 
 class Channel(Listener):
@@ -41,8 +41,8 @@ class Channel(Listener):
         self._shell.kernel.comm_manager.register_comm(self._comm)
         self._comm.on_msg(lambda message: self._receive(message["content"]["data"]))
         self.send("loaded")
-        if early := self._shell.meta.pop(_INBOX, None):
-            self._receive(early)
+        for message in self._shell.meta.pop(_INBOX, ()):
+            self._receive(message)
 
     def stop(self) -> None:
         self.send("unloaded")

@@ -26,13 +26,16 @@ class StatusBar(Listener):
 
     def __init__(self, session: Session, channel: Channel) -> None:
         self._session, self._channel, self._warning = session, channel, session.cpu_warning
-        self._warning.has_status_bar, self._warning.on_change = lambda: bool(channel.clients), self._warn
+        self._warning.has_status_bar = lambda: self._is_visible and bool(channel.clients)
+        self._warning.on_change = self._warn
+        self._is_visible = True
         self._is_cell_running = False
         self._last_change = 0.0
         self._due_since: float | None = None
         self._is_stopped = False
         self._map = DeviceMap()  # the latest, which may be from before the cell that is running
         self._buttons: dict[str, MapButton] = {}  # all that were ever listed, since a click may wait for a long cell
+        channel.on("indicator", self._set_visible)
         channel.on("refresh", self._refresh)
         channel.on("dismiss", self._warning.dismiss)
         channel.on("action", self._request)
@@ -52,6 +55,9 @@ class StatusBar(Listener):
         if self._due_since is None and self._channel.clients:
             self._due_since = self._last_change
             self._wait()
+
+    def _set_visible(self, visible: bool) -> None:
+        self._is_visible = visible
 
     def _wait(self) -> None:
         loop: Any = self._session.shell.kernel.io_loop

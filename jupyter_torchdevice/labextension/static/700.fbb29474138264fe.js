@@ -53,9 +53,19 @@
   font: var(--jp-ui-font-size1) var(--jp-ui-font-family);
 }
 
+.torchdevice-popup:popover-open {
+  display: flex;
+  flex-direction: column;
+}
+
 .torchdevice-popup > :not([hidden]) {
   display: block;
   margin: 8px 0 0;
+}
+
+/* Only the map scrolls, so that the warning and the buttons stay in view. */
+.torchdevice-popup > .torchdevice-rows {
+  overflow: auto;
 }
 
 .torchdevice-popup table {
