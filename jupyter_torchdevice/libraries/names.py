@@ -1,12 +1,8 @@
 """Look a qualified name up in the libraries' tables."""
 
-import re
-from collections.abc import Iterator
-from fnmatch import fnmatchcase
-from functools import cache
-
 from .arrays import ARRAYS
 from .library import Library
+from .name_table import NameTable
 from .python import PYTHON
 from .pytorch import TORCH
 from .stub_files import split, stub_for
@@ -34,49 +30,17 @@ PRIMITIVES = Library(
 )
 LIBRARIES = (PYTHON, TORCH, ARRAYS, PRIMITIVES)
 _ALIASES = {alias: name for library in LIBRARIES for alias, name in library.aliases.items()}
-_CHOICES = re.compile(r"\{([^}]*)\}")
+_BEHAVIOURS = NameTable(row for library in LIBRARIES for row in library.behaviours.items())
 
 
-def _expanded(pattern: str) -> Iterator[str]:
-    if not (found := _CHOICES.search(pattern)):
-        yield pattern
-        return
-    for choice in found[1].split(","):
-        yield from _expanded(pattern[: found.start()] + choice + pattern[found.end() :])
-
-
-def listed(row: str) -> list[str]:
-    """The names in a row of a table, where `a.{b,c}` is short for two."""
-    return [name for one in re.sub(r",\s+", ",", row).split() for name in _expanded(one)]
-
-
-@cache
-def _tables() -> tuple[dict[str, str], list[tuple[str, str, str]]]:
-    """The outright names; and the patterns, longest first, each with the text before its first wildcard."""
-    rows = ((names, what) for library in LIBRARIES for what, names in library.behaviours.items())
-    every = {name: what for names, what in rows for name in listed(names)}
-    patterns = sorted((name for name in every if "*" in name or "?" in name), key=len, reverse=True)
-    return every, [(re.split(r"[*?]", pattern)[0], pattern, every[pattern]) for pattern in patterns]
-
-
-@cache
 def behaviour_of(name: str) -> str:
-    outright, patterns = _tables()
-    if name in outright:
-        return outright[name]
-    matches = (what for start, pattern, what in patterns if name.startswith(start) and _matches(name, pattern))
-    return next(matches, "unknown")
+    """Return the name of the behaviour in `flow.library` that a qualified name has."""
+    return _BEHAVIOURS.get(name) or "unknown"
 
 
 def is_listed(name: str) -> bool:
     """Whether a table has this very name, as opposed to a pattern that fits it."""
-    return name in _tables()[0]
-
-
-def _matches(name: str, pattern: str) -> bool:
-    """Most patterns have one wildcard, and need no regular expression to be compiled."""
-    head, _, tail = pattern.partition("*")
-    return name[len(head) :].endswith(tail) if "*" not in tail and "?" not in pattern else fnmatchcase(name, pattern)
+    return name in _BEHAVIOURS.entries
 
 
 def canonical(name: str) -> str:

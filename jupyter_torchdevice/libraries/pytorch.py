@@ -1,17 +1,19 @@
 """What PyTorch does with devices."""
 
 from .library import Library
+from .name_table import listed
 
 _VIEWS = """view,view_as,reshape,reshape_as,squeeze,unsqueeze,permute,transpose,t,flatten,unflatten,contiguous,expand,
     expand_as,narrow,select,diagonal,movedim,swapaxes,unfold,ravel,as_strided,broadcast_to,as_subclass,moveaxis,
     swapdims,adjoint,conj,resolve_conj,resolve_neg,positive,atleast_1d,atleast_2d,atleast_3d"""
-_PIECES = "split,chunk,unbind,hsplit,vsplit,dsplit,split_with_sizes"
-_COPIES = "clone,repeat,tile,flip,roll,triu,tril,to_dense,to_sparse,coalesce"
-_REDUCTIONS = """sum,mean,norm,std,var,prod,argmax,argmin,any,all,trace,dot,dist,count_nonzero,logsumexp,amax,amin,
-    nansum,nanmean,det,logdet"""
-_SEVERAL = """topk,sort,kthvalue,mode,cummax,cummin,std_mean,var_mean,svd,qr,eig,slogdet,unique,
-    unique_consecutive,aminmax,meshgrid,histogram,nonzero"""
-_INDICES = "argsort,multinomial,eq,ne,gt,lt,ge,le,isnan,isfinite,isinf,bincount,bernoulli,logical_*,sign"
+_PIECES = "split,chunk,unbind,hsplit,vsplit,dsplit,split_with_sizes,unsafe_split,unsafe_chunk"
+_SEVERAL = """topk,sort,kthvalue,mode,cummax,cummin,std_mean,var_mean,svd,qr,eig,slogdet,unique,unique_consecutive,
+    aminmax,histogram,nonzero,frexp,geqrf,gradient,lu,lu_unpack,triangular_solve,unravel_index,
+    svd_lowrank,pca_lowrank,unbind_copy,split_with_sizes_copy"""
+# A method that is named outright is followed on an opaque value too.
+_COMMON_METHODS = """clone,repeat,tile,flip,roll,triu,tril,to_dense,to_sparse,coalesce,abs,sum,mean,norm,std,var,prod,
+    argmax,argmin,any,all,trace,dot,dist,count_nonzero,logsumexp,amax,amin,nansum,nanmean,det,logdet,argsort,
+    multinomial,eq,ne,gt,lt,ge,le,isnan,isfinite,isinf,bincount,bernoulli,sign"""
 _STRICT = """cat,concat,concatenate,stack,hstack,vstack,dstack,matmul,mm,bmm,mv,einsum,addmm,baddbmm,gather,scatter*,
     index_select,index_add*,index_copy*,index_fill*,masked_select,outer,cdist"""
 
@@ -39,21 +41,17 @@ TORCH = Library(
         "to-array": "<tensor>.numpy",
         "pin": "<tensor>.pin_memory",
         # ---- Computing with them
-        "compute": "<tensor>.* torch.* torch.{nn.functional,linalg,fft,special,sparse}.*",
-        "magnitude": "<tensor>.abs torch.abs",
-        "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS}}}",
-        "view-of-another-type": "torch.{real,imag,view_as_real,view_as_complex}",
-        "view-of-each": "torch.broadcast_tensors",
-        "pieces": f"<tensor>.{{{_PIECES}}} torch.{{{_PIECES}}}",
-        "split-at": "<tensor>.tensor_split torch.tensor_split",
-        "copy": f"<tensor>.{{{_COPIES}}} torch.{{{_COPIES}}}",
-        "cast": "<tensor>.{float,double,half,bfloat16,long,int,short,bool,byte,cfloat,cdouble}",
+        "compute": f"<tensor>.{{*,{_COMMON_METHODS}}} torch.* torch.{{nn.functional,linalg,fft,special,sparse}}.*",
+        "view": f"<tensor>.{{{_VIEWS}}} torch.{{{_VIEWS},real,imag,view_as_real,view_as_complex}}",
+        "view-of-each": "torch.{broadcast_tensors,meshgrid}",
+        "pieces": f"<tensor>.{{{_PIECES},tensor_split}} torch.{{{_PIECES},tensor_split}}",
+        "cast": "<tensor>.{float,double,half,bfloat16,long,int,short,bool,byte,char,cfloat,cdouble}",
         "detach": "<tensor>.{detach,detach_} torch.detach",
-        "reduce": f"<tensor>.{{{_REDUCTIONS}}} torch.{{{_REDUCTIONS}}} torch.linalg.{{norm,vector_norm,det}}",
-        "extreme": "<tensor>.{max,min,median} torch.{max,min,median}",
-        "several": f"""<tensor>.{{{_SEVERAL}}} torch.{{{_SEVERAL}}} torch.linalg.{{svd,qr,eig,eigh,slogdet,lstsq}}
+        "extreme": "<tensor>.{max,min,median,nanmedian} torch.{max,min,median,nanmedian}",
+        "several": f"""<tensor>.{{{_SEVERAL}}} torch.{{{_SEVERAL},native_*,_*}}
+            torch.linalg.{{svd,qr,eig,eigh,slogdet,lstsq,lu,polar,*_factor,*_ex}}
+            torch.nn.functional.{{*_with_indices,multi_head_attention_forward}}
             torch.nn.utils.rnn.pad_packed_sequence""",
-        "discrete": f"<tensor>.{{{_INDICES}}} torch.{{{_INDICES}}} torch.nn.functional.one_hot",
         "strict": f"""<tensor>.{{{_STRICT}}} torch.{{{_STRICT}}} torch.nn.utils.rnn.{{pad_sequence,pack_sequence}}
             torch.func.functional_call torch.nn.utils.prune.custom_from_mask""",
         "loss": "torch.nn.functional.{*_loss,*entropy*,kl_div}",
@@ -70,15 +68,16 @@ TORCH = Library(
         "distribution": "torch.distributions.*",
         "sample": "<distribution>.* torch.distributions.{kl_divergence,kl.kl_divergence}",
         # ---- Modules
-        "layer": "torch.nn.*",
+        "layer": "torch.nn.{*,PReLU,LinearCrossEntropyLoss}",
         "recurrent-layer": "torch.nn.{RNN,GRU,LSTM,LSTMCell,MultiheadAttention}",
-        "bare-layer": """torch.nn.{Module,*ReLU,ReLU6,*ELU,GLU,SiLU,Mish,Sigmoid,LogSigmoid,Tanh*,Hard*,Soft*,
-            LogSoftmax,*Dropout*,*Pool*,*Unpool*,Flatten,Unflatten,Identity,Upsampl*,*Pad?d,Pixel*,Fold,Unfold,
-            Threshold,CosineSimilarity,PairwiseDistance,InstanceNorm*,LocalResponseNorm}""",
+        "bare-layer": """torch.nn.{Module,*ReLU,ReLU6,*ELU,GLU,SiLU,Mish,Sigmoid,LogSigmoid,Tanh*,Hard*,Softmax,
+            Softmax2d,Softmin,Softplus,Softshrink,Softsign,LogSoftmax,*Dropout*,*Pool*,*Unpool*,Flatten,Unflatten,
+            Identity,Upsampl*,*Pad*,*Shuffle,PixelUnshuffle,Fold,Unfold,Threshold,CosineSimilarity,PairwiseDistance,
+            LocalResponseNorm}""",
         "loss-layer": "torch.nn.{*Loss,NLLLoss2d}",
         "sequential": "torch.nn.Sequential",
         "layer-list": "torch.nn.{ModuleList,ModuleDict,ParameterList,ParameterDict}",
-        "model": "torch.hub.load torch.nn.{PReLU,Transformer*,Embedding.from_pretrained}",
+        "model": "torch.hub.load torch.nn.{AdaptiveLogSoftmaxWithLoss,Transformer*,Embedding.from_pretrained}",
         "cpu-only": """torch.{ao.quantization,quantization}.{quantize_dynamic,quantize,convert,quantize_fx.convert_fx}
             torch.utils.{mkldnn.to_mkldnn,mobile_optimizer.optimize_for_mobile} torchsummary.summary
             <module>.share_memory""",
@@ -134,7 +133,8 @@ TORCH = Library(
             initial_seed,random.*,utils.data.*} <optimizer>.{zero_grad,state_dict}""",
         "effect": """torch.{jit.save,nn.utils.*,optim.lr_scheduler.*,optim.swa_utils.*,utils.tensorboard.*}
             <module>.register_*hook <optimizer>.* <scaler>.* <effect>.*""",
-        "unknown": """torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*""",
+        "unknown": """torch.{utils,func,autograd,distributed,multiprocessing,quantization,ao,jit,hub,fx,ops,_C}.*
+            torch.histogramdd""",
     },
     aliases={
         "torch.nn.parameter": "torch.nn",
@@ -189,6 +189,16 @@ DISTRIBUTION_TENSORS = frozenset(
 )
 DISTRIBUTION_PARTS = ("base_dist", "component_distribution", "mixture_distribution")
 HAVE_A_BIAS = frozenset(f"torch.nn.{name}" for name in "Linear Conv1d Conv2d Conv3d ConvTranspose2d".split())
+# The layers whose `weight` has two dimensions or more.
+HAVE_A_MATRIX = frozenset(listed("torch.nn.{Linear,Bilinear,Embedding,EmbeddingBag} torch.nn.Conv{,Transpose}{1,2,3}d"))
+# The layers that have weights or buffers only if an option says so: the position and the default of each option.
+OPTIONAL_STATE = {
+    "torch.nn.BatchNorm": {"affine": (3, True), "track_running_stats": (4, True)},
+    "torch.nn.InstanceNorm": {"affine": (3, False), "track_running_stats": (4, False)},
+    "torch.nn.GroupNorm": {"affine": (3, True)},
+    "torch.nn.LayerNorm": {"elementwise_affine": (2, True)},
+    "torch.nn.RMSNorm": {"elementwise_affine": (2, True)},
+}
 # The calls, in any library, that fill a model from a checkpoint and refuse one that lacks some of its keys.
 LOAD_WEIGHTS = ("load_state_dict", "load_from_checkpoint", "load_model", "load_state", "load_checkpoint")
 CLASS_METHODS = ("torch.autograd.Function.apply",)
@@ -197,5 +207,6 @@ RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_lik
 RANDOM_FILLS = ("normal_", "uniform_", "random_", "bernoulli_", "exponential_", "orthogonal_")
 # What a library's module has under these names is one of its weights.
 WEIGHT_PREFIXES = ("weight", "bias", "running_", "in_proj_", "pos_weight")
+OTHER_STATE = ("num_batches_tracked", "q_proj_weight", "k_proj_weight", "v_proj_weight", "out_proj", "linear")
 # The optimizers that have no state, unless they are given momentum; and those that make it at once.
 STATELESS_OPTIMIZERS, EAGER_OPTIMIZERS = ("SGD", "LBFGS"), ("Adagrad",)

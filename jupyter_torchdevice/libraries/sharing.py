@@ -1,17 +1,18 @@
 """The calls that may give or change their input's own memory, besides those whose behaviour says so."""
 
-from .names import listed
+from .name_table import listed
 
 MAY_SHARE = frozenset(
     listed("""numpy.{asarray,asanyarray,ascontiguousarray,require,float32,float64,reshape,ravel,squeeze,expand_dims,
         transpose,swapaxes,moveaxis,rollaxis,flip,fliplr,flipud,rot90,diagonal,broadcast_to,atleast_1d,atleast_2d,
         atleast_3d,split,array_split,hsplit,vsplit,dsplit}
         numpy.lib.stride_tricks.{as_strided,sliding_window_view}
-        torch.{as_tensor,asarray,from_numpy,from_dlpack,Tensor,FloatTensor,DoubleTensor,LongTensor,linalg.diagonal}
-        <tensor>.{to_dense,sum_to_size,__getitem__} torch.nn.functional.{dropout,dropout1d,dropout2d,dropout3d,
-        alpha_dropout,feature_alpha_dropout}""")
+        torch.{as_tensor,asarray,from_numpy,from_dlpack,Tensor,FloatTensor,DoubleTensor,LongTensor,linalg.diagonal,
+        conj_physical}
+        <tensor>.{to_dense,sum_to_size,conj_physical,__getitem__}
+        torch.nn.functional.{dropout,dropout1d,dropout2d,dropout3d,alpha_dropout,feature_alpha_dropout}""")
 )
-SHARE_A_LONE_OPERAND = ("torch.einsum", "torch.meshgrid")
+SHARE_A_LONE_OPERAND = ("torch.einsum", "torch.cartesian_prod")
 _DROPOUTS = "Dropout,Dropout1d,Dropout2d,Dropout3d,AlphaDropout,FeatureAlphaDropout"  # they do nothing in evaluation
 LAYERS_THAT_SHARE = frozenset(listed(f"torch.nn.{{Identity,Flatten,Unflatten,{_DROPOUTS}}}"))
 # Their last parameter is `inplace`, which is often given without its name.

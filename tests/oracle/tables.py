@@ -24,6 +24,7 @@ SAMPLES = {torch.float32: 8, torch.int64: 2, torch.bool: 1, torch.complex64: 1}
 MOST_DRAWN = 60
 # These functions take their first two arguments in the other order than their samples give them.
 SWAPPED = "einsum where polygamma special.polygamma nn.functional.embedding nn.functional.embedding_bag".split()
+OPERATORS = {"add": "+", "mul": "*", "true_divide": "/", "floor_divide": "//", "pow": "**", "matmul": "@", "lt": "<"}
 
 
 class NoSourceText(Exception):
@@ -88,8 +89,9 @@ def spread(samples, count):
 
 
 def operator_programs(entry):
-    """Yield the tensors and the assignments that call an entry of `op_db`: as a function, a method, and in place."""
-    function = reduce(lambda owner, name: getattr(owner, name, None), entry.name.split("."), torch)
+    """Yield the tensors and the assignments that call an entry of `op_db`: in each form that it has."""
+    path = entry.name.removeprefix("torch.")
+    function = reduce(lambda owner, name: getattr(owner, name, None), path.split("."), torch)
     methods = [name for name in (entry.name, f"{entry.name}_") if callable(getattr(torch.Tensor, name, None))]
     for dtype in filter(entry.supported_dtypes("cpu").__contains__, SAMPLES):
         samples = (((sample.input, *sample.args), sample.kwargs) for sample in entry.sample_inputs("cpu", dtype))
@@ -99,7 +101,10 @@ def operator_programs(entry):
                 first, *rest = speller.each(positional, named)
                 if callable(function):
                     given = [rest[0], first, *rest[1:]] if entry.name in SWAPPED else [first, *rest]
-                    yield speller.tensors, {"result": f"torch.{entry.name}({', '.join(given)})"}
+                    yield speller.tensors, {"result": f"torch.{path}({', '.join(given)})"}
+                if entry.name in OPERATORS and len(rest) == 1:
+                    for other in (rest[0], "2", "0.5"):
+                        yield speller.tensors, {"result": f"{first} {OPERATORS[entry.name]} {other}"}
                 for method in methods if first in speller.tensors else ():
                     yield speller.tensors, {"result": f"{first}.{method}({', '.join(rest)})"}
 
@@ -195,7 +200,9 @@ def main():
         print(*(f"WRONG {name}: {line}\n" for line in wrong), sep="", end="")
         covered, failed = covered + bool(examples), failed + bool(wrong)
         calls, skipped = calls + len(examples), skipped + cannot_run
-    print(f"{covered} of {len(names)} entries covered by {calls} calls, {skipped} calls skipped, {failed} entries wrong")
+    print(
+        f"{covered} of {len(names)} entries covered by {calls} calls, {skipped} calls skipped, {failed} entries wrong"
+    )
     return bool(failed)
 
 

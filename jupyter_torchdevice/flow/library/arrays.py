@@ -20,8 +20,9 @@ from ..values import (
 )
 from .factories import dtype_of, is_number, rank_of
 from .registry import behaviour
+from .results import dtype_named
 from .sharing import may_fill, overwrites
-from .tensors import dtype_named, prove
+from .tensors import prove
 
 
 def _read(tracer: Tracer, call: Call) -> None:

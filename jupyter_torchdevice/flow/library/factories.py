@@ -22,7 +22,8 @@ from ..values import (
 )
 from .moves import redirectable, sent
 from .registry import behaviour
-from .tensors import compute, dtype_named, imply, tensor_type
+from .results import count_sizes, dtype_named
+from .tensors import compute, imply, tensor_type
 
 
 def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: object) -> Tensor:
@@ -123,7 +124,8 @@ def _like_factory(tracer: Tracer, call: Call) -> Value:
     def like(one: Value) -> Value:
         if type(one) is not Tensor:
             return _made(tracer, call) if "device" in call.keywords else UNKNOWN
-        shape = {} if call.is_method else {"rank": one.rank, "is_scalar": one.is_scalar}
+        rank = rank_of(call.value(1) or UNKNOWN) if call.last_name == "new_tensor" else count_sizes(call, 1)
+        shape = {"rank": rank} if call.is_method else {"rank": one.rank, "is_scalar": one.is_scalar}
         return _made(tracer, call, one, dtype=one.dtype, **shape)
 
     return tracer.each(model, like)

@@ -19,10 +19,11 @@ from ..values import (
     options_of,
 )
 from .registry import behaviour
-from .tensors import dtype_named, tensor_type
+from .results import dtype_named
+from .tensors import tensor_type
 
 _MANY_GPUS = 64
-_DRAW_FOR_A_TENSOR = ("compute", "discrete", "sampler", "fill", "like-factory")
+_DRAW_FOR_A_TENSOR = ("compute", "sampler", "fill", "like-factory")
 
 
 def _count(tracer: Tracer, call: Call) -> int:

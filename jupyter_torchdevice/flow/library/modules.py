@@ -1,5 +1,7 @@
 """Layers, and the methods of `nn.Module`."""
 
+from dataclasses import replace
+
 from ...libraries import pytorch
 from ...libraries.names import behaviour_of
 from ...libraries.stub_files import stub_for
@@ -35,8 +37,9 @@ from ..values import (
 from . import hooks
 from .moves import cast_module, sent
 from .registry import behaviour
+from .results import dtype_named, infer
 from .sharing import works_in_place
-from .tensors import compute, dtype_named, imply, meeting, prove, view
+from .tensors import compute, imply, meeting, prove, view
 
 # A layer's output is worth this many small operations, when it comes to leaving work on the CPU.
 _LAYER_WORK = 400
@@ -49,6 +52,9 @@ def _bare_layer(tracer: Tracer, call: Call) -> Object:
 @behaviour("bare-layer")
 def _weightless_layer(tracer: Tracer, call: Call) -> Value:
     layer = _bare_layer(tracer, call)
+    layer.behaviour = "bare-layer"
+    if indices := call.value(None, "return_indices"):
+        tracer.memory.store(layer.attributes, "return_indices", indices)
     if works_in_place(call):
         tracer.memory.store(layer.attributes, "inplace", Constant(True))
     return layer
@@ -56,6 +62,8 @@ def _weightless_layer(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("layer", "recurrent-layer", "model")
 def _layer(tracer: Tracer, call: Call) -> Value:
+    if not _has_state(call):
+        return _weightless_layer(tracer, call)
     layer, target = _bare_layer(tracer, call), call.argument(None, "device", "device_map")
     if target and not is_none(target.value):
         weight = sent(tracer, call.site, target)
@@ -65,13 +73,21 @@ def _layer(tracer: Tracer, call: Call) -> Value:
         weight = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
     weight.is_leaf = weight.is_parameter = weight.has_grad = True
     weight.dtype = dtype_named(call.value(None, "dtype", "torch_dtype")) or tracer.setting("dtype", "float32")
-    weight.storage.holder, weight.rank = tracer.flow.globals, 2
+    weight.storage.holder = tracer.flow.globals
+    weight.rank = 2 if call.behaviour == "model" or call.name in pytorch.HAVE_A_MATRIX else 1
     tracer.memory.store(layer.attributes, "weight", weight)
     parts = (leaf for argument in call.all for leaf in leaves(argument.value) if is_module(leaf))
     for index, part in enumerate(parts if call.name == "tracing.Model" else ()):
         tracer.memory.store(layer.attributes, f"#{index}", part)
     layer.has_bias = call.name in pytorch.HAVE_A_BIAS and constant(call.value(None, "bias")) is not False
     return layer
+
+
+def _has_state(call: Call) -> bool:
+    """Whether the layer that a call makes may have weights or buffers."""
+    options = pytorch.OPTIONAL_STATE.get(call.name.rstrip("123d"), {})
+    chosen = (call.value(position, name) or Constant(default) for name, (position, default) in options.items())
+    return not options or call.is_open or any(constant(value) is not False for value in chosen)
 
 
 @behaviour("loss-layer")
@@ -118,7 +134,8 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
     if weight is not UNKNOWN and name.startswith(pytorch.WEIGHT_PREFIXES):
         return weight if name == "weight" else tracer.mapped(weight, lambda tensor: tensor.copy(rank=1))
     if module.behaviour != "model" or weight is UNKNOWN or name in ("training", "config", "dtype"):
-        return PLAIN if module.behaviour in ("layer", "recurrent-layer") or name == "training" else UNKNOWN
+        is_a_setting = module.behaviour in ("layer", "recurrent-layer") and name not in pytorch.OTHER_STATE
+        return PLAIN if is_a_setting or name == "training" else UNKNOWN
     child = tracer.instance("module", module.site, module.type_name, "model", weight=weight)
     child.is_guessed = True
     tracer.memory.store(module.attributes, name, child)
@@ -157,7 +174,9 @@ def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) 
     # An attribute of a library's model may be a method that gives anything, such as `num_parameters`.
     is_described = behaviour_of(module.type_name) == "model" or stub_for(module.type_name)
     is_a_layer = is_described and any(tensors_in(one.value) for one in inputs)
-    return tracer.opaque(result) if module.is_guessed and not is_a_layer else _output(tracer, module, result)
+    if module.is_guessed and not is_a_layer:
+        return tracer.opaque(result)
+    return _output(tracer, module, result, replace(call, name=module.type_name, arguments=given))
 
 
 def takes_a_tensor(module: Object) -> bool:
@@ -175,20 +194,24 @@ def _in_turn(tracer: Tracer, call: Call, sequential: Object, given: Argument) ->
     return given.value
 
 
-def _output(tracer: Tracer, module: Object, result: Tensor) -> Value:
+def _output(tracer: Tracer, module: Object, result: Tensor, call: Call) -> Value:
+    """Return what a library's module gives. The call has the name of its class, and its inputs."""
     if module.behaviour == "loss-layer":
-        is_reduced = constant(tracer.field(module, "reduction")) != "none"
-        result.is_scalar, result.rank = is_reduced, int(not is_reduced)
-        return result
-    result.is_scalar, result.rank = False, max(result.rank, 1)
+        return infer(result, replace(call, keywords={"reduction": Argument(tracer.field(module, "reduction"))}))
+    if module.behaviour == "model":
+        result.is_scalar, result.rank = False, max(result.rank, 1)
+    else:
+        infer(result, call)
     if module.behaviour != "bare-layer":
         result.work += _LAYER_WORK
         result.dtype = getattr(tracer.field(module, "weight"), "dtype", None)
-    result.storage.is_tensor = module.behaviour != "model" or module.facts.gives_a_tensor
+    is_lone = module.behaviour != "model" and not constant(tracer.field(module, "return_indices"))
+    result.storage.is_tensor = is_lone or module.facts.gives_a_tensor
     if module.behaviour != "recurrent-layer":
         return result
     first, second, third = (tracer.part_of(result) for _ in range(3))
-    first.storage.is_tensor = second.storage.is_tensor = third.storage.is_tensor = True
+    first.storage.is_tensor = third.storage.is_tensor = True
+    second.storage.is_tensor = constant(call.value(4, "need_weights")) is not False  # attention then gives None
     return tracer.sequence([first, tracer.sequence([second, third]) if module.type_name.endswith("LSTM") else second])
 
 

@@ -34,7 +34,8 @@ from ..values import (
     weights,
 )
 from .registry import behaviour
-from .tensors import cast, dtype_named, prove, tensor_type
+from .results import dtype_named
+from .tensors import cast, prove, tensor_type
 
 
 def sent(tracer: Tracer, site: Site, target: Argument) -> Tensor:

@@ -1,6 +1,11 @@
 """Computing with tensors."""
 
+import ast
+from collections.abc import Iterator
+from functools import partial
+
 from ...libraries import pytorch
+from ...libraries.results import RESHAPE_IN_PLACE
 from ...model.machine import device_named
 from ...source.site import Site
 from ..graph import Call, Need, Operand, forbid_copies
@@ -14,7 +19,6 @@ from ..values import (
     Constant,
     Container,
     Plain,
-    Symbol,
     Tensor,
     Value,
     constant,
@@ -25,15 +29,8 @@ from ..values import (
 )
 from . import hooks
 from .registry import behaviour
+from .results import infer
 from .sharing import share, works_in_place
-
-
-def dtype_named(value: Value | None) -> str | None:
-    """For `torch.float32`, `np.float32`, `float` and `"float32"`."""
-    if type(value) is Symbol and value.name == "builtins.float":
-        return "float64"
-    name = value.name if type(value) is Symbol else constant(value)
-    return pytorch.DTYPES.get(name.rpartition(".")[2]) if isinstance(name, str) else None
 
 
 def tensor_type(name: object) -> tuple[str, str | None] | None:
@@ -93,20 +90,41 @@ def _may_have_dimensions(value: Value) -> bool:
     return type(value) is Array and not value.is_scalar
 
 
-def _result(tracer: Tracer, call: Call, strict: bool = False, **facts: object) -> Value:
-    """Record a call's operation, and return a new tensor with these facts, or the one that it writes to."""
+def _computed(tracer: Tracer, call: Call, operator: str = "") -> Value:
+    """Record a call's operation, and return a new tensor, or the one that the call writes to."""
     name = call.last_name
     written = call.argument(0, "input") if works_in_place(call) else call.keywords.get("out")
     (prove if call.is_method else imply)(call.value(0))
     if name.rstrip("_") in pytorch.RANDOM or "dropout" in name:
         tracer.effect("random", call.site)
-    result = compute(tracer, call.site, call.name, meeting(call.name, call.all, call), written, strict)
+    is_strict = call.behaviour in ("strict", "loss", "comparison")
+    result = compute(tracer, call.site, call.name, meeting(call.name, call.all, call), written, is_strict)
     if written:
-        return written.value
+        return _forget_shape(written.value) if name in RESHAPE_IN_PLACE else written.value
     if not result:
         return PLAIN if all(is_plain(argument.value) for argument in call.all) else UNKNOWN
-    vars(result).update(facts)
-    return result
+    if "max_pool" in name and any(constant(argument.value) is True for argument in call.all):  # as `return_indices`
+        result.storage.is_tensor = False
+    return infer(result, call, operator)
+
+
+@behaviour("compute", "strict")
+def _compute(tracer: Tracer, call: Call) -> Value:
+    return _computed(tracer, call)
+
+
+def _forget_shape(tensor: Value) -> Value:
+    """Drop what is known of a tensor's shape, under each name that the tensor has."""
+    for alias in _aliases(tensor):
+        alias.rank, alias.is_scalar, alias.is_vector = 0, False, False
+    return tensor
+
+
+def _aliases(tensor: Value) -> Iterator[Tensor]:
+    """Yield a tensor, and the same tensor as it was under the names that it has passed through."""
+    while type(tensor) is Tensor:
+        yield tensor
+        tensor = tensor.crossing.source if tensor.crossing and tensor.crossing.is_shared else NONE
 
 
 def meeting(name: str, given: list[Argument], call: Call) -> list[Argument]:
@@ -118,82 +136,35 @@ def meeting(name: str, given: list[Argument], call: Call) -> list[Argument]:
     return given
 
 
-@behaviour("compute")
-def _compute(tracer: Tracer, call: Call) -> Value:
-    return _result(tracer, call)
-
-
-@behaviour("magnitude")
-def _magnitude(tracer: Tracer, call: Call) -> Value:
-    """That of a complex number is real."""
-    return _result(tracer, call, dtype=None)
-
-
-@behaviour("strict")
-def _strict(tracer: Tracer, call: Call) -> Value:
-    result = _result(tracer, call, strict=True)
-    if call.last_name.endswith("_") or type(result) is not Tensor:
-        return result
-    rank = int(call.last_name not in ("matmul", "einsum") or result.rank > 1)
-    result.is_scalar, result.rank = False, max(rank, min(result.rank, 2) if rank else 0)
-    return result
-
-
-@behaviour("copy")
-def _copy(tracer: Tracer, call: Call) -> Value:
-    result = _result(tracer, call)
-    if type(result) is Tensor and call.last_name in ("repeat", "tile"):
-        result.rank, result.is_scalar = max(result.rank, 1), False
-    return result
-
-
-@behaviour("discrete")
-def _discrete(tracer: Tracer, call: Call) -> Value:
-    return _result(tracer, call, has_grad=False, dtype="int64")
-
-
 @behaviour("loss")
-def loss(tracer: Tracer, call: Call) -> Value:
+def _loss(tracer: Tracer, call: Call) -> Value:
     for argument in call.arguments[:2]:
         imply(argument.value)
     for argument in call.all:
         prove(argument.value)
-    is_reduced = constant(call.value(None, "reduction")) != "none"
-    return _result(tracer, call, strict=True, is_scalar=is_reduced, rank=int(not is_reduced))
-
-
-@behaviour("reduce")
-def _reduce(tracer: Tracer, call: Call) -> Value:
-    result = _result(tracer, call)
-    if type(result) is Tensor:
-        has_dim = bool(call.argument(1, "dim", "axis")) and call.last_name not in ("dot", "dist")
-        has_dim = has_dim and (call.last_name != "norm" or bool(call.argument(2, "dim")))
-        keeps = constant(call.value(2, "keepdim", "keepdims")) is True
-        result.is_scalar, result.rank = not has_dim, max(result.rank - (not keeps), keeps) if has_dim else 0
-        if call.last_name in ("argmax", "argmin", "any", "all"):
-            result.has_grad, result.dtype = False, "int64"
-    return result
+    return _computed(tracer, call)
 
 
 @behaviour("extreme")
 def _extreme(tracer: Tracer, call: Call) -> Value:
     """`max(x)` is a scalar, `max(x, y)` is elementwise, and `max(x, dim)` is a pair."""
     if (second := call.value(1, "dim", "axis", "other")) is None:
-        return _reduce(tracer, call)
-    return _result(tracer, call) if tensors_in(second) else _several(tracer, call)
+        return _computed(tracer, call, "amax")
+    return _computed(tracer, call) if tensors_in(second) else _several(tracer, call)
 
 
 @behaviour("several")
 def _several(tracer: Tracer, call: Call) -> Value:
-    result = _result(tracer, call)
-    if type(result) is Tensor:
+    """Return what may be a tuple of tensors, as `topk` gives."""
+    result = _computed(tracer, call)
+    if type(result) is Tensor and not works_in_place(call):
         result.storage.is_tensor, result.is_scalar, result.rank, result.dtype = False, False, 1, None
     return result
 
 
 @behaviour("comparison")
 def _comparison(tracer: Tracer, call: Call) -> Value:
-    _result(tracer, call, strict=True)
+    _computed(tracer, call)
     return PLAIN
 
 
@@ -205,44 +176,37 @@ def view(whole: Value, **facts: object) -> Value:
     return whole.copy(is_leaf=False, is_parameter=False, is_vector=whole.is_vector and "rank" not in facts, **facts)
 
 
+def _viewed(call: Call, whole: Value) -> Value:
+    """Return the view that a call makes of a tensor."""
+    made = view(whole)
+    return infer(made, call) if type(made) is Tensor else made
+
+
 @behaviour("view")
 def _view(tracer: Tracer, call: Call) -> Value:
-    def rank_of(whole: Tensor) -> int | None:
-        match call.last_name:
-            case "view" | "reshape" | "expand" | "permute":
-                sizes = call.value(1)
-                return max(len(sizes.items) if type(sizes) is Container else len(call.arguments) - 1, 1)
-            case "unsqueeze":
-                return whole.rank + 1
-            case "squeeze":
-                return max(whole.rank - 1, 0) if call.argument(1, "dim") else 0
-            case "flatten" | "ravel" | "view_as" | "expand_as" | "reshape_as" | "broadcast_to":
-                return 1
-        return None
-
-    def reshaped(whole: Value) -> Value:
-        rank = rank_of(whole) if type(whole) is Tensor else None
-        return view(whole) if rank is None else view(whole, rank=rank, is_scalar=False)
-
-    return tracer.each(call.value(0, "input") or UNKNOWN, reshaped)
+    return tracer.each(call.value(0, "input") or UNKNOWN, partial(_viewed, call))
 
 
-@behaviour("view-of-another-type")
-def _view_of_another_type(tracer: Tracer, call: Call) -> Value:
-    return tracer.each(call.value(0, "input") or UNKNOWN, lambda one: view(one, dtype=None))
-
-
-@behaviour("pieces", "split-at")
+@behaviour("pieces")
 def _pieces(tracer: Tracer, call: Call) -> Value:
-    if call.behaviour == "split-at":
+    def pieces_of(whole: Value) -> Value:
+        piece = _viewed(call, whole) if call.last_name == "unbind" else view(whole)
+        return tracer.many(piece, "tuple") if type(whole) is Tensor else UNKNOWN
+
+    if call.last_name == "tensor_split":
         _read_on_host(tracer, call, call.argument(1, "tensor_indices_or_sections"))
-    whole = call.value(0, "input", "tensor") or UNKNOWN
-    return tracer.each(whole, lambda one: tracer.many(view(one), "tuple") if type(one) is Tensor else UNKNOWN)
+    return tracer.each(call.value(0, "input", "tensor") or UNKNOWN, pieces_of)
 
 
 @behaviour("view-of-each")
 def _view_of_each(tracer: Tracer, call: Call) -> Value:
-    return tracer.sequence(tracer.each(one.value, view) for one in call.arguments)
+    """Return a view of each tensor. Those of `meshgrid` have to meet, and may come in a list."""
+    given = tracer.sequence(argument.value for argument in call.arguments)
+    if call.last_name != "meshgrid":
+        return tracer.mapped(given, lambda whole: view(whole, rank=whole.rank, is_scalar=False))
+    compute(tracer, call.site, call.name, call.arguments, strict=True)
+    axes = listed if type(listed := call.value(0)) is Container else given
+    return tracer.mapped(axes, partial(view, rank=max(len(axes.items), 1), is_scalar=False))
 
 
 @behaviour("detach")
@@ -316,13 +280,11 @@ def _make_trainable(tracer: Tracer, call: Call) -> Value:
 
 
 def set_trainable(tracer: Tracer, tensor: Value, is_on: bool, site: Site) -> Value:
-    """It changes in place, so each name that it has passed through has to know."""
-    part = tensor if type(tensor) is Tensor and not tensor.is_leaf else None
-    tracer.write(part or NONE, site)
-    while part and is_on:
-        part.storage.is_tensor = part.has_grad = part.is_leaf = True
-        crossing = part.crossing
-        part = crossing.source if crossing and crossing.is_shared else None
+    """Set a tensor's `requires_grad` in place, under each name that the tensor has."""
+    if type(tensor) is Tensor and not tensor.is_leaf:
+        tracer.write(tensor, site)
+        for alias in _aliases(tensor) if is_on else ():
+            alias.storage.is_tensor = alias.has_grad = alias.is_leaf = True
     return tensor
 
 
@@ -388,6 +350,13 @@ def _sample(tracer: Tracer, call: Call) -> Value:
 
 # ---- Operators
 
+# For a result's rank and dtype, all other operators are like `add`.
+_OPERATORS: dict[type, str] = {
+    ast.Div: "div",
+    ast.MatMult: "matmul",
+    **dict.fromkeys((ast.BitAnd, ast.BitOr, ast.BitXor, ast.Invert), "bitwise_and"),
+}
+
 
 def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Argument | None = None) -> Value:
     """`a + b`, `a < b` or `a += b`, where one of them is a tensor."""
@@ -401,7 +370,10 @@ def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Ar
         dtype = "float64" if any(getattr(one.value, "dtype", None) == "float64" for one in operands) else None
         return written.value if written else tracer.origin("cpu", site, dtype=dtype) if is_a_tensor else UNKNOWN
     result = compute(tracer, site, "operator", operands, written)
-    return written.value if written else result or UNKNOWN
+    if written or not result:
+        return written.value if written else UNKNOWN
+    name = _OPERATORS.get(type(getattr(site.node, "op", None)), "add")
+    return infer(result, Call(name, site, tracer.frame, tracer.memory.time, operands, {}))
 
 
 def _index_operands(tracer: Tracer, indices: list[Argument]) -> list[Operand]:

@@ -8,7 +8,8 @@ from typing import NamedTuple
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, ExistingTransfer, Flow, LiveValue
-from ...flow.library.tensors import dtype_named, tensor_type
+from ...flow.library.results import dtype_named
+from ...flow.library.tensors import tensor_type
 from ...flow.values import (
     UNKNOWN,
     Argument,
