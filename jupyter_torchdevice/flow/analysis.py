@@ -27,8 +27,10 @@ class Analysis:
     machine: Machine
     observations: Observations
     flow: Flow
-    excused: frozenset[Site] = frozenset()  # conflicts in code that has run or never will, and those that are guesses
-    hosted: frozenset[Site] = frozenset()  # the calls that have only had CPU tensors, and may take no others
+    ignored_conflicts: frozenset[Site] = (
+        frozenset()
+    )  # conflicts in code that has run or never will, and those that are guesses
+    cpu_only_calls: frozenset[Site] = frozenset()  # the calls that have only had CPU tensors, and may take no others
 
     @classmethod
     def of(cls, program: Program, machine: Machine, evidence: Evidence | None = None) -> "Analysis":
@@ -60,13 +62,15 @@ class Analysis:
     def for_version(self, program: Program, hints: dict[Site, Observed] | None = None) -> "Analysis":
         observations = replace(self.observations, hints=self.observations.hints | (hints or {})).in_version(program)
         flow = Interpreter(program, self.machine, observations).trace()
-        excused, hosted = (frozenset(map(program.counterpart, sites)) for sites in (self.excused, self.hosted))
+        excused, hosted = (
+            frozenset(map(program.counterpart, sites)) for sites in (self.ignored_conflicts, self.cpu_only_calls)
+        )
         guesses.keep_on_cpu(one for one in flow.operations if one.site in hosted)
         return Analysis(program, self.machine, observations, flow, excused, hosted)._with_excuses()
 
     def _with_excuses(self) -> "Analysis":
-        for one in self.flow.operations if self.excused else ():
-            one.is_excused = (one.has_run or one.is_dormant or one.is_guess) and one.site in self.excused
+        for one in self.flow.operations if self.ignored_conflicts else ():
+            one.is_ignored = (one.has_run or one.is_dormant or one.is_guess) and one.site in self.ignored_conflicts
         if self.evidence.failure and self.evidence.failure.kind in ("host-conversion", "cpu-required"):
             guesses.keep_on_cpu(one for one in self.flow.operations if one.is_failed and one.is_unread)
         _blame_the_statement(self.flow, self.evidence)
@@ -136,7 +140,7 @@ def _is_wrong(live_value: LiveValue, is_explained: bool, flow: Flow) -> bool:
     really = devices_seen(live_value.observed)
     if not really or live_value.devices == really:
         return False
-    if any(one.site.document.is_edited and one.start < live_value.slot.time for one in flow.stretches):
+    if any(one.site.document.is_edited and one.start < live_value.slot.time for one in flow.intervals):
         return False  # the object is from another text
     is_local = live_value.frame is not flow.globals
     # A variable that a loop keeps changing may be seen in another lap than the one that was traced.

@@ -113,8 +113,8 @@ class Calls(Objects, ABC):
         call = Call(name, site, self.user_frame, self.memory.tick(), given, named, behaviour)
         call.is_open, call.may_name_more = spread is not None, NAMED_SPREAD in keywords
         call.has_run, call.is_dormant, call.is_failed = self.has_run, self.is_dormant, self.is_failing(site)
-        call.is_a_stubs = self._is_in_a_stub
-        if behaviour == "forward" or not call.is_a_stubs:
+        call.is_from_stub = self._is_in_a_stub
+        if behaviour == "forward" or not call.is_from_stub:
             self.flow.calls.append(call)
         return call
 
@@ -122,10 +122,10 @@ class Calls(Objects, ABC):
         """A library may call the functions that it is given, often or never. So what they assign is not kept."""
         for callback, is_in_the_call in call.all:  # what a decorator is given is not
             if is_in_the_call and _is_the_users(callback):
-                self.doubts, self.loops = self.doubts + 1, self.loops + 1
+                self.uncertainty, self.loops = self.uncertainty + 1, self.loops + 1
                 with self.memory.forgetting():
                     self.invoke(callback, call.site, [])
-                self.doubts, self.loops = self.doubts - 1, self.loops - 1
+                self.uncertainty, self.loops = self.uncertainty - 1, self.loops - 1
 
     # ---- Stubs
 
@@ -169,7 +169,7 @@ class Calls(Objects, ABC):
         """Tell the rules what a stub's call has made."""
         result = call.result
         call.facts = getattr(stub.function if type(stub) is Bound else stub, "facts", NO_FACTS)
-        if type(result) is Object and (result.born > call.time or stub_is_constructor):
+        if type(result) is Object and (result.created_at > call.time or stub_is_constructor):
             call.facts = result.facts if call.facts is NO_FACTS else call.facts
             call.behaviour = "model" if is_module(result) else "trainer" if is_trainer(result) else "stub"
             if result.stub and stub_for(call.name):

@@ -398,9 +398,9 @@ class Expressions(Calls, ABC):
             self.cross_module(callee, "expression", self.site(function))
         started = self.memory.time
         result = self.invoke(callee, site, *self._arguments(node))
-        if type(result) is Object and is_module(result) and result.born > started:
+        if type(result) is Object and is_module(result) and result.created_at > started:
             self.cross_module(result, "construction", site)
-        elif type(result) is Container and result.has_to and result.born > started:
+        elif type(result) is Container and result.has_to and result.created_at > started:
             return self.cross_all(result, "expression", site)
         return result
 

@@ -38,7 +38,7 @@ def expect_a_write(value: Tensor | Array) -> None:
     """Any copy of its storage that is in use would part from the original."""
     forbid_copies(value)
     for other in value.storage.crossings:
-        other.is_unsafe |= any(frame and frame.is_running for frame in (other.keeper, other.viewer))
+        other.is_unsafe |= any(frame and frame.is_running for frame in (other.kept_by, other.viewed_by))
     value.storage.crossings.clear()
 
 
@@ -67,7 +67,7 @@ class Operation:
     is_repeated: bool = False  # it is in a function, whose other calls count too
     is_unread: bool = False  # it is a call that no table has, so its tensors are only taken to meet
     is_guess: bool = False  # it is unread, or what or where one of its operands is, is not known
-    is_excused: bool = False  # it had a conflict before any edit, which is none of our business
+    is_ignored: bool = False  # it had a conflict before any edit, which is none of our business
 
     @property
     def conflict(self) -> Literal["mismatch", "host", ""]:
@@ -117,7 +117,7 @@ class Call:
     has_run: bool = False
     is_failed: bool = False
     is_dormant: bool = False
-    is_a_stubs: bool = False  # a stub has made it, inside the user's call that has the same site
+    is_from_stub: bool = False  # a stub has made it, inside the user's call that has the same site
     facts: Facts = NO_FACTS
 
     @property
@@ -162,7 +162,7 @@ class Effect(NamedTuple):
     site: Site
     frame: Frame
     time: int
-    born: int = 0  # when the thing that changes was made
+    created_at: int = 0  # when the thing that changes was made
     until: float = math.inf  # for an overwrite, when the old value was last read: a later start does not notice it
 
 
@@ -176,7 +176,7 @@ class LiveValue(NamedTuple):
     devices: frozenset[str | None]  # of the value, at that time
 
 
-class Stretch(NamedTuple):
+class Interval(NamedTuple):
     """When a statement ran."""
 
     site: Site
@@ -196,8 +196,8 @@ class Flow:
     array_stores: list[Call] = field(default_factory=list)  # each `tensor[...] = array`, which PyTorch refuses
     effects: list[Effect] = field(default_factory=list)
     globals_read: dict[ast.AST, set[str]] = field(default_factory=dict)  # by top-level statement, with its calls
-    stretches: list[Stretch] = field(default_factory=list)  # of the top-level statements
-    visits: list[tuple[int, Stretch]] = field(default_factory=list)  # of those on the traceback, with their level
+    intervals: list[Interval] = field(default_factory=list)  # of the top-level statements
+    visits: list[tuple[int, Interval]] = field(default_factory=list)  # of those on the traceback, with their level
     live_values: list[LiveValue] = field(default_factory=list)
     optimizers: list[Object] = field(default_factory=list)
     hooks: list[Object] = field(default_factory=list)
@@ -208,7 +208,7 @@ class Flow:
     unseen: dict[str, Site] = field(default_factory=dict)  # what was given a tensor, and could not be read
     failing_frames: list[Frame] = field(default_factory=list)  # those of the traceback, outermost first
     failing_operands: dict[object, Argument] = field(default_factory=dict)  # by node, for each place on it
-    failed: Stretch | None = None  # the top-level statement that failed
+    failed: Interval | None = None  # the top-level statement that failed
     arrival: int | None = None  # when the trace first came to the failure
     cut_short: Site | None = None  # the first place where the trace met one of its limits
 
@@ -219,7 +219,7 @@ class Flow:
 
     def conflicts(self) -> Iterator[Operation]:
         """The operations that will fail."""
-        return (one for one in self.operations if not one.is_excused and one.conflict)
+        return (one for one in self.operations if not one.is_ignored and one.conflict)
 
     @cached_property
     def _sources(self) -> dict[Node, list[Node]]:

@@ -12,7 +12,7 @@ from ..model.program import Program
 from ..source.document import Document
 from ..source.site import Site
 from .budget import OutOfBudget
-from .graph import Flow, Stretch
+from .graph import Flow, Interval
 from .kernel_view import KernelView, Observations
 from .statements import Statements
 from .stubs import Stubs
@@ -74,18 +74,18 @@ class Interpreter(Statements):
             if is_failed:
                 self.kernel_view.end()
             self.kernel_view.after(cell, statement)
-            self.flow.stretches.append(Stretch(site, started, self.memory.tick()))
-            self.flow.failed = self.flow.stretches[-1] if is_failed else self.flow.failed
+            self.flow.intervals.append(Interval(site, started, self.memory.tick()))
+            self.flow.failed = self.flow.intervals[-1] if is_failed else self.flow.failed
 
     def _guarded(self, site: Site, action: Callable[[], object], is_failed: bool = False) -> None:
         self.budget.begin_statement(is_failed)
         self.globals_read = self.flow.globals_read.setdefault(site.document.top_statement_of(site.node), set())
-        state = self.frame, self.loops, self.doubts, self.open_since, self.is_repeating
+        state = self.frame, self.loops, self.uncertainty, self.open_since, self.is_repeating
         try:
             action()
         except (OutOfBudget, RecursionError):
             self.flow.cut_short = self.flow.cut_short or site
-            self.frame, self.loops, self.doubts, self.open_since, self.is_repeating = state
+            self.frame, self.loops, self.uncertainty, self.open_since, self.is_repeating = state
 
     # ---- Imports
 

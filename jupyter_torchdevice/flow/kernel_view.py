@@ -11,7 +11,7 @@ from ..source import syntax
 from ..source.document import Document
 from ..source.site import Site
 from .live_values import LiveMatcher, is_less_than
-from .stand_ins import StandIns
+from .observed_values import ObservedValues
 from .stubs import Stubs
 from .tracer import Tracer
 from .values import (
@@ -55,14 +55,14 @@ class KernelView:
         stubs: Stubs,
     ) -> None:
         self._tracer, self._observations, self._functions = tracer, observations, functions
-        self._stand_ins = StandIns(tracer, classes, stubs)
+        self._observed_values = ObservedValues(tracer, classes, stubs)
         self._frames = observations.evidence.failure.frames if observations.evidence.failure else ()
         self._hints: dict[ast.AST, Observed] = {site.node: seen for site, seen in observations.hints.items()}
         self._operands = {node for site in observations.path for node in syntax.operands(site.node)}
         self._definitions = [site.document.function_of(site.node) for site in observations.path]
         self._arrivals = [0] * len(observations.path)
         self.made_below = _made_below(tracer.program, observations)
-        self._matcher = LiveMatcher(tracer, self._stand_ins, observations.doubted, self.made_below)
+        self._matcher = LiveMatcher(tracer, self._observed_values, observations.doubted, self.made_below)
         self._is_active = False
         self._is_sighted = False
         self.watched: set[ast.AST] = {*(site.node for site in observations.path), *self._hints, *self._operands}
@@ -125,7 +125,7 @@ class KernelView:
             self._arrive(level)
         result: Any = read(node)
         if isinstance(node, ast.expr):
-            result = self.stand_in(node, result)
+            result = self.with_hint(node, result)
             if level is not None and node in self._operands:
                 tracer.flow.failing_operands.setdefault(node, Argument(result, Site(tracer.frame.document, node)))
         if is_failing and level is not None and level + 1 < len(self._arrivals) and not self._arrivals[level + 1]:
@@ -157,7 +157,7 @@ class KernelView:
         names = [*syntax.parameters(definition), *(one.arg for one in definition.args.kwonlyargs)]
         passed = self._passed_on(level - 1) if level else {}
         seen = {name: variables[name] for name in names if name in variables}
-        given = {name: passed.get(one) or Argument(self._stand_ins.of(one)) for name, one in seen.items()}
+        given = {name: passed.get(one) or Argument(self._observed_values.of(one)) for name, one in seen.items()}
         first = [given.pop(names[0])] if names and names[0] in given else []
         self._tracer.invoke(function, call, first, given)
 
@@ -181,20 +181,20 @@ class KernelView:
 
     # ---- The variables
 
-    def stand_in(self, node: ast.AST, value: Value) -> Value:
+    def with_hint(self, node: ast.AST, value: Value) -> Value:
         """What is really there, if the trace knows less."""
         seen = self._hints.get(node)
         if not seen or not is_less_than(value, seen):
             return value
-        made = self._stand_ins.of(seen, is_remade=True)
+        made = self._observed_values.of(seen, is_remade=True)
         is_placed = type(value) is Tensor and value.device and not value.is_guessed
-        return self._stand_ins.beside(made, value) if type(value) is Tensor and is_placed else made
+        return self._observed_values.beside(made, value) if type(value) is Tensor and is_placed else made
 
     def global_named(self, name: str) -> Value | None:
         """For a variable that no cell in sight has bound."""
         if (
             not (seen := self._observations.evidence.variables.get(name))
-            or (value := self._stand_ins.of(seen)) is UNKNOWN
+            or (value := self._observed_values.of(seen)) is UNKNOWN
         ):
             return None
         self._tracer.flow.globals.variables[name] = Slot(value, 0)

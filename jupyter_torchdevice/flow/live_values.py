@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from ..model.evidence import Attribute, Observed, Path
 from .graph import LiveValue
-from .stand_ins import StandIns
+from .observed_values import ObservedValues
 from .tracer import Tracer
 from .values import (
     ANY,
@@ -42,9 +42,11 @@ class _Pair(NamedTuple):
 
 
 class LiveMatcher:
-    def __init__(self, tracer: Tracer, stand_ins: StandIns, doubted: frozenset[Observed], made_below: set[str]) -> None:
+    def __init__(
+        self, tracer: Tracer, observed_values: ObservedValues, doubted: frozenset[Observed], made_below: set[str]
+    ) -> None:
         """A variable in `made_below` has its value from a later cell, and after a restart will have this one's."""
-        self._tracer, self._stand_ins, self._doubted = tracer, stand_ins, set(doubted)
+        self._tracer, self._observed_values, self._doubted = tracer, observed_values, set(doubted)
         self._made_below = made_below
         self._looked_at: set[Observed] = set()
 
@@ -67,7 +69,7 @@ class LiveMatcher:
         self._looked_at.add(seen)
         value = table[key].value
         if seen in self._doubted and (devices_of(value) != devices_seen(seen) or is_vague(value)):
-            really, memory = self._stand_ins.corrected(value, seen), self._tracer.memory
+            really, memory = self._observed_values.corrected(value, seen), self._tracer.memory
             is_either = path[0] in self._made_below and type(value) is Tensor and not is_vague(value)
             value = memory.join([value, really]) if is_either else really
             self._doubted -= {seen} if is_either else set()
@@ -78,9 +80,9 @@ class LiveMatcher:
             return
         visited.add((value, seen))
         for option in options_of(value):
-            self._stand_ins.refine(option, seen, is_sure=option is value)
+            self._observed_values.refine(option, seen, is_sure=option is value)
             if frame and option is value:
-                self._stand_ins.complete(option, seen)
+                self._observed_values.complete(option, seen)
             for part in list(_parts(option, pair)):
                 self._sight(part, frame, visited)
 

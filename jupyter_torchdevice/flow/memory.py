@@ -60,12 +60,12 @@ class Memory:
             if _outlives(frame, tensor.storage.holder):
                 tensor.storage.holder = frame
             crossing = tensor.crossing if type(tensor) is Tensor else None
-            while crossing and _outlives(frame, crossing.keeper):
+            while crossing and _outlives(frame, crossing.kept_by):
                 crossing.is_unsafe |= tensor.storage.is_foreign
-                crossing.keeper, crossing = frame, crossing.source.crossing
+                crossing.kept_by, crossing = frame, crossing.source.crossing
             crossing = tensor.crossing if type(tensor) is Array else None
-            while crossing and crossing.source.device == "cpu" and _outlives(frame, crossing.viewer):
-                crossing.viewer, crossing = frame, crossing.source.crossing
+            while crossing and crossing.source.device == "cpu" and _outlives(frame, crossing.viewed_by):
+                crossing.viewed_by, crossing = frame, crossing.source.crossing
 
     @contextmanager
     def watching(self) -> Iterator[Journal]:

@@ -122,7 +122,7 @@ class Objects(Tracer, ABC):
         if name == "__class__" and owner.of_class:
             return owner.of_class
         if name == "__dict__" and owner.role == "other":  # one table, so each sees what is stored through the other
-            return Container("dict", owner.born, owner.attributes, is_special=True)
+            return Container("dict", owner.created_at, owner.attributes, is_special=True)
         if owner.role == "module" and (member := modules.member(self, owner, name, site)) is not UNKNOWN:
             return member
         if (fallback := self.special(owner, "__getattr__", site)) and getattr(fallback, "is_stub", False):

@@ -14,7 +14,7 @@ from ..model.machine import is_accelerator
 from ..source import syntax
 from ..source.site import Site
 from .expressions import Expressions
-from .graph import Stretch
+from .graph import Interval
 from .library import containers, tensors, training
 from .memory import Journal
 from .patterns import captures
@@ -78,7 +78,7 @@ class Statements(Expressions, ABC):
             return self._execute(node)
         started = self.memory.tick()
         way_out = self._execute(node)
-        self.flow.visits.append((level, Stretch(self.site(node), started, self.memory.tick())))
+        self.flow.visits.append((level, Interval(self.site(node), started, self.memory.tick())))
         return way_out
 
     def _execute(self, node: ast.stmt) -> Exit:
@@ -164,7 +164,7 @@ class Statements(Expressions, ABC):
     def _Delete(self, node: ast.Delete) -> None:
         for target in node.targets:
             if isinstance(target, ast.Attribute | ast.Subscript):
-                self.effect("change", self.site(node), getattr(self.evaluate(target.value), "born", 0))
+                self.effect("change", self.site(node), getattr(self.evaluate(target.value), "created_at", 0))
             elif isinstance(target, ast.Name):
                 self.effect("change", self.site(node), getattr(self.frame.variables.get(target.id), "time", 0))
                 self.assign(target, Argument(UNKNOWN))
@@ -182,14 +182,14 @@ class Statements(Expressions, ABC):
         started = self.memory.time
         value, site = self.evaluate(node.value), self.site(node.value)
         targets = node.targets if isinstance(node, ast.Assign) else [node.target]
-        if (seen := self.kernel_view.stand_in(targets[0], value)) is not value:
+        if (seen := self.kernel_view.with_hint(targets[0], value)) is not value:
             value = self.cross_all(seen, "expression", site)
             if type(value) is Object and is_module(value) and site.call:
                 self.cross_module(value, "construction", site)
-        elif type(value) is Container and value.born > started and not syntax.is_written_out(node.value):
+        elif type(value) is Container and value.created_at > started and not syntax.is_written_out(node.value):
             value = value if isinstance(targets[0], ast.Tuple) else self.cross_all(value, "expression", site)
         for target in targets:
-            self.assign(target, Argument(value, site), is_new=getattr(value, "born", 0) > started)
+            self.assign(target, Argument(value, site), is_new=getattr(value, "created_at", 0) > started)
 
     _AnnAssign = _Assign
 
@@ -205,7 +205,7 @@ class Statements(Expressions, ABC):
                 given = [] if self.frame.is_stub else syntax.items_of(source.site and source.site.node)
                 for index, (part, item) in enumerate(zip(parts, self._unpacked(value, parts), strict=True)):
                     if len(given) == len(parts):
-                        self.assign(part, Argument(self.kernel_view.stand_in(part, item), self.site(given[index])))
+                        self.assign(part, Argument(self.kernel_view.with_hint(part, item), self.site(given[index])))
                     else:
                         self.bind(syntax.unstarred(part), item, is_new)
             case ast.Attribute(owner, name):
@@ -219,7 +219,7 @@ class Statements(Expressions, ABC):
     def bind(self, target: ast.expr, value: Value, is_new: bool) -> None:
         """Assign what has no expression of its own: a loop's item, or a part of a tuple."""
         if isinstance(target, ast.Name):
-            seen = self.kernel_view.stand_in(target, value)
+            seen = self.kernel_view.with_hint(target, value)
             value = self.rebound(seen, self.site(target), target.id, is_new or seen is not value)
         self.assign(target, Argument(value), is_new)
 
@@ -244,7 +244,7 @@ class Statements(Expressions, ABC):
             read_at = max((slot.read_at for slot in old.history()), default=-1) if old else -1
             if not self.frame.is_stub:  # a stub says by itself what a second run would repeat
                 until = read_at if _only_overwrites(site, name) else math.inf
-                self.effect("change", site, getattr(owner, "born", 0), until)
+                self.effect("change", site, getattr(owner, "created_at", 0), until)
             if type(owner) is Object and owner.has_bias and name == "weight" and "bias" not in owner.attributes:
                 self.memory.store(owner.attributes, "bias", self.field(owner, name))
             is_a_layer = (
@@ -253,14 +253,14 @@ class Statements(Expressions, ABC):
             table = contents(owner).items if is_a_layer and is_module(value) else owner.attributes
             self.memory.store(table, name, value, None if self.frame.is_stub else site)
         elif type(owner) is Container and owner.has_to:
-            self.effect("change", site, owner.born)
+            self.effect("change", site, owner.created_at)
             self.put(owner, name, value, site)
         elif type(owner) is Tensor and name == "requires_grad":
             tensors.set_trainable(self, owner, constant(value) is not False, site)
         elif type(owner) is Tensor and name == "data":
             tensors.replace_data(self, site, owner, value)
         elif type(owner) is not Symbol:
-            self.effect("change", site, owner.storage.born if type(owner) is Tensor else 0)
+            self.effect("change", site, owner.storage.created_at if type(owner) is Tensor else 0)
 
     def _set_item(self, base: Argument, indices: list[Argument], source: Argument, target: ast.Subscript) -> None:
         whole, site = base.value, self.site(target)
@@ -268,7 +268,7 @@ class Statements(Expressions, ABC):
             tensors.store_into(self, site, base, indices, source)
         elif type(whole) is Tensor and isinstance(target.value, ast.Name) and type(source.value) is Tensor:
             # A batch whose keys are not known. Those that are moved are most likely those that will be used.
-            self.effect("change", site, whole.storage.born)
+            self.effect("change", site, whole.storage.created_at)
             if is_accelerator(source.value.device) and source.value.device != whole.device:
                 batch = self.part_of(source.value).copy(is_guessed=True)
                 self.assign(target.value, Argument(batch))
@@ -279,7 +279,7 @@ class Statements(Expressions, ABC):
         elif setter := self.special(whole, "__setitem__", site):
             self.invoke(setter, site, [indices[0], source])
         else:
-            self.effect("change", site, getattr(whole, "born", 0))
+            self.effect("change", site, getattr(whole, "created_at", 0))
             if items := whole if type(whole) is Container else getattr(whole, "items", None):
                 self._put(items, self.key(target, indices), indices[0].value, source.value, site)
 
@@ -358,15 +358,15 @@ class Statements(Expressions, ABC):
         self.flow.undecided.update([node] if catches else ())
 
         def succeed() -> Exit:
-            self.doubts += catches
+            self.uncertainty += catches
             way_out = self.block(node.body)
-            self.doubts -= catches
+            self.uncertainty -= catches
             return way_out or self.block(node.orelse)
 
         def fail(handler: ast.ExceptHandler) -> Exit:
-            self.doubts += 1
+            self.uncertainty += 1
             way_out = self.block(handler.body)
-            self.doubts -= 1
+            self.uncertainty -= 1
             return way_out
 
         way_out = self._fork([succeed, *(partial(fail, handler) for handler in node.handlers)])
@@ -399,12 +399,12 @@ class Statements(Expressions, ABC):
     def _For(self, node: ast.For | ast.AsyncFor) -> Exit:
         source, site = self.evaluate(node.iter), self.site(node.iter)
         if getattr(source, "sort", getattr(source, "role", "")) == "iterator":
-            self.effect("change", site, getattr(source, "born", 0))
+            self.effect("change", site, getattr(source, "created_at", 0))
 
         def lap(item: Value | None = None) -> Exit:
             started = self.memory.time
             item = item or self.element(source, site)
-            self.bind(node.target, item, is_new=getattr(item, "born", 0) > started)
+            self.bind(node.target, item, is_new=getattr(item, "created_at", 0) > started)
             return self.block(node.body)
 
         if (items := self.unrolled(source)) is not None:

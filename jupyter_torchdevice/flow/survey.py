@@ -23,7 +23,7 @@ class Reading(NamedTuple):
     time: int
 
 
-class _Surveyor(Interpreter):
+class _RecordingInterpreter(Interpreter):
     def __init__(self, program: Program, kind: str) -> None:
         super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",), kind == "cuda"), Observations())
         self.readings: defaultdict[ast.AST, list[Reading]] = defaultdict(list)
@@ -61,14 +61,15 @@ class Survey:
     def __init__(self, program: Program, also: str = "cpu") -> None:
         self.program = program
         self.machines = tuple(dict.fromkeys(("cuda", "mps", "cpu", also)))
-        first = _Surveyor(program, "cuda")
+        first = _RecordingInterpreter(program, "cuda")
         may_differ = any(one.mentioning(*ACCELERATORS, "accelerator") for one in first.flow.documents)
-        surveyors = {
-            kind: _Surveyor(program, kind) if may_differ and kind != "cuda" else first for kind in self.machines
+        interpreters = {
+            kind: _RecordingInterpreter(program, kind) if may_differ and kind != "cuda" else first
+            for kind in self.machines
         }
-        self.flows = {kind: one.flow for kind, one in surveyors.items()}
-        self._surveyors = surveyors
-        self._readings = {kind: one.readings for kind, one in surveyors.items()}
+        self.flows = {kind: one.flow for kind, one in interpreters.items()}
+        self._interpreters = interpreters
+        self._readings = {kind: one.readings for kind, one in interpreters.items()}
 
     @property
     def documents(self) -> list[Document]:
@@ -80,7 +81,7 @@ class Survey:
         return cells if document in cells else [document]
 
     def globals_of(self, document: Document, machine: str) -> Table:
-        return self._surveyors[machine].globals_of(document)
+        return self._interpreters[machine].globals_of(document)
 
     def calls(self) -> Iterator[Call]:
         return (call for flow in self.flows.values() for call in flow.calls)

@@ -54,7 +54,7 @@ class Tracer(ABC):
         self.settings: Table = {}  # the libraries' global state, such as the default device
         self.loops = 0  # how many are around the code that is being read
         self.open_since = -1  # when the innermost loop or branch began whose course is not known
-        self.doubts = 0  # above 0, an error here may not come, or may be caught
+        self.uncertainty = 0  # above 0, an error here may not come, or may be caught
         self.has_run = self.is_dormant = False
         self.globals_read: set[str] = set()  # by the top-level statement that is being read
         self._nodes = 0
@@ -167,11 +167,11 @@ class Tracer(ABC):
         differ = len({(type(one), getattr(one, "device", None)) for one in options}) > 1
         if any(map(is_module, options)):  # what stands in for a model, as a loaded file may, is used as one
             options = [one for one in options if one is not UNKNOWN]
-        self.doubts += differ
+        self.uncertainty += differ
         try:
             return self.memory.join([action(one) for one in options])
         finally:
-            self.doubts -= differ
+            self.uncertainty -= differ
 
     # ---- Crossings
 
@@ -293,7 +293,7 @@ class Tracer(ABC):
         if not operands:
             return None
         frame = self.user_frame
-        operation = Operation(site, frame, self.memory.tick(), name, operands, None, not self.doubts, self.has_run)
+        operation = Operation(site, frame, self.memory.tick(), name, operands, None, not self.uncertainty, self.has_run)
         operation.is_failed, operation.is_dormant = self.is_failing(site), self.is_dormant
         operation.is_repeated = frame.function is not None
         self.flow.operations.append(operation)
@@ -335,11 +335,11 @@ class Tracer(ABC):
             if type(target) is Tensor or type(target) is Array:
                 expect_a_write(target)
                 target.storage.is_written = True
-                self.effect("change", site, target.storage.born)
+                self.effect("change", site, target.storage.created_at)
 
-    def effect(self, sort: Any, site: Site, born: int = 0, until: float = math.inf) -> None:
+    def effect(self, sort: Any, site: Site, created_at: int = 0, until: float = math.inf) -> None:
         if not self.is_dormant:
-            self.flow.effects.append(Effect(sort, site, self.user_frame, self.memory.tick(), born, until))
+            self.flow.effects.append(Effect(sort, site, self.user_frame, self.memory.tick(), created_at, until))
 
 
 _NOBODY = Frame(None, is_running=False)  # type: ignore[arg-type]  # a container that is being made has no name yet

@@ -102,7 +102,7 @@ class Device(Value):
 class Storage:
     """The memory that a tensor shares with its views, and with an array that it was made from."""
 
-    born: int
+    created_at: int
     loops: int = 0  # how many loops were around its making
     is_tensor: bool = True  # if not, it may be a tuple or a record of tensors, for all that is known yet
     is_unread: bool = False  # it came out of code that cannot be read
@@ -163,8 +163,8 @@ class Crossing:
     has_run: bool = False
     is_shared: bool = False  # something else had a name for the storage already
     is_unsafe: bool = False  # a copy made here would miss a write, or take one that is meant for the original
-    keeper: "Frame | None" = None  # the longest-lived frame with a name for what has crossed
-    viewer: "Frame | None" = None  # the same, for an array that shares its memory
+    kept_by: "Frame | None" = None  # the longest-lived frame with a name for what has crossed
+    viewed_by: "Frame | None" = None  # the same, for an array that shares its memory
 
     def trail(self) -> Iterator["Crossing"]:
         """Itself, and then the others that the same memory has passed, latest first."""
@@ -191,7 +191,7 @@ class Array(Value):
 @dataclass(eq=False, slots=True)
 class Container(Value):
     sort: Literal["list", "tuple", "dict", "iterator"]
-    born: int
+    created_at: int
     items: Table = field(default_factory=dict)
     has_to: bool = False  # like a tokenizer's result
     stub: "Class | None" = None  # its class, if a stub's `Record` has made it
@@ -302,7 +302,7 @@ class Object(Value):
     """An instance of the user's class or of a library's, or one of the user's own modules."""
 
     role: str  # the `<role>` under which the tables list its methods
-    born: int
+    created_at: int
     site: Site | None = None
     type_name: str = ""  # the library's class
     of_class: Class | None = None  # the user's

@@ -45,4 +45,4 @@ def cause_of(training: Document, notebook: Notebook, free: str) -> CpuCause | No
         unwanted = (loop for loop in cpu_training.explain(analysis, loops) if loop.cause)
         return next((CpuCause(loop.models, loop.cause) for loop in unwanted), None)
     # The loop is a library's, or else the text does not account for the training that was seen.
-    return None if cpu_training.has_chosen_cpu(flow, flow.stretches[-1].end) else CpuCause([], is_fixed=bool(own))
+    return None if cpu_training.has_chosen_cpu(flow, flow.intervals[-1].end) else CpuCause([], is_fixed=bool(own))

@@ -271,7 +271,7 @@ def offloaded(flow: Flow) -> Iterator[Crossing]:
 
 
 def _is_stored(crossing: Crossing) -> bool:
-    keeper = crossing.keeper
+    keeper = crossing.kept_by
     return isinstance(crossing.site.parent, ast.Return) or bool(keeper and keeper.depth <= crossing.frame.depth)
 
 
@@ -289,7 +289,9 @@ def _is_from_outside(crossing: Crossing) -> bool:
         for slot in assignments(frame.variables, name)[-1:]
         for tensor in tensors_in(slot.value)
     )
-    return source.storage.born < frame.started or any(given.origin == source.origin for given in inputs if given.origin)
+    return source.storage.created_at < frame.started or any(
+        given.origin == source.origin for given in inputs if given.origin
+    )
 
 
 def _is_sent(node: ast.expr) -> bool:

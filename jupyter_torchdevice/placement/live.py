@@ -154,7 +154,7 @@ def out_of_reach(flow: Flow) -> Iterator[Tensor]:
         ):
             yield live_value.slot.value
     holders = {option for live in flow.seen_globals for option in options_of(live.slot.value)}
-    for hook in (hook for hook in flow.hooks if hook.born < started and "function" in hook.attributes):
+    for hook in (hook for hook in flow.hooks if hook.created_at < started and "function" in hook.attributes):
         yield from _held_by(hook.attributes["function"].value, holders)
     for slot in filter(None, (latest.at(flow.arrival) for latest in flow.globals.variables.values() if flow.arrival)):
         if type(slot.value) is Object and slot.value.role == "iterator":

@@ -96,7 +96,7 @@ class Writer:
             suffix,
             lambda: names.library_name(crossing.frame, crossing.time, "torch"),
             is_guarded,
-            crossing.keeper is not None,
+            crossing.kept_by is not None,
         )
 
     def _move(self, transfer: Transfer, crossings: list[Crossing]) -> str:
@@ -147,7 +147,7 @@ class Writer:
         """Return the suffix that makes a CPU copy, such as `.detach().cpu()` or `.item()`."""
         reads, is_all = self._host_reads(crossings)
         transfer.for_host, crossing = bool(reads), transfer.crossing
-        is_collected = type(crossing.subject) is not Tensor or crossing.keeper is not None
+        is_collected = type(crossing.subject) is not Tensor or crossing.kept_by is not None
         is_listed = crossing.way == "each" or syntax.called_name(crossing.site.parent) == "append"
         if reads and is_all and is_collected and is_listed and all(crossing.source.is_scalar for crossing in crossings):
             return ".item()"

@@ -48,7 +48,7 @@ def _in_files(before: Analysis, after: Analysis) -> Iterator[SetValue]:
 
 def now(flow: Flow) -> int:
     """Return the time in the trace up to which the kernel has run the program."""
-    return max((stretch.end for stretch in flow.stretches if stretch.site.document.turn is not None), default=0)
+    return max((interval.end for interval in flow.intervals if interval.site.document.turn is not None), default=0)
 
 
 def _plain_values(

@@ -35,13 +35,13 @@ def _updated_by_hand(flow: Flow) -> list[Tensor]:
     One that goes through a module, as an adversarial input does, belongs wherever that module is.
     """
     operands = [operand for operation in flow.operations if not operation.is_dormant for operand in operation.operands]
-    written = {operand.tensor.storage.born for operand in operands if operand.is_written}
+    written = {operand.tensor.storage.created_at for operand in operands if operand.is_written}
     gradients = (crossing for crossing in flow.crossings if getattr(crossing.site.node, "attr", "") == "grad")
-    updated = written | {crossing.source.storage.born for crossing in gradients if crossing.loops}
+    updated = written | {crossing.source.storage.created_at for crossing in gradients if crossing.loops}
     leaves = [
         tensor
         for tensor, *_ in operands
-        if tensor.is_leaf and tensor.has_grad and not tensor.is_parameter and tensor.storage.born in updated
+        if tensor.is_leaf and tensor.has_grad and not tensor.is_parameter and tensor.storage.created_at in updated
     ]
     with_a_module = _trained_with_modules(flow) if leaves else set()
     return [leaf for leaf in leaves if leaf.storage not in with_a_module]

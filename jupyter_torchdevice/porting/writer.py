@@ -129,7 +129,7 @@ class PortWriter:
     def _torch_after(self, statement: Site) -> str | None:
         """Return the name that torch has after a top-level statement, if it has one."""
         flow = self.survey.flows["cuda"]
-        time = next((stretch.end for stretch in flow.stretches if stretch.site == statement), self.survey.END)
+        time = next((interval.end for interval in flow.intervals if interval.site == statement), self.survey.END)
         frame = Frame(statement.document, variables=self.survey.globals_of(statement.document, "cuda"))
         return names.library_name(frame, time, "torch")
 

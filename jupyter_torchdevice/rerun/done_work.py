@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Literal, NamedTuple
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Call, Effect, Stretch
+from ..flow.graph import Call, Effect, Interval
 from ..flow.values import Array, Object, Slot, constant, is_module
 from ..libraries import effects
 from ..source import syntax
@@ -40,17 +40,17 @@ class Work(NamedTuple):
 class DoneWork:
     """What the reached statements had done, and how far into them a re-run has to start so as not to repeat it."""
 
-    def __init__(self, analysis: Analysis, stretch: Stretch, has_statistics: HasStatistics) -> None:
+    def __init__(self, analysis: Analysis, interval: Interval, has_statistics: HasStatistics) -> None:
         assert analysis.evidence.failure
         self._analysis, self._failure, self._flow = analysis, analysis.evidence.failure, analysis.flow
-        self._cell, self.progress = stretch.site.document, Progress(analysis, stretch)
+        self._cell, self.progress = interval.site.document, Progress(analysis, interval)
         self.statements, self.entry_points = self.progress.statements, EntryPoints(analysis, self.progress)
         self.start_of, self._innermost = self.progress.start_of, len(self.statements) - 1
 
-        during = range(self.start_of(0) + 1, stretch.end)
+        during = range(self.start_of(0) + 1, interval.end)
         self.calls = [call for call in self._flow.calls if call.time in during]
         self.effects = [effect for effect in self._flow.effects if effect.time in during]
-        self.call_at = {call.site: call for call in self.calls if not call.is_a_stubs}.get
+        self.call_at = {call.site: call for call in self.calls if not call.is_from_stub}.get
 
         # A run that starts inside an `if` goes the way that it went.
         *outer, deepest = self.entry_points.reachable
@@ -94,7 +94,7 @@ class DoneWork:
     def passes_from(self, index: int) -> list[ForwardPass]:
         """The forward passes that a run would make again on the same module, if it started at this statement."""
         later = (forward for forward in self.passes if self._index_of_pass(forward) >= index)
-        return [forward for forward in later if forward.module.born <= self.start_of(index, forward.call.time)]
+        return [forward for forward in later if forward.module.created_at <= self.start_of(index, forward.call.time)]
 
     def _cost_of_starting_at(self, index: int) -> tuple[int, bool, bool, int]:
         sorts = _DRAWS if index > self.outermost else ("random",)  # a loader may start again if nothing has been done
@@ -139,16 +139,16 @@ class DoneWork:
                 yield Work("step", site.text, index, time)
             case "backward":
                 yield from self._gradients(effect, index)
-            case "outside" if effect.born:  # a file is emptied. Only what is above could have read the old one.
+            case "outside" if effect.created_at:  # a file is emptied. Only what is above could have read the old one.
                 yield Work("change", site.text, index, time, until=self.start_of(min(index, self.outermost), time) - 1)
             case "change" if site.node is getattr(site.parent, "iter", None) or (call and call.name == "builtins.next"):
                 source = call.arguments[0].site if call and call.last_name == "next" and call.arguments else site
-                yield Work("item", (source or site).text, index, time, effect.born)
+                yield Work("item", (source or site).text, index, time, effect.created_at)
             case "change" if call and self._only_fills_a_set(call):
                 pass
             case "change":
                 text = site.text if call else _first_line_of(site)
-                yield Work("change", text, index, time, effect.born, effect.until)
+                yield Work("change", text, index, time, effect.created_at, effect.until)
             case "unknown" if not self._may_start_again.isdisjoint(trail_of(effect)):
                 pass
             case _:
@@ -227,13 +227,13 @@ class DoneWork:
         """The updates of running statistics that the runtime could not take back, since their number is not known."""
         failing = self._failure.frames[-1]
         for forward in self.passes:
-            call, index, born = forward.call, self._index_of_pass(forward), forward.module.born
+            call, index, created_at = forward.call, self._index_of_pass(forward), forward.module.created_at
             if (loop := self.progress.iterated_around(index)) is not None:
-                yield Work("statistics", call.site.text, loop, call.time, born)
+                yield Work("statistics", call.site.text, loop, call.time, created_at)
             if not forward.path and not forward.has_failed:
                 # A model that is called again has its statistics put back when the layer that failed is entered.
                 is_covered = "" in failing.arguments and call.frame.level and is_module(call.frame.owner)
-                since = max(born, call.frame.started) if is_covered else born
+                since = max(created_at, call.frame.started) if is_covered else created_at
                 yield Work("statistics", call.site.text, index, call.time, since)
         if self._failure.is_between_norm_layers:
             yield Work("statistics", failing.site.text, self._innermost)
@@ -250,7 +250,7 @@ class DoneWork:
             if call.last_name in effects.SAVES:
                 yield self._change(call)
             elif constant(call.value(None, "inplace")) is True and type(table := call.value(0)) is Array:
-                yield self._change(call, table.storage.born)
+                yield self._change(call, table.storage.created_at)
 
     def _change(self, call: Call, since: int = 0, until: float = math.inf) -> Work:
         return Work("change", call.site.text, self.index_of(call), call.time, since, until)
@@ -263,7 +263,7 @@ class DoneWork:
             is_per_iteration = call.last_name == "zero_grad" and self.index_of(call) > self.outermost
             if is_switch and not is_per_iteration and (before := bisect_left(times, call.time)):
                 last = min(times[before - 1], self.start_of(self.index_of(call)) - 1)
-                yield self._change(call, getattr(call.value(0), "born", 0), last)
+                yield self._change(call, getattr(call.value(0), "created_at", 0), last)
 
     def _figures(self) -> list[list[Call]]:
         """The calls that drew each figure above the failed statement. The last was still open, and may have none."""
@@ -288,8 +288,8 @@ class DoneWork:
             own = [index for index, statement in enumerate(self.statements) if statement.level == level and names]
             for index, site in ((at, read) for at in own for read in self._reads_of(at) if read.text in names):
                 slot = self._flow.globals.find(site.text, self.start_of(index))
-                born = self.start_of(own[0]) if site.text in frame.variables else slot.time if slot else math.inf
-                yield Work("item", site.text, self._before_if_reused(index, [site]), since=born)
+                created_at = self.start_of(own[0]) if site.text in frame.variables else slot.time if slot else math.inf
+                yield Work("item", site.text, self._before_if_reused(index, [site]), since=created_at)
 
     def _reads_of(self, index: int) -> Iterator[Site]:
         """The variables that a statement may have read, apart from the reached statements inside it."""

@@ -56,9 +56,9 @@ class RerunPlanner:
     def of(cls, analysis: Analysis, has_statistics: HasStatistics) -> "RerunPlanner | None":
         """The planner for an analysis's failure; None if no cell was running, as in a widget's callback."""
         for top in analysis.observations.path[:1]:
-            stretch = next((stretch for stretch in analysis.flow.stretches if stretch.site.covers(top)), None)
-            if stretch and not top.document.function_of(top.node):
-                return cls(analysis, DoneWork(analysis, stretch, has_statistics))
+            interval = next((interval for interval in analysis.flow.intervals if interval.site.covers(top)), None)
+            if interval and not top.document.function_of(top.node):
+                return cls(analysis, DoneWork(analysis, interval, has_statistics))
         return None
 
     def planned(self, fix: Fix) -> Fix:
@@ -161,8 +161,8 @@ class RerunPlanner:
         """Whether a context had a state from the `skipped` statements. A file that is written is appended to."""
         done, call = self._done, self._done.call_at(context)
         if call and call.behaviour == "open":
-            born = getattr(call.result, "born", 0)
-            was_read = any(work.since == born and work.statement in skipped for work in done.work)
+            created_at = getattr(call.result, "created_at", 0)
+            was_read = any(work.since == created_at and work.statement in skipped for work in done.work)
             is_written = any(effect.site == context for effect in done.effects)
             return (was_read or skipped.stop > done.outermost) and not is_written
         has_worked = any(not self._statements[at].is_open or at in done.progress.iterated for at in skipped)

@@ -10,7 +10,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from ..flow.analysis import Analysis
-from ..flow.graph import Call, Effect, Operation, Stretch
+from ..flow.graph import Call, Effect, Interval, Operation
 from ..flow.values import Frame, Slot
 from ..libraries import effects
 from ..model.evidence import Observed
@@ -49,13 +49,13 @@ def slots_of(frame: Frame) -> Iterator[tuple[str, Slot]]:
 class Progress:
     """Lists the reached statements in order, and maps the trace's times to them. An `index` is into that list."""
 
-    def __init__(self, analysis: Analysis, stretch: Stretch) -> None:
+    def __init__(self, analysis: Analysis, interval: Interval) -> None:
         assert analysis.evidence.failure
-        self._analysis, self._failure, self._stretch = analysis, analysis.evidence.failure, stretch
+        self._analysis, self._failure, self._interval = analysis, analysis.evidence.failure, interval
         self._failed = [operation for operation in analysis.flow.operations if operation.is_failed]
         self.statements = list(self._reached())
         visits = defaultdict(list)
-        all_visits = (*analysis.flow.visits, *((0, top) for top in analysis.flow.stretches))
+        all_visits = (*analysis.flow.visits, *((0, top) for top in analysis.flow.intervals))
         for level, visit in sorted(all_visits, key=lambda pair: pair[1].start):
             visits[level, visit.site].append(visit)
         self._visits = [visits[level, site] for site, level, _ in self.statements]
@@ -70,7 +70,7 @@ class Progress:
         What only an earlier iteration had done belongs to its loop.
         """
         position = bisect_left(self._times, time)
-        return self._indices[position - 1] if position and time < self._stretch.end else None
+        return self._indices[position - 1] if position and time < self._interval.end else None
 
     def start_of(self, index: int, time: int = 0) -> int:
         """When a statement began, in the iteration that `time` is in, or else in the first."""
@@ -94,7 +94,7 @@ class Progress:
         last = len(self.statements) - 1
         has_arrived = self._analysis.flow.arrival is not None and bool(self._visits[last])
         moments = [self._moment_of_failure(visit) for visit in self._visits[last] if has_arrived]
-        horizon = min(moments) if moments and not self.iterated else self._stretch.end  # later iterations have not run
+        horizon = min(moments) if moments and not self.iterated else self._interval.end  # later iterations have not run
         for index, statement in enumerate(self.statements):
             for visit in (visit for visit in self._visits[index] if visit.start <= horizon):
                 yield visit.start, index
@@ -102,7 +102,7 @@ class Progress:
                     yield visit.end, self.iterated_around(index - 1)
         yield from ((moment, self.iterated_around(last)) for moment in moments)
 
-    def _moment_of_failure(self, visit: Stretch) -> int:
+    def _moment_of_failure(self, visit: Interval) -> int:
         """The time at which one visit to the innermost statement fails."""
         flow, site = self._analysis.flow, self._failure.frames[-1].site
         during = range(visit.start + 1, visit.end)
@@ -141,7 +141,7 @@ class Progress:
         failure, failed = self._failure, self._failed
         if failure.kind in _BY_CHANCE or failure.was_resumed or not all(operation.is_certain for operation in failed):
             return False
-        first_ends = min((visit.end for visit in self._visits[-1]), default=self._stretch.end)
+        first_ends = min((visit.end for visit in self._visits[-1]), default=self._interval.end)
         conflicts = any(operation.conflict and operation.time < first_ends for operation in failed)
         if failure.kind in ("mismatch", "host-conversion") and not conflicts:
             return False

@@ -64,7 +64,9 @@ def moved_leaves(flow: Flow) -> list[MovedLeaf]:
     """Return the copies that are trained or whose gradient is read, when nothing asks for the original's."""
     moves = list(_moves_of_leaves(flow))
     wanted = _expected_to_be_leaves(flow) - _provided_for(flow) if moves else set()
-    return [leaf for original, leaf in moves if leaf.copy.storage.born in wanted and original.born not in wanted]
+    return [
+        leaf for original, leaf in moves if leaf.copy.storage.created_at in wanted and original.created_at not in wanted
+    ]
 
 
 def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
@@ -80,7 +82,7 @@ def _moves_of_leaves(flow: Flow) -> Iterator[tuple[Storage, MovedLeaf]]:
 def _expected_to_be_leaves(flow: Flow) -> set[int]:
     """Return when each tensor was made that is optimized or whose `.grad` is read. A gradient has the same time."""
     gradients = (crossing.source for crossing in flow.crossings if getattr(crossing.site.node, "attr", "") == "grad")
-    return {tensor.storage.born for tensor in (*tensors_of(*flow.optimizers), *gradients)}
+    return {tensor.storage.created_at for tensor in (*tensors_of(*flow.optimizers), *gradients)}
 
 
 def _provided_for(flow: Flow) -> set[int]:
@@ -93,7 +95,9 @@ def _provided_for(flow: Flow) -> set[int]:
         for call in flow.calls
         if call.last_name == "retain_grad" or call.behaviour in ("make-trainable", "parameter", "variable")
     )
-    return {given.storage.born for call in calls if type(given := call.value(0)) is Tensor and given.storage in copies}
+    return {
+        given.storage.created_at for call in calls if type(given := call.value(0)) is Tensor and given.storage in copies
+    }
 
 
 def rewrites(analysis: Analysis) -> list[Rewrite]:

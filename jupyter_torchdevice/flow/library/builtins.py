@@ -176,7 +176,7 @@ def _fields(tracer: Tracer, call: Call) -> Value:
 @behaviour("setattr")
 def _setattr(tracer: Tracer, call: Call) -> Value:
     owner, name = call.value(0), constant(call.value(1))
-    tracer.effect("change", call.site, getattr(owner, "born", 0))
+    tracer.effect("change", call.site, getattr(owner, "created_at", 0))
     if type(owner) is Object:
         key = name if isinstance(name, str) else f"#{tracer.memory.tick()}"
         tracer.memory.store(owner.attributes, key, call.value(2) or UNKNOWN, call.site)
@@ -307,22 +307,22 @@ def _draw(tracer: Tracer, call: Call) -> Value:
 @behaviour("print")
 def _print(tracer: Tracer, call: Call) -> Value:
     if (file := call.value(None, "file")) and type(file) is not Symbol:
-        tracer.effect("change", call.site, getattr(file, "born", 0))
+        tracer.effect("change", call.site, getattr(file, "created_at", 0))
     return NONE
 
 
 @behaviour("open")
 def _open(tracer: Tracer, call: Call) -> Value:
-    """A file that is opened for writing starts empty, so its effect says when it was born."""
+    """A file that is opened for writing starts empty, so its effect says when it was created."""
     file, mode = tracer.instance("file", call.site, call.name), constant(call.value(1, "mode") or Constant("r"))
     if not isinstance(mode, str) or mode.strip("rbt"):
-        tracer.effect("outside", call.site, file.born if "w" in str(mode) else 0)
+        tracer.effect("outside", call.site, file.created_at if "w" in str(mode) else 0)
     return file
 
 
 @behaviour("file-use")
 def _file_use(tracer: Tracer, call: Call) -> Value:
-    tracer.effect("change", call.site, getattr(call.value(0), "born", 0))
+    tracer.effect("change", call.site, getattr(call.value(0), "created_at", 0))
     return PLAIN
 
 
@@ -345,13 +345,15 @@ def _deep_copy(tracer: Tracer, call: Call) -> Value:
             twin.storage.holder = tracer.flow.globals if value.is_parameter else None
         elif type(value) is Container:
             items = copies[value] = Container(value.sort, tracer.memory.tick(), has_to=value.has_to, stub=value.stub)
-            items.items = {key: Slot(copied(slot.value), items.born, slot.site) for key, slot in value.items.items()}
+            items.items = {
+                key: Slot(copied(slot.value), items.created_at, slot.site) for key, slot in value.items.items()
+            }
         elif type(value) is Object and len(copies) < 2000:
             made = copies[value] = tracer.instance(value.role, call.site, value.type_name, value.behaviour)
             made.of_class, made.stub, made.buffers = value.of_class, value.stub, set(value.buffers)
             made.items = value.items and contents(copied(value.items))
             made.attributes = {
-                key: Slot(copied(slot.value), made.born, slot.site) for key, slot in value.attributes.items()
+                key: Slot(copied(slot.value), made.created_at, slot.site) for key, slot in value.attributes.items()
             }
         return copies.get(value, value)
 

@@ -81,7 +81,7 @@ def joined(tracer: Tracer, parts: list[Container]) -> Container:
 def advance(tracer: Tracer, call: Call, source: Value | None) -> None:
     """Going over an iterator or a file uses it up."""
     if getattr(source, "sort", getattr(source, "role", "")) in ("iterator", "file"):
-        tracer.effect("change", call.site, getattr(source, "born", 0))
+        tracer.effect("change", call.site, getattr(source, "created_at", 0))
 
 
 @behaviour("sequence")
@@ -113,7 +113,7 @@ def _range(tracer: Tracer, call: Call) -> Value:
 def _next(tracer: Tracer, call: Call) -> Value:
     source = call.value(0) or UNKNOWN
     if call.last_name == "next":
-        tracer.effect("change", call.site, getattr(source, "born", 0))
+        tracer.effect("change", call.site, getattr(source, "created_at", 0))
     elif call.last_name == "choice":
         tracer.effect("random", call.site)
     return tracer.element(source, call.site)
@@ -198,13 +198,15 @@ def _default_mapping(tracer: Tracer, call: Call) -> Value:
 def _changing(tracer: Tracer, call: Call) -> Container:
     container = call.arguments[0].value
     assert type(container) is Container
-    tracer.effect("change", call.site, container.born)
+    tracer.effect("change", call.site, container.created_at)
     return container
 
 
 def append(tracer: Tracer, container: Container, value: Value, call: Call) -> None:
     """In a loop or a branch, it is not known how many there will be."""
-    is_counted = container.is_exact and container.born > tracer.open_since and call.last_name in ("append", "extend")
+    is_counted = (
+        container.is_exact and container.created_at > tracer.open_since and call.last_name in ("append", "extend")
+    )
     tracer.put(container, len(container.items) if is_counted else ANY, value, call.site)
 
 

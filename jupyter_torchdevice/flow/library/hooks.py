@@ -14,7 +14,7 @@ from .registry import behaviour
 def _register(tracer: Tracer, call: Call) -> Value:
     owner, function = call.arguments[0].value, call.value(1, "hook") or UNKNOWN
     if type(owner) is Object:
-        tracer.effect("change", call.site, owner.born)
+        tracer.effect("change", call.site, owner.created_at)
     hook = tracer.instance("hook", call.site, call.name, call.behaviour, owner=owner, function=function)
     if call.behaviour == "gradient-hook":
         tracer.memory.store(hook.attributes, "awaited", tracer.sequence([_gradients(tracer, owner)]))
@@ -81,9 +81,9 @@ def _run(tracer: Tracer, site: Site, hook: Object, given: list[Value]) -> Value 
     """What takes the place of the value, if anything. Hooks are mostly put on some layers of many, so none is sure."""
     if (function := tracer.field(hook, "function")) in (NONE, UNKNOWN):
         return None
-    tracer.doubts += 1
+    tracer.uncertainty += 1
     result = tracer.invoke(function, site, [Argument(one) for one in given])
-    tracer.doubts -= 1
+    tracer.uncertainty -= 1
     return result if tensors_in(result) else None
 
 

@@ -246,7 +246,7 @@ def _state_dict(tracer: Tracer, call: Call) -> Value:
 @behaviour("load-state-dict")
 def _load_state_dict(tracer: Tracer, call: Call) -> Value:
     module = _owner(call)
-    tracer.effect("change", call.site, module.born)
+    tracer.effect("change", call.site, module.created_at)
     if constant(call.value(2, "assign")) is True:
         given = tensors_in(call.value(1) or UNKNOWN)
         tracer.rehome(module, tracer.origin(given[0].device if given else None, call.site))
@@ -280,7 +280,7 @@ def _cast_module(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("apply")
 def _apply(tracer: Tracer, call: Call) -> Value:
-    tracer.effect("change", call.site, _owner(call).born)
+    tracer.effect("change", call.site, _owner(call).created_at)
     for part in reversed(submodules(_owner(call))):
         tracer.invoke(call.value(1, "fn") or UNKNOWN, call.site, [Argument(part)])
     return _owner(call)
@@ -289,7 +289,7 @@ def _apply(tracer: Tracer, call: Call) -> Value:
 @behaviour("register")
 def _register(tracer: Tracer, call: Call) -> Value:
     module, name, value = _owner(call), constant(call.value(1, "name")), call.value(2, "tensor", "module") or NONE
-    tracer.effect("change", call.site, module.born)
+    tracer.effect("change", call.site, module.created_at)
     if module.items:
         tracer.put(module.items, name if isinstance(name, str) else ANY, value, call.site)
         return NONE

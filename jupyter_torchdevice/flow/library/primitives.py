@@ -79,7 +79,7 @@ def _meet(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("note-effect")
 def _note_effect(tracer: Tracer, call: Call) -> Value:
-    tracer.effect(constant(call.value(0)), call.site, getattr(call.value(1), "born", 0))
+    tracer.effect(constant(call.value(0)), call.site, getattr(call.value(1), "created_at", 0))
     return NONE
 
 

@@ -75,9 +75,9 @@ def compute(
     is_doubtful = any(one.tensor.device == "cpu" and not one.tensor.is_scalar for one in loose)
     # Where a function takes a number, as `topk` does, a scalar on any device will do.
     is_doubtful |= name != "operator" and any(one.tensor.device != "cpu" for one in loose if one is not operands[0])
-    tracer.doubts += is_doubtful
+    tracer.uncertainty += is_doubtful
     result = tracer.operate(site, name, operands)
-    tracer.doubts -= is_doubtful
+    tracer.uncertainty -= is_doubtful
     if result and any(one.value is UNKNOWN or _may_have_dimensions(one.value) for one in arguments):
         tracer.flow.operations[-1].has_unknown = True
     if written:
@@ -321,7 +321,7 @@ def gradient_of(tracer: Tracer, tensor: Tensor) -> Tensor:
     """It is where its tensor is. A moved copy would have none of its own."""
     forbid_copies(tensor)
     storage = tracer.storage()
-    storage.holder, storage.born = tracer.flow.globals, tensor.storage.born
+    storage.holder, storage.created_at = tracer.flow.globals, tensor.storage.created_at
     shape = {"rank": tensor.rank, "is_scalar": tensor.is_scalar}
     return Tensor(tensor.node, tensor.device, storage, tensor.origin, dtype=tensor.dtype).copy(**shape)
 
@@ -386,9 +386,9 @@ def _select(tracer: Tracer, site: Site, name: str, operands: list[Operand], indi
     """An operation with indices. One that may be a scalar may be anywhere."""
     is_doubtful = bool(indices) and not any(one.tensor.rank for one in indices if one.tensor.device != "cpu")
     is_doubtful &= operands[0].tensor.device == "cpu"
-    tracer.doubts += is_doubtful
+    tracer.uncertainty += is_doubtful
     result = tracer.operate(site, name, operands + indices)
-    tracer.doubts -= is_doubtful
+    tracer.uncertainty -= is_doubtful
     return result
 
 

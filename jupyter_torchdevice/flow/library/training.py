@@ -115,7 +115,7 @@ def _step(tracer: Tracer, call: Call) -> Value:
 def _load(tracer: Tracer, call: Call) -> Value:
     optimizer = call.arguments[0].value
     assert type(optimizer) is Object
-    tracer.effect("change", call.site, optimizer.born)
+    tracer.effect("change", call.site, optimizer.created_at)
     _make_state(tracer, optimizer, call)
     return NONE
 

@@ -73,9 +73,9 @@ def _cpu_only(tracer: Tracer, call: Call) -> Value:
     operands = [Operand(tensor, one, "host") for one in call.all for tensor in placed(one.value)]
     tracer.effect("unknown", call.site)
     if call.name not in pytorch.ALSO_ON_CUDA or kind_of(tracer.machine.best) != "cuda":
-        tracer.doubts += 1
+        tracer.uncertainty += 1
         tracer.operate(call.site, call.name, operands, gives=False)
-        tracer.doubts -= 1
+        tracer.uncertainty -= 1
     return UNKNOWN
 
 

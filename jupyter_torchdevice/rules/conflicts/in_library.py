@@ -119,9 +119,9 @@ class _LibraryCall:
         """Put lines about global variables before the cell's failed statement. `{}` stands for the device."""
         flow, (document, node) = self.analysis.flow, failure_of(self.analysis).frames[0].site
         statement = document.top_statement_of(node)
-        if not (stretch := next((stretch for stretch in flow.stretches if stretch.site.node is statement), None)):
+        if not (interval := next((interval for interval in flow.intervals if interval.site.node is statement), None)):
             raise CannotEdit("no cell was running")
-        device = device_at(flow, flow.globals, stretch.start, self.device)
+        device = device_at(flow, flow.globals, interval.start, self.device)
         return changes.insert_before(document, statement, *(line.replace("{}", device) for line in lines))
 
 

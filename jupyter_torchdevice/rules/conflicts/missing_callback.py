@@ -22,7 +22,7 @@ def fix(analysis: Analysis) -> Fix | None:
     }
     tries = (
         (mover, site)
-        for mover in sorted(movers, key=lambda mover: mover.born)
+        for mover in sorted(movers, key=lambda mover: mover.created_at)
         for site in _lists_without(analysis, mover)
     )
     for _, (mover, site) in zip(range(_MOST_TRIES), tries, strict=False):

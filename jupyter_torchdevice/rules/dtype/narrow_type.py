@@ -85,7 +85,7 @@ class NarrowType:
         if not device or device is not top.find(self._device, self._time) or name in top.variables:
             return None
         line = next(
-            (stretch for stretch in self._flow.stretches if stretch.start < device.time < stretch.end < self._time),
+            (interval for interval in self._flow.intervals if interval.start < device.time < interval.end < self._time),
             None,
         )
         if not line or not names.library_name(top, line.end, "torch"):

@@ -31,10 +31,10 @@ def computation_of(analysis: Analysis, variables: set[str]) -> Computation:
     # The trace may have been cut short before it came to the failure.
     variables = variables | {str(held.path[0]) for held in in_use(analysis) if not held.function}
     carriers = _carriers(analysis) | variables
-    starts = [stretch.start for stretch in flow.stretches]
+    starts = [interval.start for interval in flow.intervals]
 
     def statement_at(time: int) -> ast.AST:
-        return flow.stretches[bisect_right(starts, time) - 1].site.node
+        return flow.intervals[bisect_right(starts, time) - 1].site.node
 
     def statement_of(call: Call) -> ast.AST:
         return call.site.document.top_statement_of(call.site.node) if call.is_dormant else statement_at(call.time)

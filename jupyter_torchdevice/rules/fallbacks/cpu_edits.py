@@ -65,7 +65,7 @@ class MoveToCpu:
     def changes(self) -> list[Change]:
         """Return the changes to the source. Where two overlap, the one for a variable's whole assignment is kept."""
         edit: list[Change] = []
-        calls = {call.site: call for call in self.calls if not call.is_a_stubs}.values()
+        calls = {call.site: call for call in self.calls if not call.is_from_stub}.values()
         own = [*self._of_variables(), *(change for call in calls for change in self._of_call(call))]
         own += [change for call in self.calls for change in self._of_arguments(call)]
         for change in dict.fromkeys(own):

@@ -37,7 +37,7 @@ def _settings(analysis: Analysis) -> list[Call]:
 
 def _switch_changes(analysis: Analysis) -> list[Change] | None:
     """Add `default_device(False)` before anything can ask for the device. None if no cell imports fastai."""
-    imports = (stretch for stretch in analysis.flow.stretches if _imports_fastai(stretch.site.node))
+    imports = (interval for interval in analysis.flow.intervals if _imports_fastai(interval.site.node))
     if not (first := next(imports, None)):
         return None
     document = first.site.document

@@ -39,7 +39,7 @@ class BatchSizes:
 
     def __init__(self, shortage: Shortage) -> None:
         self._shortage, self._flow = shortage, shortage.flow
-        self._time = shortage.stretch.end if shortage.stretch else shortage.flow.arrival or 0
+        self._time = shortage.interval.end if shortage.interval else shortage.flow.arrival or 0
         self._shift, self.is_evaluating = _halvings(shortage), shortage.is_beneath(batches.EVALUATION)
         every = [
             size for call in self._flow.calls if not call.is_dormant for size in self._sizes_of(call) if size.size > 1
@@ -131,16 +131,18 @@ class BatchSizes:
     def _is_current(self, name: str, call: Call) -> bool:
         """Whether the variable still has what the call's statement gave it."""
         slot = self._flow.globals.find(name, self._time)
-        stretch = next((stretch for stretch in self._flow.stretches if stretch.start < call.time < stretch.end), None)
-        return bool(slot and slot.site and stretch and stretch.site.covers(slot.site))
+        interval = next(
+            (interval for interval in self._flow.intervals if interval.start < call.time < interval.end), None
+        )
+        return bool(slot and slot.site and interval and interval.site.covers(slot.site))
 
     def _named_so(self) -> Iterator[_Size]:
         """Yield the variables and attributes that are named like a batch size, for when no library is given one."""
-        stretch, variables = self._shortage.stretch, self._shortage.analysis.evidence.variables
+        interval, variables = self._shortage.interval, self._shortage.analysis.evidence.variables
         for path, number in self._constants():
             slot = self._flow.globals.find(str(path[0]), self._time)
             is_used = variables.get(str(path[0])) in self._shortage.in_use
-            is_used = is_used or bool(slot and stretch and slot.read_at >= stretch.start)
+            is_used = is_used or bool(slot and interval and slot.read_at >= interval.start)
             is_named = str(getattr(path[-1], "name", path[-1])).lower() in batches.KEYWORDS
             if is_used and is_named and type(number.value) is int and number.value > 1 and self._is_free(number):
                 yield _Size(number.value, number)

@@ -3,7 +3,7 @@
 import ast
 from collections.abc import Iterator
 
-from ...flow.graph import Call, Stretch
+from ...flow.graph import Call, Interval
 from ...libraries import batches, effects
 from ...model.actions import MakeAgain
 from ...model.evidence import Path
@@ -20,11 +20,11 @@ class Dependents:
         self._shortage, self._flow = shortage, shortage.flow
         self._names = {str(getattr(path[-1], "name", path[-1])) for path in sizes}
         self._loaders, self._renumbered = ({str(path[0]) for path in paths} for paths in (loaders, sizes + loaders))
-        self._started = shortage.stretch.start if shortage.stretch else 0
+        self._started = shortage.interval.start if shortage.interval else 0
         self.remade: list[MakeAgain] = []
         self.are_known = True  # each of them is right after the fix
-        for stretch in (stretch for stretch in self._flow.stretches if stretch.end <= self._started):
-            self._follow(stretch)
+        for interval in (interval for interval in self._flow.intervals if interval.end <= self._started):
+            self._follow(interval)
         for site in shortage.analysis.observations.path:  # the re-run makes these again
             code = site.document.function_of(site.node) or site.document.top_statement_of(site.node)
             for line in (node for node in ast.walk(code) if isinstance(node, ast.Assign) and self.depend(node.value)):
@@ -44,9 +44,9 @@ class Dependents:
     def _is_a_loader(self, node: ast.expr) -> bool:
         return syntax.root_name(node) in self._loaders and getattr(node, "attr", "") != "dataset"
 
-    def _follow(self, stretch: Stretch) -> None:
+    def _follow(self, interval: Interval) -> None:
         """Note a statement that assigns from a size, and whether it can run again."""
-        site = stretch.site
+        site = interval.site
         if not isinstance(line := site.node, ast.Assign) or not self.depend(line.value):
             return
         slots = {name: self._flow.globals.find(name, self._started) for name in syntax.names_in(line)}
@@ -55,20 +55,20 @@ class Dependents:
         if not (current := current - self._renumbered):
             return
         self._names |= current
-        is_as_it_was = all(not slot or slot.time < stretch.start for name, slot in slots.items() if name not in own)
+        is_as_it_was = all(not slot or slot.time < interval.start for name, slot in slots.items() if name not in own)
         is_alone = isinstance(line.targets[0], ast.Name) and own.isdisjoint(syntax.names_in(line.value))
-        if is_alone and is_as_it_was and self._can_run_again(stretch, name := min(current)):
+        if is_alone and is_as_it_was and self._can_run_again(interval, name := min(current)):
             self.remade.append(MakeAgain(name, ast.unparse(line.value)))
             return
         seen = filter(None, map(self._shortage.analysis.evidence.variables.get, current))
         self.are_known &= not any(observed.sort == "constant" or observed in self._shortage.in_use for observed in seen)
 
-    def _can_run_again(self, stretch: Stretch, name: str) -> bool:
-        calls = [call for call in self._flow.calls if stretch.start < call.time < stretch.end]
+    def _can_run_again(self, interval: Interval, name: str) -> bool:
+        calls = [call for call in self._flow.calls if interval.start < call.time < interval.end]
         if any(map(_is_a_schedule, calls)):
             seen = self._shortage.analysis.evidence.variables.get(name)
             return bool(seen and (steps := seen.members.get("last_epoch")) and steps.value == 0)
-        has_effects = any(stretch.start < effect.time < stretch.end for effect in self._flow.effects)
+        has_effects = any(interval.start < effect.time < interval.end for effect in self._flow.effects)
         return not has_effects and not any(call.behaviour in effects.MAKES_WEIGHTS for call in calls)
 
     def _loops(self) -> Iterator[Site]:

@@ -59,17 +59,17 @@ def _piled_up(pile: Observed, device: str) -> int:
 
 def drop_old_value(shortage: Shortage) -> Fix | None:
     """Offer to drop the old `x` before `x = ...`, which needs room for both."""
-    if not (stretch := shortage.stretch):
+    if not (interval := shortage.interval):
         return None
-    match stretch.site.node:
+    match interval.site.node:
         case ast.Assign([ast.Name(name), *_], value) if name not in syntax.names_in(value):
             rows = (row for row in shortage.holders if row.name == name and row.role == "tensor")
         case _:
             return None
-    old = shortage.flow.globals.find(name, stretch.start)
-    if shortage.size(*rows) < shortage.missing or (old and old.read_at >= stretch.start):
+    old = shortage.flow.globals.find(name, interval.start)
+    if shortage.size(*rows) < shortage.missing or (old and old.read_at >= interval.start):
         return None
-    edit = changes.insert_before(stretch.site.document, stretch.site.statement, f"{name} = None")
+    edit = changes.insert_before(interval.site.document, interval.site.statement, f"{name} = None")
     return Fix(
         "delete-variable",
         f"Drop the old {name} before making the new one",
@@ -87,13 +87,13 @@ def move_unused_to_cpu(shortage: Shortage) -> Fix | None:
     idle = [row for row in shortage.holders if row.name in paths and row.name not in shared and not row.graph]
     choices = (idle[:count] for count in range(1, _MOST_MOVED + 1))
     chosen = next((rows for rows in choices if shortage.size(*rows) >= shortage.missing), None)
-    if not shortage.stretch or not chosen:
+    if not shortage.interval or not chosen:
         return None
     lines = [f"{row.name}.cpu()" if row.role == "model" else f"{row.name} = {row.name}.cpu()" for row in chosen]
     action = f"Move {listing(row.name for row in chosen)}"
     label = f"{action} to the CPU, since this cell does not use it"
     move = MoveTo(tuple(paths[row.name] for row in chosen), "cpu")
-    site = shortage.stretch.site
+    site = shortage.interval.site
     fix = Fix("make-room", label, shortage.analysis.program, [move], f"{action} to CPU")
     return shortage.completed(fix, changes.insert_before(site.document, site.statement, *lines))
 

@@ -37,7 +37,9 @@ class Shortage:
         rows = (row for row in self.map.rows if row.name != TRACEBACK and self.size(row))
         self.holders = sorted(rows, key=self.size, reverse=True)
         tops = [site for site in analysis.observations.path[:1] if not site.document.function_of(site.node)]
-        self.stretch = next((stretch for stretch in self.flow.stretches if any(map(stretch.site.covers, tops))), None)
+        self.interval = next(
+            (interval for interval in self.flow.intervals if any(map(interval.site.covers, tops))), None
+        )
 
     def size(self, *rows: Row) -> int:
         return sum(row.bytes.get(self.device, 0) for row in rows)
@@ -45,7 +47,7 @@ class Shortage:
     @property
     def working(self) -> int:
         """The bytes that the failed statement holds itself, which grow with its batch."""
-        bound = syntax.stored_names(syntax.own_nodes([self.stretch.site.node])) if self.stretch else set()
+        bound = syntax.stored_names(syntax.own_nodes([self.interval.site.node])) if self.interval else set()
         own = (row for row in self.map.rows if row.name == TRACEBACK or (row.role == "tensor" and row.name in bound))
         return self.size(*own) + self.map.unnamed(self.device)
 
@@ -61,15 +63,15 @@ class Shortage:
 
     def is_during(self, event: Call | Effect | Operation) -> bool:
         """Whether an event happens while the failed statement runs."""
-        return bool(self.stretch and self.stretch.start < event.time < self.stretch.end)
+        return bool(self.interval and self.interval.start < event.time < self.interval.end)
 
     @cached_property
     def in_use(self) -> set[Observed]:
         """The live objects that the failing code reads, and all that they hold."""
         frames, variables = self.failure.frames, self.analysis.evidence.variables
         code: list[ast.AST] = [frame.site.document.function_of(frame.site.node) or frame.site.node for frame in frames]
-        if self.stretch:
-            cell, failed = self.stretch.site
+        if self.interval:
+            cell, failed = self.interval.site
             code += [statement for statement in cell.statements if syntax.start(statement) >= syntax.start(failed)]
         nodes = (node for root in code for node in ast.walk(root))
         names = {node.id for node in nodes if isinstance(node, ast.Name) and isinstance(node.ctx, ast.Load)}

@@ -149,7 +149,7 @@ def name_of(transfer: Transfer) -> str:
     if crossing.way in ("rebind", "before", "discarded"):
         return crossing.name
     target = _target(crossing.site) if transfer.device != "cpu" and not transfer.wording else None
-    if not target and crossing.keeper and transfer.device != "cpu" and not syntax.is_path(crossing.site.node):
+    if not target and crossing.kept_by and transfer.device != "cpu" and not syntax.is_path(crossing.site.node):
         target = next(iter(getattr(crossing.site.statement, "targets", ())), None)  # it is a part of what is assigned
     return crossing.site.at(target).text if target and syntax.is_path(target) else crossing.site.text
 

@@ -39,9 +39,11 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 def _made_too_late(flow: Flow, slot: Slot, optimizer: Object) -> tuple[str, str] | None:
     """Return the reason and the advice, if an attribute's parameters are made after the optimizer."""
     parameters = [tensor for tensor in placed(slot.value) if tensor.is_parameter]
-    born = min((parameter.storage.born for parameter in parameters), default=0)
-    is_adopted = any(other.born > born for other in flow.optimizers) or flow.calls_of("<optimizer>.add_param_group")
-    if born > optimizer.born and not is_adopted:
+    created_at = min((parameter.storage.created_at for parameter in parameters), default=0)
+    is_adopted = any(other.created_at > created_at for other in flow.optimizers) or flow.calls_of(
+        "<optimizer>.add_param_group"
+    )
+    if created_at > optimizer.created_at and not is_adopted:
         return "it is made after the optimizer", "Make the optimizer after this line"
     return None
 

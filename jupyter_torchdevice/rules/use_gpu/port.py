@@ -101,7 +101,11 @@ class _Porter:
             if any(is_accelerator(operand.tensor.device) for operand in operation.operands)
         }
         guessed = {operation.site for operation in operations if operation.is_guess and operation.conflict}
-        self.analysis = replace(analysis, hosted=analysis.hosted - served, excused=analysis.excused | guessed)
+        self.analysis = replace(
+            analysis,
+            cpu_only_calls=analysis.cpu_only_calls - served,
+            ignored_conflicts=analysis.ignored_conflicts | guessed,
+        )
         # Nor is the port to blame for what fails here already, or only seems to on CUDA.
         doubtful = (operation for operation in flows["cuda"].conflicts() if not operation.is_certain)
         self._old_faults = {operation.site for operation in doubtful if behaviour_of(operation.name) != "cpu-only"}

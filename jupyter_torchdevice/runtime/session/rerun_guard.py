@@ -78,7 +78,7 @@ def _touched_by(run: CellRun, namespace: Mapping[str, object]) -> set[str]:
     events += flow.calls_that("forward", "set-mode", "cast-module")
     times = [event.time for event in events if syntax.called_name(event.site.node) not in harmless]
     touched = set(re.findall(r"\w+", "\n".join(_UNTRACED_MAGIC.findall(run.text))))
-    for statement, start, end in flow.stretches:
+    for statement, start, end in flow.intervals:
         if any(start < time < end for time in times) or any(map(_writes_into, syntax.own_nodes([statement.node]))):
             touched |= syntax.names_in(statement.node)
     return touched

@@ -9,7 +9,7 @@ from dataclasses import dataclass
 import torch
 
 from ...flow.analysis import Analysis
-from ...flow.whereabouts import whereabouts
+from ...flow.final_devices import final_devices
 from ...model.evidence import Evidence, Path
 from ...model.machine import lacks_float64
 from ...model.program import Program
@@ -40,7 +40,7 @@ class History:
         statements = (statement for run in self.cells for statement in run.cell.statements)
         lines += [ast.unparse(statement) for statement in statements if isinstance(statement, _DEFINITIONS)]
         program = Program([Document("\n".join(lines)), *(run.cell for run in self.runs)])
-        return whereabouts(Analysis.of(program, evidence.machine(), self.start).flow)
+        return final_devices(Analysis.of(program, evidence.machine(), self.start).flow)
 
 
 class MoveNewObjects(Step):

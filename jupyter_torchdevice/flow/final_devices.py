@@ -10,7 +10,7 @@ from .values import ANY, Container, Object, Slot, Value, device_of, placed, sole
 _DEEPEST = 4
 
 
-def whereabouts(flow: Flow) -> dict[Path, str]:
+def final_devices(flow: Flow) -> dict[Path, str]:
     """Of each tensor, model and device that a global variable leads to, if it is known."""
     variables = flow.globals.variables.items()
     return {path: device for name, slot in variables for path, device in _under((str(name),), slot.value)}

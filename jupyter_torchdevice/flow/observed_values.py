@@ -30,7 +30,7 @@ _ROLES = {"loader": "loader", "optimizer": "optimizer", "tensor-dataset": "datas
 _ROLES |= {"plot": "plot"}
 
 
-class StandIns:
+class ObservedValues:
     def __init__(self, tracer: Tracer, classes: dict[str, Class], stubs: Stubs) -> None:
         self._tracer, self._classes, self._stubs = tracer, classes, stubs
         self._known: dict[Observed, Value] = {}
