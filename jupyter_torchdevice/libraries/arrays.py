@@ -1,4 +1,4 @@
-"""The libraries that read only the CPU's memory."""
+"""What NumPy and the libraries that are built on it do. They read only the CPU's memory."""
 
 import re
 
@@ -14,8 +14,7 @@ ARRAYS = Library(
         "array-of": """numpy.{array,asarray,asanyarray,ascontiguousarray,stack,vstack,hstack,concatenate,column_stack,
             copy,transpose,reshape,squeeze,expand_dims,tile,repeat,pad,flip,clip,float32,float64,arange,
             cumsum,cumprod,diff,roll}""",
-        "array-view": "<array>.{reshape,ravel,transpose,squeeze,view,swapaxes,flatten,copy,to_numpy}",
-        "array-cast": "<array>.astype",
+        "array-method": "<array>.{reshape,ravel,transpose,squeeze,view,swapaxes,flatten,copy,to_numpy,astype}",
         "array-total": """numpy.{sum,mean,std,var,max,min,amax,amin,prod,argmax,argmin,median,average,any,all}
             <array>.{sum,mean,std,var,max,min,prod,argmax,argmin,any,all,item,tolist}""",
         "elementwise": "numpy.{sqrt,exp,log,log2,log10,sin,cos,tan,tanh,abs,absolute,floor,ceil,power,square,sign}",

@@ -1,4 +1,4 @@
-"""What PyTorch's operators give, and which arguments they are particular about."""
+"""What the rules know of single operators: which give tuples, and which arguments they refuse."""
 
 # These give a `torch.return_types` of the same name, with `linalg_` for `linalg.`.
 NAMED_RESULTS = frozenset(
@@ -7,7 +7,7 @@ NAMED_RESULTS = frozenset(
     linalg_lstsq linalg_lu linalg_lu_factor linalg_lu_factor_ex linalg_qr linalg_slogdet linalg_solve_ex
     linalg_svd""".split()
 )
-# So do these, if they are given a dimension.
+# These give one too, if they are given a dimension.
 NAMED_WITH_DIM = frozenset("max min median nanmedian".split())
 PLAIN_TUPLES = frozenset("split chunk unbind meshgrid std_mean var_mean svd_lowrank pca_lowrank".split())
 

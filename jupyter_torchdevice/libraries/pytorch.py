@@ -1,4 +1,4 @@
-"""What PyTorch does with devices."""
+"""What each of PyTorch's functions and classes does with devices. `tests.oracle.tables` checks it."""
 
 from .library import Library
 from .name_table import listed
@@ -84,15 +84,12 @@ TORCH = Library(
         "parallel": "torch.nn.{DataParallel,parallel.*}",
         "same": """torch.{compile,jit.script,nn.utils.weight_norm,nn.utils.spectral_norm,nn.utils.parametrizations.*}
             <scaler>.scale""",
-        "call-first": "torch.utils.checkpoint.checkpoint",
+        "call-first": "torch.utils.checkpoint.checkpoint torch.func.lifted",
         "trace": "torch.jit.trace torch.onnx.export",
         "lift": "torch.vmap torch.func.{vmap,grad,grad_and_value,jacrev,jacfwd,hessian}",
-        "lifted-call": "torch.func.lifted",
         "derivative-at": "torch.autograd.functional.{jacobian,hessian}",
         "forward": "<module>.{forward,__call__}",
-        "parameters": "<module>.{parameters,buffers}",
-        "named-parameters": "<module>.{named_parameters,named_buffers}",
-        "weight-by-name": "<module>.get_{parameter,buffer}",
+        "parameters": "<module>.{,named_}{parameters,buffers} <module>.get_{parameter,buffer}",
         "state-dict": "<module>.state_dict",
         "load-state-dict": "<module>.load_state_dict",
         "children": "<module>.{children,modules,named_children,named_modules}",
@@ -100,10 +97,7 @@ TORCH = Library(
         "cast-module": "<module>.{float,double,half,bfloat16,type}",
         "apply": "<module>.apply",
         "register": "<module>.{register_buffer,register_parameter,add_module,register_module}",
-        "forward-pre-hook": "<module>.register_forward_pre_hook",
-        "forward-hook": "<module>.register_forward_hook",
-        "backward-hook": "<module>.{register_backward_hook,register_full_backward_hook}",
-        "gradient-hook": "<tensor>.register_hook",
+        "add-hook": "<module>.register_{forward_pre,forward,backward,full_backward}_hook <tensor>.register_hook",
         "remove-hook": "<hook>.remove",
         "autograd-function": "torch.autograd.Function.apply",
         # ---- Training
@@ -148,7 +142,7 @@ TORCH = Library(
     },
 )
 
-# By each of their names: in `torch.float`, `x.float()` and `torch.FloatTensor`.
+# The dtypes, by each of their names: in `torch.float`, `x.float()` and `torch.FloatTensor`.
 DTYPES = {
     **{name: name for name in "float16 float32 float64 bfloat16 int8 int16 int32 int64 uint8 bool".split()},
     "complex64": "complex64",

@@ -12,10 +12,11 @@ MAY_SHARE = frozenset(
         <tensor>.{to_dense,sum_to_size,conj_physical,__getitem__}
         torch.nn.functional.{dropout,dropout1d,dropout2d,dropout3d,alpha_dropout,feature_alpha_dropout}""")
 )
+# These may give a view if they have only one tensor.
 SHARE_A_LONE_OPERAND = ("torch.einsum", "torch.cartesian_prod")
 _DROPOUTS = "Dropout,Dropout1d,Dropout2d,Dropout3d,AlphaDropout,FeatureAlphaDropout"  # they do nothing in evaluation
 LAYERS_THAT_SHARE = frozenset(listed(f"torch.nn.{{Identity,Flatten,Unflatten,{_DROPOUTS}}}"))
-# Their last parameter is `inplace`, which is often given without its name.
+# The layers and functions whose last parameter is `inplace`, which is often given without its name.
 END_IN_INPLACE = frozenset(
     listed(f"""torch.nn.{{ReLU,ReLU6,LeakyReLU,RReLU,ELU,SELU,CELU,SiLU,Mish,Hardtanh,Hardswish,Hardsigmoid,Threshold,
         {_DROPOUTS}}} torch.nn.functional.{{relu,relu6,leaky_relu,elu,selu,celu,silu,mish,hardtanh,hardswish,
@@ -27,5 +28,5 @@ IN_PLACE_OPERATORS = frozenset(listed("__{setitem,iadd,isub,imul,itruediv,ifloor
 
 
 def is_named_in_place(name: str) -> bool:
-    """By PyTorch's convention of one trailing underscore, as in `add_`."""
+    """Whether a name has the one trailing underscore by which PyTorch marks work in place, as `add_` has."""
     return name.endswith("_") and not name.endswith("__")

@@ -26,7 +26,7 @@ from .tensors import prove
 
 
 def _read(tracer: Tracer, call: Call) -> None:
-    """A lone number on the accelerator fails as an array does."""
+    """Record that a call needs all of its tensors on the CPU, scalars too, and what it writes to."""
     operands = [operand for argument in call.all for operand in tracer.operands(argument, "host")]
     for argument in call.all:
         prove(argument.value)
@@ -39,11 +39,12 @@ def _read(tracer: Tracer, call: Call) -> None:
 
 
 def _data(given: Value | None) -> Value:
-    """An argument. Some functions give a tensor for a tensor, and what is opaque may be none."""
+    """Return an argument, or unknown for an opaque one, so that no result is taken for a tensor because of it."""
     return UNKNOWN if not given or is_opaque(given) else given
 
 
 def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
+    """Return a call's `out`, or else a new array. A `dtype=` wins over the one given here."""
     if type(target := call.value(None, "out")) is Array:
         return target
     given = call.value(None, "dtype")
@@ -84,6 +85,7 @@ def _labelled_doubles(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("array-of")
 def _array_of(tracer: Tracer, call: Call) -> Value:
+    """Make an array with the dtype of the first argument."""
     data = _data(call.value(0))
     if type(data) is Tensor and call.last_name in ("squeeze", "reshape"):  # NumPy calls the tensor's own method
         return tracer.invoke(tracer.method(data, call.last_name, call.site), call.site, call.arguments[1:])
@@ -100,23 +102,22 @@ def _array_of(tracer: Tracer, call: Call) -> Value:
     return made
 
 
-@behaviour("array-view")
-def _array_view(tracer: Tracer, call: Call) -> Value:
+@behaviour("array-method")
+def _array_method(tracer: Tracer, call: Call) -> Value:
+    """Return a view, a copy or a cast of an array."""
     source = call.arguments[0].value
     assert type(source) is Array
+    if call.last_name == "astype":
+        return _array(tracer, call, dtype_named(call.value(1)), source.rank)
     if call.last_name in ("copy", "flatten", "to_numpy"):
         return _array(tracer, call, source.dtype, max(source.rank, call.last_name != "copy"))
     rank = 0 if call.last_name == "squeeze" else max(source.rank, 1)
     return Array(source.storage, source.dtype, rank, source.origin, source.crossing)
 
 
-@behaviour("array-cast")
-def _array_cast(tracer: Tracer, call: Call) -> Value:
-    return _array(tracer, call, dtype_named(call.value(1)), rank_of(call.arguments[0].value))
-
-
 @behaviour("array-total")
 def _array_total(tracer: Tracer, call: Call) -> Value:
+    """Reduce an array, to a number or along an axis."""
     _read(tracer, call)
     return _array(tracer, call, None, 0) if call.argument(1, "axis") or call.is_method else PLAIN
 
@@ -125,7 +126,7 @@ def _array_total(tracer: Tracer, call: Call) -> Value:
 def _elementwise(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
     data = _data(call.value(0))
-    if all(is_plain(one.value) for one in call.all):
+    if all(is_plain(argument.value) for argument in call.all):
         return Plain("float64")
     if type(data) is Tensor:  # `np.sqrt(tensor)` is a tensor
         return tracer.origin("cpu", call.site, dtype=data.dtype, rank=data.rank, is_scalar=data.is_scalar)
@@ -139,7 +140,7 @@ def _real_number(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("split-each")
 def _split_each(tracer: Tracer, call: Call) -> Value:
-    """It only indexes what it is given, so tensors give tensors."""
+    """Split each argument in two. That only indexes, so a tensor gives tensors on its own device."""
     halves: list[Value] = []
     for argument in call.arguments:
         value = _data(argument.value)
@@ -154,8 +155,8 @@ def _split_each(tracer: Tracer, call: Call) -> Value:
 
 
 def dtype_at(whole: Array, index: Value) -> str | None:
-    """Of `whole[index]`. A name, or a list of names, picks a table's columns."""
-    names = [constant(one) for one in leaves(index)]
+    """Return the dtype of `whole[index]`. A name, or a list of names, picks a table's columns."""
+    names = [constant(leaf) for leaf in leaves(index)]
     if not any(isinstance(name, str) for name in names):
         return whole.dtype
     dtypes = {(whole.columns or {}).get(str(name)) for name in names}
@@ -163,8 +164,9 @@ def dtype_at(whole: Array, index: Value) -> str | None:
 
 
 def array_arithmetic(tracer: Tracer, values: list[Value]) -> Array:
-    dtypes = {one.dtype for one in values if type(one) is Array}
+    """Return the result of an operator whose operands include an array, and no tensor."""
+    dtypes = {value.dtype for value in values if type(value) is Array}
     dtype = dtypes.pop() if len(dtypes) == 1 else "float64" if "float64" in dtypes else None
-    origin = next((one.origin for one in values if type(one) is Array and one.dtype == dtype), None)
-    rank = max(rank_of(one) for one in values if type(one) in (Array, Container))
+    origin = next((value.origin for value in values if type(value) is Array and value.dtype == dtype), None)
+    rank = max(rank_of(value) for value in values if type(value) in (Array, Container))
     return Array(tracer.storage(), dtype if dtype and "float" in dtype else None, rank, origin)

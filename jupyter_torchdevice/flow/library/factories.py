@@ -1,4 +1,4 @@
-"""Where tensors come from."""
+"""The calls that make a new tensor: from sizes, from data, or like another."""
 
 from ...libraries import pytorch
 from ..graph import Call
@@ -27,7 +27,7 @@ from .tensors import compute, imply, tensor_type
 
 
 def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: object) -> Tensor:
-    """A new tensor: on the device that the call names, or else where `like` is, or else on the default one."""
+    """Return a new tensor on the device that the call names, or else where `like` is, or else on the default one."""
     given = call.keywords.get("device")
     given = given if given and not is_none(given.value) else None
     if given:
@@ -56,8 +56,8 @@ def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: objec
 
 @behaviour("factory")
 def _factory(tracer: Tracer, call: Call) -> Value:
-    name, sizes = call.last_name, [one.value for one in call.arguments]
-    shape = next((one for one in sizes if type(one) is Container), call.value(None, "size"))
+    name, sizes = call.last_name, [argument.value for argument in call.arguments]
+    shape = next((size for size in sizes if type(size) is Container), call.value(None, "size"))
     rank = len(shape.items) if type(shape) is Container else 1
     if not shape and name in ("zeros", "ones", "empty", "rand", "randn"):
         rank = max(len(sizes), 1)
@@ -67,7 +67,7 @@ def _factory(tracer: Tracer, call: Call) -> Value:
 
 
 def rank_of(data: Value) -> int:
-    """At least, for the data that a tensor or an array is made from."""
+    """Return the least rank of a tensor or an array that is made from some data."""
     if type(data) is Container:
         return 1 + min(map(rank_of, data.values()), default=0)
     return data.rank if type(data) is Tensor or type(data) is Array else 0
@@ -79,7 +79,7 @@ def is_number(data: Value) -> bool:
 
 
 def dtype_of(data: Value, of_floats: str | None) -> str | None:
-    """`of_floats` is what Python's own floats become."""
+    """Return the dtype of a tensor or an array that is made from some data. Python's floats become `of_floats`."""
     found: set[str | None] = set()
     for leaf in leaves(data):
         kind = {float: of_floats, int: "int64", bool: "bool"}.get(type(constant(leaf)))
@@ -112,6 +112,7 @@ def _from_array(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("from-foreign-memory")
 def _from_foreign_memory(tracer: Tracer, call: Call) -> Value:
+    """Make a tensor of a buffer that its owner may write to at any time."""
     made = tracer.origin("cpu", call.site, dtype=dtype_named(call.value(None, "dtype")))
     made.storage.is_foreign = True
     return made
@@ -121,18 +122,19 @@ def _from_foreign_memory(tracer: Tracer, call: Call) -> Value:
 def _like_factory(tracer: Tracer, call: Call) -> Value:
     imply(model := call.value(0, "input") or UNKNOWN)
 
-    def like(one: Value) -> Value:
-        if type(one) is not Tensor:
+    def like(source: Value) -> Value:
+        if type(source) is not Tensor:
             return _made(tracer, call) if "device" in call.keywords else UNKNOWN
         rank = rank_of(call.value(1) or UNKNOWN) if call.last_name == "new_tensor" else count_sizes(call, 1)
-        shape = {"rank": rank} if call.is_method else {"rank": one.rank, "is_scalar": one.is_scalar}
-        return _made(tracer, call, one, dtype=one.dtype, **shape)
+        shape = {"rank": rank} if call.is_method else {"rank": source.rank, "is_scalar": source.is_scalar}
+        return _made(tracer, call, source, dtype=source.dtype, **shape)
 
     return tracer.each(model, like)
 
 
 @behaviour("typed-constructor")
 def _typed_constructor(tracer: Tracer, call: Call) -> Value:
+    """Call a class such as `torch.cuda.FloatTensor`, whose name gives the device and the dtype."""
     device, dtype = tensor_type(call.name) or ("cpu", None)
     device = device_of(call.value(None, "device")) or device  # it raises unless that is the type's own
     data = UNKNOWN if is_opaque(call.value(0)) else call.value(0) or UNKNOWN
@@ -141,7 +143,7 @@ def _typed_constructor(tracer: Tracer, call: Call) -> Value:
     if type(data) is Tensor and device == "cpu":  # it takes only a tensor of its own type
         tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "host"), gives=False)
     tracer.transfer(call.site, None, device, dtype)
-    is_shape = all(is_plain(one.value) for one in call.arguments)
+    is_shape = all(is_plain(argument.value) for argument in call.arguments)
     return tracer.origin(
         device, call.site, dtype=dtype, rank=max(len(call.arguments) if is_shape else rank_of(data), 1)
     )
@@ -149,8 +151,8 @@ def _typed_constructor(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("sampler")
 def _sampler(tracer: Tracer, call: Call) -> Value:
-    """`torch.normal` is a factory if it is given a size."""
-    if any(tensors_in(one.value) for one in call.all):
+    """Call `torch.normal`, which computes if it is given a tensor, and is a factory if it is given a size."""
+    if any(tensors_in(argument.value) for argument in call.all):
         tracer.effect("random", call.site)
         return compute(tracer, call.site, call.name, call.all) or UNKNOWN
     return _factory(tracer, call) if call.argument(2, "size") else UNKNOWN
@@ -158,7 +160,7 @@ def _sampler(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("parameter", "variable")
 def _wrapper(tracer: Tracer, call: Call) -> Value:
-    """A `Buffer` moves with its module, as a `Parameter` that is not trained does."""
+    """Wrap a tensor as a `Parameter`, a `Variable` or a `Buffer`, which moves with its module but is not trained."""
     is_parameter = call.behaviour == "parameter"
     trains = constant(call.value(1, "requires_grad") or Constant(call.last_name == "Parameter")) is True
 

@@ -1,4 +1,4 @@
-"""Libraries' calls that are given a function, and call it."""
+"""The calls that are given a function and call it, such as `checkpoint`, `vmap` and `reduce`."""
 
 from ..graph import Call
 from ..tracer import Tracer
@@ -9,14 +9,19 @@ from .registry import behaviour
 from .tensors import arithmetic
 from .unread import unknown
 
+_LIFTED = "torch.func.lifted"  # our name for the function that `vmap` or `grad` makes
+
 
 @behaviour("call-first")
 def _call_first(tracer: Tracer, call: Call) -> Value:
-    return tracer.invoke(call.value(0) or UNKNOWN, call.site, call.arguments[1:], call.keywords)
+    """Call the first argument with the others."""
+    result = tracer.invoke(call.value(0) or UNKNOWN, call.site, call.arguments[1:], call.keywords)
+    return _beside(tracer, result) if call.name == _LIFTED else result
 
 
 @behaviour("autograd-function")
 def _autograd_function(tracer: Tracer, call: Call) -> Value:
+    """Call the `forward` of the user's `autograd.Function`, and leave its `backward` waiting."""
     if not call.arguments:
         return unknown(tracer, call)
     forward, backward = (tracer.attribute(call.arguments[0].value, name, call.site) for name in ("forward", "backward"))
@@ -27,10 +32,10 @@ def _autograd_function(tracer: Tracer, call: Call) -> Value:
 
 
 def _call_with_example(tracer: Tracer, call: Call) -> Value:
-    """The example is one input, or a tuple of them."""
+    """Call the first argument with the second, which is one input or a tuple of them."""
     function, example = call.value(0, "func") or UNKNOWN, call.argument(1, "example_inputs", "args", "inputs")
     if example and type(example.value) is Container and example.value.sort == "tuple":
-        return tracer.invoke(function, call.site, [Argument(one) for one in example.value.values()])
+        return tracer.invoke(function, call.site, [Argument(item) for item in example.value.values()])
     return tracer.invoke(function, call.site, [example]) if example else UNKNOWN
 
 
@@ -41,7 +46,7 @@ def _trace(tracer: Tracer, call: Call) -> Value:
 
 
 def _beside(tracer: Tracer, result: Value) -> Value:
-    """A derivative or a batch of results is where one result is, in a shape and a structure of its own."""
+    """Return a derivative or a batch of a function's results: on their device, with an unknown structure."""
     first = next(iter(tensors_in(result)), None)
     return tracer.part_of(first).copy(is_scalar=False) if first else UNKNOWN
 
@@ -53,13 +58,8 @@ def _derivative_at(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("lift")
 def _lift(tracer: Tracer, call: Call) -> Value:
-    """`vmap` and `grad` make a function of a function."""
-    return Bound(Symbol("torch.func.lifted"), (Argument(call.value(0, "func") or UNKNOWN),))
-
-
-@behaviour("lifted-call")
-def _lifted_call(tracer: Tracer, call: Call) -> Value:
-    return _beside(tracer, _call_first(tracer, call))
+    """Return the function that `vmap` or `grad` makes of another."""
+    return Bound(Symbol(_LIFTED), (Argument(call.value(0, "func") or UNKNOWN),))
 
 
 @behaviour("fold")
@@ -70,9 +70,10 @@ def _fold(tracer: Tracer, call: Call) -> Value:
     return tracer.invoke(function, call.site, [call.argument(2, "initial") or item, item])
 
 
-@behaviour("operator", "operator-in-place")
+@behaviour("operator")
 def _operator(tracer: Tracer, call: Call) -> Value:
+    """Do what an operator does, in place if its name starts with `i`."""
     if type(call.value(0)) is not Tensor:
         return unknown(tracer, call)
-    written = call.arguments[0] if call.behaviour == "operator-in-place" else None
+    written = call.arguments[0] if call.last_name.startswith("i") else None
     return arithmetic(tracer, call.site, call.arguments, written)

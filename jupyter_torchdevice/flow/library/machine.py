@@ -27,6 +27,7 @@ _DRAW_FOR_A_TENSOR = ("compute", "sampler", "fill", "like-factory")
 
 
 def _count(tracer: Tracer, call: Call) -> int:
+    """Return how many devices the machine has of the backend that a call asks."""
     kind = call.name.split(".")[-2]
     return len(tracer.machine.accelerators) if kind == "accelerator" else tracer.machine.count(kind)
 
@@ -39,7 +40,7 @@ def _is_available(tracer: Tracer, call: Call) -> Value:
 @behaviour("device-count")
 def _device_count(tracer: Tracer, call: Call) -> Value:
     counts = [count := _count(tracer, call), *([_MANY_GPUS] if count and tracer.machine.may_have_more else [])]
-    options = tuple(Constant(one, call.site, is_exact=True) for one in counts)
+    options = tuple(Constant(number, call.site, is_exact=True) for number in counts)
     return OneOf(options) if options[1:] else options[0]
 
 
@@ -84,11 +85,11 @@ def _generator(tracer: Tracer, call: Call) -> Value:
 
 
 def follow_generator(tracer: Tracer, call: Call) -> None:
-    """The CPU's generator draws only for tensors that are there."""
+    """Require a call's tensors on the CPU, if its `generator=` is the CPU's."""
     home = device_of(tracer.field(call.value(None, "generator"), "device"))
     if home == "cpu" and call.behaviour in _DRAW_FOR_A_TENSOR:
         is_written = call.last_name.endswith("_")
-        operands = [one for given in call.all for one in tracer.operands(given, "host", is_written)]
+        operands = [operand for given in call.all for operand in tracer.operands(given, "host", is_written)]
         tracer.operate(call.site, call.name, operands, gives=False)
 
 
@@ -99,11 +100,12 @@ def _seeded(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("is-tensor")
 def _is_tensor(tracer: Tracer, call: Call) -> Value:
-    verdicts = {is_tensor(one) for one in options_of(call.value(0) or UNKNOWN)}
+    verdicts = {is_tensor(option) for option in options_of(call.value(0) or UNKNOWN)}
     return Constant(verdicts.pop()) if len(verdicts) == 1 and None not in verdicts else PLAIN
 
 
 def is_tensor(value: Value) -> bool | None:
+    """Whether a value is a tensor, or None if that is not known."""
     if type(value) is Tensor:
         return value.storage.is_tensor or None
     return None if value is UNKNOWN else False

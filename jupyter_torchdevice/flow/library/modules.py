@@ -45,13 +45,13 @@ from .tensors import compute, imply, meeting, prove, view
 _LAYER_WORK = 400
 
 
-def _bare_layer(tracer: Tracer, call: Call) -> Object:
+def _new_module(tracer: Tracer, call: Call) -> Object:
     return tracer.instance("module", call.site, call.name, call.behaviour)
 
 
 @behaviour("bare-layer")
 def _weightless_layer(tracer: Tracer, call: Call) -> Value:
-    layer = _bare_layer(tracer, call)
+    layer = _new_module(tracer, call)
     layer.behaviour = "bare-layer"
     if indices := call.value(None, "return_indices"):
         tracer.memory.store(layer.attributes, "return_indices", indices)
@@ -62,13 +62,14 @@ def _weightless_layer(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("layer", "recurrent-layer", "model")
 def _layer(tracer: Tracer, call: Call) -> Value:
+    """Make a module with one `weight`, which stands for all of its weights and buffers."""
     if not _has_state(call):
         return _weightless_layer(tracer, call)
-    layer, target = _bare_layer(tracer, call), call.argument(None, "device", "device_map")
+    layer, target = _new_module(tracer, call), call.argument(None, "device", "device_map")
     if target and not is_none(target.value):
         weight = sent(tracer, call.site, target)
-    elif given := next((one for each in call.all for one in tensors_in(each.value) if not is_opaque(one)), None):
-        weight = given.copy()
+    elif given := [tensor for tensor in _tensors_given(call) if not is_opaque(tensor)]:
+        weight = given[0].copy()
     else:
         weight = tracer.origin(None if call.may_name_more else tracer.setting("device", "cpu"), call.site)
     weight.is_leaf = weight.is_parameter = weight.has_grad = True
@@ -83,6 +84,10 @@ def _layer(tracer: Tracer, call: Call) -> Value:
     return layer
 
 
+def _tensors_given(call: Call) -> list[Tensor]:
+    return [tensor for argument in call.all for tensor in tensors_in(argument.value)]
+
+
 def _has_state(call: Call) -> bool:
     """Whether the layer that a call makes may have weights or buffers."""
     options = pytorch.OPTIONAL_STATE.get(call.name.rstrip("123d"), {})
@@ -92,8 +97,9 @@ def _has_state(call: Call) -> bool:
 
 @behaviour("loss-layer")
 def _loss_layer(tracer: Tracer, call: Call) -> Value:
-    layer = _bare_layer(tracer, call)
-    for tensor in (one for argument in call.all for one in tensors_in(argument.value)):
+    """Make a loss module. A tensor that it is given, such as class weights, becomes a buffer."""
+    layer = _new_module(tracer, call)
+    for tensor in _tensors_given(call):
         tracer.memory.store(layer.attributes, "weight", tensor)
         layer.buffers.add("weight")
     tracer.memory.store(layer.attributes, "reduction", call.value(None, "reduction") or PLAIN)
@@ -102,26 +108,26 @@ def _loss_layer(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("sequential", "layer-list")
 def _layer_list(tracer: Tracer, call: Call) -> Value:
-    group, first = _bare_layer(tracer, call), call.value(0)
+    group, first = _new_module(tracer, call), call.value(0)
     if type(first) is Container and len(call.arguments) == 1:
         group.items = tracer.container(first.sort, ((key, slot.value) for key, slot in first.items.items()))
     elif first and group.behaviour == "layer-list":
         group.items = tracer.many(tracer.element(first, call.site))
     else:
         sort = "dict" if call.last_name.endswith("Dict") else "list"
-        group.items = tracer.sequence((one.value for one in call.arguments), sort)
+        group.items = tracer.sequence((argument.value for argument in call.arguments), sort)
     return group
 
 
 @behaviour("parallel")
 def _parallel(tracer: Tracer, call: Call) -> Value:
-    wrapper = _bare_layer(tracer, call)
+    wrapper = _new_module(tracer, call)
     tracer.memory.store(wrapper.attributes, "module", call.value(0, "module") or UNKNOWN)
     return wrapper
 
 
 def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
-    """An attribute that the user's own code has not set."""
+    """Return an attribute of a module that the user's own code has not set."""
     if behaviour_of(f"<module>.{name}") != "unknown":
         return Bound(Symbol(f"<module>.{name}"), (Argument(module),))
     if module.items and name in module.items.items:
@@ -144,6 +150,7 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
 
 @behaviour("forward")
 def forward(tracer: Tracer, call: Call) -> Value:
+    """Call a module: with its hooks, unless `forward` is called by name."""
     module = _owner(call)
     if call.last_name != "__call__":
         return _forward(tracer, call, module, call.arguments[1:])
@@ -162,8 +169,8 @@ def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) 
     if module.behaviour == "sequential" and inputs:
         return _in_turn(tracer, call, module, inputs[0])
     if takes_a_tensor(module):
-        for one in inputs if module.behaviour == "loss-layer" else given[: len(given) - call.is_open][:1]:
-            imply(one.value)
+        for argument in inputs if module.behaviour == "loss-layer" else given[: len(given) - call.is_open][:1]:
+            imply(argument.value)
     callee = call.site.at(call.site.call.func) if call.site.call else None
     callee = call.arguments[0].site if tracer.frame.is_stub else callee
     written = inputs[0] if inputs and constant(tracer.field(module, "inplace")) is True else None
@@ -173,14 +180,14 @@ def _forward(tracer: Tracer, call: Call, module: Object, given: list[Argument]) 
         return written.value if written else UNKNOWN
     # An attribute of a library's model may be a method that gives anything, such as `num_parameters`.
     is_described = behaviour_of(module.type_name) == "model" or stub_for(module.type_name)
-    is_a_layer = is_described and any(tensors_in(one.value) for one in inputs)
+    is_a_layer = is_described and any(tensors_in(argument.value) for argument in inputs)
     if module.is_guessed and not is_a_layer:
         return tracer.opaque(result)
     return _output(tracer, module, result, replace(call, name=module.type_name, arguments=given))
 
 
 def takes_a_tensor(module: Object) -> bool:
-    """Whether its first argument has to be one. A whole model may take a list, a dict or a graph."""
+    """Whether a module's first argument has to be a tensor. A whole model may take a list, a dict or a graph."""
     if module.behaviour != "model":
         return bool(module.behaviour)
     is_pytorchs = module.type_name.startswith("torch.nn.") and module.type_name != "torch.nn.Module"
@@ -188,6 +195,7 @@ def takes_a_tensor(module: Object) -> bool:
 
 
 def _in_turn(tracer: Tracer, call: Call, sequential: Object, given: Argument) -> Value:
+    """Pass a value through each layer of a `Sequential`."""
     for layer in contents(sequential).values():
         if (result := tracer.invoke(layer, call.site, [given])) is not UNKNOWN:  # a layer keeps its input's device
             given = Argument(result)
@@ -221,24 +229,21 @@ def _owner(call: Call) -> Object:
     return module
 
 
-@behaviour("parameters", "named-parameters")
+@behaviour("parameters")
 def _parameters(tracer: Tracer, call: Call) -> Value:
-    distinct = {weight.node: weight for weight in weights(_owner(call))}
-    one = tracer.memory.join(distinct.values())
-    found = tracer.many(tracer.sequence([PLAIN, one]) if call.last_name.startswith("named") else one, "iterator")
+    """Return a module's weights, with or without their names. One that is asked for by name may be any of them."""
+    any_weight = tracer.memory.join({weight.node: weight for weight in weights(_owner(call))}.values())
+    if call.last_name.startswith("get_"):
+        return any_weight
+    item = tracer.sequence([PLAIN, any_weight]) if call.last_name.startswith("named") else any_weight
+    found = tracer.many(item, "iterator")
     found.owner = _owner(call)
     return found
 
 
-@behaviour("weight-by-name")
-def _weight_by_name(tracer: Tracer, call: Call) -> Value:
-    """The name is mostly a loop's, so it may be any of them."""
-    return tracer.memory.join({weight.node: weight for weight in weights(_owner(call))}.values())
-
-
 @behaviour("state-dict")
 def _state_dict(tracer: Tracer, call: Call) -> Value:
-    """Its tensors are views of the weights."""
+    """Return a dict of views of the weights."""
     distinct = {weight.node: view(weight, has_grad=False) for weight in weights(_owner(call))}
     return tracer.many(tracer.memory.join(distinct.values()), "dict")
 
@@ -260,8 +265,9 @@ def _children(tracer: Tracer, call: Call) -> Value:
     parts: list[Value] = [*submodules(module)] if call.last_name.endswith("modules") else list(filter(is_module, own))
     if module.behaviour == "model":
         parts.append(member(tracer, module, "part", call.site))
-    named = call.last_name.startswith("named")
-    return tracer.many(tracer.memory.join(tracer.sequence([PLAIN, one]) if named else one for one in parts), "iterator")
+    is_named = call.last_name.startswith("named")
+    items = (tracer.sequence([PLAIN, part]) if is_named else part for part in parts)
+    return tracer.many(tracer.memory.join(items), "iterator")
 
 
 @behaviour("set-mode")
@@ -288,6 +294,7 @@ def _apply(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("register")
 def _register(tracer: Tracer, call: Call) -> Value:
+    """Add a buffer, a parameter or a submodule under a name."""
     module, name, value = _owner(call), constant(call.value(1, "name")), call.value(2, "tensor", "module") or NONE
     tracer.effect("change", call.site, module.created_at)
     if module.items:

@@ -73,7 +73,8 @@ def count_sizes(call: Call, rank: int) -> int:
     sizes = call.value(1, "size", "shape")
     if type(sizes) is Container:
         return len(sizes.items)
-    return max(len(call.arguments) - 1, 1) if type(sizes) is Constant or call.arguments[2:] else min(rank, 1)
+    count = len(call.arguments) - 1 - call.is_open
+    return max(count, 1) if count > 1 or type(sizes) is Constant else min(rank, 1)
 
 
 def _reduction_options(call: Call) -> tuple[Value | None, Value]:

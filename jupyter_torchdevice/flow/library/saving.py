@@ -1,4 +1,4 @@
-"""Files of tensors. What the program loads is often what it has saved itself."""
+"""`torch.save` and `torch.load`. What a program loads is often what it has saved itself."""
 
 from ..graph import Call
 from ..tracer import Tracer
@@ -23,7 +23,7 @@ from .registry import behaviour
 
 
 def _key(path: Value | None) -> tuple[str, str] | None:
-    """Two paths that are worked out are taken for the same if they end alike."""
+    """Return what a file is remembered by. Two paths that are worked out count as one if they end alike."""
     if isinstance(text := constant(path), str):
         return "file", text
     return ("ending", path.ending) if type(path) is Plain else None
@@ -39,10 +39,8 @@ def _save(tracer: Tracer, call: Call) -> Value:
     saved = call.value(0, "obj") or UNKNOWN
     if (key := _key(call.value(1, "f"))) and (is_module(saved) or tensors_in(saved)):
         tracer.memory.store(tracer.settings, key, _copied(tracer, call, saved))
-    is_a_cache = (
-        key and type(saved) is Tensor and any(_key(one.value(0, "f")) == key for one in tracer.flow.calls_that("load"))
-    )
-    if is_a_cache:  # a later run reads it as it was written, whatever has been edited since
+    loaded = (_key(load.value(0, "f")) for load in tracer.flow.calls_that("load"))
+    if key and type(saved) is Tensor and key in loaded:  # a cache: a later run reads it as it was written
         tracer.operate(call.site, call.name, tracer.operands(Argument(saved), "kept"), gives=False)
     return NONE
 

@@ -8,7 +8,7 @@ from ..values import Array, Tensor, Value, constant, leaves, options_of
 
 
 def works_in_place(call: Call) -> bool:
-    """Of a call that makes a layer, whether that layer will."""
+    """Whether a call writes to its first argument, or makes a layer that will."""
     if call.last_name.endswith("_"):
         return sharing.is_named_in_place(call.last_name) or call.last_name in sharing.IN_PLACE_OPERATORS
     position = -1 if call.name in sharing.END_IN_INPLACE and call.arguments else None
@@ -20,33 +20,38 @@ def may_fill(call: Call, *sorts: type[Array | Tensor]) -> None:
     is_discarded = isinstance(call.site.parent, ast.Expr) and call.site.parent is not call.site.document.statements[-1]
     is_for_its_effect = is_discarded or call.last_name in arrays.MUTATORS
     if overwrites(call) or (is_for_its_effect and not arrays.READS_ONLY.fullmatch(call.last_name)):
-        for given in (leaf for argument in call.all for leaf in leaves(argument.value) if isinstance(leaf, sorts)):
+        for given in (leaf for leaf in _leaves_given(call) if isinstance(leaf, sorts)):
             expect_a_write(given)
 
 
 def overwrites(call: Call) -> bool:
-    """Whether it has an option such as `copy=False`, or is given an object that was made with one."""
-    options = ((name.partition("_")[0], constant(one.value)) for name, one in call.keywords.items())
-    objects = (leaf for one in call.all for leaf in leaves(one.value))
-    return any(one in sharing.OVERWRITING_OPTIONS for one in options) or any(
-        type(one) is Array and one.overwrites for one in objects
-    )
+    """Whether a call has an option such as `copy=False`, or is given an object that was made with one."""
+    options = ((name.partition("_")[0], constant(argument.value)) for name, argument in call.keywords.items())
+    is_told_to = any(option in sharing.OVERWRITING_OPTIONS for option in options)
+    return is_told_to or any(type(leaf) is Array and leaf.overwrites for leaf in _leaves_given(call))
+
+
+def _leaves_given(call: Call) -> list[Value]:
+    return [leaf for argument in call.all for leaf in leaves(argument.value)]
 
 
 def suspect_arrays(call: Call) -> None:
     """Note that unread code may have written to the arrays that it was given. That matters if they are read again."""
     if not arrays.READS_ONLY.fullmatch(call.last_name):
-        for array in (leaf for one in call.all for leaf in leaves(one.value) if type(leaf) is Array):
+        for array in (leaf for leaf in _leaves_given(call) if type(leaf) is Array):
             array.storage.suspect = array
 
 
 def share_memory(call: Call) -> None:
-    """Where it may be, it is taken to be: that forbids a transfer only if one side is then written to."""
+    """Give a call's result the storage of its input, if it may have it.
+
+    A wrong guess costs little: it forbids a transfer only if one side is then written to.
+    """
     if call.name in sharing.MAY_SHARE or constant(call.value(None, "copy")) is False:
         source = call.value(0, "data", "input")
     elif call.behaviour == "forward" and getattr(call.value(0), "type_name", "") in sharing.LAYERS_THAT_SHARE:
         source = call.value(1)
-    elif call.name in sharing.SHARE_A_LONE_OPERAND and sum(type(one.value) is Tensor for one in call.arguments) == 1:
+    elif call.name in sharing.SHARE_A_LONE_OPERAND and sum(type(leaf) is Tensor for leaf in _leaves_given(call)) == 1:
         source = call.value(-1)
     else:
         return
@@ -55,6 +60,7 @@ def share_memory(call: Call) -> None:
 
 
 def share(result: Value, source: Value | None) -> None:
+    """Give a result its source's storage, unless a cast or a move has made a copy."""
     if not isinstance(result, Tensor | Array) or not isinstance(source, Tensor | Array):
         return
     is_cast = result.dtype and source.dtype and result.dtype != source.dtype

@@ -1,4 +1,4 @@
-"""Computing with tensors."""
+"""Operators, views, indexing, gradients and distributions: the calls that compute with tensors."""
 
 import ast
 from collections.abc import Iterator
@@ -34,7 +34,7 @@ from .sharing import share, works_in_place
 
 
 def tensor_type(name: object) -> tuple[str, str | None] | None:
-    """The device and the dtype of a type such as `torch.cuda.FloatTensor`."""
+    """Return the device and the dtype of a type such as `torch.cuda.FloatTensor`."""
     if not isinstance(name, str) or not name.startswith("torch.") or not name.endswith("Tensor"):
         return None
     dtype = pytorch.DTYPES.get(name.rpartition(".")[2].removesuffix("Tensor").lower() or "float")
@@ -42,14 +42,17 @@ def tensor_type(name: object) -> tuple[str, str | None] | None:
 
 
 def prove(value: Value | None) -> None:
-    """The code takes it for a tensor and not for a tuple of them. What is opaque could be an array or a number too."""
+    """Note that the code uses a value as one tensor, and not as a tuple of them.
+
+    An opaque value stays opaque, since an array or a number could be used in the same way.
+    """
     for option in options_of(value) if value else ():
         if type(option) is Tensor and (option.storage.has_to or not option.storage.is_opaque):
             option.storage.is_tensor = True
 
 
 def imply(value: Value | None) -> None:
-    """The code would fail unless it is a tensor, so it is one."""
+    """Note that a value is a tensor, even an opaque one, since the code would fail otherwise."""
     for option in options_of(value) if value else ():
         if type(option) is Tensor:
             option.storage.is_tensor = True
@@ -63,22 +66,26 @@ def compute(
     written: Argument | None = None,
     strict: bool = False,
 ) -> Tensor | None:
-    """An operation whose tensors have to meet. A scalar may stay on the CPU, unless the operation is `strict`."""
+    """Record an operation whose tensors have to be on one device, and return its result.
+
+    A scalar may stay on the CPU, unless the operation is `strict`.
+    """
     operands: list[Operand] = []
     for argument in arguments:
         operands += tracer.operands(argument, is_written=argument is written)
-    loose = [one for one in operands if one.tensor.rank == 0 and not strict and not one.is_written]
-    if len(loose) == len(operands):  # one of them decides where the result is
-        loose = sorted(loose, key=lambda one: (one.tensor.device == "cpu", not one.tensor.has_grad))[1:]
-    scalars = [one for one in loose if one.tensor.is_scalar or tracer.has_run or tracer.is_dormant]
-    operands = [one._replace(need="lenient") if any(one is other for other in scalars) else one for one in operands]
-    is_doubtful = any(one.tensor.device == "cpu" and not one.tensor.is_scalar for one in loose)
-    # Where a function takes a number, as `topk` does, a scalar on any device will do.
-    is_doubtful |= name != "operator" and any(one.tensor.device != "cpu" for one in loose if one is not operands[0])
+    # Those that may be scalars. If all may be, one of them decides where the result is.
+    loose = [operand for operand in operands if not (strict or operand.tensor.rank or operand.is_written)]
+    if len(loose) == len(operands):
+        loose = sorted(loose, key=lambda operand: (operand.tensor.device == "cpu", not operand.tensor.has_grad))[1:]
+    scalars = {id(operand) for operand in loose if operand.tensor.is_scalar or tracer.has_run or tracer.is_dormant}
+    operands = [operand._replace(need="lenient") if id(operand) in scalars else operand for operand in operands]
+    is_doubtful = any(operand.tensor.device == "cpu" and not operand.tensor.is_scalar for operand in loose)
+    if name != "operator":  # where a function takes a number, as `topk` does, a scalar on any device will do
+        is_doubtful |= any(operand.tensor.device != "cpu" for operand in loose if operand is not operands[0])
     tracer.uncertainty += is_doubtful
     result = tracer.operate(site, name, operands)
     tracer.uncertainty -= is_doubtful
-    if result and any(one.value is UNKNOWN or _may_have_dimensions(one.value) for one in arguments):
+    if result and any(given.value is UNKNOWN or _may_have_dimensions(given.value) for given in arguments):
         tracer.flow.operations[-1].has_unknown = True
     if written:
         tracer.write(written.value, site)
@@ -86,7 +93,7 @@ def compute(
 
 
 def _may_have_dimensions(value: Value) -> bool:
-    """Of an array. One that has any meets only CPU tensors."""
+    """Whether a value is an array that may be no scalar. Such an array mixes only with CPU tensors."""
     return type(value) is Array and not value.is_scalar
 
 
@@ -128,11 +135,11 @@ def _aliases(tensor: Value) -> Iterator[Tensor]:
 
 
 def meeting(name: str, given: list[Argument], call: Call) -> list[Argument]:
-    """Those of a function's or a layer's arguments that have to be on one device."""
+    """Return those of a function's or a layer's arguments that have to be on one device."""
     if name in pytorch.ONLY_THE_FIRST or constant(call.value(None, "check_device")) is False:
         return given[:1]
     if constant(call.value(None, "is_causal")) is True:  # attention may then ignore its mask
-        return [one for one in given if one is not call.keywords.get("attn_mask")]
+        return [argument for argument in given if argument is not call.keywords.get("attn_mask")]
     return given
 
 
@@ -147,7 +154,7 @@ def _loss(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("extreme")
 def _extreme(tracer: Tracer, call: Call) -> Value:
-    """`max(x)` is a scalar, `max(x, y)` is elementwise, and `max(x, dim)` is a pair."""
+    """Tell `max(x)`, a scalar, from `max(x, y)`, which is elementwise, and from `max(x, dim)`, a pair."""
     if (second := call.value(1, "dim", "axis", "other")) is None:
         return _computed(tracer, call, "amax")
     return _computed(tracer, call) if tensors_in(second) else _several(tracer, call)
@@ -211,11 +218,11 @@ def _view_of_each(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("detach")
 def _detach(tracer: Tracer, call: Call) -> Value:
-    return tracer.each(call.value(0) or UNKNOWN, lambda one: view(one, has_grad=False))
+    return tracer.each(call.value(0) or UNKNOWN, partial(view, has_grad=False))
 
 
 def cast(tracer: Tracer, site: Site, source: Argument, dtype: str | None) -> Value:
-    """To the type that it has, a cast gives the tensor itself."""
+    """Return a tensor as another dtype. A cast to the dtype that it has gives the same memory."""
     if type(source.value) is not Tensor:
         return UNKNOWN
     tracer.transfer(site, source, source.value.device, dtype)
@@ -237,7 +244,7 @@ def _cast(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("fill")
 def _fill(tracer: Tracer, call: Call) -> Value:
-    """`copy_` reads from any device."""
+    """Write to the first argument. The others may be on any device, as the source of `copy_` may."""
     target = call.value(0, "tensor") or UNKNOWN
     tracer.write(target, call.site)
     return target
@@ -245,6 +252,7 @@ def _fill(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("extract")
 def _extract(tracer: Tracer, call: Call) -> Value:
+    """Read a tensor into Python numbers, from any device."""
     prove(call.value(0))
     tracer.operate(call.site, call.name, tracer.operands(call.arguments[0], "free"), gives=False)
     return PLAIN
@@ -264,6 +272,7 @@ def _read_on_host(tracer: Tracer, call: Call, sizes: Argument | None) -> None:
 
 @behaviour("second-on-host")
 def _second_on_host(tracer: Tracer, call: Call) -> Value:
+    """Pack sequences, whose lengths have to be on the CPU."""
     _read_on_host(tracer, call, call.argument(1, "lengths"))
     first = call.argument(0, "input")
     result = first and compute(tracer, call.site, call.name, [first])
@@ -289,7 +298,7 @@ def set_trainable(tracer: Tracer, tensor: Value, is_on: bool, site: Site) -> Val
 
 
 def replace_data(tracer: Tracer, site: Site, tensor: Tensor, data: Value) -> None:
-    """`tensor.data = data`. It is no error to take the tensor to another device so, but what follows would be."""
+    """Record `tensor.data = data`. CPU data in a parameter counts as a mismatch, since its next use would be one."""
     if type(data) is Tensor and data.device == "cpu" and tensor.is_parameter:
         compute(tracer, site, "store", [Argument(tensor), Argument(data)], strict=True)
     tracer.write(tensor, site)
@@ -297,7 +306,7 @@ def replace_data(tracer: Tracer, site: Site, tensor: Tensor, data: Value) -> Non
 
 @behaviour("backward")
 def _backward(tracer: Tracer, call: Call) -> Value:
-    tracer.flow.losses += [one.node for one in tensors_in(call.arguments[0].value)] if call.arguments else []
+    tracer.flow.losses += [tensor.node for tensor in tensors_in(call.arguments[0].value)] if call.arguments else []
     tracer.effect("backward", call.site)
     if len(call.all) > 1:
         compute(tracer, call.site, call.name, call.all, strict=True)
@@ -310,15 +319,15 @@ def _gradient(tracer: Tracer, call: Call) -> Value:
     outputs, inputs = call.argument(0, "outputs"), call.argument(1, "inputs")
     if not outputs or not inputs:
         return UNKNOWN
-    tracer.flow.losses += [one.node for one in tensors_in(outputs.value)]
+    tracer.flow.losses += [tensor.node for tensor in tensors_in(outputs.value)]
     if seeds := call.argument(2, "grad_outputs"):
         compute(tracer, call.site, call.name, [outputs, seeds], strict=True)
-    gradients = [gradient_of(tracer, one) for one in tensors_in(inputs.value)]
+    gradients = [gradient_of(tracer, tensor) for tensor in tensors_in(inputs.value)]
     return tracer.many(tracer.memory.join(gradients), "tuple")
 
 
 def gradient_of(tracer: Tracer, tensor: Tensor) -> Tensor:
-    """It is where its tensor is. A moved copy would have none of its own."""
+    """Return a tensor's gradient, which is on its device. A moved copy would have none, so copies are forbidden."""
     forbid_copies(tensor)
     storage = tracer.storage()
     storage.holder, storage.created_at = tracer.flow.globals, tensor.storage.created_at
@@ -328,9 +337,9 @@ def gradient_of(tracer: Tracer, tensor: Tensor) -> Tensor:
 
 @behaviour("distribution")
 def _distribution(tracer: Tracer, call: Call) -> Value:
-    parts = [Argument(tracer.field(one.value, "parameters")) for one in call.all]
+    parts = [Argument(tracer.field(argument.value, "parameters")) for argument in call.all]
     made = compute(tracer, call.site, call.name, call.all + parts)
-    if not made and any(one.value is UNKNOWN for one in call.all):
+    if not made and any(argument.value is UNKNOWN for argument in call.all):
         return UNKNOWN
     made = made or tracer.origin("cpu", call.site, rank=0, is_scalar=True)
     return tracer.instance("distribution", call.site, call.name, parameters=made)
@@ -338,8 +347,9 @@ def _distribution(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("sample")
 def _sample(tracer: Tracer, call: Call) -> Value:
-    held = ((tracer.field(one.value, "parameters"), one) for one in call.all)
-    arguments = [one if parameters is UNKNOWN else Argument(parameters) for parameters, one in held]
+    """Call a method of a distribution, which computes where its parameters are."""
+    held = ((tracer.field(given.value, "parameters"), given) for given in call.all)
+    arguments = [given if parameters is UNKNOWN else Argument(parameters) for parameters, given in held]
     result = compute(tracer, call.site, call.name, arguments)
     if result and "sample" in call.last_name:
         tracer.effect("random", call.site)
@@ -359,15 +369,15 @@ _OPERATORS: dict[type, str] = {
 
 
 def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Argument | None = None) -> Value:
-    """`a + b`, `a < b` or `a += b`, where one of them is a tensor."""
+    """Return the result of `a + b`, `a < b` or `a += b`, where an operand is a tensor."""
     for operand in operands:
         prove(operand.value)
-    if any(type(one.value) is Array and one.value.rank for one in operands):
-        hosted = [one for operand in operands for one in tracer.operands(operand, "host", operand is written)]
+    if any(type(operand.value) is Array and operand.value.rank for operand in operands):
+        hosted = [part for operand in operands for part in tracer.operands(operand, "host", operand is written)]
         tracer.operate(site, "operator", hosted, gives=False)
         tracer.write(written.value if written else NONE, site)
-        is_a_tensor = any(not one.tensor.storage.is_opaque for one in hosted)
-        dtype = "float64" if any(getattr(one.value, "dtype", None) == "float64" for one in operands) else None
+        is_a_tensor = any(not part.tensor.storage.is_opaque for part in hosted)
+        dtype = "float64" if any(getattr(operand.value, "dtype", None) == "float64" for operand in operands) else None
         return written.value if written else tracer.origin("cpu", site, dtype=dtype) if is_a_tensor else UNKNOWN
     result = compute(tracer, site, "operator", operands, written)
     if written or not result:
@@ -377,14 +387,14 @@ def arithmetic(tracer: Tracer, site: Site, operands: list[Argument], written: Ar
 
 
 def _index_operands(tracer: Tracer, indices: list[Argument]) -> list[Operand]:
-    """A scalar is read as a number, from any device."""
-    operands = (one for index in indices for one in tracer.operands(index, "lenient"))
-    return [one._replace(need="free") if one.tensor.is_scalar else one for one in operands]
+    """Return the tensors among indices. A scalar is read as a number, from any device."""
+    operands = (operand for index in indices for operand in tracer.operands(index, "lenient"))
+    return [operand._replace(need="free") if operand.tensor.is_scalar else operand for operand in operands]
 
 
 def _select(tracer: Tracer, site: Site, name: str, operands: list[Operand], indices: list[Operand]) -> Tensor | None:
-    """An operation with indices. One that may be a scalar may be anywhere."""
-    is_doubtful = bool(indices) and not any(one.tensor.rank for one in indices if one.tensor.device != "cpu")
+    """Record an operation with indices. It is not sure to fail for an index that may be a scalar."""
+    is_doubtful = bool(indices) and not any(index.tensor.rank for index in indices if index.tensor.device != "cpu")
     is_doubtful &= operands[0].tensor.device == "cpu"
     tracer.uncertainty += is_doubtful
     result = tracer.operate(site, name, operands + indices)
@@ -393,7 +403,7 @@ def _select(tracer: Tracer, site: Site, name: str, operands: list[Operand], indi
 
 
 def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument], rank: int) -> Value:
-    """`base[indices]`, which has at least `rank` dimensions. An index may be on the CPU."""
+    """Return `base[indices]`, which has at least `rank` dimensions. An index may be on the CPU."""
     operands = _index_operands(tracer, indices)
     for index in indices:
         prove(index.value)
@@ -403,27 +413,28 @@ def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument],
     result = _select(tracer, site, "index", tracer.operands(base), operands)
     if result and type(base.value) is Tensor:
         result.dtype, result.origin, result.is_scalar = base.value.dtype, base.value.origin, False
-        result.rank = max([rank, *(min(one.tensor.rank, 1) for one in operands)])
-        if operands and not any(one.tensor.rank for one in operands):  # a lone number selects, as an `int` does
+        result.rank = max([rank, *(min(operand.tensor.rank, 1) for operand in operands)])
+        if operands and not any(operand.tensor.rank for operand in operands):  # a lone number selects, as an `int` does
             share(result, base.value)
     return result or UNKNOWN
 
 
 def store_into(tracer: Tracer, site: Site, base: Argument, indices: list[Argument], source: Argument) -> None:
-    """`base[indices] = source`. A plain slice is filled by a copy, which may cross devices."""
+    """Record `base[indices] = source`. A plain slice is filled by a copy, which may cross devices."""
     prove(base.value)
     operands = tracer.operands(base, is_written=True)
     by_tensor = _index_operands(tracer, indices)
-    is_scattered = any(one.tensor.rank for one in by_tensor) or any(type(one.value) is Container for one in indices)
+    is_scattered = any(operand.tensor.rank for operand in by_tensor)
+    is_scattered |= any(type(index.value) is Container for index in indices)
     for given in tracer.operands(source):
         need: Need = "free" if not is_scattered else "lenient" if given.tensor.is_scalar else "together"
         operands.append(given._replace(need=need))
     _select(tracer, site, "store", operands, by_tensor)
     tracer.write(base.value, site)
-    if any(type(one) is Array and one.rank for one in options_of(source.value)) and not tracer.has_run:
+    if any(type(option) is Array and option.rank for option in options_of(source.value)) and not tracer.has_run:
         store = Call("store", site, tracer.frame, tracer.memory.time, [base, source], {}, is_dormant=tracer.is_dormant)
         tracer.flow.array_stores.append(store)
-    if any(one.has_grad for one in tensors_in(source.value)):
+    if any(tensor.has_grad for tensor in tensors_in(source.value)):
         for target in tensors_in(base.value):
             target.has_grad = True
             for crossing in target.crossing.trail() if target.crossing else ():

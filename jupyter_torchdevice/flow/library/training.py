@@ -28,43 +28,44 @@ from .registry import behaviour
 
 
 def owners(parameters: Value, depth: int = 3) -> list[Object]:
-    """The modules whose `parameters()` these are."""
+    """Return the modules whose `parameters()` are in a value."""
     found = []
-    for one in options_of(parameters):
-        if type(one) is Container:
-            found += [one.owner] if one.owner else []
+    for option in options_of(parameters):
+        if type(option) is Container:
+            found += [option.owner] if option.owner else []
             found += [
-                *one.other_owners,
-                *(module for item in one.values() if depth for module in owners(item, depth - 1)),
+                *option.other_owners,
+                *(module for item in option.values() if depth for module in owners(item, depth - 1)),
             ]
     return list(dict.fromkeys(found))
 
 
 def given_to(optimizer: Value) -> Value:
-    """The parameters that it was made with."""
+    """Return the parameters that an optimizer was made with."""
     slot = optimizer.attributes.get("parameters") if type(optimizer) is Object else None
     return slot.value if slot else UNKNOWN
 
 
 def models_of(*optimizers: Value) -> list[Object]:
-    return [model for one in optimizers for model in owners(given_to(one))]
+    """Return the modules whose parameters the optimizers were made with."""
+    return [model for optimizer in optimizers for model in owners(given_to(optimizer))]
 
 
 def tensors_of(*optimizers: Value) -> list[Tensor]:
-    """As they were when they were given."""
-    return [tensor for one in optimizers for tensor in tensors_in(given_to(one))]
+    """Return the optimizers' tensors, as they were when each was made."""
+    return [tensor for optimizer in optimizers for tensor in tensors_in(given_to(optimizer))]
 
 
 def trained_by(optimizer: Object) -> list[Tensor]:
-    """As they are now."""
+    """Return the tensors that an optimizer trains, as they are now."""
     return [weight for model in models_of(optimizer) for weight in weights(model)] or tensors_of(optimizer)
 
 
 def left_behind(tracer: Tracer) -> Iterator[str]:
-    """At the top level, the names of the optimizers whose model has moved and whose state has not."""
+    """Yield the global names of the optimizers whose model has moved and whose state has not, at the top level."""
     for optimizer in () if tracer.frame.function else tracer.flow.optimizers:
         state = optimizer.attributes.get(OPTIMIZER_STATE)
-        if state and device_of(state.value) == "cpu" and any(one.was_away for one in models_of(optimizer)):
+        if state and device_of(state.value) == "cpu" and any(model.was_away for model in models_of(optimizer)):
             yield from (str(name) for name, slot in tracer.frame.variables.items() if slot.value is optimizer)
 
 
@@ -85,7 +86,7 @@ def _optimizer(tracer: Tracer, call: Call) -> Value:
 
 
 def _make_state(tracer: Tracer, optimizer: Object, call: Call) -> None:
-    """It starts where the parameters are."""
+    """Give an optimizer its state, on the device of its parameters."""
     if optimizer.behaviour != "stateless" and not optimizer.of_class:
         for weight in trained_by(optimizer)[:1]:
             state = Tensor(weight.node, weight.device, tracer.storage(), call.site)
@@ -94,6 +95,7 @@ def _make_state(tracer: Tracer, optimizer: Object, call: Call) -> None:
 
 @behaviour("optimizer-step")
 def _step(tracer: Tracer, call: Call) -> Value:
+    """Take an optimizer step, which makes the state or else needs it where the weights are."""
     given = call.arguments[1:2] if call.name.startswith("<scaler>") else call.arguments[:1]
     tracer.effect("step", call.site)
     for optimizer, site in given:
@@ -127,7 +129,7 @@ def _scaler(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("no-grad", "grad-mode")
 def _grad_mode(tracer: Tracer, call: Call) -> Value:
-    """A context, or a decorator. `statements` enters it."""
+    """Switch gradients on or off for a decorated function, or return a context for `statements` to enter."""
     if type(function := call.value(0)) is Function:
         function.records_grad = call.last_name == "enable_grad"
         return function
