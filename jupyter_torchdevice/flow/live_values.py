@@ -125,7 +125,9 @@ def is_less_than(value: Value, seen: Observed) -> bool:
 
 
 def devices_of(value: Value) -> frozenset[str | None]:
-    """Of a tensor, a module, a distribution or an optimizer's state."""
+    """Of a tensor, a module, a distribution, an optimizer's state, or a batch that has a `.to()`."""
+    if type(value) is Container and value.has_to:
+        return frozenset(tensor.device for tensor in tensors_in(value))
     if type(value) is Object and value.role in ("optimizer", "distribution"):
         names = (OPTIMIZER_STATE, "state") if value.role == "optimizer" else ("parameters",)
         slots = filter(None, map(value.attributes.get, names))

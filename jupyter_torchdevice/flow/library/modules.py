@@ -1,5 +1,6 @@
 """Layers, and the methods of `nn.Module`."""
 
+import ast
 from dataclasses import replace
 
 from ...libraries import pytorch
@@ -109,7 +110,11 @@ def _loss_layer(tracer: Tracer, call: Call) -> Value:
 @behaviour("sequential", "layer-list")
 def _layer_list(tracer: Tracer, call: Call) -> Value:
     group, first = _new_module(tracer, call), call.value(0)
-    if type(first) is Container and len(call.arguments) == 1:
+    if call.is_open and group.behaviour == "sequential":  # from the `*` on, no layer's index is known
+        layers, written = [given.value for given in call.arguments], call.site.call.args if call.site.call else []
+        known = next((index for index, node in enumerate(written) if isinstance(node, ast.Starred)), 0)
+        group.items = tracer.container("list", [*enumerate(layers[:known]), *((ANY, rest) for rest in layers[known:])])
+    elif type(first) is Container and len(call.arguments) == 1:
         group.items = tracer.container(first.sort, ((key, slot.value) for key, slot in first.items.items()))
     elif first and group.behaviour == "layer-list":
         group.items = tracer.many(tracer.element(first, call.site))
