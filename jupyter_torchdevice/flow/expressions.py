@@ -1,4 +1,4 @@
-"""Expressions. Each one that gives a tensor is a crossing."""
+"""Evaluate expressions. Each one that gives a tensor is a crossing."""
 
 import ast
 import builtins
@@ -11,13 +11,15 @@ from typing import Any, TypeVar
 
 from ..source import syntax
 from ..source.site import Site
-from .calls import NAMED_SPREAD, SPREAD, Calls, Keywords, owned_by
+from .calls import Calls, owned_by
 from .kernel_view import KernelView
 from .library import BEHAVIOURS, arrays, containers, tensors
 from .values import (
     ANY,
+    NAMED_SPREAD,
     NONE,
     PLAIN,
+    SPREAD,
     UNKNOWN,
     Argument,
     Array,
@@ -26,6 +28,7 @@ from .values import (
     Device,
     Frame,
     Function,
+    Keywords,
     Object,
     OneOf,
     Plain,
@@ -53,14 +56,17 @@ _OPERATOR_METHODS = {ast.Add: "add", ast.Sub: "sub", ast.Mult: "mul", ast.Div: "
 
 
 class Expressions(Calls, ABC):
+    """The part of the interpreter that reads expressions. `_Name` reads an `ast.Name`, and so on."""
+
     kernel_view: KernelView
 
     @abstractmethod
-    def assign(self, target: ast.expr, source: Argument, is_new: bool = False) -> None: ...
+    def assign(self, target: ast.expr, source: Argument, is_new: bool = False) -> None:
+        """Store a value in an assignment's target. `is_new` says that nothing else has a name for it yet."""
 
     @abstractmethod
-    def missing(self, name: str) -> Value | None:
-        """What a name means that no statement has bound."""
+    def resolve_unbound(self, name: str) -> Value | None:
+        """Return the value of a name that no statement has bound, if it is known in another way."""
 
     def site(self, node: syntax.Node) -> Site:
         """Return a node's place. Inside a stub, that is the user's call."""
@@ -75,11 +81,14 @@ class Expressions(Calls, ABC):
         return Argument(value, slot.site if slot and not slot.previous else None)
 
     def evaluate(self, node: ast.expr) -> Value:
+        """Return an expression's value, and note a crossing there if it is a tensor."""
         self.budget.spend(node)
         read = getattr(self, f"_{type(node).__name__}", self._other)
-        value: Value = self.kernel_view.around(node, read) if node in self.kernel_view.watched else read(node)
+        value: Value = self.kernel_view.read_watched(node, read) if node in self.kernel_view.watched else read(node)
         kind = type(value)
-        if kind is Tensor or (kind is OneOf and all(type(one) not in (Container, Object) for one in options_of(value))):
+        if kind is Tensor or (
+            kind is OneOf and all(type(option) not in (Container, Object) for option in options_of(value))
+        ):
             value = self.cross_all(value, "expression", self.site(node))
         if kind is not Tensor and _may_be_plain(value, node):
             self.flow.plain.add(node)
@@ -114,7 +123,9 @@ class Expressions(Calls, ABC):
                 return slot.value
             scope = scope.parent
         self.globals_read.add(node.id)  # the kernel may have it
-        return self.missing(node.id) or (Symbol(f"builtins.{node.id}") if hasattr(builtins, node.id) else UNKNOWN)
+        return self.resolve_unbound(node.id) or (
+            Symbol(f"builtins.{node.id}") if hasattr(builtins, node.id) else UNKNOWN
+        )
 
     def _Tuple(self, node: ast.Tuple | ast.List | ast.Set) -> Value:
         parts, is_spread = [], False
@@ -134,6 +145,7 @@ class Expressions(Calls, ABC):
     _List = _Set = _Tuple
 
     def _listed(self, value: Value, node: ast.expr) -> Value:
+        """Return the items that `*value` gives, as a container."""
         return (
             value
             if type(value) is Container and value.sort != "dict"
@@ -150,6 +162,7 @@ class Expressions(Calls, ABC):
         return self.container("dict", entries)
 
     def _entries(self, mapping: Value) -> list[tuple[object, Value]]:
+        """Return the keys and values that `**mapping` gives."""
         if type(mapping) is Container:
             return [(key, slot.value) for key, slot in mapping.items.items()]
         return [(ANY, self.part_of(mapping) if type(mapping) is Tensor else UNKNOWN)]
@@ -158,7 +171,7 @@ class Expressions(Calls, ABC):
         defaults = {name: self.evaluate(default) for name, default in syntax.defaults(node).items()}
         for value in defaults.values():
             self.memory.keep(value, self.flow.globals)
-        scope = next(one for one in self.frame.scopes() if not one.is_class_body)
+        scope = next(frame for frame in self.frame.scopes() if not frame.is_class_body)
         return Function(node, self.frame.document, scope, defaults)
 
     def _NamedExpr(self, node: ast.NamedExpr) -> Value:
@@ -172,7 +185,7 @@ class Expressions(Calls, ABC):
 
     def _Yield(self, node: ast.Yield | ast.YieldFrom) -> Value:
         value = self.evaluate(node.value) if node.value else NONE
-        yields = next((one.yields for one in self.frame.scopes() if one.yields is not None), [])
+        yields = next((frame.yields for frame in self.frame.scopes() if frame.yields is not None), [])
         yields.append(self.element(value, self.site(node)) if isinstance(node, ast.YieldFrom) else value)
         return UNKNOWN
 
@@ -184,9 +197,11 @@ class Expressions(Calls, ABC):
         return self.attribute(self.evaluate(node.value), node.attr, self.site(node))
 
     def indices(self, node: ast.Subscript) -> list[Argument]:
+        """Evaluate the indices of a subscript."""
         return [self.argument(index) for index in syntax.operands(node)[1:]]
 
     def key(self, node: ast.Subscript, indices: list[Argument]) -> object:
+        """Return the key that a subscript selects, or `ANY`. A number in a variable may change in each iteration."""
         key = containers.key_of(indices[0].value) if len(indices) == 1 else ANY
         is_written_here = not isinstance(node.slice, ast.Name) or not self.loops
         return key if type(key) is str or is_written_here else ANY
@@ -199,8 +214,9 @@ class Expressions(Calls, ABC):
         return self.subscripted(node, self.argument(node.value))
 
     def subscripted(self, node: ast.Subscript, base: Argument) -> Value:
+        """Return the value of a subscript whose base has been evaluated."""
         indices = self.indices(node)
-        return self.each(base.value, lambda one: self._subscript(node, Argument(one, base.site), indices))
+        return self.each(base.value, lambda option: self._subscript(node, Argument(option, base.site), indices))
 
     def _subscript(self, node: ast.Subscript, base: Argument, indices: list[Argument]) -> Value:
         whole, site = base.value, self.site(node)
@@ -212,9 +228,11 @@ class Expressions(Calls, ABC):
                 return self.element(whole, site)
             return tensors.indexed(self, site, base, indices, _rank_after(whole.rank, node))
         if type(whole) is Array:
-            self.operate(site, "index", [one for index in indices for one in self.operands(index, "host")], gives=False)
+            self.operate(
+                site, "index", [operand for index in indices for operand in self.operands(index, "host")], gives=False
+            )
             dtype = arrays.dtype_at(whole, indices[0].value)
-            is_masked = any(getattr(one.value, "rank", 0) or type(one.value) is Container for one in indices)
+            is_masked = any(getattr(index.value, "rank", 0) or type(index.value) is Container for index in indices)
             return Array(
                 whole.storage, dtype, max(_rank_after(whole.rank, node), is_masked), whole.origin, whole.crossing
             )
@@ -223,9 +241,10 @@ class Expressions(Calls, ABC):
         return self.item(whole, self.key(node, indices), site, indices[0])
 
     def _slice(self, whole: Value, bounds: ast.Slice) -> Value:
+        """Return a slice of a container, or of a module that holds a list of layers."""
         items = contents(whole)
         try:
-            ends = [ast.literal_eval(one) if one else None for one in (bounds.lower, bounds.upper, bounds.step)]
+            ends = [ast.literal_eval(bound) if bound else None for bound in (bounds.lower, bounds.upper, bounds.step)]
             part = self.sequence(items.values()[slice(*ends)], items.sort) if items.is_exact else None
         except (ValueError, TypeError):
             part = None
@@ -242,16 +261,17 @@ class Expressions(Calls, ABC):
         return self.binary(self.site(node), node.op, self.argument(node.left), self.argument(node.right))
 
     def binary(self, site: Site, sign: ast.operator, left: Argument, right: Argument) -> Value:
+        """Return the result of a binary operator."""
         values = [*options_of(left.value), *options_of(right.value)]
         kinds = set(map(type, values))
         if kinds <= {Constant, Plain}:
             return _folded(site, sign, left.value, right.value)
         if Container in kinds and Array not in kinds and Tensor not in kinds:
-            lists = [one for one in values if type(one) is Container]
+            lists = [value for value in values if type(value) is Container]
             whole = containers.joined(self, lists)
             is_whole = isinstance(sign, ast.Add) and len(lists) == len(values) == 2
             return whole if is_whole or not whole.items else self.many(self.memory.join(whole.values()), whole.sort)
-        if own := self.special(left.value, f"__{_OPERATOR_METHODS.get(type(sign))}__", site):
+        if own := self.from_class(left.value, f"__{_OPERATOR_METHODS.get(type(sign))}__", site):
             return self.invoke(own, site, [right])
         if Tensor in kinds and not isinstance(constant(left.value), str):
             return tensors.arithmetic(self, site, [left, right])
@@ -269,35 +289,35 @@ class Expressions(Calls, ABC):
 
     def _Compare(self, node: ast.Compare) -> Value:
         operands = [self.argument(part) for part in (node.left, *node.comparators)]
-        sign, (left, right, *more) = type(node.ops[0]), (one.value for one in operands)
+        sign, (left, right, *more) = type(node.ops[0]), (operand.value for operand in operands)
         if sign not in _COMPARISONS:
             is_identity = sign in (ast.Is, ast.IsNot)
             verdicts = {_is(option, right) if is_identity else _contains(right, option) for option in options_of(left)}
             return Constant(verdicts.pop() == (sign in (ast.Is, ast.In))) if verdicts in ({True}, {False}) else PLAIN
-        if any(type(one) is Tensor for value in (left, right) for one in options_of(value)):
+        if any(type(option) is Tensor for value in (left, right) for option in options_of(value)):
             result = tensors.arithmetic(self, self.site(node), operands)
             if type(result) is Tensor:
                 result.has_grad, result.dtype = False, "bool"
             return result
         if Array in (type(left), type(right)):
-            return Array(self.storage(), "bool", max(getattr(one, "rank", 0) for one in (left, right)))
+            return Array(self.storage(), "bool", max(getattr(side, "rank", 0) for side in (left, right)))
         return PLAIN if more else _compared(_COMPARISONS[sign], left, right)
 
     def _BoolOp(self, node: ast.BoolOp) -> Value:
-        settles, open_ones = isinstance(node.op, ast.Or), []
+        settles, undecided = isinstance(node.op, ast.Or), []
         for part in node.values[:-1]:
             verdict = truth(value := self.evaluate(part))
             if verdict is None and self.frame.is_stub and type(value) is not Plain:
                 verdict = True
             if verdict is None:
-                open_ones.append(value)
+                undecided.append(value)
                 self.flow.undecided.add(node)
             elif verdict is settles:
                 return (
-                    value if not open_ones or type(constant(value)) is bool else self.memory.join([*open_ones, value])
+                    value if not undecided or type(constant(value)) is bool else self.memory.join([*undecided, value])
                 )
         last = self.evaluate(node.values[-1])
-        return last if constant(last) is settles else self.memory.join([*open_ones, last])
+        return last if constant(last) is settles else self.memory.join([*undecided, last])
 
     def _IfExp(self, node: ast.IfExp) -> Value:
         if (verdict := truth(self.evaluate(node.test))) is not None:
@@ -309,17 +329,19 @@ class Expressions(Calls, ABC):
             results.append(self.evaluate(branch))
             return False
 
-        ways = self.ways_of(node.test, partial(take, node.body), partial(take, node.orelse))
-        self.memory.fork(ways, self.frame.variables)
+        branches = self.narrowed_branches(node.test, partial(take, node.body), partial(take, node.orelse))
+        self.memory.fork(branches, self.frame.variables)
         # In `x.to(device) if torch.is_tensor(x) else x`, what is left as it is holds no tensor.
         first, second = results
         is_the_rest = type(second) is Tensor and not second.storage.is_tensor and syntax.moved_by(node.body)
         return first if is_the_rest else self.memory.join(results)
 
-    def ways_of(self, test: ast.expr, if_true: Callable[[], T], if_false: Callable[[], T]) -> list[Callable[[], T]]:
-        """After a test that has just been read. If it asks what a variable is, each way sees only what fits."""
+    def narrowed_branches(
+        self, test: ast.expr, if_true: Callable[[], T], if_false: Callable[[], T]
+    ) -> list[Callable[[], T]]:
+        """Return the branches of the test just read. If it asks for a variable's type, each sees only what fits."""
         if isinstance(test, ast.UnaryOp) and isinstance(test.op, ast.Not):
-            return self.ways_of(test.operand, if_false, if_true)[::-1]
+            return self.narrowed_branches(test.operand, if_false, if_true)[::-1]
         call = self.flow.calls[-1] if self.flow.calls and self.flow.calls[-1].site.node is test else None
         name = getattr(syntax.argument(test, 0), "id", "") if isinstance(test, ast.Call) else ""
         if not call or call.behaviour not in _TESTS_OF_TYPE or not (slot := self.frame.variables.get(name)):
@@ -329,11 +351,11 @@ class Expressions(Calls, ABC):
             alone = replace(call, arguments=[Argument(option), *call.arguments[1:]])
             return truth(BEHAVIOURS[call.behaviour](self, alone))
 
-        def take(way: Callable[[], T], ruled_out: bool) -> T:
-            fitting = [one for one in options_of(slot.value) if verdict(one) is not ruled_out]
+        def take(branch: Callable[[], T], ruled_out: bool) -> T:
+            fitting = [option for option in options_of(slot.value) if verdict(option) is not ruled_out]
             if fitting and len(fitting) < len(options_of(slot.value)):
                 self.memory.store(self.frame.variables, name, self.memory.join(fitting), slot.site, self.frame)
-            return way()
+            return branch()
 
         return [partial(take, if_true, False), partial(take, if_false, True)]
 
@@ -346,7 +368,7 @@ class Expressions(Calls, ABC):
         self.frame.started = outer.started
         made = self.container("dict" if isinstance(node, ast.DictComp) else "list")
         try:
-            for is_counted in self._laps(node.generators, made):
+            for is_counted in self._iterations(node.generators, made):
                 key = self.evaluate(node.key) if isinstance(node, ast.DictComp) else Constant(len(made.items))
                 item = self.evaluate(node.value if isinstance(node, ast.DictComp) else node.elt)
                 self.put(made, containers.key_of(key) if is_counted else ANY, item, by=self.frame)
@@ -357,8 +379,8 @@ class Expressions(Calls, ABC):
 
     _SetComp = _DictComp = _GeneratorExp = _ListComp
 
-    def _laps(self, clauses: list[ast.comprehension], made: Container) -> Iterator[bool]:
-        """Bind the variables for each lap, and say whether that lap surely comes just once."""
+    def _iterations(self, clauses: list[ast.comprehension], made: Container) -> Iterator[bool]:
+        """Bind a comprehension's variables for each iteration, and yield whether that one surely comes just once."""
         if not clauses:
             yield True
             return
@@ -371,19 +393,22 @@ class Expressions(Calls, ABC):
                 self.assign(clauses[0].target, Argument(item))
                 verdicts = [truth(self.evaluate(test)) for test in clauses[0].ifs]
                 if False not in verdicts:
-                    yield from (bool(items) and all(verdicts) and inner for inner in self._laps(clauses[1:], made))
+                    yield from (
+                        bool(items) and all(verdicts) and inner for inner in self._iterations(clauses[1:], made)
+                    )
         finally:
             self.loops -= items is None
 
     def unrolled(self, iterable: Value) -> list[Value] | None:
-        """The laps of a loop, if they are few and differ in a way that may matter."""
+        """Return a loop's items if each needs its own iteration, or None if one iteration can stand for all."""
         items = containers.exact_items(iterable)
-        if self.frame.is_stub and type(iterable) is Container:
+        # The user's list may have been filled by unread code. A stub's list, or a range, is as empty as it looks.
+        if type(iterable) is Container and (self.frame.is_stub or iterable.sort == "range"):
             return items if iterable.items else []
-        is_a_model = items and all(_is_a_layer_by_hand(item) for item in items)
+        is_a_model = items and all(_is_handmade_layer(item) for item in items)
         if not items or (len(items) > MOST_UNROLLED and not is_a_model) or (self.loops > 2 and len(items) > 2):
             return None
-        return None if all(type(constant(one)) in (int, float) or type(one) is Plain for one in items) else items
+        return None if all(type(constant(item)) in (int, float) or type(item) is Plain for item in items) else items
 
     # ---- Calls
 
@@ -405,6 +430,7 @@ class Expressions(Calls, ABC):
         return result
 
     def _arguments(self, node: ast.Call) -> tuple[list[Argument], Keywords]:
+        """Evaluate a call's arguments, with each `*` and `**` spread as far as its items are known."""
         arguments: list[Argument] = []
         keywords: Keywords = {}
         for given in node.args:
@@ -433,17 +459,18 @@ class Expressions(Calls, ABC):
         return Argument(item.value, item.site if self.frame.is_stub and self._passes_on(item) else None)
 
     def _passes_on(self, item: Slot) -> bool:
+        """Return whether an item of a stub's `*args` or `**kwargs` is written inside the user's call."""
         call = self.frame.call
         return bool(item.site and call and item.site != call and call.covers(item.site))
 
 
-def _is_a_layer_by_hand(value: Value) -> bool:
-    """Return whether it is a tensor or a plain object of the user's. No one of those can stand for the others."""
+def _is_handmade_layer(value: Value) -> bool:
+    """Return whether a value is a tensor or a plain object of the user's. Neither can stand for its neighbours."""
     return type(value) is Tensor or (type(value) is Object and bool(value.of_class) and not is_module(value))
 
 
 def _may_be_plain(value: Value, node: ast.expr) -> bool:
-    """Whether it is a number or an array, or holds one, so that a transfer written here would have to test for that."""
+    """Return whether a value may be or hold a number or an array, which a transfer would have to test for."""
     if type(value) is Container:
         items = (option for item in value.values() for option in options_of(item))
         return isinstance(node, ast.Name | ast.Subscript) and any(map(_is_data, items))
@@ -455,7 +482,7 @@ def _is_data(value: Value) -> bool:
 
 
 def _equals_none(value: Value) -> bool | None:
-    """What comes from outside, as from `os.getenv()`, may be."""
+    """Decide `value is None`. What comes from outside, as from `os.getenv()`, may go either way."""
     if value is UNKNOWN or type(value) is Plain or (type(value) is Object and value.role == "effect"):
         return None
     return is_none(value)
@@ -480,8 +507,9 @@ def _contains(whole: Value, part: Value) -> bool | None:
 
 
 def _compared(test: Callable[[Any, Any], bool], left: Value, right: Value) -> Value:
+    """Return the result of comparing two values that are no tensors: a constant, if it can be decided."""
     if type(left) is OneOf:
-        verdicts = {truth(_compared(test, one, right)) for one in left.options}
+        verdicts = {truth(_compared(test, option, right)) for option in left.options}
         return Constant(verdicts.pop()) if verdicts in ({True}, {False}) else PLAIN
     if type(left) is type(right) is Device and device_of(left) and device_of(right):
         return Constant(test(device_of(left), device_of(right))) if test in (operator.eq, operator.ne) else PLAIN
@@ -496,7 +524,7 @@ def _compared(test: Callable[[Any, Any], bool], left: Value, right: Value) -> Va
 
 
 def _folded(site: Site, sign: ast.operator, left: Value, right: Value) -> Value:
-    """Only a text is worked out, since it may name a device or a file."""
+    """Return the result of an operator on plain values. Only a string is computed: it may name a device or a file."""
     if isinstance(start := constant(left), str) and len(start) < 200:
         if isinstance(sign, ast.Add) and isinstance(end := constant(right), str):
             return Constant(start + end, site)
@@ -504,17 +532,19 @@ def _folded(site: Site, sign: ast.operator, left: Value, right: Value) -> Value:
             return Constant(f"{start[:-2]}{index}", site)
     if isinstance(end := constant(right), str) and isinstance(sign, ast.Add | ast.Div):
         return Plain(ending=end)
-    are_floats = (type(constant(one)) is float or getattr(one, "dtype", "") == "float64" for one in (left, right))
+    are_floats = (type(constant(side)) is float or getattr(side, "dtype", "") == "float64" for side in (left, right))
     if isinstance(sign, ast.Div) or any(are_floats):
         return Plain("float64")
-    are_whole = (type(constant(one)) is int or getattr(one, "dtype", "") == "int64" for one in (left, right))
+    are_whole = (type(constant(side)) is int or getattr(side, "dtype", "") == "int64" for side in (left, right))
     return Plain("int64") if all(are_whole) else PLAIN
 
 
 def _rank_after(rank: int, node: ast.Subscript) -> int:
-    """At least. A slice or a `None` leaves a dimension, and any other index may take one away."""
+    """Return the least rank after a subscript. A slice or a `None` leaves a dimension; another index may take one."""
     indices = syntax.operands(node)[1:]
-    added = sum(isinstance(one, ast.Constant) and one.value is None for one in indices)
-    kept = sum(isinstance(one, ast.Slice) for one in indices)
-    taken = len(indices) - added - kept - sum(isinstance(one, ast.Constant) and one.value is ... for one in indices)
+    added = sum(isinstance(index, ast.Constant) and index.value is None for index in indices)
+    kept = sum(isinstance(index, ast.Slice) for index in indices)
+    taken = (
+        len(indices) - added - kept - sum(isinstance(index, ast.Constant) and index.value is ... for index in indices)
+    )
     return max(rank - taken, kept) + added

@@ -1,4 +1,4 @@
-"""Which tensors a backward pass goes through."""
+"""Find the tensors that a backward pass goes through."""
 
 from collections import defaultdict
 from collections.abc import Iterable
@@ -10,6 +10,8 @@ _UNSEEN = -1  # stands for whatever comes out of a call that cannot be read. It 
 
 
 class Gradients:
+    """The nodes of a flow that some loss is computed from."""
+
     def __init__(self, flow: Flow) -> None:
         sources: defaultdict[Node | Storage, list[Node | Storage]] = defaultdict(list)
         for first, second in flow.ties:
@@ -18,8 +20,10 @@ class Gradients:
         for crossing in flow.crossings:
             sources[crossing.target] += [crossing.source.node, crossing.source.storage]
         for operation in flow.operations:
-            given = [part for one in operation.operands for part in (one.tensor.node, one.tensor.storage)]
-            made: list[Node | Storage] = [one.tensor.storage for one in operation.operands if one.is_written]
+            given = [part for operand in operation.operands for part in (operand.tensor.node, operand.tensor.storage)]
+            made: list[Node | Storage] = [
+                operand.tensor.storage for operand in operation.operands if operand.is_written
+            ]
             made += [operation.result.node] if operation.result else []
             made += [_UNSEEN] if operation.is_unread or operation.operands[0].need == "kept" else []
             for result in made:
@@ -30,7 +34,9 @@ class Gradients:
         for call in flow.calls:
             if call.result and call.behaviour in ("move", "move-like", "retype"):
                 for tensor in tensors_in(call.result):
-                    sources[tensor.node] += [one.node for one in tensors_in(call.arguments[0].value)] or [_UNSEEN]
+                    sources[tensor.node] += [original.node for original in tensors_in(call.arguments[0].value)] or [
+                        _UNSEEN
+                    ]
         self._reached = set(pending)
         while pending:
             new = set(sources[pending.pop()]) - self._reached
@@ -38,5 +44,8 @@ class Gradients:
             pending += new
 
     def go_through(self, tensors: Iterable[Tensor]) -> bool:
-        """Each use of a tensor counts by itself: `loss.backward()` does not go through `losses.append(loss)`."""
-        return any(one.node in self._reached for one in tensors)
+        """Return whether gradients flow through any of these tensors.
+
+        Each use counts by itself: `loss.backward()` does not go through `losses.append(loss)`.
+        """
+        return any(tensor.node in self._reached for tensor in tensors)

@@ -1,4 +1,4 @@
-"""What a trace leaves: where tensors meet, where a transfer could be written, and what else the program does."""
+"""The result of a trace: where tensors meet, where a transfer could be written, and what else the program does."""
 
 import ast
 import math
@@ -27,7 +27,7 @@ Need = Literal[
 
 
 def forbid_copies(value: Tensor | Array) -> None:
-    """It has to be the very tensor that its other names have, so no transfer may come between them."""
+    """Mark the crossings that a value has passed as unsafe: it has to stay the tensor that its other names have."""
     for crossing in value.crossing.trail() if value.crossing else ():
         if crossing.is_unsafe or not crossing.is_shared:
             break
@@ -35,7 +35,7 @@ def forbid_copies(value: Tensor | Array) -> None:
 
 
 def expect_a_write(value: Tensor | Array) -> None:
-    """Any copy of its storage that is in use would part from the original."""
+    """Mark as unsafe each crossing whose copy would be in use when this value's storage is written to."""
     forbid_copies(value)
     for other in value.storage.crossings:
         other.is_unsafe |= any(frame and frame.is_running for frame in (other.kept_by, other.viewed_by))
@@ -43,6 +43,8 @@ def expect_a_write(value: Tensor | Array) -> None:
 
 
 class Operand(NamedTuple):
+    """A tensor that an operation takes, and where the operation needs it."""
+
     tensor: Tensor
     argument: Argument  # the tensor, or the container or module that it is in
     need: Need = "together"
@@ -59,18 +61,19 @@ class Operation:
     name: str  # the qualified name of what is called, or else an operator's
     operands: list[Operand]
     result: Tensor | None = None
-    is_certain: bool = True  # what it is given, and that it is not caught if it fails
+    is_certain: bool = True  # its operands are known, and no `try` would catch its error
     has_run: bool = False  # without an error, in the live kernel
     is_failed: bool = False  # it is on the failure's traceback
     is_dormant: bool = False  # it is in a function that nothing calls
     has_unknown: bool = False  # one of its arguments cannot be seen
     is_repeated: bool = False  # it is in a function, whose other calls count too
     is_unread: bool = False  # it is a call that no table has, so its tensors are only taken to meet
-    is_guess: bool = False  # it is unread, or what or where one of its operands is, is not known
-    is_ignored: bool = False  # it had a conflict before any edit, which is none of our business
+    is_guess: bool = False  # it is unread, or an operand's type or device is not known
+    is_ignored: bool = False  # it had a conflict before any edit, and that needs no fix
 
     @property
     def conflict(self) -> Literal["mismatch", "host", ""]:
+        """How the operation will fail: on mixed devices, on a tensor that has to be on the CPU, or not at all."""
         devices = set()
         for operand in self.operands:
             device = operand.tensor.device
@@ -96,6 +99,7 @@ class ExistingTransfer(NamedTuple):
 
     @property
     def sends_a_tensor(self) -> bool:
+        """Whether it brings a tensor, and not a model, to an accelerator."""
         source = self.source.value if self.source else None
         return is_accelerator(self.device) and not is_module(source) and getattr(source, "device", None) != self.device
 
@@ -138,19 +142,22 @@ class Call:
         return [*self.arguments, *self.keywords.values()]
 
     def argument(self, position: int | None, *names: str) -> Argument | None:
+        """Return the argument at a position, or else the one that is passed under one of these names."""
         if position is not None and position < len(self.arguments):
             return self.arguments[position]
         return next((self.keywords[name] for name in names if name in self.keywords), None)
 
     def value(self, position: int | None, *names: str) -> Value | None:
+        """Return the value of an argument, found as by `argument`."""
         found = self.argument(position, *names)
         return found.value if found else None
 
     @property
     def device_arguments(self) -> list[Argument]:
+        """The arguments that may name a device."""
         position = 1 if self.is_method and self.last_name == "to" else DEVICE_POSITIONS.get(self.name)
         given = [self.argument(position), *map(self.keywords.get, DEVICE_KEYWORDS)]
-        return [one for one in given if one]
+        return [argument for argument in given if argument]
 
 
 class Effect(NamedTuple):
@@ -177,7 +184,7 @@ class LiveValue(NamedTuple):
 
 
 class Interval(NamedTuple):
-    """When a statement ran."""
+    """A statement, with the times at which the trace entered and left it."""
 
     site: Site
     start: int
@@ -186,8 +193,10 @@ class Interval(NamedTuple):
 
 @dataclass(eq=False)
 class Flow:
+    """All that one trace has recorded. Its lists are in the order of time."""
+
     globals: Frame
-    fixed: dict[Node, str | None] = field(default_factory=dict)  # where the origins are
+    fixed: dict[Node, str | None] = field(default_factory=dict)  # the device of each node where a tensor starts
     ties: list[tuple[Node, Node]] = field(default_factory=list)  # each pair is on one device
     crossings: list[Crossing] = field(default_factory=list)
     operations: list[Operation] = field(default_factory=list)
@@ -197,17 +206,21 @@ class Flow:
     effects: list[Effect] = field(default_factory=list)
     globals_read: dict[ast.AST, set[str]] = field(default_factory=dict)  # by top-level statement, with its calls
     intervals: list[Interval] = field(default_factory=list)  # of the top-level statements
-    visits: list[tuple[int, Interval]] = field(default_factory=list)  # of those on the traceback, with their level
+    visits: list[tuple[int, Interval]] = field(
+        default_factory=list
+    )  # of the statements in the traceback's frames, by level
     live_values: list[LiveValue] = field(default_factory=list)
     optimizers: list[Object] = field(default_factory=list)
     hooks: list[Object] = field(default_factory=list)
     losses: list[Node] = field(default_factory=list)  # what `backward` is called on
     plain: set[object] = field(default_factory=set)  # the expressions that at times give a number or an array
-    undecided: set[object] = field(default_factory=set)  # the branches, and each `try`, whose way was not known
+    undecided: set[object] = field(default_factory=set)  # each test and `try` whose outcome was not known
     documents: list[Document] = field(default_factory=list)  # the cells and files that were read
-    unseen: dict[str, Site] = field(default_factory=dict)  # what was given a tensor, and could not be read
+    unseen: dict[str, Site] = field(default_factory=dict)  # the unread functions that were given a tensor
     failing_frames: list[Frame] = field(default_factory=list)  # those of the traceback, outermost first
-    failing_operands: dict[object, Argument] = field(default_factory=dict)  # by node, for each place on it
+    failing_operands: dict[object, Argument] = field(
+        default_factory=dict
+    )  # the operands on the traceback, by syntax node
     failed: Interval | None = None  # the top-level statement that failed
     arrival: int | None = None  # when the trace first came to the failure
     cut_short: Site | None = None  # the first place where the trace met one of its limits
@@ -215,11 +228,11 @@ class Flow:
     @property
     def is_first_try(self) -> bool:
         """Whether the program has moved models at most, and no tensor."""
-        return not any(one.sends_a_tensor for one in self.transfers)
+        return not any(transfer.sends_a_tensor for transfer in self.transfers)
 
     def conflicts(self) -> Iterator[Operation]:
-        """The operations that will fail."""
-        return (one for one in self.operations if not one.is_ignored and one.conflict)
+        """Yield the operations that will fail."""
+        return (operation for operation in self.operations if not operation.is_ignored and operation.conflict)
 
     @cached_property
     def _sources(self) -> dict[Node, list[Node]]:
@@ -227,27 +240,31 @@ class Flow:
         for crossing in self.crossings:
             sources[crossing.target].append(crossing.source.node)
         for operation in self.operations:
-            sources[operation.result.node if operation.result else 0] += [one.tensor.node for one in operation.operands]
+            sources[operation.result.node if operation.result else 0] += [
+                operand.tensor.node for operand in operation.operands
+            ]
         for first, second in self.ties:
             sources[second].append(first)
         return sources
 
     def upstream(self, nodes: Iterable[Node]) -> list[Node]:
-        """These, and all that they are made from, nearest first. A transfer that is in the source ends the trail."""
+        """Return these nodes and all that they are computed from, nearest first. A transfer ends the trail."""
         found = list(dict.fromkeys(nodes))
         seen = set(found)
         for node in found:
-            found += (new := [one for one in dict.fromkeys(self._sources.get(node, ())) if one not in seen])
+            found += (new := [source for source in dict.fromkeys(self._sources.get(node, ())) if source not in seen])
             seen.update(new)
         return found
 
     def calls_of(self, *names: str) -> list[Call]:
+        """Return the calls with one of these qualified names."""
         return [call for call in self.calls if call.name in names]
 
     def calls_that(self, *behaviours: str) -> list[Call]:
+        """Return the calls with one of these behaviours."""
         return [call for call in self.calls if call.behaviour in behaviours]
 
     @property
     def seen_globals(self) -> list[LiveValue]:
         """The live objects that a fix can reach, since a global variable leads to them."""
-        return [one for one in self.live_values if one.frame is self.globals]
+        return [live_value for live_value in self.live_values if live_value.frame is self.globals]

@@ -1,4 +1,4 @@
-"""Variables, attributes and items, and how the ways of a branch are joined again."""
+"""Store variables, attributes and items, and join their values after a branch."""
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -29,23 +29,27 @@ Journal = dict[tuple[int, object], tuple[Table, Slot | None]]
 
 
 class Memory:
+    """Reads and writes tables of slots, and keeps the trace's clock. A write can be rolled back."""
+
     def __init__(self, flow: Flow) -> None:
         self.flow = flow
         self.time = 0
         self._journals: list[Journal] = []
 
     def tick(self) -> int:
+        """Advance the clock, and return the new time."""
         self.time += 1
         return self.time
 
     def load(self, table: Table, key: object) -> Value | None:
+        """Return the value under a key, if there is one, and note when it was read."""
         if (slot := table.get(key)) is None:
             return None
         slot.read_at = self.time
         return slot.value
 
     def store(self, table: Table, key: object, value: Value, site: Site | None = None, by: Frame | None = None) -> None:
-        """`by` is the frame that the table belongs to. An object's table may last as long as the globals."""
+        """Assign a value. `by` is the frame that owns the table; an object's may last as long as the globals."""
         old = table.get(key)
         if self._journals:
             self._journals[-1].setdefault((id(table), key), (table, old))
@@ -68,8 +72,8 @@ class Memory:
                 crossing.viewed_by, crossing = frame, crossing.source.crossing
 
     @contextmanager
-    def watching(self) -> Iterator[Journal]:
-        """Note what is assigned to meanwhile."""
+    def recording(self) -> Iterator[Journal]:
+        """Yield a journal of the places that are assigned to meanwhile."""
         self._journals.append(journal := Journal())
         try:
             yield journal
@@ -79,14 +83,14 @@ class Memory:
                 self._journals[-1].setdefault(place, entry)
 
     @contextmanager
-    def forgetting(self) -> Iterator[None]:
-        """For code that may never run: what it assigns is taken back."""
-        with self.watching() as journal:
+    def tentatively(self) -> Iterator[None]:
+        """Roll back what is assigned meanwhile, as for code that may never run."""
+        with self.recording() as journal:
             yield
         self._roll_back(journal)
 
     @contextmanager
-    def for_good(self) -> Iterator[None]:
+    def permanently(self) -> Iterator[None]:
         """Keep what is assigned meanwhile, even if the branch or the reading that asked for it is taken back."""
         journals, self._journals = self._journals, []
         try:
@@ -101,12 +105,12 @@ class Memory:
             else:
                 table.pop(key, None)
 
-    def fork(self, ways: Sequence[Callable[[], bool]], local: Table) -> None:
-        """Take each way from the same state, and join the results. A way returns whether it leaves the function."""
+    def fork(self, branches: Sequence[Callable[[], bool]], local: Table) -> None:
+        """Take each branch from the same state, and join the results. A branch returns True if it leaves the call."""
         outcomes, before = [], Journal()
-        for way in ways:
-            with self.watching() as journal:
-                has_left = way()
+        for branch in branches:
+            with self.recording() as journal:
+                has_left = branch()
             outcomes.append((has_left, {place: table.get(place[1]) for place, (table, _) in journal.items()}))
             before |= journal
             self._roll_back(journal)
@@ -120,6 +124,7 @@ class Memory:
                 table[place[1]] = Slot(self.join(slot.value for slot in slots), self.tick(), latest.site, latest)
 
     def join(self, values: Iterable[Value]) -> Value:
+        """Return one value that may be any of these."""
         options = list(dict.fromkeys(option for value in values for option in options_of(value)))
         if len(options) > 1:
             options = reduce(self._with_option, options, [])
@@ -134,11 +139,11 @@ class Memory:
         return [*options, new]
 
     def _fewer(self, options: list[Value]) -> list[Value]:
-        """One tensor stands for all on its device, and the latest few for the rest."""
+        """Shorten a list of options: one tensor stands for all on its device, and the latest few for the rest."""
         first: dict[str | None, Tensor] = {}
-        for tensor in (one for one in options if type(one) is Tensor):
+        for tensor in (option for option in options if type(option) is Tensor):
             self.flow.ties.append((first.setdefault(tensor.device, tensor).node, tensor.node))
-        return [*first.values(), *[one for one in options if type(one) is not Tensor][-_MOST_OPTIONS + 2 :]]
+        return [*first.values(), *[option for option in options if type(option) is not Tensor][-_MOST_OPTIONS + 2 :]]
 
 
 def _outlives(frame: Frame, other: Frame | None) -> bool:
@@ -146,9 +151,9 @@ def _outlives(frame: Frame, other: Frame | None) -> bool:
 
 
 def _merged(first: Value, second: Value) -> Value | None:
-    """One value that says as much as the two would."""
+    """Return one value that says as much as these two, if there is one."""
     match first, second:
-        case (Constant(value=one), Constant(value=other)) if type(one) is type(other) and one == other:
+        case (Constant(value=left), Constant(value=right)) if type(left) is type(right) and left == right:
             return first
         case (Constant(value=None), _) | (_, Constant(value=None)):
             return None
@@ -156,6 +161,6 @@ def _merged(first: Value, second: Value) -> Value | None:
             return None  # they may be two devices, or two keys
         case (Constant() | Plain(), Constant() | Plain()):
             return PLAIN
-        case (Symbol(name=one), Symbol(name=other)) if one == other:
+        case (Symbol(name=left), Symbol(name=right)) if left == right:
             return first
     return None

@@ -1,4 +1,4 @@
-"""Attributes, items and iteration."""
+"""Look up the attributes, methods and items of any value, and what a loop over it gives."""
 
 from abc import ABC
 
@@ -35,6 +35,8 @@ _MAPPING_METHODS = ("items", "values", "keys", "pop", "get")
 
 
 class Objects(Tracer, ABC):
+    """The part of the interpreter that looks inside values."""
+
     def attribute(self, owner: Value, name: str, site: Site) -> Value:
         match owner:
             case Object():
@@ -46,7 +48,7 @@ class Objects(Tracer, ABC):
             case Tensor():
                 return self._of_tensor(owner, name)
             case OneOf():
-                return self.each(owner, lambda one: self.attribute(one, name, site))
+                return self.each(owner, lambda option: self.attribute(option, name, site))
             case Class():
                 return self._inherited(owner.lineage(), owner, name, site) or _from_a_library(owner, name)
             case Array(columns=dict() as columns) if name in columns:
@@ -57,14 +59,13 @@ class Objects(Tracer, ABC):
             case Device(name=str() as device) if name == "type":
                 return Constant(kind_of(device), site)
             case Container(has_to=True):
-                defined = None if name in owner.items else self.special(owner, name, site)
+                defined = None if name in owner.items else self.from_class(owner, name, site)
                 return defined or containers.lookup(self, owner, name) or UNKNOWN
             case Plain() | Constant() | Array() | Device():
                 return PLAIN
         return UNKNOWN
 
     def method(self, owner: Value, name: str, site: Site) -> Value:
-        """An attribute that is about to be called."""
         match owner:
             case Tensor() if name in _MAPPING_METHODS and not owner.storage.is_tensor:
                 return self.method(self.many(self.part_of(owner), "dict"), name, site)
@@ -73,11 +74,11 @@ class Objects(Tracer, ABC):
                     tensors.imply(owner)
                 role = "unknown" if owner.storage.is_opaque and not is_listed(f"<tensor>.{name}") else "tensor"
             case OneOf():
-                return self.each(owner, lambda one: self.method(one, name, site))
+                return self.each(owner, lambda option: self.method(option, name, site))
             case Array():
                 role = "array"
             case Container():
-                if defined := self.special(owner, name, site):
+                if defined := self.from_class(owner, name, site):
                     return defined
                 is_move = owner.has_to and behaviour_of(f"<tensor>.{name}") == "move"
                 is_a_dicts = not owner.stub or hasattr(dict, name)
@@ -117,7 +118,7 @@ class Objects(Tracer, ABC):
             return found
         if owner.role == "super":
             return self._of_super(owner, name, site)
-        if found := self.special(owner, name, site):
+        if found := self.from_class(owner, name, site):
             return found
         if name == "__class__" and owner.of_class:
             return owner.of_class
@@ -125,7 +126,7 @@ class Objects(Tracer, ABC):
             return Container("dict", owner.created_at, owner.attributes, is_special=True)
         if owner.role == "module" and (member := modules.member(self, owner, name, site)) is not UNKNOWN:
             return member
-        if (fallback := self.special(owner, "__getattr__", site)) and getattr(fallback, "is_stub", False):
+        if (fallback := self.from_class(owner, "__getattr__", site)) and getattr(fallback, "is_stub", False):
             return self.invoke(fallback, site, [Argument(Constant(name))])
         if owner.role == "distribution" and name in pytorch.DISTRIBUTION_TENSORS:
             return self.field(owner, "parameters")
@@ -134,20 +135,22 @@ class Objects(Tracer, ABC):
         return owner if owner.role == "plot" and not owner.of_class else UNKNOWN
 
     def _of_super(self, proxy: Object, name: str, site: Site) -> Value:
+        """Return an attribute of `super()`."""
         owner, after = self.field(proxy, "owner"), self.field(proxy, "after")
-        kind = owner if type(owner) is Class else class_of(owner)
-        lineage = kind.lineage() if kind else []
+        cls = owner if type(owner) is Class else class_of(owner)
+        lineage = cls.lineage() if cls else []
         rest = lineage[lineage.index(after) + 1 :] if after in lineage else []
         if found := self._inherited(rest, owner, name, site):
             return found
         if name == "__init__":
-            base = next((one for one in rest if type(one) is Symbol), Symbol("builtins.object"))
+            base = next((ancestor for ancestor in rest if type(ancestor) is Symbol), Symbol("builtins.object"))
             return Bound(Symbol("<base>.__init__"), (Argument(owner), Argument(base)))
         role = owner.role if type(owner) is Object else "unknown"
         return Bound(Symbol(f"<{role}>.{name}"), (Argument(owner),))
 
     def _inherited(self, lineage: list[Value], owner: Value, name: str, site: Site) -> Value | None:
-        tables = (one.attributes for one in lineage if type(one) is Class)
+        """Return the first definition of a name in these classes, bound to its owner as Python would bind it."""
+        tables = (base.attributes for base in lineage if type(base) is Class)
         found = next((self.memory.load(table, name) for table in tables if name in table), None)
         if type(found) is not Function or found.binding == "staticmethod":
             return found
@@ -158,13 +161,13 @@ class Objects(Tracer, ABC):
         bound = Bound(found, (Argument(owner),))
         return self.invoke(bound, site, []) if found.binding == "property" else bound
 
-    def special(self, owner: Value, name: str, site: Site) -> Value | None:
-        kind = class_of(owner)
-        return self._inherited(kind.lineage(), owner, name, site) if kind else None
+    def from_class(self, owner: Value, name: str, site: Site) -> Value | None:
+        cls = class_of(owner)
+        return self._inherited(cls.lineage(), owner, name, site) if cls else None
 
     def item(self, owner: Value, key: object, site: Site, index: Argument | None = None) -> Value:
-        """`owner[key]`, for anything but a tensor or an array."""
-        if getter := self.special(owner, "__getitem__", site):
+        """Return `owner[key]`, for anything but a tensor or an array."""
+        if getter := self.from_class(owner, "__getitem__", site):
             return self.invoke(getter, site, [index or Argument(Plain("int64"))])
         if type(owner) is Container or (type(owner) is Object and owner.items):
             return containers.lookup(self, contents(owner), key) or UNKNOWN
@@ -177,7 +180,7 @@ class Objects(Tracer, ABC):
     def element(self, iterable: Value, site: Site) -> Value:
         match iterable:
             case OneOf():
-                return self.each(iterable, lambda one: self.element(one, site))
+                return self.each(iterable, lambda option: self.element(option, site))
             case Container(sort="dict"):
                 return iterable.key or PLAIN
             case Container():
@@ -195,11 +198,11 @@ class Objects(Tracer, ABC):
         return UNKNOWN
 
     def _element_of_object(self, iterable: Object, site: Site) -> Value:
-        if start := self.special(iterable, "__iter__", site):
+        if start := self.from_class(iterable, "__iter__", site):
             if (iterator := self.invoke(start, site, [])) is not iterable:
                 return self.element(iterator, site)
-            return self.invoke(self.special(iterable, "__next__", site) or UNKNOWN, site, [])
-        if self.special(iterable, "__getitem__", site) or iterable.items or iterable.role == "module":
+            return self.invoke(self.from_class(iterable, "__next__", site) or UNKNOWN, site, [])
+        if self.from_class(iterable, "__getitem__", site) or iterable.items or iterable.role == "module":
             return self.item(iterable, ANY, site)
         match iterable.role:
             case "iterator" if type(columns := self.field(iterable, "columns")) is Container:
@@ -214,8 +217,8 @@ class Objects(Tracer, ABC):
         return iterable if iterable.role == "plot" else UNKNOWN
 
 
-def _from_a_library(kind: Class, name: str) -> Value:
-    """A class method that the user's class inherits, as `apply` is."""
-    names = (f"{base.name}.{name}" for base in kind.lineage() if type(base) is Symbol)
-    found = next((one for one in names if one in pytorch.CLASS_METHODS), None)
-    return Bound(Symbol(found), (Argument(kind),)) if found else UNKNOWN
+def _from_a_library(cls: Class, name: str) -> Value:
+    """Return a class method that the user's class inherits from a library, such as `apply`."""
+    names = (f"{base.name}.{name}" for base in cls.lineage() if type(base) is Symbol)
+    found = next((qualified for qualified in names if qualified in pytorch.CLASS_METHODS), None)
+    return Bound(Symbol(found), (Argument(cls),)) if found else UNKNOWN

@@ -1,4 +1,4 @@
-"""Values for the interpreter, made from what is seen of live objects."""
+"""Turn what a kernel shows of live objects into values for the interpreter."""
 
 import ast
 
@@ -31,12 +31,14 @@ _ROLES |= {"plot": "plot"}
 
 
 class ObservedValues:
+    """Makes a value for each observed object, and improves the trace's own values by what is observed."""
+
     def __init__(self, tracer: Tracer, classes: dict[str, Class], stubs: Stubs) -> None:
         self._tracer, self._classes, self._stubs = tracer, classes, stubs
         self._known: dict[Observed, Value] = {}
 
     def of(self, seen: Observed, is_remade: bool = False) -> Value:
-        """`is_remade` is for an expression, which gives another tensor or container each time that it is read."""
+        """Return the value for a live object. With `is_remade`, each call makes a new tensor or container."""
         if seen not in self._known or (is_remade and seen.sort in ("tensor", "list", "tuple", "dict", "other")):
             self._known[seen] = UNKNOWN  # in case it contains itself
             self._known[seen] = self._made(seen, is_remade)
@@ -82,12 +84,17 @@ class ObservedValues:
         return UNKNOWN
 
     def _object(self, seen: Observed) -> Object:
+        """Make the value for a live module or another instance, with its members."""
         behaviours = [(name, behaviour_of(name)) for name in seen.types]
         if seen.sort == "module":
-            type_name, behaviour = next(((name, one) for name, one in behaviours if one in _LAYERS), ("", "model"))
+            type_name, behaviour = next(
+                ((name, listed) for name, listed in behaviours if listed in _LAYERS), ("", "model")
+            )
             role = "module"
         else:
-            type_name, behaviour = next(((name, one) for name, one in behaviours if one in _ROLES), (seen.types[0], ""))
+            type_name, behaviour = next(
+                ((name, listed) for name, listed in behaviours if listed in _ROLES), (seen.types[0], "")
+            )
             role = _ROLES.get(behaviour, "other")
         made = self._known[seen] = self._tracer.instance(role, None, type_name, behaviour)
         made.of_class, made.buffers, made.observed = (
@@ -108,7 +115,7 @@ class ObservedValues:
             )
             self._tracer.memory.store(made.attributes, "weight", weight)
         if made.behaviour in ("sequential", "layer-list"):
-            entries = ((int(name) if name.isdigit() else name, self.of(one)) for name, one in seen.members.items())
+            entries = ((int(name) if name.isdigit() else name, self.of(child)) for name, child in seen.members.items())
             made.items = self._tracer.container("list", entries)
             return made
         for name, member in seen.members.items():
@@ -124,17 +131,17 @@ class ObservedValues:
         return next(filter(None, (self._stubs.class_named(name, anywhere) for name in seen.types)), None)
 
     def beside(self, value: Value, leader: Tensor) -> Value:
-        """The trace knew where it is, though not what it is."""
+        """Return a value with its tensors on the device of `leader`, which the trace knew already."""
 
         def follow(tensor: Tensor) -> Tensor:
             return tensor.copy(node=leader.node, device=leader.device)
 
         if type(value) is Object and is_module(value):
-            self._tracer.rehome(value, leader)
+            self._tracer.move_weights(value, leader)
         return self._tracer.mapped(value, follow)
 
     def refine(self, value: Value, seen: Observed, is_sure: bool = True) -> None:
-        """Take over the facts that the source does not give."""
+        """Copy to a value the facts that only its live object gives, such as its dtype, rank and size."""
         if type(value) is Object and seen.sort in ("module", "object"):
             value.observed = seen
             self._known.setdefault(seen, value)
@@ -164,12 +171,14 @@ class ObservedValues:
             for key in [key for key, item in seen.items.items() if key not in value.items and item.devices()]:
                 self._tracer.put(value, key, self.of(seen.items[key]))
         elif type(value) is Object and value.role == "other" and value.of_class:
-            for name in [name for name, one in seen.members.items() if name not in value.attributes and one.devices()]:
+            for name in [
+                name for name, member in seen.members.items() if name not in value.attributes and member.devices()
+            ]:
                 self._tracer.memory.store(value.attributes, name, self.of(seen.members[name]))
 
     def corrected(self, value: Value, seen: Observed) -> Value:
-        """The value, as it really is. A module keeps its identity, since others may hold it."""
-        modules = [one for one in options_of(value) if type(one) is Object and is_module(one)]
+        """Return a value with the devices of its live object. A module changes in place, as others may hold it."""
+        modules = [option for option in options_of(value) if type(option) is Object and is_module(option)]
         if seen.sort == "object" and type(value) is Object and value.role == "optimizer":
             self._tracer.memory.store(value.attributes, OPTIMIZER_STATE, self._tracer.origin(seen.device, None))
             return value
@@ -182,11 +191,11 @@ class ObservedValues:
         module, devices = modules[-1], seen.devices()
         if len(devices) == 1:
             arrival = self._tracer.origin(devices.pop(), None)
-            self._tracer.rehome(module, arrival)
+            self._tracer.move_weights(module, arrival)
             if not any(weight_slots(module)):
                 arrival.is_leaf = arrival.is_parameter = True
                 self._tracer.memory.store(module.attributes, "weight", arrival)
-        if len(seen.devices()) > 1:  # the parts that the trace has right are seen to in their turn
+        if len(seen.devices()) > 1:  # the parts that the trace has right are matched later
             table = module.items.items if module.items else module.attributes
             for key in [key for key in table if key is ANY or str(key).startswith("#")]:
                 del table[key]

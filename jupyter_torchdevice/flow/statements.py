@@ -1,4 +1,8 @@
-"""Statements. A loop is read once, and again if one lap leaves a tensor for the next; a branch, in both ways."""
+"""Execute statements.
+
+Both branches of an undecided test are read, and joined. A loop's body is read once, and a second time if one iteration
+leaves a tensor for the next.
+"""
 
 import ast
 import math
@@ -51,16 +55,19 @@ _DEFINITIONS = (ast.FunctionDef, ast.AsyncFunctionDef, ast.ClassDef, ast.Import,
 
 
 class Statements(Expressions, ABC):
+    """The part of the interpreter that reads statements. `_If` reads an `ast.If`, and so on."""
+
     functions: list[Function]  # all that have been defined
     classes: dict[str, Class]  # the latest of each name
-    is_repeating = False  # a loop further out is in its second lap
+    is_repeating = False  # a loop further out is in its second iteration
 
     @abstractmethod
-    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None: ...
+    def bind_import(self, node: ast.Import | ast.ImportFrom) -> None:
+        """Bind the names of an import statement."""
 
     def run(self, frame: Frame) -> Value:
         assert frame.function
-        self.kernel_view.enter(frame)
+        self.kernel_view.enter_call(frame)
         if isinstance(frame.function, ast.Lambda):
             return self.evaluate(frame.function.body)
         if not self.block(frame.function.body):
@@ -68,29 +75,31 @@ class Statements(Expressions, ABC):
         return self.memory.join(frame.results)
 
     def block(self, statements: Sequence[ast.stmt]) -> Exit:
+        """Execute statements in order, and return how the block is left early, if it is."""
         for statement in statements:
-            if way_out := self.execute(statement):
-                return way_out
+            if ending := self.execute(statement):
+                return ending
         return None
 
     def execute(self, node: ast.stmt) -> Exit:
+        """Execute one statement, and note its interval if its frame is on the traceback."""
         if (level := self.frame.level) is None:
             return self._execute(node)
         started = self.memory.tick()
-        way_out = self._execute(node)
+        ending = self._execute(node)
         self.flow.visits.append((level, Interval(self.site(node), started, self.memory.tick())))
-        return way_out
+        return ending
 
     def _execute(self, node: ast.stmt) -> Exit:
         is_closed = is_module(self.frame.owner) or self.frame.is_class_body or self.frame.is_stub
         if not isinstance(node, _DEFINITIONS) and not is_closed:
             self._cross_before(node)
         read = getattr(self, f"_{type(node).__name__}", self._simple)
-        way_out: Exit = self.kernel_view.around(node, read) if node in self.kernel_view.watched else read(node)
-        return way_out
+        ending: Exit = self.kernel_view.read_watched(node, read) if node in self.kernel_view.watched else read(node)
+        return ending
 
     def _cross_before(self, node: ast.stmt) -> None:
-        """A line of its own could move a model that the statement uses, or a tensor that a loop keeps reading."""
+        """Note the crossings ahead of a statement: for a model that it uses, or a tensor that a loop keeps reading."""
         site, movable = self.site(node), self.frame.variables if isinstance(node, ast.For | ast.While) else {}
         for path in dict.fromkeys([*_paths_in(site), *training.left_behind(self)]):
             name, value = self._follow(path)
@@ -103,7 +112,7 @@ class Statements(Expressions, ABC):
                 self.memory.store(movable, name, crossed, movable[name].site, self.frame)
 
     def _follow(self, path: str) -> tuple[str, Value | None]:
-        """The start of a dotted name that leads to a model or an optimizer, or else as much of it as is known."""
+        """Follow a dotted name up to a model or an optimizer, or as far as is known. Return that part and its value."""
         name, *steps = path.split(".")
         slot = self.frame.find(name, self.memory.time)
         for step in steps:
@@ -113,10 +122,13 @@ class Statements(Expressions, ABC):
         return name, slot.value if slot else None
 
     def _cross_state(self, optimizer: Object, site: Site, name: str) -> None:
-        """A function would load the state again at each call, so a model that has yet to move does so outside."""
+        """Note a crossing for an optimizer's state.
+
+        A function would reload the state at each call, so there is none in a function while the model has yet to move.
+        """
         if OPTIMIZER_STATE not in optimizer.attributes:
             return
-        if not self.frame.function or any(one.device != "cpu" for one in training.trained_by(optimizer)):
+        if not self.frame.function or any(weight.device != "cpu" for weight in training.trained_by(optimizer)):
             self.cross_weights([(optimizer.attributes, OPTIMIZER_STATE)], optimizer, "optimizer", site, name)
 
     # ---- Simple statements
@@ -156,7 +168,7 @@ class Statements(Expressions, ABC):
     def _Global(self, node: ast.Global | ast.Nonlocal) -> None:
         _, *outer = self.frame.scopes()
         for name in node.names if outer else ():
-            nearest = (one for one in outer if name in one.variables and isinstance(node, ast.Nonlocal))
+            nearest = (scope for scope in outer if name in scope.variables and isinstance(node, ast.Nonlocal))
             self.frame.outer_names[name] = next(nearest, outer[-1])
 
     _Nonlocal = _Global
@@ -209,12 +221,12 @@ class Statements(Expressions, ABC):
                     else:
                         self.bind(syntax.unstarred(part), item, is_new)
             case ast.Attribute(owner, name):
-                for one in options_of(self.evaluate(owner)):
-                    self._set_attribute(one, name, value, target)
+                for option in options_of(self.evaluate(owner)):
+                    self._set_attribute(option, name, value, target)
             case ast.Subscript():
                 base, indices = self.argument(target.value), self.indices(target)
-                for one in options_of(base.value):
-                    self._set_item(Argument(one, base.site), indices, source, target)
+                for option in options_of(base.value):
+                    self._set_item(Argument(option, base.site), indices, source, target)
 
     def bind(self, target: ast.expr, value: Value, is_new: bool) -> None:
         """Assign what has no expression of its own: a loop's item, or a part of a tuple."""
@@ -224,6 +236,8 @@ class Statements(Expressions, ABC):
         self.assign(target, Argument(value), is_new)
 
     def _unpacked(self, value: Value, parts: Sequence[ast.expr]) -> list[Value]:
+        """Return the value for each target of `a, *b = value`."""
+
         def unpack(whole: Value) -> list[Value]:
             items = containers.exact_items(whole)
             star = next((index for index, part in enumerate(parts) if isinstance(part, ast.Starred)), None)
@@ -234,8 +248,8 @@ class Statements(Expressions, ABC):
             found = [self.element(whole, self.site(part)) for part in parts]
             return [self.many(item) if index == star else item for index, item in enumerate(found)]
 
-        ways = [unpack(one) for one in options_of(value) if one is not NONE or one is value]
-        return [self.memory.join(column) for column in zip(*ways, strict=True)]
+        branches = [unpack(option) for option in options_of(value) if option is not NONE or option is value]
+        return [self.memory.join(column) for column in zip(*branches, strict=True)]
 
     def _set_attribute(self, owner: Value, name: str, value: Value, target: ast.Attribute) -> None:
         site = self.site(target)
@@ -273,10 +287,10 @@ class Statements(Expressions, ABC):
                 batch = self.part_of(source.value).copy(is_guessed=True)
                 self.assign(target.value, Argument(batch))
         elif type(whole) is Array:
-            operands = [one for argument in (*indices, source) for one in self.operands(argument, "host")]
+            operands = [operand for argument in (*indices, source) for operand in self.operands(argument, "host")]
             self.operate(site, "store", operands, gives=False)
             self.write(whole, site)
-        elif setter := self.special(whole, "__setitem__", site):
+        elif setter := self.from_class(whole, "__setitem__", site):
             self.invoke(setter, site, [indices[0], source])
         else:
             self.effect("change", site, getattr(whole, "created_at", 0))
@@ -284,18 +298,20 @@ class Statements(Expressions, ABC):
                 self._put(items, self.key(target, indices), indices[0].value, source.value, site)
 
     def _put(self, items: Container, key: object, index: Value, value: Value, site: Site) -> None:
-        """With a key that is not known, any item may be the one that is replaced; with each of several, all are."""
+        """Store an item. An unknown key may replace any item; a key that takes several values replaces them all."""
         containers.note_key(items, index)
         if type(key) is int and key < 0 and items.is_exact:
             key += len(items.items)
-        keys = [constant(one) for one in options_of(index)] if key is ANY else [key]
-        is_each = all(one in items.items for one in keys)
+        keys = [constant(option) for option in options_of(index)] if key is ANY else [key]
+        is_each = all(candidate in items.items for candidate in keys)
         for old in (
-            [one for one in items.items if one is not ANY] if key is ANY and not is_each and placed(value) else ()
+            [existing for existing in items.items if existing is not ANY]
+            if key is ANY and not is_each and placed(value)
+            else ()
         ):
             self.put(items, old, self.memory.join([items.items[old].value, value]), site)
-        for one in keys if is_each else [key]:
-            self.put(items, one, value, site)
+        for replaced in keys if is_each else [key]:
+            self.put(items, replaced, value, site)
 
     def _AugAssign(self, node: ast.AugAssign) -> None:
         (whole, old), given, site = self._place(node.target), self.argument(node.value), self.site(node)
@@ -304,17 +320,19 @@ class Statements(Expressions, ABC):
         elif type(old.value) is Array:
             self.operate(site, "operator", self.operands(given, "host"), gives=False)
             self.write(old.value, site)
-        elif all(type(one) is Tensor for one in options_of(old.value)):
+        elif all(type(option) is Tensor for option in options_of(old.value)):
             tensors.arithmetic(self, site, [old, given], written=old)
-            parts = {one.storage for one in tensors_in(old.value)}
-            for one in options_of(whole):
-                if type(one) is Tensor and one.storage not in parts:  # a mask gives a copy, which is then stored
-                    self.write(one, site)
+            parts = {tensor.storage for tensor in tensors_in(old.value)}
+            for subscripted in options_of(whole):
+                if (
+                    type(subscripted) is Tensor and subscripted.storage not in parts
+                ):  # a mask gives a copy, which is then stored
+                    self.write(subscripted, site)
         else:
             self.assign(node.target, Argument(self.binary(site, node.op, old, given)))
 
     def _place(self, target: ast.expr) -> tuple[Value, Argument]:
-        """What is subscripted, if anything; and what is about to be assigned to, which is no place for a transfer."""
+        """Return the subscripted value, if any, and the old value of a `+=` target, which is no crossing."""
         if isinstance(target, ast.Subscript):
             base = self.argument(target.value)
             return base.value, Argument(self.subscripted(target, base), self.site(target))
@@ -326,19 +344,22 @@ class Statements(Expressions, ABC):
         verdict = truth(self.evaluate(node.test))
         if verdict is None or self.kernel_view.passes_through(node.orelse if verdict else node.body):
             self.flow.undecided.add(node)
-            return self._fork(self.ways_of(node.test, partial(self.block, node.body), partial(self.block, node.orelse)))
+            return self._fork(
+                self.narrowed_branches(node.test, partial(self.block, node.body), partial(self.block, node.orelse))
+            )
         return self.block(node.body if verdict else node.orelse)
 
-    def _fork(self, ways: Sequence[Callable[[], Exit]]) -> Exit:
+    def _fork(self, branches: Sequence[Callable[[], Exit]]) -> Exit:
+        """Read each branch from the same state, and return the exit that they have in common."""
         exits: list[Exit] = []
 
-        def take(way: Callable[[], Exit]) -> bool:
-            exits.append(way())
+        def take(branch: Callable[[], Exit]) -> bool:
+            exits.append(branch())
             return exits[-1] == "return"
 
-        outer, self.open_since = self.open_since, self.memory.time
-        self.memory.fork([partial(take, way) for way in ways], self.frame.variables)
-        self.open_since = outer
+        outer, self.undecided_since = self.undecided_since, self.memory.time
+        self.memory.fork([partial(take, branch) for branch in branches], self.frame.variables)
+        self.undecided_since = outer
         return None if None in exits else "leave-loop" if "leave-loop" in exits else "return"
 
     def _Match(self, node: ast.Match) -> Exit:
@@ -359,18 +380,18 @@ class Statements(Expressions, ABC):
 
         def succeed() -> Exit:
             self.uncertainty += catches
-            way_out = self.block(node.body)
+            ending = self.block(node.body)
             self.uncertainty -= catches
-            return way_out or self.block(node.orelse)
+            return ending or self.block(node.orelse)
 
         def fail(handler: ast.ExceptHandler) -> Exit:
             self.uncertainty += 1
-            way_out = self.block(handler.body)
+            ending = self.block(handler.body)
             self.uncertainty -= 1
-            return way_out
+            return ending
 
-        way_out = self._fork([succeed, *(partial(fail, handler) for handler in node.handlers)])
-        return self.block(node.finalbody) or way_out
+        ending = self._fork([succeed, *(partial(fail, handler) for handler in node.handlers)])
+        return self.block(node.finalbody) or ending
 
     _TryStar = _Try
 
@@ -383,14 +404,14 @@ class Statements(Expressions, ABC):
                 changed.append("device" if type(context) is Device else "grad")
                 new = context.name if type(context) is Device else constant(self.field(context, "enabled"))
                 self.change_setting(changed[-1], new)
-            if enter := self.special(context, "__enter__", self.site(node)):
+            if enter := self.from_class(context, "__enter__", self.site(node)):
                 context = self.invoke(enter, self.site(item.context_expr), [])
             if item.optional_vars:
                 self.assign(item.optional_vars, Argument(context))
-        way_out = self.block(node.body)
+        ending = self.block(node.body)
         for name in changed:
             self.change_setting(name, before[name])
-        return way_out
+        return ending
 
     _AsyncWith = _With
 
@@ -401,7 +422,7 @@ class Statements(Expressions, ABC):
         if getattr(source, "sort", getattr(source, "role", "")) == "iterator":
             self.effect("change", site, getattr(source, "created_at", 0))
 
-        def lap(item: Value | None = None) -> Exit:
+        def iteration(item: Value | None = None) -> Exit:
             started = self.memory.time
             item = item or self.element(source, site)
             self.bind(node.target, item, is_new=getattr(item, "created_at", 0) > started)
@@ -410,33 +431,34 @@ class Statements(Expressions, ABC):
         if (items := self.unrolled(source)) is not None:
             self.loops += 1
             for item in items:
-                lap(item)
+                iteration(item)
             self.loops -= 1
         elif type(source) is Container and not source.items:
-            self._fork([partial(self._repeat, lap), lambda: None])
+            self._fork([partial(self._repeat, iteration), lambda: None])
         else:
-            self._repeat(lap)
+            self._repeat(iteration)
         return self.block(node.orelse) if node.orelse else None
 
     _AsyncFor = _For
 
     def _While(self, node: ast.While) -> None:
-        def lap() -> Exit:
+        def iteration() -> Exit:
             self.evaluate(node.test)
             return self.block(node.body)
 
-        self._repeat(lap)
+        self._repeat(iteration)
 
-    def _repeat(self, lap: Callable[[], Exit]) -> Exit:
-        outer, started = (self.open_since, self.is_repeating), self.memory.tick()
-        self.loops, self.open_since = self.loops + 1, started
-        with self.memory.watching() as journal:
-            lap()
+    def _repeat(self, iteration: Callable[[], Exit]) -> Exit:
+        """Read a loop's body, and again if the first iteration has left something for the next."""
+        outer, started = (self.undecided_since, self.is_repeating), self.memory.tick()
+        self.loops, self.undecided_since = self.loops + 1, started
+        with self.memory.recording() as journal:
+            iteration()
         if _carries_over(journal, started) and not self.is_repeating:
             self.is_repeating = True
-            lap()
+            iteration()
         self.loops -= 1
-        self.open_since, self.is_repeating = outer
+        self.undecided_since, self.is_repeating = outer
         return None
 
     # ---- Definitions
@@ -453,31 +475,30 @@ class Statements(Expressions, ABC):
     _AsyncFunctionDef = _FunctionDef
 
     def _ClassDef(self, node: ast.ClassDef) -> None:
-        kind, outer = Class(node.name, list(map(self._base, node.bases))), self.frame
-        kind.facts = next((base.facts for base in kind.bases if type(base) is Class), NO_FACTS)
-        kind.is_record = kind.is_tuple = any(getattr(base, "name", "") == "typing.NamedTuple" for base in kind.bases)
+        cls, outer = Class(node.name, list(map(self._base, node.bases))), self.frame
+        cls.facts = next((base.facts for base in cls.bases if type(base) is Class), NO_FACTS)
+        cls.is_record = cls.is_tuple = any(getattr(base, "name", "") == "typing.NamedTuple" for base in cls.bases)
         annotated = (line.target for line in node.body if isinstance(line, ast.AnnAssign))
-        kind.fields = [target.id for target in annotated if isinstance(target, ast.Name)]
-        self.frame = Frame(
-            outer.document, outer.function, outer, outer.caller, outer.call, kind.attributes, outer.depth
-        )
-        self.frame.is_class_body, self.frame.defined_in, self.frame.level = True, kind, outer.level
+        cls.fields = [target.id for target in annotated if isinstance(target, ast.Name)]
+        self.frame = Frame(outer.document, outer.function, outer, outer.caller, outer.call, cls.attributes, outer.depth)
+        self.frame.is_class_body, self.frame.defined_in, self.frame.level = True, cls, outer.level
         try:
             self.block(node.body)
         finally:
             self.frame = outer
         if type(outer.document) is Stub:
-            kind.package, kind.facts = outer.document.package, declared(node, kind.facts)
+            cls.package, cls.facts = outer.document.package, declared(node, cls.facts)
         else:
-            self.classes[node.name] = kind
-        self._define(node, kind)
+            self.classes[node.name] = cls
+        self._define(node, cls)
 
     def _base(self, node: ast.expr) -> Value:
+        """Evaluate a base class. A library's name gives its stub's class, if it has one."""
         base = self.evaluate(node)
         return (type(base) is Symbol and self.stubs.class_named(base.name, self.site(node))) or base
 
     def _define(self, node: ast.FunctionDef | ast.AsyncFunctionDef | ast.ClassDef, value: Value) -> None:
-        """A decorator that cannot be read is taken to leave devices alone."""
+        """Apply a definition's decorators, and bind its name. An unread decorator is taken to leave devices alone."""
         for decorator in reversed(node.decorator_list):
             if isinstance(decorator, ast.Attribute) and decorator.attr in ("setter", "deleter"):
                 return
@@ -497,13 +518,13 @@ def _only_overwrites(target: Site, attribute: str) -> bool:
 
 
 def _paths_in(statement: Site) -> list[str]:
-    """The dotted names in its lines. The text is far quicker to read than the tree, and one too many is harmless."""
+    """Return the dotted names in a statement's text. That is far quicker than its tree, and extras are harmless."""
     document, node = statement
     return _PATH.findall("".join(document.masked.lines[node.lineno - 1 : node.end_lineno]))
 
 
 def _carries_over(journal: Journal, started: int) -> bool:
-    """Whether a lap has read something and then changed it, in a way that the next lap could tell."""
+    """Return whether an iteration has read something and then changed it, in a way that the next could tell."""
     for (_, key), (table, old) in journal.items():
         if old and old.read_at >= started and key in table:
             new = table[key].value

@@ -48,7 +48,7 @@ class Stubs:
             outer = tracer.frame
             tracer.frame = Frame(stub, caller=tracer.user_frame, call=site, variables=variables)
             try:
-                with tracer.memory.for_good():
+                with tracer.memory.permanently():
                     self._execute(stub.definitions[name])
             finally:
                 tracer.frame = outer
@@ -56,7 +56,7 @@ class Stubs:
 
     def _family_member(self, stub: Stub, module: str, name: str, site: Site) -> Value | None:
         if (stub, module, name) not in self._members and (choose := self.global_named(stub, _FAMILIES, site)):
-            with self._tracer.memory.for_good():
+            with self._tracer.memory.permanently():
                 found = self._tracer.invoke(choose, site, [Argument(Constant(module)), Argument(Constant(name))])
             self._members[stub, module, name] = None if is_none(found) else found
         return self._members.get((stub, module, name))

@@ -1,4 +1,4 @@
-"""One program, traced for several machines, to see where its course depends on the hardware."""
+"""Trace one program for several machines, to see where its course depends on the hardware."""
 
 import ast
 from collections import defaultdict
@@ -16,7 +16,7 @@ from .values import Frame, Symbol, Table, Value, options_of, truth
 
 
 class Reading(NamedTuple):
-    """One time that an expression was read."""
+    """The value of an expression, at one time that it was read."""
 
     value: Value
     frame: Frame
@@ -24,6 +24,8 @@ class Reading(NamedTuple):
 
 
 class _RecordingInterpreter(Interpreter):
+    """An interpreter that keeps the value of every expression, for a machine with one device of a kind."""
+
     def __init__(self, program: Program, kind: str) -> None:
         super().__init__(program, Machine(() if kind == "cpu" else (f"{kind}:0",), kind == "cuda"), Observations())
         self.readings: defaultdict[ast.AST, list[Reading]] = defaultdict(list)
@@ -43,9 +45,9 @@ class _RecordingInterpreter(Interpreter):
         return self._modules[document].attributes if document in self._modules else self.flow.globals.variables
 
     def trace(self) -> Flow:
-        """It also reads the methods that nothing is seen to call, since a framework may."""
+        """Trace the program, and also the methods that nothing is seen to call, since a framework may."""
         super().trace()
-        read = {one.node for one in self.functions if one.is_called}
+        read = {defined.node for defined in self.functions if defined.is_called}
         for function in self.functions:
             if function.node not in read and function.document in self.program.cells:
                 read.add(function.node)
@@ -54,7 +56,7 @@ class _RecordingInterpreter(Interpreter):
 
 
 class Survey:
-    """Each machine goes by the kind of its best device."""
+    """The traces of a program on several machines. Each machine is named by the kind of its best device."""
 
     END = 2**62  # a time after every other
 
@@ -62,22 +64,23 @@ class Survey:
         self.program = program
         self.machines = tuple(dict.fromkeys(("cuda", "mps", "cpu", also)))
         first = _RecordingInterpreter(program, "cuda")
-        may_differ = any(one.mentioning(*ACCELERATORS, "accelerator") for one in first.flow.documents)
+        may_differ = any(document.mentioning(*ACCELERATORS, "accelerator") for document in first.flow.documents)
         interpreters = {
             kind: _RecordingInterpreter(program, kind) if may_differ and kind != "cuda" else first
             for kind in self.machines
         }
-        self.flows = {kind: one.flow for kind, one in interpreters.items()}
+        self.flows = {kind: interpreter.flow for kind, interpreter in interpreters.items()}
         self._interpreters = interpreters
-        self._readings = {kind: one.readings for kind, one in interpreters.items()}
+        self._readings = {kind: interpreter.readings for kind, interpreter in interpreters.items()}
 
     @property
     def documents(self) -> list[Document]:
-        return list(dict.fromkeys(one for flow in self.flows.values() for one in flow.documents))
+        """The cells and files that any trace has read."""
+        return list(dict.fromkeys(document for flow in self.flows.values() for document in flow.documents))
 
     def neighbours_of(self, document: Document) -> list[Document]:
-        """Those that share their globals with it, in order."""
-        cells = [one for one in self.program.cells if not one.writes]
+        """Return the documents that share their globals with this one, in order."""
+        cells = [cell for cell in self.program.cells if not cell.writes]
         return cells if document in cells else [document]
 
     def globals_of(self, document: Document, machine: str) -> Table:
@@ -90,23 +93,27 @@ class Survey:
         return any(call.name in names for call in self.calls())
 
     def readings(self, node: ast.AST, *machines: str) -> list[Reading]:
-        """On these machines, or else on all."""
-        return [one for kind in machines or self.machines for one in self._readings[kind].get(node, ())]
+        """Return the readings of an expression on these machines, or else on all."""
+        return [reading for kind in machines or self.machines for reading in self._readings[kind].get(node, ())]
 
     def values(self, node: ast.AST, *machines: str) -> list[Value]:
-        return [option for one in self.readings(node, *machines) for option in options_of(one.value)]
+        """Return each value that an expression may have on these machines, or else on all."""
+        return [option for reading in self.readings(node, *machines) for option in options_of(reading.value)]
 
     def names(self, node: ast.AST) -> set[str]:
-        """The qualified names of the libraries' that an expression may stand for."""
-        return {one.name for one in self.values(node) if type(one) is Symbol}
+        """Return the qualified names in a library that an expression may stand for."""
+        return {value.name for value in self.values(node) if type(value) is Symbol}
 
     def reached_on(self, node: ast.AST) -> set[str]:
+        """Return the machines on which an expression is read."""
         return {kind for kind in self.machines if node in self._readings[kind]}
 
     def verdict(self, test: ast.expr, machine: str) -> bool | None:
+        """Return the outcome of a test on one machine, or None if it may go either way."""
         verdicts = set(map(truth, self.values(test, machine)))
         return verdicts.pop() if len(verdicts) == 1 else None
 
     def is_about_hardware(self, test: ast.expr) -> bool:
+        """Return whether a test's outcome differs between the machines that come to it."""
         reached = self.reached_on(test)
         return len({self.verdict(test, kind) for kind in reached}) > 1

@@ -1,4 +1,4 @@
-"""What the interpreter computes with. A value is observed, inferred or `Unknown`, and unknown is never guessed."""
+"""The values that the interpreter computes with, and the questions that can be asked of them."""
 
 from collections.abc import Iterable, Iterator
 from dataclasses import KW_ONLY, dataclass, field
@@ -13,6 +13,7 @@ from ..source.document import Document
 from ..source.site import Site
 
 Node = int  # a vertex of the flow's graph: something that is on one device
+# How a transfer would be written at a crossing.
 Way = Literal[
     "expression",  # `.to(device)` after it
     "factory",  # `device=` in the call
@@ -47,13 +48,14 @@ class Slot:
     read_at: int = -1
 
     def history(self) -> Iterator["Slot"]:
+        """Yield this assignment and the earlier ones, latest first."""
         slot: Slot | None = self
         while slot:
             yield slot
             slot = slot.previous
 
     def at(self, time: int) -> "Slot | None":
-        """The assignment that was in force then."""
+        """Return the assignment that was in force at a time."""
         slot: Slot | None = self
         while slot and slot.time > time:
             slot = slot.previous
@@ -66,6 +68,8 @@ ANY = ...  # the key of the items whose own keys are not known
 
 
 class Unknown(Value):
+    """A value that may be anything."""
+
     __slots__ = ()
 
 
@@ -79,6 +83,8 @@ class Plain(Value):
 
 @dataclass(eq=False, slots=True)
 class Constant(Value):
+    """A literal, or another Python value that is known exactly."""
+
     value: object
     site: Site | None = None  # where it is written
     is_exact: bool = False  # of a number: it is no counter, so a test on it can be decided
@@ -93,6 +99,8 @@ class Symbol(Value):
 
 @dataclass(eq=False, slots=True)
 class Device(Value):
+    """A `torch.device`. Its name is None if that is not known."""
+
     name: str | None
     site: Site | None = None
     follows: "Tensor | None" = None  # the `x` of `x.device`
@@ -123,6 +131,8 @@ class Storage:
 
 @dataclass(eq=False)
 class Tensor(Value):
+    """A tensor at one point of the program; or, unless `storage.is_tensor`, something that may hold tensors."""
+
     node: Node
     device: str | None
     storage: Storage
@@ -137,7 +147,7 @@ class Tensor(Value):
     is_parameter: bool = False
     is_sent_to_cpu: bool = False  # the user has said so, of it or of what it was made from
     work: int = 0  # how much computing has gone into it
-    crossing: "Crossing | None" = None  # the last one that it has passed
+    crossing: "Crossing | None" = None  # the last crossing that it has passed
     is_guessed: bool = False  # its device is only that of what an unread call was given
 
     def copy(self, **changes: Any) -> "Tensor":
@@ -155,7 +165,7 @@ class Crossing:
     site: Site
     frame: "Frame"
     time: int
-    loops: int  # how many are around it, in all the calls that lead here
+    loops: int  # how many loops are around it, in all the calls that lead here
     source: Tensor
     target: Node
     subject: Value  # the tensor, or the container or module that it is in
@@ -167,7 +177,7 @@ class Crossing:
     viewed_by: "Frame | None" = None  # the same, for an array that shares its memory
 
     def trail(self) -> Iterator["Crossing"]:
-        """Itself, and then the others that the same memory has passed, latest first."""
+        """Yield this crossing, and then the others that the same memory has passed, latest first."""
         crossing: Crossing | None = self
         while crossing:
             yield crossing
@@ -176,7 +186,7 @@ class Crossing:
 
 @dataclass(eq=False, slots=True)
 class Array(Value):
-    """Anything of NumPy's, of pandas' or of a library that is built on them."""
+    """An array of NumPy's, or a table or another object of a library that is built on it."""
 
     storage: Storage
     dtype: str | None = None
@@ -185,12 +195,14 @@ class Array(Value):
     crossing: "Crossing | None" = None  # that of the tensor which it is a view of
     is_scalar: bool = False
     columns: dict[str | int, str | None] | None = None  # a table's, with the dtype of each
-    overwrites: bool = False  # it is an object that writes to what it is given, as `StandardScaler(copy=False)` does
+    overwrites: bool = False  # it is an object that writes to what it is given, as a scaler with `copy=False` does
 
 
 @dataclass(eq=False, slots=True)
 class Container(Value):
-    sort: Literal["list", "tuple", "dict", "iterator"]
+    """A list, a tuple, a dict or an iterator. The items whose keys are not known are joined under `ANY`."""
+
+    sort: Literal["list", "tuple", "dict", "iterator", "range"]  # only an empty range has a sort of its own
     created_at: int
     items: Table = field(default_factory=dict)
     has_to: bool = False  # like a tokenizer's result
@@ -198,10 +210,11 @@ class Container(Value):
     is_special: bool = False  # like a deque, which no comprehension makes
     owner: "Object | None" = None  # the module whose parameters these are
     other_owners: "tuple[Object, ...]" = ()  # those of the lists that it was joined from
-    key: Value | None = None  # a dict's latest that is no text or number, such as a parameter
+    key: Value | None = None  # a dict's latest key that is no string or number, such as a parameter
 
     @property
     def is_exact(self) -> bool:
+        """Whether the key of each item is known."""
         return ANY not in self.items
 
     def values(self) -> list[Value]:
@@ -219,7 +232,7 @@ class Frame:
     call: Site | None = None  # always in the user's code, like `caller`: the frames of stubs are left out
     variables: Table = field(default_factory=dict)
     depth: int = 0
-    owner: Value | None = None  # `self`
+    owner: Value | None = None  # the value of `self`
     defined_in: "Class | None" = None
     passed: dict[str, Site] = field(default_factory=dict)  # the caller's expression for each parameter
     outer_names: dict[str, "Frame"] = field(default_factory=dict)  # declared `global` or `nonlocal`
@@ -240,27 +253,29 @@ class Frame:
         return type(self.document) is Stub
 
     def scopes(self) -> Iterator["Frame"]:
-        """Itself, and on outwards to the globals."""
+        """Yield this frame and those that enclose it, out to the globals."""
         frame: Frame | None = self
         while frame:
             yield frame
             frame = frame.parent
 
     def stack(self) -> Iterator["Frame"]:
-        """Itself, its caller, and so on."""
+        """Yield this frame, its caller, and so on."""
         frame: Frame | None = self
         while frame:
             yield frame
             frame = frame.caller
 
     def find(self, name: str, time: int) -> Slot | None:
-        """What a name meant here, at some time."""
+        """Return the assignment that a name referred to in this frame, at some time."""
         slots = (slot.at(time) for scope in self.scopes() if (slot := scope.variables.get(name)))
         return next(filter(None, slots), None)
 
 
 @dataclass(eq=False, slots=True)
 class Function(Value):
+    """A function or a lambda, of the user's or of a stub's."""
+
     node: syntax.Function
     document: Document
     parent: Frame
@@ -279,6 +294,8 @@ class Function(Value):
 
 @dataclass(eq=False, slots=True)
 class Class(Value):
+    """A class of the user's or of a stub's."""
+
     name: str
     bases: list[Value]
     attributes: Table = field(default_factory=dict)
@@ -289,8 +306,10 @@ class Class(Value):
     facts: Facts = NO_FACTS
 
     def lineage(self) -> list[Value]:
-        """Itself and its bases, in the order in which an attribute is looked for."""
-        above = [one for base in self.bases for one in (base.lineage() if isinstance(base, Class) else [base])]
+        """Return this class and its bases, in the order in which an attribute is looked for."""
+        above = [
+            ancestor for base in self.bases for ancestor in (base.lineage() if isinstance(base, Class) else [base])
+        ]
         return [self, *reversed(dict.fromkeys(reversed(above)))]
 
     def defines(self, name: str) -> bool:
@@ -310,21 +329,21 @@ class Object(Value):
     attributes: Table = field(default_factory=dict)
     items: Container | None = None  # a Sequential's layers, a named tuple's values, a loader's batches
     buffers: set[str] = field(default_factory=set)
-    behaviour: str = ""  # the one that made it
+    behaviour: str = ""  # the behaviour that made it
     is_guessed: bool = False  # it is an attribute of a library's model, and may be no layer at all
     has_bias: bool = False  # its `weight` stands for that too, until another is assigned
     is_cast: bool = False  # `.half()` and its like have been called on it
     has_to: bool = False  # it is a batch of the user's own class, with a `.to()`
     was_away: bool = False  # it has been on an accelerator
-    skipped: list[tuple[Table, object, Slot, Slot]] = field(default_factory=list)  # by its last move: before and after
-    moved_by: str = ""  # when a library moves it, as a sentence, if one was the last to
+    skipped: list[tuple[Table, object, Slot, Slot]] = field(default_factory=list)  # what its last move left on the CPU
+    moved_by: str = ""  # if a library moved it last, the sentence that says when
     moved_with: "Object | None" = None  # the whole model whose `.to()` has skipped a plain attribute of this one
     observed: Observed | None = None
 
     @property
     def facts(self) -> Facts:
-        kind = class_of(self)
-        return kind.facts if kind else NO_FACTS
+        cls = class_of(self)
+        return cls.facts if cls else NO_FACTS
 
 
 @dataclass(eq=False, slots=True)
@@ -348,19 +367,26 @@ class OneOf(Value):
 
 
 class Argument(NamedTuple):
+    """A value, with the place where the user wrote it, if there is one."""
+
     value: Value
     site: Site | None = None
 
+
+Keywords = dict[str, Argument]
+SPREAD = "*"  # the keyword for what a `*` or a `**` gives, when its items are not known
+NAMED_SPREAD = "**"  # a second keyword for the same, if that is a `**`
 
 UNKNOWN, NONE, PLAIN = Unknown(), Constant(None), Plain()
 
 
 def assignments(table: Table, key: object) -> list[Slot]:
-    """The latest first."""
+    """Return the assignments to a key, latest first."""
     return list(table[key].history()) if key in table else []
 
 
 def options_of(value: Value) -> tuple[Value, ...]:
+    """Return each thing that a value may be."""
     return value.options if type(value) is OneOf else (value,)
 
 
@@ -393,17 +419,18 @@ def is_plain(value: Value) -> bool:
 
 
 def constant(value: Value | None) -> object:
+    """Return the Python value of a constant, and None for anything else."""
     return value.value if type(value) is Constant else None
 
 
 def contents(value: Value) -> Container:
-    """The items of a container, or of an object that acts as one."""
+    """Return the items of a container, or of an object that acts as one. Anything else has none."""
     found = value.items if type(value) is Object else value
     return found if type(found) is Container else Container("list", 0)
 
 
 def leaves(value: Value, depth: int = 4) -> Iterator[Value]:
-    """The value itself, or each thing that it may be or that it contains."""
+    """Yield the value itself, or each thing that it may be or that it contains."""
     if type(value) is OneOf:
         for option in value.options:
             yield from leaves(option, depth)
@@ -422,11 +449,12 @@ def tensors_in(value: Value) -> list[Tensor]:
 
 
 def weight_slots(module: Object) -> Iterator[tuple[Table, object]]:
-    """Where the tensors are kept that `module.to()` moves."""
+    """Yield the table and the key of each tensor that `module.to()` moves."""
     for part in submodules(module):
         for name, slot in part.attributes.items():
             if any(
-                type(one) is Tensor and (one.is_parameter or name in part.buffers) for one in options_of(slot.value)
+                type(option) is Tensor and (option.is_parameter or name in part.buffers)
+                for option in options_of(slot.value)
             ):
                 yield part.attributes, name
         for key, slot in part.items.items.items() if part.items else ():
@@ -435,7 +463,7 @@ def weight_slots(module: Object) -> Iterator[tuple[Table, object]]:
 
 
 def submodules(module: Object) -> list[Object]:
-    """The module, and all that are registered under it."""
+    """Return a module, and all that are registered under it."""
     found, seen = [module], {module}
     for part in found:
         for slot in (*part.attributes.values(), *(part.items.items.values() if part.items else ())):
@@ -451,13 +479,13 @@ def weights(module: Object) -> list[Tensor]:
 
 
 def placed(value: Value) -> list[Tensor]:
-    """The tensors that an operation gets with this value: its own, or a module's weights."""
+    """Return the tensors that an operation gets with this value: its own, or a module's weights."""
     found = (weights(leaf) if type(leaf) is Object and is_module(leaf) else [leaf] for leaf in leaves(value))
     return [tensor for some in found for tensor in some if type(tensor) is Tensor]
 
 
 def device_of(value: Value | None) -> str | None:
-    """The device that a value names, as the argument of `.to()`."""
+    """Return the device that a value names, as the argument of `.to()`."""
     match value:
         case Device(name=name) | Tensor(device=name):
             return name
@@ -471,13 +499,13 @@ def device_of(value: Value | None) -> str | None:
 
 
 def sole(things: Iterable[str | None]) -> str | None:
-    """The one that all of them are, if there is one."""
+    """Return the value that all of these are equal to, if there is one."""
     distinct = set(things)
     return distinct.pop() if len(distinct) == 1 else None
 
 
 def truth(value: Value) -> bool | None:
-    """A number may be a loop's counter, which will have other values, so it decides nothing."""
+    """Return whether a value is true, or None if that is not known. A number may be a counter, and decides nothing."""
     match value:
         case Constant(value=known, is_exact=is_exact):
             return bool(known) if is_exact or type(known) not in (int, float) else None

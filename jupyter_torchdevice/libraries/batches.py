@@ -1,4 +1,4 @@
-"""The names by which a batch size goes. A library's defaults and options are in its stub."""
+"""The names of the arguments and attributes that hold a batch size. A library's defaults are in its stub."""
 
 KEYWORDS: tuple[str, ...]
 KEYWORDS = ("batch_size", "bs", "val_bs", "per_device_train_batch_size", "per_device_eval_batch_size")
@@ -10,6 +10,6 @@ FIELDS = (*KEYWORDS, "_train_batch_size")
 # The function in which a trainer evaluates, and the batch size's names there.
 EVALUATION = "evaluation_loop"
 EVALUATION_KEYWORDS = ("per_device_eval_batch_size",)
-# How torch.optim's functions begin that update all weights together.
+# The prefix of torch.optim's functions that update all weights together.
 STEPS_ALL_AT_ONCE = "_multi_tensor_"
 SCHEDULES = "torch.optim.lr_scheduler."

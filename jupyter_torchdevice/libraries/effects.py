@@ -17,12 +17,12 @@ GENERATOR_METHODS = frozenset(
     for name in "random rand randn randint integers normal standard_normal uniform choice permutation sample".split()
 )
 
-# What writes a file, in NumPy and the libraries around it.
+# The functions that write a file, in NumPy and the libraries around it.
 SAVES = frozenset("save savez savez_compressed savetxt tofile to_csv to_parquet to_pickle imwrite imsave".split())
 
-# What gives the items of its first argument, and shows how far it has come.
+# The functions that give the items of their first argument, and show the progress.
 PROGRESS_BARS = ("tqdm", "tqdm_notebook", "progress_bar", "track")
-# What a loop's header may call, and give the same items when it is evaluated again.
+# The functions that give a loop the same items when its header is evaluated again.
 REPEATABLE = frozenset(
     """range trange len min max int round ceil floor sorted reversed list tuple arange linspace items keys values size
     split chunk unbind tolist state_dict parameters named_parameters children named_children
@@ -32,7 +32,7 @@ REPEATABLE = frozenset(
 # The optimizers that have a state from their first step on.
 KEEP_STATE = frozenset("Adam AdamW Adamax NAdam RAdam RMSprop Adadelta".split())
 
-# The methods that change nothing, of what the flow knows only as no tensor: a text, a number, a time, a match.
+# The methods that change nothing, on a value that the flow knows only to be no tensor: a string, a time, a match.
 PLAIN_READS = frozenset(dir(str) + dir(int) + dir(float)).union(
     """decode numel total_seconds strftime isoformat group groups match search findall sub keys values items copy
     exists is_file is_dir glob iterdir read_text debug info warning""".split()

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 
 class Library(NamedTuple):
-    """What the functions and classes of PyTorch, of NumPy's world or of Python do."""
+    """A table that gives a behaviour to each function and class of PyTorch, of NumPy and its kin, or of Python."""
 
     # For each behaviour in `flow.library`, the qualified names that have it. `<tensor>.view` is a method of
     # anything in that role, `a.{b,c}` is short for two names, and `*` matches anything. An outright name wins

@@ -1,4 +1,4 @@
-"""What the text of an error says of its kind. PyTorch rewords its messages, so each row is a family."""
+"""Tell the kind of a device error from its text. PyTorch rewords its messages, so each row is a family of them."""
 
 import re
 from functools import cache
@@ -124,11 +124,12 @@ _TWO_TYPES = re.compile(
 
 @cache
 def families() -> list[tuple[Kind, re.Pattern[str]]]:
-    """Compiling them takes a good part of the time that a card may."""
+    """Return the compiled patterns. They are compiled on first use, since that is slow."""
     return [(kind, re.compile(pattern, re.IGNORECASE)) for kind, pattern in FAMILIES]
 
 
 def kind_of(message: str) -> Kind | None:
+    """Return the kind of device error that a message reports, or None if it reports none."""
     if found := _TWO_TYPES.search(message):
         backends = {tuple(re.findall(_GPU, name.upper())) for name in found.groups() if name}
         return "mismatch" if len(backends) > 1 else None

@@ -4,30 +4,14 @@ import ast
 import re
 from collections.abc import Iterator
 
-from ..flow.graph import Flow
 from ..flow.survey import Survey
-from ..flow.values import Constant, constant
+from ..flow.values import Constant
 from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.site import Site
 from .mentions import destination_of
 
 _SCALED = re.compile(r"batch|learning_rate|(?<![a-z])(?:bs|lr)(?![a-z])", re.IGNORECASE)
-
-
-def empty_loops(flow: Flow) -> set[ast.AST]:
-    """Find what a loop over `range(0)` never runs, as in a loop over the GPUs of a machine that has none."""
-    ranges = (call for call in flow.calls_of("builtins.range") if len(call.arguments) == 1)
-    is_empty: dict[Site, bool] = {}
-    for call in ranges:
-        is_empty[call.site] = is_empty.get(call.site, True) and constant(call.value(0)) == 0
-    loops: set[ast.AST] = set()
-    for site in filter(is_empty.get, is_empty):
-        if isinstance(parent := site.parent, ast.For):
-            loops.update(parent.body)
-        elif isinstance(parent, ast.comprehension):
-            loops.add(site.document.parent(parent) or parent)
-    return loops
 
 
 def at_least_one(survey: Survey) -> Iterator[Change]:

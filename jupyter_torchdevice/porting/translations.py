@@ -29,10 +29,7 @@ def translate(writer: PortWriter, is_moving: bool) -> dict[Call, str]:
     writer.changes += gpu_counts.at_least_one(writer.survey)
     for site in attention.requests(writer.survey):
         writer.changes += attention.with_fallback(writer, site)
-    skipped = gpu_counts.empty_loops(writer.survey.flows["mps"])
     for call in _calls_in(writer.survey):
-        if backend_of(call) == "cuda" and not skipped.isdisjoint(call.site.document.lineage(call.site.node)):
-            continue
         if writer.survey.reached_on(call.site.node) == {backend_of(call) or "cuda"}:
             continue
         try:

@@ -1,4 +1,4 @@
-"""What calls of a library do. `libraries` gives each name a behaviour, and these modules say what each one means."""
+"""The behaviours: functions that trace a library call. The tables in `libraries` say which name has which."""
 
 from . import (
     arrays,

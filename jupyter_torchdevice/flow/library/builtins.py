@@ -1,4 +1,4 @@
-"""The rest of Python's own library."""
+"""Behaviours of Python's built-ins and standard library, apart from the containers."""
 
 from ...libraries.effects import PLAIN_READS
 from ...libraries.names import behaviour_of
@@ -63,7 +63,7 @@ def _total(tracer: Tracer, call: Call) -> Value:
 
 
 def _items_given(tracer: Tracer, call: Call) -> list[Argument]:
-    """A lone argument is gone over, as in `max(losses)`."""
+    """Return the values that `sum` or `max` combines: its arguments, or the items of its only one."""
     if len(call.arguments) != 1:
         return call.arguments
     advance(tracer, call, source := call.arguments[0].value)
@@ -71,17 +71,18 @@ def _items_given(tracer: Tracer, call: Call) -> list[Argument]:
 
 
 def _combined(tracer: Tracer, call: Call, given: list[Argument]) -> Value:
-    if any(tensors_in(one.value) for one in given):
+    """Return the result of arithmetic on these arguments: a tensor if any is one."""
+    if any(tensors_in(argument.value) for argument in given):
         return compute(tracer, call.site, call.name, given) or UNKNOWN
-    return UNKNOWN if any(one.value is UNKNOWN for one in given) else PLAIN
+    return UNKNOWN if any(argument.value is UNKNOWN for argument in given) else PLAIN
 
 
 @behaviour("pick")
 def _pick(tracer: Tracer, call: Call) -> Value:
-    """`max` gives one of the items itself. Among numbers and tensors, it only matters that they are compared."""
+    """Give one of the items, as `max` does. For numbers and tensors, it only matters that they are compared."""
     items, key = _items_given(tracer, call), call.value(None, "key")
-    item = tracer.memory.join(one.value for one in items)
-    if not key and not any(type(one) in (Container, Object) for one in options_of(item)):
+    item = tracer.memory.join(argument.value for argument in items)
+    if not key and not any(type(option) in (Container, Object) for option in options_of(item)):
         return _combined(tracer, call, items)
     if key:
         tracer.invoke(key, call.site, [Argument(item)])
@@ -89,8 +90,9 @@ def _pick(tracer: Tracer, call: Call) -> Value:
 
 
 def _is_instance(value: Value, kind: Value) -> bool | None:
+    """Decide `isinstance(value, kind)`, or return None if it may go either way."""
     if type(kind) is Container:
-        verdicts = [_is_instance(value, one) for one in kind.values()]
+        verdicts = [_is_instance(value, option) for option in kind.values()]
         return True if any(verdicts) else None if None in verdicts else False
     if value is UNKNOWN or (type(value) is Tensor and not value.storage.is_tensor):
         return None
@@ -128,18 +130,19 @@ def _is_no_builtin(value: Value) -> bool:
 
 @behaviour("isinstance")
 def _isinstance(tracer: Tracer, call: Call) -> Value:
-    verdicts = {_is_instance(one, call.value(1) or UNKNOWN) for one in options_of(call.value(0) or UNKNOWN)}
+    verdicts = {_is_instance(option, call.value(1) or UNKNOWN) for option in options_of(call.value(0) or UNKNOWN)}
     return Constant(verdicts.pop()) if len(verdicts) == 1 and None not in verdicts else PLAIN
 
 
 def _has(value: Value, name: str) -> bool | None:
+    """Decide `hasattr(value, name)`, or return None if it may go either way."""
     if type(value) is Tensor:
         return True if value.storage.is_tensor and name in ("to", "cpu", "detach", "numpy", "item", "device") else None
     if type(value) in (Array, Plain, Constant, Container) and name in ("to", "cpu", "detach"):
         return getattr(value, "has_to", False) and name == "to"
     if type(value) is Object and value.of_class:
         lineage = value.of_class.lineage()
-        if name in value.attributes or any(name in one.attributes for one in lineage if type(one) is Class):
+        if name in value.attributes or any(name in base.attributes for base in lineage if type(base) is Class):
             return True
         is_inherited = name == "training" or name[:1] == "_" or behaviour_of(f"<module>.{name}") != "unknown"
         known = () if is_inherited or any(str(key)[0] == "#" for key in value.attributes) else ("torch.nn.Module",)
@@ -185,7 +188,7 @@ def _setattr(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("super")
 def _super(tracer: Tracer, call: Call) -> Value:
-    frame = next((one for one in tracer.frame.scopes() if one.defined_in), None)
+    frame = next((scope for scope in tracer.frame.scopes() if scope.defined_in), None)
     if not frame or not frame.defined_in or not frame.owner:
         return UNKNOWN
     return tracer.instance("super", call.site, owner=frame.owner, after=frame.defined_in)
@@ -208,18 +211,18 @@ def _method_kind(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("partial")
 def _partial(tracer: Tracer, call: Call) -> Value:
-    """What it holds is used at each call, so the places where it was given say nothing of that use."""
+    """Bind arguments to a function. They lose their sites, which say nothing of the later calls that use them."""
     if not call.arguments:
         return UNKNOWN
     for argument in call.all[1:]:
         tracer.memory.keep(argument.value, tracer.flow.globals)
-    keywords = {name: Argument(one.value) for name, one in call.keywords.items()}
-    return Bound(call.arguments[0].value, tuple(Argument(one.value) for one in call.arguments[1:]), keywords)
+    keywords = {name: Argument(given.value) for name, given in call.keywords.items()}
+    return Bound(call.arguments[0].value, tuple(Argument(given.value) for given in call.arguments[1:]), keywords)
 
 
 @behaviour("decorator")
 def _decorator(tracer: Tracer, call: Call) -> Value:
-    """These leave a function as it is, as far as devices go."""
+    """Apply a decorator that leaves a function as it is, as far as devices go."""
     given = call.value(0)
     if call.last_name == "contextmanager" and given:
         return Bound(Symbol("contextlib.entered"), (Argument(given),))
@@ -233,6 +236,7 @@ def _decorator(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("entered")
 def _entered(tracer: Tracer, call: Call) -> Value:
+    """Call a `@contextmanager` function, and give what it yields."""
     made = tracer.invoke(call.arguments[0].value, call.site, call.arguments[1:], call.keywords)
     return tracer.element(made, call.site)
 
@@ -251,7 +255,7 @@ def _record_class(tracer: Tracer, call: Call) -> Value:
     names = (
         text.replace(",", " ").split()
         if isinstance(text, str)
-        else [str(constant(one)) for one in contents(given).values()]
+        else [str(constant(name)) for name in contents(given).values()]
     )
     return Class(str(constant(call.value(0))), [], fields=names, is_record=True, is_tuple=True) if names else UNKNOWN
 
@@ -259,13 +263,15 @@ def _record_class(tracer: Tracer, call: Call) -> Value:
 @behaviour("namespace", "parser")
 def _namespace(tracer: Tracer, call: Call) -> Value:
     role = "parser" if call.last_name == "ArgumentParser" else "other"
-    return tracer.instance(role, call.site, call.name, **{name: one.value for name, one in call.keywords.items()})
+    return tracer.instance(
+        role, call.site, call.name, **{name: argument.value for name, argument in call.keywords.items()}
+    )
 
 
 @behaviour("parser-option")
 def _parser_option(tracer: Tracer, call: Call) -> Value:
-    """A notebook has no command line, so an option has its default."""
-    parser, flags = call.arguments[0].value, [str(constant(one.value)) for one in call.arguments[1:]]
+    """Give a parser's option its default, since a notebook has no command line."""
+    parser, flags = call.arguments[0].value, [str(constant(argument.value)) for argument in call.arguments[1:]]
     if type(parser) is Object and flags:
         name = constant(call.value(None, "dest")) or max(flags, key=len).lstrip("-").replace("-", "_")
         switch = {"store_true": Constant(False), "store_false": Constant(True)}.get(
@@ -289,7 +295,7 @@ def _environment(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("plain-method")
 def _plain_method(tracer: Tracer, call: Call) -> Value:
-    """What is surely no tensor may still be a list, a path or a logger."""
+    """Call a method of something that surely is no tensor, but may still be a list, a path or a logger."""
     text, ends = constant(call.value(0)), [constant(leaf) for leaf in leaves(call.value(1) or UNKNOWN)]
     if call.last_name in ("startswith", "endswith") and all(isinstance(part, str) for part in (text, *ends)):
         return Constant(getattr(text, call.last_name)(tuple(ends))) if len(call.all) == 2 else PLAIN
@@ -313,7 +319,7 @@ def _print(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("open")
 def _open(tracer: Tracer, call: Call) -> Value:
-    """A file that is opened for writing starts empty, so its effect says when it was created."""
+    """Open a file. Mode `w` empties it, so the effect then counts the file as newly created."""
     file, mode = tracer.instance("file", call.site, call.name), constant(call.value(1, "mode") or Constant("r"))
     if not isinstance(mode, str) or mode.strip("rbt"):
         tracer.effect("outside", call.site, file.created_at if "w" in str(mode) else 0)
@@ -328,13 +334,13 @@ def _file_use(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("path")
 def _path(tracer: Tracer, call: Call) -> Value:
-    """Making one does nothing, and most of its methods do something."""
+    """Make a path. That has no effect, though most of its methods have one."""
     return tracer.instance("effect", call.site, call.name)
 
 
 @behaviour("deep-copy")
 def _deep_copy(tracer: Tracer, call: Call) -> Value:
-    """A copy starts on the device of its original, and then goes its own way."""
+    """Copy a value. The copy starts on the device of its original, and can be moved by itself."""
     copies: dict[Value, Value] = {}
 
     def copied(value: Value) -> Value:
@@ -358,4 +364,6 @@ def _deep_copy(tracer: Tracer, call: Call) -> Value:
         return copies.get(value, value)
 
     source = call.value(0) or UNKNOWN
-    return tracer.each(source, copied) if call.last_name == "deepcopy" else tracer.mapped(source, lambda one: one, 1)
+    return (
+        tracer.each(source, copied) if call.last_name == "deepcopy" else tracer.mapped(source, lambda tensor: tensor, 1)
+    )

@@ -1,4 +1,4 @@
-"""Lists, tuples and dicts, and the built-ins that go over them."""
+"""Behaviours of lists, tuples and dicts, and of the built-ins that iterate over them."""
 
 from collections.abc import Iterator
 
@@ -19,33 +19,35 @@ from ..values import (
     is_plain,
     leaves,
     options_of,
+    truth,
 )
 from .registry import behaviour
 
 
 def key_of(value: Value | None) -> object:
-    """A number may be a loop's counter, so only one that is written in the subscript itself is taken as a key."""
+    """Return the string or the integer that a value is, as a key, or else `ANY`."""
     return value.value if type(value) is Constant and isinstance(value.value, str | int) else ANY
 
 
 def note_key(container: Container, key: Value) -> None:
-    """A loop over the dict gets it back, as one over `{p: zeros(p.shape) for p in parameters}` does."""
+    """Keep a dict's key that is no plain value, such as a parameter, for a loop over the dict to get back."""
     if container.sort == "dict" and not all(map(is_plain, leaves(key))):
         container.key = key
 
 
 def lookup(tracer: Tracer, container: Container, key: object) -> Value | None:
+    """Return what a container may have under a key, or None if it has nothing there."""
     items = container.items
     if type(key) is int and key < 0 and container.is_exact and container.sort != "dict":
         key += len(items)
     if key is not ANY and key in items:
         return tracer.memory.load(items, key)
     keys = list(items) if key is ANY or container.sort != "dict" else [ANY] if ANY in items else []
-    return tracer.memory.join(tracer.memory.load(items, one) or UNKNOWN for one in keys) if keys else None
+    return tracer.memory.join(tracer.memory.load(items, candidate) or UNKNOWN for candidate in keys) if keys else None
 
 
 def exact_items(value: Value) -> list[Value] | None:
-    """What a loop over it gives, if each lap is known."""
+    """Return the items that a loop over a value gets, if each is known and there are any."""
     if type(value) is not Container and not (type(value) is Object and value.items):
         return None
     found = contents(value)
@@ -57,7 +59,7 @@ def exact_items(value: Value) -> list[Value] | None:
 
 
 def like(tracer: Tracer, call: Call, source: Value, sort: str) -> Container:
-    """A container of the same items."""
+    """Return a new container with the items of `source`."""
     items = exact_items(source)
     made = tracer.sequence(items, sort) if items else tracer.container(sort)
     if not items and (type(source) is not Container or source.items):
@@ -68,18 +70,18 @@ def like(tracer: Tracer, call: Call, source: Value, sort: str) -> Container:
 
 
 def joined(tracer: Tracer, parts: list[Container]) -> Container:
-    """`a + b`."""
+    """Return the concatenation of containers."""
     values = [value for part in parts for value in part.values()]
     is_exact = all(part.is_exact for part in parts) and len(values) <= MOST_ITEMS
     made = (
         tracer.sequence(values, parts[0].sort) if is_exact else tracer.many(tracer.memory.join(values), parts[0].sort)
     )
-    made.other_owners = tuple(one for part in parts for one in (part.owner, *part.other_owners) if one)
+    made.other_owners = tuple(owner for part in parts for owner in (part.owner, *part.other_owners) if owner)
     return made
 
 
 def advance(tracer: Tracer, call: Call, source: Value | None) -> None:
-    """Going over an iterator or a file uses it up."""
+    """Record that a call uses up its source, if that is an iterator or a file."""
     if getattr(source, "sort", getattr(source, "role", "")) in ("iterator", "file"):
         tracer.effect("change", call.site, getattr(source, "created_at", 0))
 
@@ -106,7 +108,9 @@ def _iterator(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("range")
 def _range(tracer: Tracer, call: Call) -> Value:
-    return tracer.many(Plain("int64"))
+    """Give integers, or none where the count is surely 0, as that of the GPUs may be."""
+    is_empty = len(call.arguments) == 1 and truth(call.arguments[0].value) is False
+    return tracer.container("range") if is_empty else tracer.many(Plain("int64"))
 
 
 @behaviour("next", "choice")
@@ -135,12 +139,13 @@ def _enumerate(tracer: Tracer, call: Call) -> Value:
     advance(tracer, call, source)
     if items := exact_items(source):
         return tracer.sequence((tracer.sequence([Plain("int64"), item]) for item in items), "iterator")
-    return tracer.instance("iterator", call.site, call.name, columns=tracer.sequence([_range(tracer, call), source]))
+    columns = tracer.sequence([tracer.many(Plain("int64")), source])
+    return tracer.instance("iterator", call.site, call.name, columns=columns)
 
 
 @behaviour("zip")
 def _zip(tracer: Tracer, call: Call) -> Value:
-    sources = [one.value for one in call.arguments]
+    sources = [argument.value for argument in call.arguments]
     for source in sources:
         advance(tracer, call, source)
     if call.is_open and len(sources) == 1:  # `zip(*rows)` gives the columns
@@ -157,13 +162,15 @@ def _zip(tracer: Tracer, call: Call) -> Value:
 @behaviour("chain")
 def _chain(tracer: Tracer, call: Call) -> Value:
     return (
-        joined(tracer, [like(tracer, call, one.value, "iterator") for one in call.arguments]) if call.all else UNKNOWN
+        joined(tracer, [like(tracer, call, argument.value, "iterator") for argument in call.arguments])
+        if call.all
+        else UNKNOWN
     )
 
 
 @behaviour("map")
 def _map(tracer: Tracer, call: Call) -> Value:
-    function, *sources = (one.value for one in call.arguments or [Argument(UNKNOWN)])
+    function, *sources = (argument.value for argument in call.arguments or [Argument(UNKNOWN)])
     if len(sources) == 1 and (items := exact_items(sources[0])):
         return tracer.sequence([tracer.invoke(function, call.site, [Argument(item)]) for item in items], "iterator")
     given = [Argument(tracer.element(source, call.site)) for source in sources]
@@ -171,7 +178,7 @@ def _map(tracer: Tracer, call: Call) -> Value:
 
 
 def entries(tracer: Tracer, call: Call, source: Value) -> Iterator[tuple[object, Value]]:
-    """Of a mapping, or of a sequence of pairs."""
+    """Yield the keys and values of a mapping, or of a sequence of pairs."""
     if type(source) is Container and source.sort == "dict":
         yield from ((key, slot.value) for key, slot in source.items.items())
         return
@@ -182,8 +189,8 @@ def entries(tracer: Tracer, call: Call, source: Value) -> Iterator[tuple[object,
 
 @behaviour("mapping")
 def _mapping(tracer: Tracer, call: Call) -> Value:
-    given = [entry for one in call.arguments[:1] for entry in entries(tracer, call, one.value)]
-    return tracer.container("dict", given + [(name, one.value) for name, one in call.keywords.items()])
+    given = [entry for argument in call.arguments[:1] for entry in entries(tracer, call, argument.value)]
+    return tracer.container("dict", given + [(name, argument.value) for name, argument in call.keywords.items()])
 
 
 @behaviour("default-mapping")
@@ -196,6 +203,7 @@ def _default_mapping(tracer: Tracer, call: Call) -> Value:
 
 
 def _changing(tracer: Tracer, call: Call) -> Container:
+    """Record that a method changes its container, and return the container."""
     container = call.arguments[0].value
     assert type(container) is Container
     tracer.effect("change", call.site, container.created_at)
@@ -203,9 +211,9 @@ def _changing(tracer: Tracer, call: Call) -> Container:
 
 
 def append(tracer: Tracer, container: Container, value: Value, call: Call) -> None:
-    """In a loop or a branch, it is not known how many there will be."""
+    """Add an item to a container. In a loop or an undecided branch, its position is not known."""
     is_counted = (
-        container.is_exact and container.created_at > tracer.open_since and call.last_name in ("append", "extend")
+        container.is_exact and container.created_at > tracer.undecided_since and call.last_name in ("append", "extend")
     )
     tracer.put(container, len(container.items) if is_counted else ANY, value, call.site)
 
@@ -221,7 +229,7 @@ def _extend(tracer: Tracer, call: Call) -> Value:
     container, source = _changing(tracer, call), call.value(1)
     if container.sort == "dict":
         given = [*entries(tracer, call, source)] if source else []
-        for key, value in given + [(name, one.value) for name, one in call.keywords.items()]:
+        for key, value in given + [(name, argument.value) for name, argument in call.keywords.items()]:
             tracer.put(container, key, value, call.site)
     elif items := exact_items(source or UNKNOWN):
         for item in items:
@@ -253,12 +261,12 @@ def _view_of(tracer: Tracer, call: Call) -> Value:
     container = call.arguments[0].value
     assert type(container) is Container
 
-    def seen(key: object) -> Value:
+    def viewed(key: object) -> Value:
         name = Constant(key) if key is not ANY else container.key or PLAIN
         value = tracer.memory.load(container.items, key) or UNKNOWN
         return {"keys": name, "values": value}.get(call.last_name) or tracer.sequence([name, value])
 
-    views = [seen(key) for key in container.items]
+    views = [viewed(key) for key in container.items]
     return tracer.sequence(views, "list") if container.is_exact else tracer.many(tracer.memory.join(views))
 
 

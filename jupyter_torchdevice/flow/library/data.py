@@ -1,4 +1,4 @@
-"""Data sets and loaders. A data set stays where it is, and each batch is a new tensor."""
+"""Behaviours of data sets and loaders. A data set stays where it is, and each batch is a new tensor."""
 
 from ...source.site import Site
 from ..graph import Call
@@ -27,7 +27,8 @@ def _dataset(tracer: Tracer, call: Call, **fields: Value) -> Object:
 
 
 def _kept(tracer: Tracer, call: Call, arguments: list[Argument]) -> None:
-    operands = [one for argument in arguments for one in tracer.operands(argument, "kept")]
+    """Record that a call keeps these tensors, which have to stay on their device."""
+    operands = [operand for argument in arguments for operand in tracer.operands(argument, "kept")]
     tracer.operate(call.site, call.name, operands, gives=False)
 
 
@@ -36,7 +37,7 @@ def _tensor_dataset(tracer: Tracer, call: Call) -> Value:
     _kept(tracer, call, call.arguments)
     if call.is_open:
         return _dataset(tracer, call)
-    return _dataset(tracer, call, tensors=tracer.sequence(one.value for one in call.arguments))
+    return _dataset(tracer, call, tensors=tracer.sequence(argument.value for argument in call.arguments))
 
 
 @behaviour("subset")
@@ -60,13 +61,14 @@ def _loader(tracer: Tracer, call: Call) -> Value:
 
 
 def sample_of(tracer: Tracer, dataset: Object, site: Site) -> Value:
-    """One item of a library's data set."""
+    """Return one item of a library's data set."""
     if type(columns := tracer.field(dataset, "tensors")) is Container:
         return tracer.sequence(tracer.element(column, site) for column in columns.values())
     return tracer.element(tracer.field(dataset, "dataset"), site)
 
 
 def batch_of(tracer: Tracer, loader: Object, site: Site) -> Value:
+    """Return one batch of a loader."""
     sample = tracer.element(tracer.field(loader, "dataset"), site)
     collate = loader.attributes.get("collate_fn")
     if not collate or (constant(collate.value) is None and type(collate.value) is Constant):
@@ -80,7 +82,7 @@ def batch_of(tracer: Tracer, loader: Object, site: Site) -> Value:
 
 
 def _restarted(tracer: Tracer, batch: Value, site: Site) -> Value:
-    """What runs in a worker has to stay as it is, so a batch starts anew."""
+    """Return a batch with a new origin for each tensor, so that no transfer is written in a worker's code."""
 
     def anew(tensor: Tensor) -> Value:
         tracer.operate(site, "collate", tracer.operands(Argument(tensor), "kept"), gives=False)
@@ -92,26 +94,28 @@ def _restarted(tracer: Tracer, batch: Value, site: Site) -> Value:
 
 
 def _collated(tracer: Tracer, sample: Value, site: Site, depth: int = 4) -> Value:
-    def collated(one: Value) -> Value:
-        if type(one) is Tensor:
-            made = _restarted(tracer, one, site)
+    """Return the batch that the default collator makes of samples like this one."""
+
+    def collated(value: Value) -> Value:
+        if type(value) is Tensor:
+            made = _restarted(tracer, value, site)
             assert type(made) is Tensor
             made.rank += 1
             return made
-        if type(one) is Container and depth:
-            parts = ((key, _collated(tracer, slot.value, site, depth - 1)) for key, slot in one.items.items())
-            return tracer.container("dict" if one.sort == "dict" else "list", parts)
-        if type(one) is Object and one.role == "record":
-            return tracer.mapped(one, collated)
-        if isinstance(constant(one), str):
+        if type(value) is Container and depth:
+            parts = ((key, _collated(tracer, slot.value, site, depth - 1)) for key, slot in value.items.items())
+            return tracer.container("dict" if value.sort == "dict" else "list", parts)
+        if type(value) is Object and value.role == "record":
+            return tracer.mapped(value, collated)
+        if isinstance(constant(value), str):
             return PLAIN
-        is_numeric = type(one) is Array or (type(one) is Plain and one.dtype) or type(one) is Constant
-        origin = one.origin if type(one) is Array and one.origin else site
-        return tracer.origin("cpu", origin, bool(is_numeric), dtype=dtype_of(one, "float64"))
+        is_numeric = type(value) is Array or (type(value) is Plain and value.dtype) or type(value) is Constant
+        origin = value.origin if type(value) is Array and value.origin else site
+        return tracer.origin("cpu", origin, bool(is_numeric), dtype=dtype_of(value, "float64"))
 
     batch = tracer.each(sample, collated)
     options = options_of(batch)
-    is_one_tensor = all(type(one) is Tensor and one.device == "cpu" for one in options)
+    is_one_tensor = all(type(option) is Tensor and option.device == "cpu" for option in options)
     return options[0] if is_one_tensor else batch
 
 

@@ -259,7 +259,7 @@ def _load_state_dict(tracer: Tracer, call: Call) -> Value:
     tracer.effect("change", call.site, module.created_at)
     if constant(call.value(2, "assign")) is True:
         given = tensors_in(call.value(1) or UNKNOWN)
-        tracer.rehome(module, tracer.origin(given[0].device if given else None, call.site))
+        tracer.move_weights(module, tracer.origin(given[0].device if given else None, call.site))
     return PLAIN
 
 

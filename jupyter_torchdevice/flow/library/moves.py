@@ -1,4 +1,4 @@
-"""The transfers that a program makes already."""
+"""Behaviours of the transfers that a program makes already: `.to()`, `.cuda()`, `.numpy()` and their like."""
 
 import ast
 
@@ -39,7 +39,7 @@ from .tensors import cast, prove, tensor_type
 
 
 def sent(tracer: Tracer, site: Site, target: Argument) -> Tensor:
-    """A new tensor on the device that `target` names. If that is another tensor's, it goes wherever that one does."""
+    """Return a new tensor on the device that `target` names. If that is another tensor's, it follows that tensor."""
     leader = target.value.follows if type(target.value) is Device else target.value
     if type(leader) is Tensor:
         follower = Tensor(leader.node, leader.device, tracer.storage(), site, is_sent_to_cpu=leader.is_sent_to_cpu)
@@ -49,7 +49,7 @@ def sent(tracer: Tracer, site: Site, target: Argument) -> Tensor:
 
 
 def redirectable(tracer: Tracer, tensor: Tensor, site: Site, target: Argument) -> Tensor:
-    """The code has asked for the CPU. It could ask for another device, here or where it takes a default."""
+    """Note a crossing where the code asks for the CPU: it could name another device, here or for a default argument."""
     value = target.value
     if type(value) is Tensor or (type(value) is Device and value.follows):
         return tensor
@@ -65,14 +65,14 @@ def redirectable(tracer: Tracer, tensor: Tensor, site: Site, target: Argument) -
 
 
 def _destination(call: Call) -> tuple[Argument | None, str | None, bool]:
-    """The argument that names a device, the dtype, and whether an argument might be either."""
+    """Return the argument that names a device, the dtype, and whether a `*` or a `**` might hold either."""
     if call.last_name != "to":
         index = constant(call.value(1, "device"))
         text = f"{call.last_name}:{index}" if type(index) is int else call.last_name
         given = device_of(call.value(1, "device")) if call.last_name != "cpu" else None
         return Argument(Device(given or device_named(text))), None, False
     target, dtype, is_unclear = None, None, call.is_open
-    for name, argument in [*((None, one) for one in call.arguments[1:3]), *call.keywords.items()]:
+    for name, argument in [*((None, positional) for positional in call.arguments[1:3]), *call.keywords.items()]:
         value = argument.value
         if name == "dtype" or (name is None and type(value) is Symbol):
             dtype = dtype_named(value)
@@ -85,6 +85,7 @@ def _destination(call: Call) -> tuple[Argument | None, str | None, bool]:
 
 @behaviour("move")
 def move(tracer: Tracer, call: Call) -> Value:
+    """Move or cast a module or a batch in place, or a tensor as a copy."""
     source, (target, dtype, is_unclear) = call.arguments[0], _destination(call)
     target = target or (Argument(UNKNOWN) if is_unclear else None)
     if type(source.value) is Object and is_module(source.value):
@@ -93,7 +94,7 @@ def move(tracer: Tracer, call: Call) -> Value:
         if target:
             move_module(tracer, source.value, call.site, target)
         elif dtype:
-            tracer.transfer(call.site, source, sole(one.device for one in weights(source.value)), dtype)
+            tracer.transfer(call.site, source, sole(weight.device for weight in weights(source.value)), dtype)
         return source.value
     if dtype and type(source.value) is Container:
         _cast_floats(tracer, call.site, source.value, dtype)
@@ -106,7 +107,8 @@ def move(tracer: Tracer, call: Call) -> Value:
         return made
     whole, owner = source
     result = tracer.mapped(
-        whole, lambda one: moved(tracer, call.site, Argument(one, owner), target, dtype if one is whole else None)
+        whole,
+        lambda tensor: moved(tracer, call.site, Argument(tensor, owner), target, dtype if tensor is whole else None),
     )
     if type(whole) is not Container:
         return result
@@ -123,6 +125,7 @@ def _cast_floats(tracer: Tracer, site: Site, batch: Container, dtype: str) -> No
 
 
 def moved(tracer: Tracer, site: Site, source: Argument, target: Argument, dtype: str | None = None) -> Tensor:
+    """Record a tensor's transfer, and return the tensor as it arrives."""
     tensor = source.value
     assert type(tensor) is Tensor
     arrival, result = sent(tracer, site, target), tensor.copy()
@@ -162,19 +165,19 @@ def move_module(tracer: Tracer, module: Object, site: Site, target: Argument) ->
     tracer.transfer(site, Argument(module), arrival.device, "float64" if "float64" in dtypes else None)
     is_outright = arrival.device == "cpu" and not by and (not target.site or type(target.value) is Constant)
     # A whole model that comes back from the accelerator does so for a while, as for an export.
-    is_a_visit = module.was_away and isinstance(syntax.receiver(site.node), ast.Name)
-    is_decision = not is_a_visit if is_outright else arrival.device == "cpu" and not by and module.was_away
+    is_temporary = module.was_away and isinstance(syntax.receiver(site.node), ast.Name)
+    is_decision = not is_temporary if is_outright else arrival.device == "cpu" and not by and module.was_away
     module.was_away |= is_accelerator(arrival.device)
     if arrival.device == "cpu" and not by and not is_outright and not is_decision:
         arrival = redirectable(tracer, arrival, site, target)
     arrival.is_sent_to_cpu = is_decision
-    tracer.rehome(module, arrival)
+    tracer.move_weights(module, arrival)
     module.moved_by = by
     # Registered or not, what was skipped on the way to the accelerator is on the CPU after the way back.
     for table, key, before, after in module.skipped if arrival.device == "cpu" else ():
         if (now := table.get(key)) and getattr(now.value, "storage", now) is getattr(after.value, "storage", after):
             tracer.memory.store(table, key, before.value, before.site)
-    with tracer.memory.watching() as journal:
+    with tracer.memory.recording() as journal:
         for part in submodules(module) if is_accelerator(arrival.device) else ():
             _left_behind(tracer, part, module)
     module.skipped = [(table, key, old, table[key]) for (_, key), (table, old) in journal.items() if old]
@@ -189,7 +192,7 @@ def _mover(frame: Frame) -> str:
 
 
 def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:
-    """`.to()` skips a plain attribute. Registering it would be a transfer, here."""
+    """Note a crossing for each plain attribute that `.to()` skips, since registering it would move it."""
     for name, slot in list(part.attributes.items()) if part.of_class else ():
         if not (site := slot.site) or name in part.buffers or not isinstance(name, str):
             continue
@@ -209,13 +212,13 @@ def _left_behind(tracer: Tracer, part: Object, whole: Object) -> None:
         elif type(value) is Container:
             layers = [leaf for leaf in leaves(value) if type(leaf) is Object and is_module(leaf)]
             slots = [place for layer in layers for place in weight_slots(layer)]
-            slots += [(value.items, key) for key, one in value.items.items() if getattr(one.value, "is_parameter", 0)]
+            slots += [(value.items, key) for key, item in value.items.items() if getattr(item.value, "is_parameter", 0)]
             tracer.cross_weights(slots, part, "layers", site, name)
             part.moved_with = whole
 
 
 def _is_set_twice(slot: Slot) -> bool:
-    """A name that is taken cannot be registered."""
+    """Return whether another line has assigned the attribute before. A name that is taken cannot be registered."""
     earlier = slot.previous
     while earlier and earlier.site == slot.site:
         earlier = earlier.previous
@@ -229,7 +232,7 @@ def _has_another_name(tensor: Tensor) -> bool:
 
 @behaviour("retype")
 def _retype(tracer: Tracer, call: Call) -> Value:
-    """`x.type(torch.LongTensor)` is a move as well as a cast."""
+    """Apply `x.type(torch.LongTensor)`, which is a move as well as a cast."""
     if not (given := call.value(1, "dtype")):
         return PLAIN
     prove((source := call.arguments[0]).value)
@@ -249,7 +252,7 @@ def _retype(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("get-device")
 def _get_device(tracer: Tracer, call: Call) -> Value:
-    """It is a GPU's number, and -1 on the CPU, so it names a device only on CUDA."""
+    """Give a tensor's device on CUDA, and elsewhere a plain number: only a GPU's index names a device."""
     tensor = call.arguments[0].value
     is_cuda = type(tensor) is Tensor and kind_of(tensor.device or "") == "cuda"
     return tracer.attribute(tensor, "device", call.site) if is_cuda else PLAIN
@@ -260,7 +263,7 @@ def _move_like(tracer: Tracer, call: Call) -> Value:
     source, model = call.arguments[0], call.argument(1, "other") or Argument(UNKNOWN)
     prove(source.value)
     return tracer.each(
-        model.value, lambda one: moved(tracer, call.site, source, Argument(one), getattr(one, "dtype", None))
+        model.value, lambda option: moved(tracer, call.site, source, Argument(option), getattr(option, "dtype", None))
     )
 
 

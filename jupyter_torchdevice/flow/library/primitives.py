@@ -5,6 +5,7 @@ from ..graph import Call
 from ..tracer import Tracer
 from ..values import (
     NONE,
+    SPREAD,
     UNKNOWN,
     Argument,
     Array,
@@ -96,10 +97,10 @@ def _surely(tracer: Tracer, call: Call) -> Value:
 @behaviour("call-own")
 def _call_own(tracer: Tracer, call: Call) -> Value:
     def call_method(owner: Value) -> Value:
-        method = tracer.special(owner, str(constant(call.value(1))), call.site)
+        method = tracer.from_class(owner, str(constant(call.value(1))), call.site)
         if type(method) is not Bound or method.is_stub:
             return NONE
-        spread = {"*": call.arguments[-1]} if call.is_open else {}
+        spread = {SPREAD: call.arguments[-1]} if call.is_open else {}
         given = call.arguments[2 : len(call.arguments) - call.is_open]
         return tracer.invoke(method, call.site, given, call.keywords | spread)
 

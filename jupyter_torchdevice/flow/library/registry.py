@@ -1,4 +1,4 @@
-"""The behaviours by name, and the two that do nothing."""
+"""The table from each behaviour's name to its function, and the two behaviours that do nothing."""
 
 from collections.abc import Callable
 
@@ -11,6 +11,8 @@ BEHAVIOURS: dict[str, Behaviour] = {}
 
 
 def behaviour(*names: str) -> Callable[[Behaviour], Behaviour]:
+    """Register the decorated function under these names, which the tables in `libraries` use."""
+
     def register(function: Behaviour) -> Behaviour:
         BEHAVIOURS.update(dict.fromkeys(names, function))
         return function
@@ -20,9 +22,11 @@ def behaviour(*names: str) -> Callable[[Behaviour], Behaviour]:
 
 @behaviour("harmless")
 def harmless(tracer: Tracer, call: Call) -> Value:
+    """Take tensors on any device, and give something that is no tensor."""
     return PLAIN
 
 
 @behaviour("same")
 def same(tracer: Tracer, call: Call) -> Value:
+    """Give the first argument back, not counting a method's owner."""
     return call.value(int(call.is_method)) or UNKNOWN

@@ -55,6 +55,6 @@ def _load(tracer: Tracer, call: Call) -> Value:
     if not device:
         return loaded
     if type(loaded) is Object and is_module(loaded):
-        tracer.rehome(loaded, tracer.origin(device, call.site))
+        tracer.move_weights(loaded, tracer.origin(device, call.site))
         return loaded
     return tracer.origin(device, call.site, is_tensor=type(loaded) is not Container)

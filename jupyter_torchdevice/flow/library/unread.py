@@ -32,10 +32,10 @@ from .tensors import compute
 
 @behaviour("unknown")
 def unknown(tracer: Tracer, call: Call) -> Value:
-    """It may give back its arguments' memory, write to it, or move a module."""
+    """Trace an unread call, which may give back its arguments' memory, write to it, or move a module."""
     tracer.effect("unknown", call.site)
     may_fill(call, Array, Tensor)
-    result, given = _meet(tracer, call), [tensor for one in call.all for tensor in tensors_in(one.value)]
+    result, given = _meet(tracer, call), [tensor for argument in call.all for tensor in tensors_in(argument.value)]
     suspect_arrays(call)
     for tensor in given if not isinstance(call.site.parent, ast.Expr) else ():
         tracer.memory.keep(tensor, tracer.frame)
@@ -47,10 +47,12 @@ def unknown(tracer: Tracer, call: Call) -> Value:
         and not all(map(is_opaque, given))
     ):
         tracer.flow.unseen.setdefault(call.site.at(call.site.call.func).text, call.site)
-    given_modules = (leaf for one in call.all for leaf in leaves(one.value) if type(leaf) is Object and is_module(leaf))
-    modules = [one for one in given_modules if one is not tracer.frame.owner]
+    given_modules = (
+        leaf for argument in call.all for leaf in leaves(argument.value) if type(leaf) is Object and is_module(leaf)
+    )
+    modules = [module for module in given_modules if module is not tracer.frame.owner]
     for module in modules:
-        _doubt_its_device(tracer, module)
+        _forget_its_device(tracer, module)
     if not result or (modules and result.device == "cpu"):  # what holds a module goes where that is sent later
         return UNKNOWN
     result.is_guessed = not _is_of_something_placed(call)
@@ -59,18 +61,18 @@ def unknown(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("effect")
 def _effect(tracer: Tracer, call: Call) -> Value:
-    """It takes tensors on any device, unless it is given a model to run them through, or has just shown otherwise."""
+    """Trace a call with an outside effect. Any device will do, unless it is given a model or has just failed."""
     tracer.effect("outside", call.site)
     may_fill(call, Array)
-    if call.is_failed or any(is_module(one.value) for one in call.all):
+    if call.is_failed or any(is_module(argument.value) for argument in call.all):
         _meet(tracer, call)
     return tracer.instance("effect", call.site, call.name)
 
 
 @behaviour("cpu-only")
 def _cpu_only(tracer: Tracer, call: Call) -> Value:
-    """It needs its model on the CPU. Some of these can also use CUDA, and some only in part."""
-    operands = [Operand(tensor, one, "host") for one in call.all for tensor in placed(one.value)]
+    """Trace a call that needs its model on the CPU. Some of these can also use CUDA, and some only in part."""
+    operands = [Operand(tensor, argument, "host") for argument in call.all for tensor in placed(argument.value)]
     tracer.effect("unknown", call.site)
     if call.name not in pytorch.ALSO_ON_CUDA or kind_of(tracer.machine.best) != "cuda":
         tracer.uncertainty += 1
@@ -82,33 +84,34 @@ def _cpu_only(tracer: Tracer, call: Call) -> Value:
 def _meet(tracer: Tracer, call: Call) -> Tensor | None:
     """Record that the call's tensors are on one device, and return a tensor there."""
     given = [*call.all, *_own_module(tracer, call)]
-    if any(is_module(one.value) for one in given):  # the batches of a loader reach the model out of sight
-        loaders = (one for one in call.all if getattr(one.value, "role", "") in ("loader", "dataset"))
-        given += [Argument(tracer.opaque(tracer.origin("cpu", call.site)), one.site) for one in loaders]
+    if any(is_module(argument.value) for argument in given):  # unread code may feed it a loader's batches
+        loaders = (argument for argument in call.all if getattr(argument.value, "role", "") in ("loader", "dataset"))
+        given += [Argument(tracer.opaque(tracer.origin("cpu", call.site)), loader.site) for loader in loaders]
     if result := compute(tracer, call.site, call.name, given):
         operation = tracer.flow.operations[-1]
         operation.is_unread, operation.is_guess, operation.is_certain = True, True, False
-        operation.has_unknown = any(one.value is UNKNOWN for one in call.all[call.is_method :])
+        operation.has_unknown = any(argument.value is UNKNOWN for argument in call.all[call.is_method :])
     return result
 
 
 def _own_module(tracer: Tracer, call: Call) -> list[Argument]:
-    """The module whose method this call is in, if what is called may be a part of it, as `self.layers[0]` is."""
+    """Return the module whose method this call is in, if the callee may be a part of it, as `self.layers[0]` is."""
     owner, name = tracer.frame.owner, syntax.root_name(call.site.node)
     is_local = any(name in scope.variables for scope in tracer.frame.scopes() if scope.function)
     return [Argument(owner)] if owner and is_module(owner) and call.name == "<unknown>" and is_local else []
 
 
 def _is_of_something_placed(call: Call) -> bool:
-    """Whether what is called has been sent to a device, as a model or a pipeline is."""
+    """Return whether the callee has been sent to a device, as a model or a pipeline is."""
     owner = call.value(0) if call.is_method else None
     return type(owner) is Tensor and owner.storage.has_to and not owner.is_guessed
 
 
-def _doubt_its_device(tracer: Tracer, module: Object) -> None:
+def _forget_its_device(tracer: Tracer, module: Object) -> None:
+    """Note that a module's CPU weights may now be on any device."""
     for table, key in list(weight_slots(module)):
         for weight in tensors_in(table[key].value)[:1]:
             if weight.device == "cpu":
-                doubtful = weight.copy()
-                doubtful.device = None
-                tracer.memory.store(table, key, tracer.memory.join([weight, doubtful]), table[key].site)
+                elsewhere = weight.copy()
+                elsewhere.device = None
+                tracer.memory.store(table, key, tracer.memory.join([weight, elsewhere]), table[key].site)

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 
 from ...flow.graph import Call, Flow
 from ...flow.values import Frame
-from ...porting.gpu_counts import empty_loops
 from ...source.site import Site
 
 
@@ -30,8 +29,8 @@ def is_in_a_loop(site: Site, frame: Frame | None = None) -> bool:
 
 
 def is_guarded(flow: Flow, site: Site, frame: Frame) -> bool:
-    """Whether a test or an empty loop may keep the program from coming to a site, or a `try` catch its error."""
-    return not (flow.undecided | empty_loops(flow)).isdisjoint(around(site, frame))
+    """Whether a test may keep the program from coming to a site, or a `try` catch its error."""
+    return not flow.undecided.isdisjoint(around(site, frame))
 
 
 def will_run(flow: Flow, call: Call) -> bool:
