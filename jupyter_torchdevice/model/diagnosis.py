@@ -11,6 +11,7 @@ from . import evidence
 from .actions import Action
 from .kinds import Kind
 from .program import Edit, Program
+from .timing import Bar, CostlyLine
 from .wording import listing
 
 
@@ -140,15 +141,19 @@ class Diagnosis:
     fixes: tuple[Fix, ...] = ()  # best first
     cell: Document | None = field(default=None, repr=False)
     remarks: tuple[str, ...] = ()  # how far the analysis could see, and any fault of the extension's own
+    bars: tuple[Bar, ...] = ()  # what `compare` or `profile` has measured
+    lines: tuple[CostlyLine, ...] = ()  # a profile's culprits, dearest first
 
     def to_dict(self) -> dict[str, Any]:
+        rows = [{"name": row.name, "device": row.device, "detail": row.detail} for row in self.culprits]
         return {
             "kind": self.kind,
             "summary": self.summary,
             "explanation": self.explanation,
-            "culprits": [{"name": row.name, "device": row.device, "detail": row.detail} for row in self.culprits],
+            "culprits": rows + [line.to_dict() for line in self.lines],
             "fixes": [fix.to_dict() for fix in self.fixes],
             "remarks": list(self.remarks),
+            **({"times": [bar.to_dict() for bar in self.bars]} if self.bars else {}),
         }
 
     def __repr__(self) -> str:

@@ -5,5 +5,5 @@ from typing import Literal
 Kind = Literal[
     "mismatch", "host-conversion", "cpu-required", "unavailable", "load", "save", "dtype", "operator",
     "out-of-memory", "generator", "loader", "meta", "unmovable", "fatal", "moved-leaf", "on-cpu",
-    "unowned-parameter", "repeated-copy", "idle-autocast", "clean",
+    "unowned-parameter", "repeated-copy", "idle-autocast", "clean", "compare", "profile",
 ]  # fmt: skip

@@ -4,7 +4,7 @@ from itertools import groupby
 from textwrap import indent
 
 from ..model.diagnosis import Culprit, Diagnosis, Fix
-from . import diff, markup, text
+from . import bars, diff, markup, text
 from .markup import MONO, QUIET, Html, cell, line, prose, tag
 
 _ROOM_FOR_ANOTHER = 4  # the lines of diff that a fix after the first shows without a fold
@@ -51,6 +51,8 @@ def as_text(diagnosis: Diagnosis) -> str:
     paragraphs = [
         text.lines(diagnosis.summary, diagnosis.explanation),
         text.lines(rows),
+        text.lines(bars.bars_as_text(diagnosis.bars)),
+        text.lines(bars.lines_as_text(diagnosis.lines)),
         text.lines(*listed),
         text.lines(*diagnosis.remarks),
         f"Run `%torchdevice fix` to apply fix 1{choice}." if fixes else "",
@@ -70,6 +72,8 @@ def as_html(diagnosis: Diagnosis) -> Html:
         tag("div", prose(diagnosis.summary), style="font-size:15px;font-weight:bold"),
         line(prose(diagnosis.explanation)),
         markup.table(rows),
+        bars.bars_as_html(diagnosis.bars),
+        bars.lines_as_html(diagnosis.lines),
         *(_fix_html(fix, diagnosis.fixes[0]) for fix in diagnosis.fixes),
         tag("div", *remarks, style=f"{_RULE};{QUIET};font-size:12px") if diagnosis.remarks else "",
     )

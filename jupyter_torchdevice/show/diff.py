@@ -136,15 +136,19 @@ def as_html(edits: Iterable[Edit], room: int = 14, leads: bool = True) -> Html:
     return markup.join([*map(_excerpt_html, shown), fold, markup.line(_too_long(rest))])
 
 
+def cell_link(cell: Document) -> str:
+    """Draw a cell's name, as a link if it has an id."""
+    if not (cell.cell_id and _CELL_ID.fullmatch(cell.cell_id)):
+        return cell.name
+    inert = "color:inherit;text-decoration:none;pointer-events:none"  # until a front end can follow it
+    return tag("a", cell.name, href=f"#cell-id={cell.cell_id}", class_="torchdevice-link", style=inert)
+
+
 def _excerpt_html(excerpt: _Excerpt) -> Html:
     """Draw one cell's lines under its name. js/src/reveal.ts reads the link and the lines."""
     cell, lines = excerpt
-    name: str = cell.name
-    if cell.cell_id and _CELL_ID.fullmatch(cell.cell_id):
-        inert = "color:inherit;text-decoration:none;pointer-events:none"  # until a front end can follow it
-        name = tag("a", name, href=f"#cell-id={cell.cell_id}", class_="torchdevice-link", style=inert)
     caption = tag("span", _caption(cell), style=f"{MONO};{QUIET};margin-left:10px")
-    heading = tag("div", name, caption, style="margin-bottom:2px")
+    heading = tag("div", cell_link(cell), caption, style="margin-bottom:2px")
     return tag("div", heading, *map(_line_html, lines), class_="torchdevice-excerpt", style="margin-top:6px")
 
 
