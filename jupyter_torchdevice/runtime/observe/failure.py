@@ -224,7 +224,7 @@ def _entries(error: BaseException, cause: BaseException) -> list[TracebackType]:
     return entries if len(entries) <= 2 * _ENDS else entries[:_ENDS] + entries[-_ENDS:]
 
 
-def _position(entry: TracebackType) -> tuple[int | None, ...]:
+def position_of(entry: TracebackType) -> tuple[int | None, ...]:
     """The first line, last line, first column and last column of what was running."""
     if sys.version_info >= (3, 11):
         return next(islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None))
@@ -237,7 +237,7 @@ def _position(entry: TracebackType) -> tuple[int | None, ...]:
 
 def _node_at(entry: TracebackType, document: Document, timed_line: int | None) -> syntax.Node | None:
     """The expression that a traceback's entry was evaluating, or else its statement."""
-    first, last, left, right = _position(entry)
+    first, last, left, right = position_of(entry)
     line = timed_line or document.line_of(first or entry.tb_lineno)
     nodes = [node for top in document.statements_at(line) for node in ast.walk(top) if isinstance(node, syntax.Node)]
     if last and left is not None and right is not None and (timed_line or line not in document.masked.timed):
