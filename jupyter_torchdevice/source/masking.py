@@ -8,7 +8,7 @@ from dataclasses import dataclass, field
 from textwrap import dedent
 
 _LINE = re.compile(r"[^\r\n]*(?:\r\n|\r|\n)|[^\r\n]+")
-_PYTHON_BODY = re.compile(r"\s*%%(?:time|timeit|capture|prun)\b")
+_PYTHON_BODY = re.compile(r"\s*%%(?:time|timeit|capture|prun|torchdevice)\b")
 _WRITEFILE = re.compile(
     r"""\s*%%(?:write)?file +(["']?)(?P<name>(?!-)(?:(?! -)[^\r\n"'${}])+\.py)\1[ \t]*(?:[\r\n]|\Z)"""
 )

@@ -80,7 +80,8 @@ class TorchDevice(Configurable):
         """Start a front end, in place of any that is running."""
         for listener in self._listeners:
             listener.stop()
-        self.frontend, self._listeners = frontend, (TorchDeviceMagics(self.session, frontend), *frontend.listeners)
+        magics = TorchDeviceMagics(self.session, frontend)
+        self.frontend, self._listeners = frontend, (magics, magics.measurements, *frontend.listeners)
         for listener in self._listeners:
             with boundary("starting the front end"):
                 listener.start()

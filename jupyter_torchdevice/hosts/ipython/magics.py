@@ -5,6 +5,7 @@ import sys
 from typing import Any
 
 from IPython.core.error import UsageError
+from IPython.core.magic import no_var_expand
 from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Fix
@@ -14,6 +15,7 @@ from ...runtime.session.rerun import awaits
 from ...show import map as map_view
 from ..frontend import Frontend, Listener
 from ..session import Session
+from .measure import Measurements
 
 _FIX_LINE = re.compile(r"%torchdevice[ \t]+fix(?:[ \t]+([\w-]+))?\s*")
 _LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
@@ -29,6 +31,7 @@ class TorchDeviceMagics(Listener):
     def __init__(self, session: Session, frontend: Frontend) -> None:
         self.shell, self._session, self._ledger, self._frontend = session.shell, session, session.ledger, frontend
         self._last_error: dict[str, object] = {}
+        self.measurements = Measurements(session, frontend)
 
     def start(self) -> None:
         self.shell.register_magic_function(self.torchdevice, "line", "torchdevice")
@@ -39,12 +42,15 @@ class TorchDeviceMagics(Listener):
         vars(self.shell.magics_manager.user_magics).pop("torchdevice", None)
         self.shell.input_transformers_cleanup.remove(self._await_fix)
 
+    @no_var_expand  # the braces in a call to compare are Python's
     def torchdevice(self, line: str) -> None:
         """See what lives on which device, use the GPU, and fix device errors.
 
         %torchdevice                  the device map
         %torchdevice gpu              show the edits that put this notebook on the best device
         %torchdevice check            find what will fail, or fail silently, before it runs
+        %torchdevice compare CALL     time a call such as model(x) on the CPU and on the GPU, and compare its numbers
+        %%torchdevice profile         run a cell, and show where its time went
         %torchdevice fix [N or id]    apply a fix from the last card (by default the first), and re-run a failed cell
         %torchdevice undo             take back the last fix
         %torchdevice release          free the memory that only IPython's history holds
@@ -59,17 +65,20 @@ class TorchDeviceMagics(Listener):
             case ["gpu" | "check" as subject]:
                 self._catch_up()  # or `%torchdevice fix` would, and take an old error's card for the latest
                 self._frontend.show_card(self._session.diagnoser.report(subject))
+            case ["compare", *_]:
+                if complaint := self.measurements.compare(line.strip().removeprefix("compare")):
+                    raise self._error(complaint)
             case ["release"]:
                 self._release()
             case ["fix", *choice] if len(choice) < 2:
-                if applied := self._apply(*choice):
+                if applied := self._apply(*map(self.shell.var_expand, choice)):
                     self._conclude(self._session.reruns.run(applied))
             case ["undo"]:
                 self._undo()
             case ["help" | "--help" | "-h"]:
                 print(re.sub(r"(?m)^ {8}", "", self.torchdevice.__doc__ or "").strip())
             case _:
-                known = "gpu, check, release, fix [N or id], undo, help"
+                known = "gpu, check, compare CALL, release, fix [N or id], undo, help"
                 raise self._error(f"There is no `%torchdevice {line.strip()}`. The subcommands are: {known}.")
 
     def _catch_up(self) -> None:
