@@ -14,6 +14,7 @@ from ...model.machine import Machine, is_accelerator, kind_of
 from ...model.problem import quoted
 from ...model.program import Program
 from ...model.wording import listing
+from ...porting.example_call import example_call
 from ...porting.small_models import is_small
 from ...source import syntax
 from ...source.changes import CannotEdit
@@ -137,11 +138,14 @@ def _cause(port: Port) -> str:
 
 
 def _note(flow: Flow, models: list[Culprit]) -> str:
-    """Warn if every model that moves is too small to gain from it."""
+    """Warn if every model that moves is too small to gain from it, and say how to measure that."""
     values = [flow.globals.variables[model.name].value for model in models]
     if not values or not all(type(value) is Object and is_small(flow, value) for value in values):
         return ""
-    return (
-        f"{listing(model.name for model in models)} {'is' if len(models) == 1 else 'are'} so small that the transfers "
-        "will probably cost more time than the GPU saves."
-    )
+    names = f"{listing(model.name for model in models)} {'is' if len(models) == 1 else 'are'}"
+    warning = f"{names} so small that the transfers will probably cost more time than the GPU saves."
+    if all(document.path for document in flow.documents):  # a script has no magics
+        return warning
+    call = example_call(flow, name := models[0].name)
+    command = f"`%torchdevice compare {call}`" if call else f"`%torchdevice compare {name}(x)`, with a batch as `x`"
+    return f"{warning} To measure it, run {command}."
