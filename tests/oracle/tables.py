@@ -4,6 +4,7 @@ Each sample of an entry is written as a few lines of source, which are both run 
 """
 
 import argparse
+import os
 import random
 import sys
 import warnings
@@ -189,6 +190,7 @@ def main():
     options = parser.parse_args()
     warnings.simplefilter("ignore")
     entries = catalogue()
+    os.environ["PYTORCH_ENABLE_MPS_FALLBACK"] = "1"  # so that the host device covers what mps lacks too
     exec(setup_code(), {})
     names = options.names or sorted(entries)
     names = random.Random(options.seed).sample(names, options.sample) if options.sample else names
