@@ -40,3 +40,19 @@ PLAIN_READS = frozenset(dir(str) + dir(int) + dir(float)).union(
 
 # These only keep a file, to write to it later.
 FILE_WRITERS = ("writer", "DictWriter", "Pickler")
+
+CLOCKS = (
+    *(f"time.{clock}{unit}" for clock in ("time", "perf_counter", "monotonic") for unit in ("", "_ns")),
+    "timeit.default_timer",
+    "datetime.datetime.now",
+)
+# The behaviours that only add to an accelerator's queue. An optimizer's step is left out: a whole training run keeps
+# the queue full, so its time is right with no wait.
+ONLY_QUEUE = frozenset(
+    "compute strict cast detach view pieces extreme loss forward backward describe like-factory set-mode".split()
+)
+# By their last name, the calls that wait for that queue whatever their behaviour, or that may.
+MAY_WAIT = frozenset(
+    """synchronize wait query elapsed_time sleep empty_cache masked_select repeat_interleave bincount multinomial
+    where argwhere one_hot inv inverse solve cholesky tensor as_tensor""".split()
+)

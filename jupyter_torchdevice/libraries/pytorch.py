@@ -195,6 +195,8 @@ OPTIONAL_STATE = {
 }
 # The calls, in any library, that fill a model from a checkpoint and refuse one that lacks some of its keys.
 LOAD_WEIGHTS = ("load_state_dict", "load_from_checkpoint", "load_model", "load_state", "load_checkpoint")
+# How the names end of the calls that make a model with trained weights, and the keywords that ask for those.
+LOAD_PRETRAINED, PRETRAINED_KEYWORDS = (".from_pretrained", "torch.hub.load"), ("pretrained", "weights")
 CLASS_METHODS = ("torch.autograd.Function.apply",)
 RANDOM = frozenset("rand randn randint randperm rand_like randn_like randint_like normal multinomial bernoulli".split())
 # How the names end of the methods, and the functions of `nn.init`, that fill a tensor with random numbers.

@@ -165,3 +165,4 @@ class Evidence:
     absences: dict[str, str] = field(default_factory=dict)  # for a kind of device, why the machine cannot give it
     memory: DeviceMap | None = None  # only when that is what has run out
     kept_on_cpu: tuple[str, ...] = ()  # for each library that a live setting keeps there, how to undo that
+    has_mps_fallback: bool = False  # the kernel's environment has PYTORCH_ENABLE_MPS_FALLBACK=1

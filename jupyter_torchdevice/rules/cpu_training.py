@@ -1,6 +1,5 @@
 """`on-cpu`: a model trains on the CPU beside an accelerator, and its author has not said that it should."""
 
-import ast
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
@@ -27,18 +26,18 @@ from ..placement.names import visible
 from ..source import syntax
 from ..source.site import Site
 from .rule import Rule
-from .shared.context import around, caller_of, is_in_a_loop
+from .shared.context import around, caller_of, innermost_loop, is_in_a_loop
 
 _NEVER_MOVED = "no line moves the weights"
 
 
-class Training(NamedTuple):
-    """One training loop that runs on the CPU, and why."""
+class CpuRun(NamedTuple):
+    """One backward or forward pass that runs on the CPU, and why."""
 
-    backward: Call
+    call: Call
     models: list[str]  # the variables that hold them, if any do
     cause: str  # empty if the author has chosen the CPU
-    site: Site  # of the cause, or else of the training
+    site: Site  # of the cause, or else of the pass
 
 
 def subject(models: Iterable[str]) -> str:
@@ -55,7 +54,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
         models = {name: None for training in unwanted if training.cause == first.cause for name in training.models}
         trains = f"{subject(models)} {'train' if len(models) > 1 else 'trains'}"
         summary = f"{trains} on the CPU while {kind_of(analysis.machine.best)} is free: {first.cause}"
-        caller = caller_of(first.site, first.backward.frame) if first.site == first.backward.site else None
+        caller = caller_of(first.site, first.call.frame) if first.site == first.call.site else None
         yield Problem("on-cpu", "warning", first.site, summary, caller=caller)
 
 
@@ -66,18 +65,23 @@ def backwards(flow: Flow) -> Iterator[tuple[Call, set[str | None]]]:
             yield call, {tensor.device for tensor in tensors_in(call.value(0) or UNKNOWN)}
 
 
-def explain(analysis: Analysis, loops: list[Call]) -> Iterator[Training]:
+def explain(analysis: Analysis, loops: list[Call]) -> Iterator[CpuRun]:
     """Yield why each of these backward passes runs on the CPU."""
     flow = analysis.flow
-    elsewhere = _on_other_machines(analysis) if loops else {}
-    for call in loops:
-        models = _trained_after(flow, call) or _called_before(flow, call)
+    return explain_runs(analysis, {call: _trained_after(flow, call) or _called_before(flow, call) for call in loops})
+
+
+def explain_runs(analysis: Analysis, runs: dict[Call, list[Object]]) -> Iterator[CpuRun]:
+    """Yield why each of these calls runs its models on the CPU."""
+    flow = analysis.flow
+    elsewhere = _on_other_machines(analysis) if runs else {}
+    for call, models in runs.items():
         names = [name for model in models for name in _names_of(model, call)[:1]]
         move = _last_move(flow, models, call.time)
         if questions := elsewhere.get(call.site) or (elsewhere.get(move.site) if move else None):
-            yield Training(call, names, *_asks_only_for(questions, move.argument(1, "device") if move else None))
+            yield CpuRun(call, names, *_asks_only_for(questions, move.argument(1, "device") if move else None))
         else:
-            yield Training(call, names, "" if move or has_chosen_cpu(flow, call.time) else _NEVER_MOVED, call.site)
+            yield CpuRun(call, names, "" if move or has_chosen_cpu(flow, call.time) else _NEVER_MOVED, call.site)
 
 
 def has_chosen_cpu(flow: Flow, time: int) -> bool:
@@ -148,7 +152,7 @@ def _trained_after(flow: Flow, backward: Call) -> list[Object]:
 
 def _called_before(flow: Flow, backward: Call) -> list[Object]:
     """Return the models that a loop calls, for one that updates the weights by hand."""
-    loop = next((part for part in around(backward.site, backward.frame) if isinstance(part, ast.For | ast.While)), None)
+    loop = innermost_loop(backward.site, backward.frame)
     calls = (call for call in flow.calls_of("<module>.__call__") if call.frame is backward.frame)
     called = (call.value(0) for call in calls if loop and loop in around(call.site, call.frame))
     return list(dict.fromkeys(model for model in called if type(model) is Object and weights(model)))

@@ -8,16 +8,29 @@ from ..model.wording import listing
 from ..placement.cause import Causes
 from ..placement.plan import Plan, make_plan
 from ..source.site import Site
-from . import array_store, dtype, generator, moved_leaf, unregistered
+from . import array_store, dtype, generator, missing_operator, moved_leaf, unregistered
 
 # The rules that take part in every plan. They cannot ask for a plan themselves: each gives a `Rewrite` instead.
-PLANNED_RULES = (dtype.RULE, moved_leaf.RULE, generator.RULE, array_store.RULE, unregistered.RULE)
+PLANNED_RULES = (
+    dtype.RULE,
+    moved_leaf.RULE,
+    generator.RULE,
+    array_store.RULE,
+    unregistered.RULE,
+    missing_operator.RULE,
+)
 _CAUSES = Causes(*PLANNED_RULES)
+_CAUSES_ON_ANY_MACHINE = Causes(*PLANNED_RULES, missing_operator.ON_ANY_MACHINE)
 
 
-def plan_fix(analysis: Analysis, since: Analysis | None = None, keeps_training: bool = False) -> Plan:
+def plan_fix(analysis: Analysis, since: Analysis | None = None) -> Plan:
     """Return the plan for a program, as `make_plan` makes it with all the planned rules."""
-    return make_plan(analysis, _CAUSES, since, keeps_training)
+    return make_plan(analysis, _CAUSES, since)
+
+
+def plan_port(analysis: Analysis, since: Analysis, is_for_any_machine: bool) -> Plan:
+    """Return the plan for a program that is being ported. It leaves unchanged which weights are trained."""
+    return make_plan(analysis, _CAUSES_ON_ANY_MACHINE if is_for_any_machine else _CAUSES, since, keeps_training=True)
 
 
 def plan_rewrite(analysis: Analysis, rewrite: Rewrite) -> Plan:

@@ -3,21 +3,27 @@
 from ..model.kinds import Kind
 from . import (
     bitsandbytes,
+    cpu_inference,
     cpu_required,
     cpu_training,
+    element_read,
+    emptied_cache,
     fatal,
     flash_attention,
     idle_autocast,
+    late_fallback,
     library_device,
     load,
     loader,
     meta,
     missing_operator,
+    non_blocking_read,
     out_of_memory,
     repeated_copy,
     save,
     unavailable,
     unmovable,
+    unsynchronized_timing,
 )
 from .conflicts import host_conversion, mismatch
 from .fallbacks.export_weights import export_weights, instead_of_saving
@@ -36,11 +42,11 @@ RULES: tuple[Rule, ...] = (
     library_device.RULE,
     bitsandbytes.RULE,
     cpu_training.RULE,
+    cpu_inference.RULE,
     *PLANNED_RULES,
     mismatch.RULE,
     host_conversion.RULE,
     cpu_required.RULE,
-    missing_operator.RULE,
     out_of_memory.RULE,
     loader.RULE,
     save.RULE,
@@ -50,6 +56,11 @@ RULES: tuple[Rule, ...] = (
     fatal.RULE,
     repeated_copy.RULE,
     idle_autocast.RULE,
+    non_blocking_read.RULE,
+    late_fallback.RULE,
+    unsynchronized_timing.RULE,
+    element_read.RULE,
+    emptied_cache.RULE,
 )
 
 _TO_CPU = cpu_fixes(default_device.SWITCH)

@@ -11,22 +11,27 @@ from ...placement.conversion import Conversion
 from ...placement.destination import Occasion, device_text, literal
 from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
+from ...source.site import Site
 from ..shared.arguments import on_accelerator
 
 _LEAVING_THE_DEVICE = ("item", "tolist", "cpu", "numpy")
 
 
-def through_cpu(flow: Flow, calls: Sequence[Call]) -> list[Change]:
-    """Return the changes for one expression, whose runs are `calls`. It raises `CannotEdit` if that has weights."""
+def through_cpu(flow: Flow, calls: Sequence[Call], is_for_mps_alone: bool = False) -> list[Change]:
+    """Return the changes for one expression, whose runs are `calls`. It raises `CannotEdit` if that has weights.
+
+    With `is_for_mps_alone`, other GPUs still run the operation themselves, if each tensor can be named twice.
+    """
     call = next(filter(on_accelerator, calls), calls[0])
     (document, node), away = call.site, on_accelerator(call)
     if not away or not isinstance(node, ast.expr) or syntax.is_stored(node):
         raise CannotEdit("it gives nothing that is known to be on the accelerator")
     conversion, edit = Conversion(".cpu()", lambda: names.library_name(call.frame, call.time, "torch")), []
+    can_ask = all(site and type(value) is Tensor and syntax.is_path(site.node) for value, site in away)
     for value, site in away:
         if not site or is_module(value):
             raise CannotEdit("a part of it cannot be copied here")
-        edit += conversion.of(site, value)
+        edit += _copied_on_mps(site) if is_for_mps_alone and can_ask else conversion.of(site, value)
     parent = call.site.parent
     written = call.keywords.get("out") or (call.arguments[0] if call.last_name.endswith("_") else None)
     if written and written.site and (not written.site.call or isinstance(parent, ast.Expr)):
@@ -34,9 +39,15 @@ def through_cpu(flow: Flow, calls: Sequence[Call]) -> list[Change]:
             raise CannotEdit("what it writes to cannot be named twice")
         is_leaf = type(written.value) is Tensor and written.value.is_leaf
         return edit + changes.surround(document, node, f"{written.site.text}{'.data' * is_leaf}.copy_(", ")")
-    if isinstance(parent, ast.Attribute) and parent.attr in _LEAVING_THE_DEVICE:
+    is_leaving = isinstance(parent, ast.Attribute) and parent.attr in _LEAVING_THE_DEVICE
+    if is_leaving or call.last_name in operators.MOSTLY_PLOTTED:
         return edit
     return edit + _brought_back(call, node, f".to({_home(flow, calls, away[0])})")
+
+
+def _copied_on_mps(tensor: Site) -> list[Change]:
+    before, after = ("(", ")") if isinstance(tensor.parent, ast.Attribute) else ("", "")
+    return changes.replace(*tensor, f"{before}{tensor.text}.cpu() if {tensor.text}.is_mps else {tensor.text}{after}")
 
 
 def _home(flow: Flow, calls: Sequence[Call], first: Argument) -> str:

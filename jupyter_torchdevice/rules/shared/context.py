@@ -24,8 +24,12 @@ def around(site: Site, frame: Frame | None = None) -> Iterator[ast.AST]:
     return (part for call in calls_to(site, frame) for part in call.document.lineage(call.node))
 
 
+def innermost_loop(site: Site, frame: Frame | None = None) -> ast.For | ast.While | None:
+    return next((part for part in around(site, frame) if isinstance(part, ast.For | ast.While)), None)
+
+
 def is_in_a_loop(site: Site, frame: Frame | None = None) -> bool:
-    return any(isinstance(part, ast.For | ast.While) for part in around(site, frame))
+    return innermost_loop(site, frame) is not None
 
 
 def is_guarded(flow: Flow, site: Site, frame: Frame) -> bool:

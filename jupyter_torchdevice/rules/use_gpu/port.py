@@ -23,8 +23,9 @@ from ...porting.unportable import switched_off, unportable
 from ...porting.use_variable import use_variable
 from ...porting.writer import PortWriter, replaced
 from ...source.site import Site
+from .. import missing_operator
 from ..dtype.check import float64
-from ..planning import coverage, plan_fix
+from ..planning import coverage, plan_port
 from ..shared.context import around
 
 _UNREAD = "has data from code that cannot be read, so no edit is known to be safe"
@@ -167,7 +168,7 @@ class _Porter:
         analysis = analysis.revised(writer.changes) if writer.changes else analysis
         if choices.may_repeat(writer, analysis.program):
             analysis = analysis.revised(choices.without_repeats(self._writer_for(analysis)))
-        plan = plan_fix(analysis, self._original, keeps_training=True)
+        plan = plan_port(analysis, self._original, self._is_for_any_machine)
         old = set(map(plan.after.program.counterpart, self._old_faults))
         broken = (fault for fault in _broken(plan.after) if fault.site not in old)
         return plan, next((fault._replace(site=plan.after.program.original(fault.site)) for fault in broken), None)
@@ -234,3 +235,6 @@ def _broken(analysis: Analysis) -> Iterator[Blocker]:
         for problem in float64(analysis)
         if problem.severity == "error"
     )
+    for problem in missing_operator.check(analysis):
+        if problem.severity == "error":
+            yield Blocker(problem.site, "needs an operator that the GPU lacks", advice=f"{problem.advice}.")

@@ -1,5 +1,6 @@
 """Turns an exception into a Diagnosis: gathers the evidence, asks the engine, and binds its fixes to live objects."""
 
+import os
 import sys
 from collections import Counter
 from dataclasses import replace
@@ -14,6 +15,7 @@ from ...boundary import boundary, fault_remarks
 from ...flow.analysis import Analysis
 from ...libraries import messages
 from ...libraries.names import behaviour_of
+from ...libraries.operators import MPS_FALLBACK
 from ...model.devicemap import EARLIER, DeviceMap, Row
 from ...model.diagnosis import Culprit, Diagnosis, Fix
 from ...model.evidence import Evidence, Failure
@@ -158,6 +160,7 @@ def _analysis(
         absences=absences,
         memory=memory,
         kept_on_cpu=tuple(filter(None, (adapter.why_on_cpu() for adapter in adapters()))),
+        has_mps_fallback=os.environ.get(MPS_FALLBACK) == "1",
     )
     return Analysis.of(program, evidence.machine(), facts)
 
