@@ -32,6 +32,7 @@ def _parser() -> argparse.ArgumentParser:
         help="rewrite files to run on the best device of any machine",
         epilog="The exit status is 0 if all is ported, 1 if a model could not be, and 2 for bad input.",
     )
+    commands.add_parser("doctor", help="say what this machine has, and try the fixes on its real errors")
     commands.add_parser("install-vscode", help="install the extension for VS Code")
     for command in (check, port):
         command.add_argument("paths", nargs="+", type=Path, metavar="PATH", help=".ipynb and .py files, and folders")
@@ -81,6 +82,10 @@ def _run(options: argparse.Namespace) -> int:
         from ..vscode.install import install
 
         return install()
+    if options.command == "doctor":
+        from ..doctor import doctor
+
+        return doctor()
     from . import commands
 
     if options.command == "port":

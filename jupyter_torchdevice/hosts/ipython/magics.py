@@ -13,6 +13,7 @@ from ...runtime.change.transaction import Refusal
 from ...runtime.session.ledger import AppliedFix
 from ...runtime.session.rerun import awaits
 from ...show import map as map_view
+from ..doctor import doctor
 from ..frontend import Frontend, Listener
 from ..session import Session
 from .measure import Measurements
@@ -54,6 +55,7 @@ class TorchDeviceMagics(Listener):
         %torchdevice fix [N or id]    apply a fix from the last card (by default the first), and re-run a failed cell
         %torchdevice undo             take back the last fix
         %torchdevice release          free the memory that only IPython's history holds
+        %torchdevice doctor           say what this machine has, and try the fixes on its real errors
         %torchdevice help             this text
 
         For the settings, run `%config TorchDevice`.
@@ -75,10 +77,12 @@ class TorchDeviceMagics(Listener):
                     self._conclude(self._session.reruns.run(applied))
             case ["undo"]:
                 self._undo()
+            case ["doctor"]:
+                doctor()
             case ["help" | "--help" | "-h"]:
                 print(re.sub(r"(?m)^ {8}", "", self.torchdevice.__doc__ or "").strip())
             case _:
-                known = "gpu, check, compare CALL, release, fix [N or id], undo, help"
+                known = "gpu, check, compare CALL, release, fix [N or id], undo, doctor, help"
                 raise self._error(f"There is no `%torchdevice {line.strip()}`. The subcommands are: {known}.")
 
     def _catch_up(self) -> None:

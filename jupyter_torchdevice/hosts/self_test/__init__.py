@@ -1,0 +1,1 @@
+"""The process that `doctor` starts. It provokes errors on the real device, in an IPython shell of its own."""
