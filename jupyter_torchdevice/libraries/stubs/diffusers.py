@@ -130,10 +130,12 @@ class DiffusionPipeline(ModelMixin):
 
     from_single_file = from_pretrained
 
-    def __call__(self, *_, output_type="pil", **__):
+    def __call__(self, *_, output_type="pil", generator=None, **__):
+        """A generator on the CPU serves any device, and any other only its own."""
         effect("random")
+        is_tied = generator is not None and surely(generator.device.type != "cpu")
         with torch.no_grad():
-            hidden = self.forward()
+            hidden = self.forward(new_tensor(generator.device) if is_tied else None)
         if output_type in ("pt", "latent"):
             return some_tensors(hidden.device)
         return new_array() if output_type in ("np", "numpy") else plain()
