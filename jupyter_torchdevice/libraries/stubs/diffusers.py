@@ -15,6 +15,7 @@ from tracing import (
     only_holds,
     plain,
     some_tensors,
+    surely,
     writes,
 )
 

@@ -92,8 +92,11 @@ class PreTrainedModel(Model):
 
     def generate(self, inputs=None, *, logits_processor=(), stopping_criteria=(), **options):
         effect("random")
-        with torch.no_grad():
-            scores = self.forward(inputs, **options)
+        try:  # recent versions move inputs from the CPU at each step, and older ones fail
+            with torch.no_grad():
+                scores = self.forward(inputs, **options)
+        except RuntimeError:
+            pass
         ids = new_tensor(scores.device, dtype="int64", rank=2)
         for processor in [*(logits_processor or ()), *(stopping_criteria or ())]:
             processor(ids, new_tensor(scores.device, rank=2))
@@ -223,9 +226,11 @@ def default_data_collator(features, *_, **__):
     row = features[0]
     if not surely(isinstance(row, dict)):
         return any_keys(new_tensor())
-    return {
-        key: torch.stack([cell]) if surely(torch.is_tensor(cell)) else torch.tensor([cell]) for key, cell in row.items()
-    }
+    return {"labels" if surely(key in ("label", "label_ids")) else key: _stacked(cell) for key, cell in row.items()}
+
+
+def _stacked(cell):
+    return torch.stack([cell]) if surely(torch.is_tensor(cell)) else torch.tensor([cell])
 
 
 # ---- Pipelines

@@ -38,6 +38,7 @@ tokenizer.chat_template = "{% for message in messages %}{{ message.content }} {%
 
 # Tokenizers, processors and collators
 lists, arrays = tokenizer(["a b"]), tokenizer(["a b"], return_tensors="np")
+converted = tokenizer(["a b"]).convert_to_tensors("pt")
 encoded = tokenizer(["a b", "b"], padding=True, return_tensors="pt")
 words, padding = encoded.word_ids(0), tokenizer.pad_token_id
 ids = tokenizer.encode("a b", return_tensors="pt")
@@ -46,7 +47,7 @@ text = tokenizer.apply_chat_template(chat, tokenize=False)
 by_default = tokenizer.apply_chat_template(chat, return_tensors="pt")
 as_ids = tokenizer.apply_chat_template(chat, return_tensors="pt", return_dict=False)
 moved = BatchEncoding({"ids": ids}).to(device)
-rows = [{"input_ids": [2, 3], "labels": 1}, {"input_ids": [3, 2], "labels": 0}]
+rows = [{"input_ids": [2, 3], "label": 1}, {"input_ids": [3, 2], "label": 0}]
 padded, stacked = DataCollatorWithPadding(tokenizer)(rows), default_data_collator(rows)
 masked = DataCollatorForLanguageModeling(tokenizer, mlm=False)([{"input_ids": [2, 3]}])
 picture = Image.new("RGB", (16, 16))
