@@ -3,6 +3,7 @@
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from itertools import dropwhile
 
 from .boundary import boundary
 from .flow.analysis import Analysis
@@ -43,7 +44,7 @@ def explain(analysis: Analysis, faults: list[str]) -> Finding:
     before_rerun = [action for rule in rules for action in rule.before_rerun]
     fixes = [
         replace(fix, actions=[*finding.prelude, *fix.actions, *(before_rerun if fix.rerun else ())])
-        for fix in _merged(filter(_changes_anything, fixes))
+        for fix in dropwhile(lambda fix: fix.is_never_first, _merged(filter(_changes_anything, fixes)))
     ]
     return replace(finding, fixes=fixes)
 

@@ -67,3 +67,5 @@ def test_a_move_that_came_too_late_is_named(nb):
     nb.ok("model = nn.Linear(2, 1)\nvelocity = [torch.zeros_like(p) for p in model.parameters()]\nmodel.to(device)")
     found = nb.fail("for p, v in zip(model.parameters(), velocity):\n    v.add_(p.data)")
     assert found["explanation"].startswith("It was moved only later, by model.to(device) in")
+    assert found["summary"].startswith("v is on cpu")
+    assert [row["device"] for row in found["culprits"] if row["name"] == "model"] == [f"{DEVICE}:0"]

@@ -1,11 +1,14 @@
 """`%torchdevice gpu`, `check` and `release`, and the CPU warning where there is no status bar."""
 
 import re
+from importlib.util import find_spec
 
 import pytest
 
 from tests.conftest import Notebook
+from tests.support.casebook import IMPORTS
 from tests.support.machine import DEVICE
+from tests.support.shell import fresh_runner
 
 SETUP = """
 import torch
@@ -113,3 +116,75 @@ def test_the_card_names_the_switch_that_keeps_fastai_on_the_cpu(kernel):
     nb.check("defaults.use_cuda = False")  # as the switch does, in no cell
     said = nb.ok("%torchdevice gpu", "ask").text
     assert "has been told to use the CPU" in said and "Have fastai use the CPU" in said
+
+
+BY_HAND = """
+C, W1, b1 = torch.randn(5, 2), torch.randn(2, 3), torch.zeros(3)
+parameters = [C, W1, b1]
+for p in parameters:
+    p.requires_grad = True
+# %%
+for p in parameters:
+    p.grad = None
+(C[torch.tensor([0, 1])] @ W1 + b1).square().mean().backward()
+for p in parameters:
+    p.data -= 0.1 * p.grad
+"""
+FASTAI = """
+from fastai.basics import *
+rows = list(zip(torch.randn(16, 3), torch.randn(16, 1)))
+learn = Learner({}, nn.Linear(3, 1), loss_func=F.mse_loss)
+# %%
+learn.fit(1, 0.1)
+"""
+GRAPH = """
+from torch_geometric.data import Data
+from torch_geometric.nn import GAE, GCNConv
+data = Data(x=torch.randn(4, 3), edge_index=torch.tensor([[0, 1, 2], [1, 2, 3]]))
+model = GAE(GCNConv(3, 2))
+optimizer = torch.optim.Adam(model.parameters())
+# %%
+model.recon_loss(model.encode(data.x, data.edge_index), data.edge_index).backward()
+optimizer.step()
+"""
+
+
+@pytest.mark.parametrize(
+    ("library", "source", "trained"),
+    [
+        ("torch", BY_HAND, "[C, W1, b1, *parameters]"),
+        ("fastai", FASTAI.format("DataLoaders(DataLoader(rows, 8), DataLoader(rows, 8))"), "learn.model.parameters()"),
+        ("fastai", FASTAI.format("DataLoaders.from_dsets(rows, rows, bs=8)"), "learn.model.parameters()"),
+        ("torch_geometric", GRAPH, "model.parameters()"),
+    ],
+    ids=["by-hand", "fastai-loaders", "fastai-datasets", "graph-wrapper"],
+)
+def test_one_click_moves_the_same_leaves_and_undo_brings_them_back(library, source, trained):
+    if not find_spec(library):
+        pytest.skip(f"{library} is not installed")
+    setup, train = source.split("# %%")
+    state = f"[[id(weight), weight.is_leaf, weight.device.type] for weight in {trained}]"
+    with fresh_runner(DEVICE, "", source) as shell:
+        shell.check("%load_ext jupyter_torchdevice")
+        nb = Notebook(shell)
+        nb.ok(IMPORTS + setup)
+        nb.ok(train, "train")
+        before = nb.value(state)
+        shell.run("%torchdevice gpu", "ask")
+        assert f"on cpu, and could be on {DEVICE}" in shell.diagnosis()["summary"]
+        nb.fix()
+        nb.ok(nb.cells["train"], "train")
+        assert nb.value(state) == [[identity, True, DEVICE] for identity, *_ in before]
+        assert not nb.undo().error
+        nb.ok(train, "train")
+        assert nb.value(state) == before
+
+
+def test_a_trained_model_on_the_cpu_is_never_said_to_run_on_the_gpu(nb):
+    nb.ok("device = torch.accelerator.current_accelerator(check_available=True) or 'cpu'\nmodel.to(device)")
+    nb.ok("import copy\nbest = copy.deepcopy(model).cpu()")
+    nb.kernel.save(nb.cells.values())
+    assert f"This runs on {DEVICE} already" in nb.kernel.run("%torchdevice gpu", "ask").text
+    nb.check("model.cpu()")  # in no cell
+    nb.kernel.run("%torchdevice gpu", "ask")
+    assert nb.kernel.diagnosis()["summary"].startswith("model is on cpu")

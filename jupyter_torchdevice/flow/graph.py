@@ -155,6 +155,8 @@ class Call:
     @property
     def device_arguments(self) -> list[Argument]:
         """The arguments that may name a device."""
+        if self.facts.knows_only_cuda:  # its "cuda" means the CPU on any other machine, and it takes no third device
+            return []
         position = 1 if self.is_method and self.last_name == "to" else DEVICE_POSITIONS.get(self.name)
         given = [self.argument(position), *map(self.keywords.get, DEVICE_KEYWORDS)]
         return [argument for argument in given if argument]

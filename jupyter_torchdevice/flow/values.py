@@ -6,7 +6,7 @@ from typing import Any, Literal, NamedTuple
 
 from ..libraries.facts import NO_FACTS, Facts
 from ..libraries.stub_files import Stub
-from ..model.evidence import Observed
+from ..model.evidence import UNMOVABLE, Observed
 from ..model.machine import device_named
 from ..source import syntax
 from ..source.document import Document
@@ -472,6 +472,13 @@ def submodules(module: Object) -> list[Object]:
                     seen.add(child)
                     found.append(child)
     return found
+
+
+def why_unmovable(value: Value | None) -> set[str]:
+    """Return "quantized" and "dispatched", as far as they hold for a part of a module. No edit may move such a one."""
+    parts = submodules(value) if type(value) is Object and is_module(value) else []
+    declared = {trait for part in parts for trait in UNMOVABLE if f"_is_{trait}" in part.attributes}
+    return {*declared, *(trait for part in parts if part.observed for trait in part.observed.traits & UNMOVABLE)}
 
 
 def weights(module: Object) -> list[Tensor]:

@@ -163,5 +163,3 @@ WEIGHT_COUNTS: dict[str, Callable[..., int]] = {
 
 # The arguments that keep Lightning, Accelerate and transformers on the CPU.
 CPU_SWITCHES = (("accelerator", "cpu"), ("cpu", True), ("use_cpu", True), ("no_cuda", True))
-# What accelerate adds to a module whose weights it fetches for each call.
-OFFLOAD_HOOK = "_hf_hook"

@@ -15,7 +15,11 @@ class Facts:
     gives_a_tensor: bool = False  # and not a tuple or a record of them
     has_device: bool = False  # `model.device` says where it is
     only_scores: bool = False  # it is a metric, and so no reason to use an accelerator
+    dtype_keywords: tuple[str, ...] = ()  # with which it is loaded in another dtype, the documented one first
+    checkpointing_calls: tuple[str, str] | None = None  # the methods that turn gradient checkpointing on, and off
     # ---- A trainer
+    checkpointing_keyword: str = ""  # the one that turns gradient checkpointing on
+    default_optimizer: tuple[str, str] | None = None  # the keyword that picks another, and its name in `torch.optim`
     moves_models: str = ""  # the sentence in which a card says when
     on_the_cpu: tuple[str, object] | None = None  # the keyword, and its value, that keep it from picking a GPU
     keeps_its_device: bool = False  # it takes one from its arguments when it is made, for good
@@ -31,6 +35,7 @@ class Facts:
     gives_the_device: bool = False  # called with no argument, it names the device that the library uses
     seeds: bool = False  # it seeds Python's, NumPy's and PyTorch's generators
     offloads: bool = False  # after it, a model's weights may be on the meta device between calls
+    knows_only_cuda: bool = False  # it runs a model on an input of its own: on CUDA if it can, and else on the CPU
     is_a_schedule: bool = False  # it makes a learning rate schedule from a number of steps
 
 

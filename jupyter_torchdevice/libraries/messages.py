@@ -105,6 +105,7 @@ FAMILIES: list[tuple[Kind, str]] = [
     ("mismatch", rf"tensors? must be {_GPU}\b|tensor is not {_GPU}\b|expect\w* \w+ to be on device"),
     ("mismatch", r"must be on (?:supported devices|the current device)|function not implemented for CPU tensors"),
     ("mismatch", r"Tensors of supported devices: .* and cpu"),
+    ("mismatch", r"Input device is not valid, please specify 'cuda' or 'cpu'"),  # torchsummary
     # Last, whatever else a backend says that it lacks: a dtype if it names one, and otherwise an operator.
     ("operator", r"Adaptive pool MPS|(?:only supports|supports tensors on a) CPU(?:,| and| or) .{0,60}\bgot\b"),
     ("dtype", rf"(?:not|n't) support \w+ dtypes on {_GPU}|\bon MPS, expected {_DTYPE}"),

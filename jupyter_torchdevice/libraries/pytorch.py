@@ -79,8 +79,7 @@ TORCH = Library(
         "layer-list": "torch.nn.{ModuleList,ModuleDict,ParameterList,ParameterDict}",
         "model": "torch.hub.load torch.nn.{AdaptiveLogSoftmaxWithLoss,Transformer*,Embedding.from_pretrained}",
         "cpu-only": """torch.{ao.quantization,quantization}.{quantize_dynamic,quantize,convert,quantize_fx.convert_fx}
-            torch.utils.{mkldnn.to_mkldnn,mobile_optimizer.optimize_for_mobile} torchsummary.summary
-            <module>.share_memory""",
+            torch.utils.{mkldnn.to_mkldnn,mobile_optimizer.optimize_for_mobile} <module>.share_memory""",
         "parallel": "torch.nn.{DataParallel,parallel.*}",
         "same": """torch.{compile,jit.script,nn.utils.weight_norm,nn.utils.spectral_norm,nn.utils.parametrizations.*}
             <scaler>.scale""",
@@ -175,7 +174,14 @@ ONLY_THE_FIRST = frozenset(
     """torch.nn.functional.ctc_loss torch.ctc_loss torch.nn.CTCLoss torch.result_type <tensor>.resize_as_""".split()
 )
 # Of the calls that need a model on the CPU, those that take one on CUDA too.
-ALSO_ON_CUDA = ("torchsummary.summary", "<module>.share_memory")
+ALSO_ON_CUDA = ("<module>.share_memory",)
+# Of the same calls, those that change the model which they are given. The others do so only with `inplace=True`.
+CHANGE_THEIR_MODEL = ("torch.utils.mkldnn.to_mkldnn", "<module>.share_memory")
+# How many tensors like each weight an optimizer keeps. SGD keeps one if it has momentum.
+OPTIMIZER_STATES = {
+    **dict.fromkeys(("Adam", "AdamW", "Adamax", "NAdam", "RAdam", "Adadelta"), 2),
+    **dict.fromkeys(("Adagrad", "RMSprop", "SGD"), 1),
+}
 # Attributes of a distribution that are tensors, and those that are distributions on the same device.
 DISTRIBUTION_TENSORS = frozenset(
     """mean mode stddev variance loc scale probs logits rate low high concentration concentration0 concentration1

@@ -65,6 +65,28 @@ class ClearGradients(Action):
     path: Path
 
 
+@dataclass(frozen=True)
+class CastWeights(Action):
+    """Give the float32 parameters of the model at a path a smaller dtype, and keep no copy of the old ones."""
+
+    path: Path
+    dtype: str
+
+
+@dataclass(frozen=True)
+class Toggle(Action):
+    """Turn on a setting of the object at a path. `on` and `off` are calls of its methods, as source text."""
+
+    path: Path
+    on: str
+    off: str
+
+
+@dataclass(frozen=True)
+class RemoveFailedHooks(Action):
+    """Remove the hooks that a library's failed call has left on a model."""
+
+
 # ---- Variables
 
 

@@ -76,6 +76,7 @@ class Fix:
     note: str = ""
     irreversible: str = ""  # what Undo cannot bring back
     rerun: Rerun | None = Rerun()
+    is_never_first: bool = False  # it changes the numbers, so a card with no other fix does without it
     other_ids: tuple[str, ...] = ()  # of the fixes that would have made the same edits
 
     @cached_property

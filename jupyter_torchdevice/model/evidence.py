@@ -10,6 +10,9 @@ from .devicemap import DeviceMap
 from .kinds import Kind
 
 Sort = Literal["tensor", "array", "module", "list", "tuple", "dict", "device", "constant", "library", "object", "other"]
+# What a library has done to a model, or could do. One that is quantized or dispatched stays where it was loaded.
+Trait = Literal["quantized", "dispatched", "may-checkpoint", "checkpoints"]
+UNMOVABLE: frozenset[Trait] = frozenset({"quantized", "dispatched"})
 
 
 class Attribute(NamedTuple):
@@ -68,6 +71,8 @@ class Observed:
     unnamed: list["Observed"] = field(default_factory=list)  # a dict's values whose keys no path can spell
     members: dict[str, "Observed"] = field(default_factory=dict)
     buffers: frozenset[str] = frozenset()  # the members that are no parameters, and that a module's `.to()` moves
+    traits: frozenset[Trait] = frozenset()  # of a module, or of any of its layers
+    trained_size: int = 0  # the bytes of a module's weights that take a gradient
 
     @property
     def type_name(self) -> str:
@@ -84,6 +89,13 @@ class Observed:
         """Yield each item and member, with the step that leads to it."""
         yield from self.items.items()
         yield from ((Attribute(name), member) for name, member in self.members.items())
+
+    def modules(self, depth: int = 3) -> Iterator["Observed"]:
+        """Yield itself if it is a module, and else the modules that it holds, as a trainer or a list does."""
+        if self.sort == "module":
+            yield self
+        elif depth:
+            yield from (module for _, part in self.parts() for module in part.modules(depth - 1))
 
     def devices(self, depth: int = 12) -> set[str]:
         """Return the devices of a tensor, of a module's weights, or of a container's tensors."""

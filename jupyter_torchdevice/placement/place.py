@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 
 from ..flow.graph import Flow, Operation
-from ..flow.values import Crossing, Node, Tensor
+from ..flow.values import Crossing, Node, Object, Tensor, submodules, why_unmovable
 from ..libraries.names import behaviour_of
 from ..source import syntax
 from ..source.site import Site
@@ -62,11 +62,12 @@ class Placer:
         self._spots: defaultdict[Spot, list[Crossing]] = defaultdict(list)
         self._shares: dict[Spot, int] = {}
         self._prices: dict[Crossing, tuple[float, float]] = {}
+        unmovable = _unmovable_modules(flow)
         for crossing in flow.crossings:
             self._links[crossing.source.node].append(crossing)
             self._links[crossing.target].append(crossing)
             self._spots[spot := spot_of(crossing)].append(crossing)
-            if crossing.is_unsafe:
+            if crossing.is_unsafe or (crossing.subject in unmovable and crossing.way not in causes.substitutes):
                 self.banned.add(spot)
         for operation in flow.operations:
             for node in _nodes_of(operation):
@@ -200,6 +201,14 @@ class Placer:
         if (result := operation.result) and not stays:
             for device, cost in _preferences(operation, result, result.node in self._trained):
                 self._pin(network, result.node, device, cost)
+
+
+def _unmovable_modules(flow: Flow) -> set[Object]:
+    """Return the modules that are quantized or dispatched, that hold such a one, or that are its unseen layers."""
+    subjects = {crossing.subject for crossing in flow.crossings}
+    found = {module for module in subjects if type(module) is Object and why_unmovable(module)}
+    seen_as_a_whole = (module for module in found if module.observed and not module.observed.members)
+    return found.union(*map(submodules, seen_as_a_whole))
 
 
 def _together(operation: Operation) -> list[Tensor]:

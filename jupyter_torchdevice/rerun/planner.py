@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..flow.analysis import Analysis
 from ..flow.graph import Call
 from ..libraries import effects
-from ..model.actions import Action, ClearGradients, MakeLeaf, MoveTo, Renumber
+from ..model.actions import Action, CastWeights, ClearGradients, MakeLeaf, MoveTo, Renumber, Toggle
 from ..model.diagnosis import Fix, Rerun
 from ..model.wording import listing
 from ..placement import live
@@ -82,7 +82,7 @@ class RerunPlanner:
 
     def _best_start(self, fix: Fix, needed: int) -> _Start:
         """The start with the least drawbacks. The fix takes effect only if it is at `needed` or above."""
-        if any(map(self._moves_weights, fix.actions)):
+        if any(map(self._changes_a_model, fix.actions)):
             needed = min(needed, self._first_forward())
 
         def drawbacks(start: _Start) -> tuple[int, ...]:
@@ -102,13 +102,15 @@ class RerunPlanner:
             return replace(action, takes_gradient=False)
         return action
 
-    def _moves_weights(self, action: Action) -> bool:
+    def _changes_a_model(self, action: Action) -> bool:
+        if isinstance(action, CastWeights | Toggle):
+            return True
         variables = self._analysis.evidence.variables
         roots = [variables.get(str(path[0])) for path in action.paths] if isinstance(action, MoveTo) else []
         return any(root and (root.sort == "module" or (root.requires_grad and root.is_leaf)) for root in roots)
 
     def _first_forward(self) -> int:
-        """The first forward pass of the current iteration. Its graph is of no use once the weights have moved."""
+        """The first forward pass of the current iteration. Its graph is of no use once the model has changed."""
         passes = (self._done.index_of(call) for call in self._done.above if call.behaviour == "forward")
         outer = enumerate(self._statements[:-1])
         loops = (index for index, (site, _, is_open) in outer if is_open and isinstance(site.node, ast.For | ast.While))

@@ -3,6 +3,7 @@
 from ..model.kinds import Kind
 from . import (
     bitsandbytes,
+    cpu_copy,
     cpu_inference,
     cpu_required,
     cpu_training,
@@ -28,7 +29,8 @@ from . import (
 from .conflicts import host_conversion, mismatch
 from .fallbacks.export_weights import export_weights, instead_of_saving
 from .fallbacks.move_to_cpu import cpu_fixes
-from .fastai import default_device, export, metric
+from .fastai import default_device, export, metric, missing_mps
+from .out_of_memory import bfloat16
 from .planning import PLANNED_RULES
 from .rule import Fallback, Rule
 
@@ -37,12 +39,14 @@ RULES: tuple[Rule, ...] = (
     default_device.RULE,
     export.RULE,
     metric.RULE,
+    missing_mps.RULE,
     flash_attention.RULE,
     unavailable.RULE,
     library_device.RULE,
     bitsandbytes.RULE,
     cpu_training.RULE,
     cpu_inference.RULE,
+    cpu_copy.AS_OPERATOR,
     *PLANNED_RULES,
     mismatch.RULE,
     host_conversion.RULE,
@@ -71,7 +75,7 @@ FALLBACKS: dict[Kind, tuple[Fallback, ...]] = {
     "generator": (*_TO_CPU, export_weights),
     "dtype": (*_TO_CPU, export_weights),
     "operator": (*_TO_CPU, missing_operator.fallback_variable, export_weights),
-    "out-of-memory": (*_TO_CPU, export_weights),
+    "out-of-memory": (*_TO_CPU, bfloat16.load_in_bfloat16, export_weights),
     "loader": tuple(map(loader.if_it_helps, (loader.dataset_on_cpu, *_TO_CPU, export_weights))),
     "save": (export.instead_of_exporting, instead_of_saving, *map(save.if_it_helps, _TO_CPU)),
     "unavailable": (export_weights,),

@@ -4,14 +4,14 @@ Each file in `runtime/libraries/` defines one `ADAPTER`, so adding a library the
 """
 
 import pkgutil
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from importlib import import_module
 from types import FrameType
 from typing import Any, ClassVar
 
 from ..model.actions import Action
-from ..model.evidence import Failure, Observed
+from ..model.evidence import Failure, Observed, Trait
 
 
 class Adapter:
@@ -33,6 +33,10 @@ class Adapter:
     def observe(self, obj: Any, types: tuple[str, ...]) -> Observed | None:
         """Describe one of the library's objects, or return None to have it read like any other."""
         return None
+
+    def traits_of(self, module: Any) -> Iterable[Trait]:
+        """Say what the library has done to a module itself, apart from its layers, or could do."""
+        return ()
 
     def loaders_in(self, obj: object) -> list[object]:
         """Return the loaders in one of the library's groups of loaders."""
@@ -58,6 +62,11 @@ def adapters() -> tuple[Adapter, ...]:
 @cache
 def classes_with_role(role: str) -> tuple[str, ...]:
     return tuple(name for adapter in adapters() for name in adapter.roles.get(role, ()))
+
+
+def traits_of(module: object) -> set[Trait]:
+    """Return what any library has done to a module itself, or could do."""
+    return {trait for adapter in adapters() for trait in adapter.traits_of(module)}
 
 
 def after_failure(failure: Failure, frames: Sequence[FrameType]) -> Failure:

@@ -34,6 +34,7 @@ from ..values import (
     submodules,
     tensors_in,
     weights,
+    why_unmovable,
 )
 from . import hooks
 from .moves import cast_module, sent
@@ -149,6 +150,8 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
         return PLAIN if is_a_setting or name == "training" else UNKNOWN
     child = tracer.instance("module", module.site, module.type_name, "model", weight=weight)
     child.is_guessed = True
+    for trait in why_unmovable(module):
+        tracer.memory.store(child.attributes, f"_is_{trait}", Constant(True))
     tracer.memory.store(module.attributes, name, child)
     return child
 

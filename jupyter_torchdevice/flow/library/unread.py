@@ -15,14 +15,19 @@ from ..values import (
     UNKNOWN,
     Argument,
     Array,
+    Constant,
     Object,
+    Symbol,
     Tensor,
     Value,
+    constant,
+    contents,
     is_module,
     is_opaque,
     leaves,
     placed,
     tensors_in,
+    truth,
     weight_slots,
 )
 from .registry import behaviour
@@ -78,7 +83,24 @@ def _cpu_only(tracer: Tracer, call: Call) -> Value:
         tracer.uncertainty += 1
         tracer.operate(call.site, call.name, operands, gives=False)
         tracer.uncertainty -= 1
-    return UNKNOWN
+    model = call.argument(0, "model")
+    if not model or not spares_its_model(call):
+        return UNKNOWN
+    converted = tracer.invoke(Symbol("copy.deepcopy"), call.site, [model])
+    if type(converted) is not Object or not is_module(converted):
+        return UNKNOWN
+    tracer.move_weights(converted, tracer.origin("cpu", call.site, is_sent_to_cpu=True))
+    if call.last_name == "quantize" and (calibrate := call.value(1, "run_fn")):
+        given = contents(call.value(2, "run_args") or UNKNOWN).values()
+        tracer.invoke(calibrate, call.site, [Argument(value) for value in (converted, *given)])
+    tracer.memory.store(converted.attributes, "_is_quantized", Constant(True))
+    return converted
+
+
+def spares_its_model(call: Call) -> bool:
+    """Whether a call that needs the CPU returns a new model, and leaves the one that it is given as it was."""
+    flags = [call.value(None, "inplace"), *(given.value for given in call.arguments if constant(given.value) is True)]
+    return call.name not in pytorch.CHANGE_THEIR_MODEL and all(truth(flag) is False for flag in flags if flag)
 
 
 def _meet(tracer: Tracer, call: Call) -> Tensor | None:

@@ -1,7 +1,7 @@
 """Hugging Face accelerate. Checked against 1.16."""
 
 import torch
-from tracing import PlacingLoader, best_device, facts, harmless, is_known, sent_to, writes
+from tracing import PlacingLoader, best_device, facts, harmless, is_known, keep_in_place, sent_to, writes
 
 
 @facts(on_the_cpu=("cpu", True), moves_models="accelerate moves a model to the accelerator when it is prepared.")
@@ -55,19 +55,19 @@ def set_seed(*_, **__):
 
 @facts(offloads=True)
 def dispatch_model(model, *_, **__):
-    return model.to(best_device())
+    return keep_in_place(model.to(best_device()))
 
 
 @facts(offloads=True)
 def load_checkpoint_and_dispatch(model, *_, **__):
-    return model.to(best_device())
+    return keep_in_place(model.to(best_device()))
 
 
 @facts(offloads=True)
-def cpu_offload(model, *_, **__):
-    return model
+def cpu_offload(model, execution_device=None, *_, **__):
+    return keep_in_place(model if execution_device is None else model.to(execution_device))
 
 
 @facts(offloads=True)
-def disk_offload(model, *_, **__):
-    return model
+def disk_offload(model, offload_dir=None, execution_device=None, *_, **__):
+    return cpu_offload(model, execution_device)

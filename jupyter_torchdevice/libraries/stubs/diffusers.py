@@ -8,7 +8,8 @@ from tracing import (
     effect,
     facts,
     harmless,
-    mapped_device,
+    keep_in_place,
+    loaded_onto,
     meet,
     new_array,
     new_tensor,
@@ -37,18 +38,23 @@ def get_scheduler(*_, **__):
     return torch.optim.lr_scheduler.LambdaLR()
 
 
-@facts(takes_a_tensor=True, has_device=True)
+@facts(
+    takes_a_tensor=True,
+    has_device=True,
+    dtype_keywords=("torch_dtype", "dtype"),
+    checkpointing_calls=("enable_gradient_checkpointing()", "disable_gradient_checkpointing()"),
+)
 class ModelMixin(Model):
     def __init__(self, *parts, **options):
         super().__init__(*parts, *options.values())
         self.config = Options()
 
     @classmethod
-    def from_pretrained(cls, *_, device_map=None, torch_dtype=None, dtype=None, **options):
+    def from_pretrained(cls, *_, device_map=None, quantization_config=None, torch_dtype=None, dtype=None, **options):
         model = cls(**options)
         if (torch_dtype or dtype) is not None:
             model.to(dtype=torch_dtype or dtype)
-        return model if device_map is None else model.to(mapped_device(device_map))
+        return loaded_onto(device_map, model, is_quantized=quantization_config is not None)
 
     from_config = from_single_file = from_pretrained
 
@@ -56,7 +62,8 @@ class ModelMixin(Model):
         meet(sample, timestep)  # a lone timestep may be on the CPU
         return super().forward(sample, *conditions, **named)
 
-    enable_gradient_checkpointing = enable_xformers_memory_efficient_attention = num_parameters = harmless
+    enable_gradient_checkpointing = disable_gradient_checkpointing = harmless
+    enable_xformers_memory_efficient_attention = num_parameters = harmless
     save_pretrained = push_to_hub = writes
 
 
@@ -142,7 +149,7 @@ class DiffusionPipeline(ModelMixin):
         return new_array() if output_type in ("np", "numpy") else plain()
 
     def enable_model_cpu_offload(self, *_, **__):
-        self.to(best_device())
+        keep_in_place(self.to(best_device()))
 
     enable_sequential_cpu_offload = enable_model_cpu_offload
     enable_attention_slicing = enable_vae_slicing = enable_vae_tiling = set_progress_bar_config = harmless

@@ -16,7 +16,7 @@ def _family(module, name):
     return _Model if module.startswith("models") and not name.startswith(("is_", "list_", "get_")) else None
 
 
-@facts(takes_a_tensor=True)
+@facts(takes_a_tensor=True, checkpointing_calls=("set_grad_checkpointing()", "set_grad_checkpointing(False)"))
 class _Model(Model):
     def __init__(self, *_, **__):
         super().__init__()

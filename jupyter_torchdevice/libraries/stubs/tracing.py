@@ -136,6 +136,23 @@ def mapped_device(device_map):
     return device_map if is_one_device else best_device()
 
 
+def keep_in_place(model, *, is_quantized=False):
+    """Say that a model is dispatched, or else quantized, so that no edit calls `.to()` on it or on what holds it."""
+    for part in [model, *model.modules()] if surely(isinstance(model, torch.nn.Module)) else []:
+        if is_quantized:
+            part._is_quantized = True
+        else:
+            part._is_dispatched = True
+    return model
+
+
+def loaded_onto(device_map, model, *, is_quantized=False):
+    """Put a Hugging Face model where its `device_map` or its quantizer does, for good."""
+    if is_quantized or device_map is not None:
+        keep_in_place(model.to(mapped_device(device_map)), is_quantized=is_quantized)
+    return model
+
+
 class Options:
     """An object that keeps its keywords as attributes."""
 

@@ -14,7 +14,7 @@ from tracing import (
     facts,
     harmless,
     is_known,
-    mapped_device,
+    loaded_onto,
     meet,
     new_array,
     new_tensor,
@@ -69,7 +69,12 @@ class PreTrainedConfig(Options):
     save_pretrained = writes
 
 
-@facts(takes_a_tensor=True, has_device=True)
+@facts(
+    takes_a_tensor=True,
+    has_device=True,
+    dtype_keywords=("dtype", "torch_dtype"),
+    checkpointing_calls=("gradient_checkpointing_enable()", "gradient_checkpointing_disable()"),
+)
 class PreTrainedModel(Model):
     def __init__(self, config=None, *_, **__):
         super().__init__()
@@ -86,9 +91,8 @@ class PreTrainedModel(Model):
         dtype = options.get("torch_dtype", dtype)
         if dtype is not None:
             model.to(dtype=dtype)
-        if device_map is not None or quantization_config is not None or options.get("load_in_8bit"):
-            model.to(mapped_device(device_map))
-        return model
+        is_quantized = quantization_config is not None or options.get("load_in_8bit") or options.get("load_in_4bit")
+        return loaded_onto(device_map, model, is_quantized=is_quantized)
 
     def generate(self, inputs=None, *, logits_processor=(), stopping_criteria=(), **options):
         effect("random")
@@ -267,6 +271,8 @@ def pipeline(task=None, model=None, *_, device=None, **__):
     on_the_cpu=("use_cpu", True),
     offloads_predictions="eval_accumulation_steps",
     accumulates="gradient_accumulation_steps",
+    checkpointing_keyword="gradient_checkpointing",
+    default_optimizer=("optim", "AdamW"),
 )
 class TrainingArguments(Options):
     def __init__(self, *_, use_cpu=False, no_cuda=False, **options):

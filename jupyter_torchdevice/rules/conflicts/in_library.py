@@ -20,7 +20,7 @@ from ...source import changes, syntax
 from ...source.changes import CannotEdit, Change
 from ..shared.arguments import on_accelerator
 from ..shared.culprits import operand_rows
-from ..shared.failure import failed_call, failure_of, path_to
+from ..shared.failure import failed_call, failure_of, is_unmovable, path_to
 from ..shared.transfers import NEVER_MOVED
 
 
@@ -59,7 +59,7 @@ class _LibraryCall:
         owner = frame.variables.get("self")
         if not owner or owner.sort != "module" or owner.devices() != {"cpu"}:
             return None
-        if not (path := path_to(self.analysis.evidence, owner)):
+        if not (path := path_to(self.analysis.evidence, owner)) or is_unmovable(self.analysis.flow, owner):
             return None
         name = spelled(path)
         edit = self._ahead(f"{name}.to({{}})")

@@ -37,7 +37,9 @@ def examine(analysis: Analysis) -> Finding:
     if own_way:
         fix, why = own_way, "Elsewhere in the notebook a callback moves each batch, and this list lacks it."
     misplaced = [row for transfer in needed for row in transfers.misplaced_rows(flow, transfer)]
-    return Finding(_summary(misplaced, others), why, culprits, [fix], others, remarks=coverage(plan))
+    if any(transfers.was_moved_too_late(flow, transfer) for transfer in needed):  # so the model is not what is left
+        misplaced = [row for row in rows if row.device == home] or misplaced
+    return Finding(_summary(misplaced, others), why, [*culprits, *misplaced], [fix], others, remarks=coverage(plan))
 
 
 def _old_definition(analysis: Analysis) -> Finding | None:

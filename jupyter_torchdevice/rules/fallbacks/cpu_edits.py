@@ -17,8 +17,9 @@ from ...flow.values import (
     constant,
     device_of,
     options_of,
+    placed,
+    why_unmovable,
 )
-from ...libraries import backends
 from ...model.actions import Action, MakeAgain, MoveTo, SetDefaultDevice, SetValue
 from ...model.evidence import Observed
 from ...model.machine import ACCELERATORS, device_named, is_accelerator
@@ -56,9 +57,9 @@ class MoveToCpu:
 
     @property
     def is_possible(self) -> bool:
-        """Whether all the weights have values to move. Those that are offloaded, or on the meta device, have none."""
-        modules = (observed for observed in self.seen.values() if observed.sort == "module")
-        return not any("meta" in module.devices() or backends.OFFLOAD_HOOK in module.members for module in modules)
+        """Whether every model can go. One that is quantized or dispatched stays where its load has put it."""
+        live = (module for observed in self.seen.values() for module in observed.modules())
+        return not any(map(_has_to_stay, live)) and not any(map(_loads_for_good, self.calls))
 
     # ---- The source
 
@@ -94,6 +95,8 @@ class MoveToCpu:
             return []
         if call.is_method and call.last_name in ACCELERATORS and syntax.receiver(node):
             return changes.replace_method(document, node, "cpu()")
+        if why_unmovable(call.result) and (layout := call.keywords.get("device_map")) and not device_of(layout.value):
+            return changes.set_keyword(document, node, "device_map", '"cpu"')
         if call.facts.on_the_cpu:
             keyword, value = call.facts.on_the_cpu
             count = syntax.keyword(node, "devices")  # a list of GPUs means nothing to the CPU
@@ -185,6 +188,21 @@ class MoveToCpu:
             match call.site.parent if is_fixed and call.has_run and not call.frame.function else None:
                 case ast.Assign([ast.Name(name)]) if self._flow.globals.variables[name].value is call.result:
                     yield MakeAgain(name, program.counterpart(call.site).text)
+
+
+def _has_to_stay(module: Observed) -> bool:
+    """Whether a live module cannot go to the CPU. Weights on the meta device have no values to move."""
+    is_quantized_there = "quantized" in module.traits and any(map(is_accelerator, module.devices()))
+    return is_quantized_there or "dispatched" in module.traits or "meta" in module.devices()
+
+
+def _loads_for_good(call: Call) -> bool:
+    """Whether a call puts an unmovable model on an accelerator. A `device_map` that has yet to run can be edited."""
+    traits = why_unmovable(call.result)
+    is_editable = traits == {"dispatched"} and "device_map" in call.keywords and not call.has_run
+    if not call.result or not traits or is_editable or call.is_dormant:
+        return False
+    return any(is_accelerator(weight.device) for weight in placed(call.result))
 
 
 def _is_cuda_type(name: object) -> bool:

@@ -18,6 +18,7 @@ from ...source.changes import CannotEdit, Change
 from ...source.site import Site
 from ..fallbacks.move_to_cpu import SLOWER, CpuSwitch
 from ..rule import Rule
+from ..shared.failure import is_unmovable
 
 _CALL = "default_device(False)"
 
@@ -83,7 +84,7 @@ def _is_left(analysis: Analysis, name: str, setting: Call) -> bool:
     seen = analysis.evidence.variables[name]
     is_older = any(slot.time < setting.time for slot in assignments(analysis.flow.globals.variables, name))
     model = seen.members.get("model") if _is_a(seen, "Learner") and is_older else None
-    return bool(model and any(map(is_accelerator, model.devices())))
+    return bool(model and any(map(is_accelerator, model.devices())) and not is_unmovable(analysis.flow, model))
 
 
 def _following(setting: Call, learners: dict[str, Observed]) -> list[Change]:

@@ -12,10 +12,12 @@ from ...model.diagnosis import Culprit, Fix
 from ...model.finding import Finding
 from ...source.changes import CannotEdit
 from ..rule import Rule
-from . import options, room
+from . import bfloat16, options, room
 from .accumulation import accumulate
 from .batches import BatchSizes
+from .checkpointing import checkpoint
 from .graphs import UnneededGraphs
+from .needs import Needs
 from .shortage import Shortage
 
 _MOST_FIXES = 3
@@ -34,18 +36,19 @@ def examine(analysis: Analysis) -> Finding:
     else:
         why = "Variables hold little of its memory. The rest went to this cell's own work."
     culprits = [_culprit(shortage, row) for row in holders]
-    return Finding(summary, f"{_shares(shortage)}{why}", culprits, list(islice(_fixes(shortage), _MOST_FIXES)))
+    needs, batches = Needs(shortage), BatchSizes(shortage)
+    is_about_the_model = not batches.sizes or needs.total > needs.capacity
+    sizes = [needs.sentences(), bfloat16.advice(needs)] if is_about_the_model else []
+    explanation = " ".join(filter(None, [_shares(shortage), *sizes, why]))
+    return Finding(summary, explanation, culprits, list(islice(_fixes(needs, batches), _MOST_FIXES)))
 
 
 def _shares(shortage: Shortage) -> str:
     """Return a sentence on how much of the device this kernel and other processes hold."""
     memory = shortage.memory
     others = f", and other processes hold {format_bytes(memory.others)}" if memory.others else ""
-    return (
-        f"This kernel holds {format_bytes(memory.used)} of {format_bytes(memory.total)}{others}. "
-        if memory.total
-        else ""
-    )
+    shares = f"This kernel holds {format_bytes(memory.used)} of {format_bytes(memory.total)}{others}."
+    return shares if memory.total else ""
 
 
 def _culprit(shortage: Shortage, row: Row) -> Culprit:
@@ -54,9 +57,10 @@ def _culprit(shortage: Shortage, row: Row) -> Culprit:
     return Culprit(row.name, shortage.device, row.description, detail)
 
 
-def _fixes(shortage: Shortage) -> Iterator[Fix]:
+def _fixes(needs: Needs, batches: BatchSizes) -> Iterator[Fix]:
     """Yield the fixes, those that change no result first. Releasing history is the best of all, if it is enough."""
-    graphs, batches = UnneededGraphs(shortage), BatchSizes(shortage)
+    shortage = needs.shortage
+    graphs = UnneededGraphs(shortage)
     savings: list[Callable[[], Fix | None]] = [
         partial(options.step_one_by_one, shortage),
         partial(options.offload_predictions, shortage, batches),
@@ -69,7 +73,7 @@ def _fixes(shortage: Shortage) -> Iterator[Fix]:
     ]
     is_enough = shortage.size(*room.in_history(shortage)) >= shortage.missing
     savings.insert(0 if is_enough else len(savings), partial(room.release, shortage))
-    savings.append(partial(room.move_unused_to_cpu, shortage))
+    savings += [partial(room.move_unused_to_cpu, shortage), partial(checkpoint, needs)]
     for propose in savings:
         with suppress(CannotEdit):
             if fix := propose():

@@ -11,6 +11,7 @@ from ...model.diagnosis import Fix
 from ...model.evidence import Observed, Path, spelled
 from ...model.wording import listing
 from ...source import changes, syntax
+from ..shared.failure import is_unmovable
 from .shortage import Shortage
 
 _MOST_MOVED = 3
@@ -103,7 +104,6 @@ def _unused(shortage: Shortage) -> Iterator[Path]:
     for name, whole in shortage.analysis.evidence.variables.items():
         items = whole.items.items() if whole.sort in ("list", "dict") else ()
         for path, seen in [((name,), whole), *(((name, key), item) for key, item in items)]:
-            if seen not in shortage.in_use and (
-                seen.sort == "module" or (seen.sort == "tensor" and not seen.requires_grad)
-            ):
+            is_movable = not seen.requires_grad if seen.sort == "tensor" else seen.sort == "module"
+            if is_movable and seen not in shortage.in_use and not is_unmovable(shortage.flow, seen):
                 yield path

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow, Operation
-from ...flow.values import Frame, Value
-from ...model.evidence import Evidence, Failure, Observed, Path, spelled
+from ...flow.values import Frame, Value, why_unmovable
+from ...model.evidence import UNMOVABLE, Evidence, Failure, Observed, Path, spelled
 from ...source import syntax
 from ...source.site import Site
 from .culprits import operands_at
@@ -80,6 +80,16 @@ def _names_in(*nodes: ast.AST) -> list[str]:
 def paths_to(flow: Flow, value: Value | None) -> list[Path]:
     """Return the paths from the global variables to the live object that a value of the trace stands for."""
     return [live.path for live in flow.seen_globals if live.slot.value is value]
+
+
+def traced_as(flow: Flow, seen: Observed) -> list[Value]:
+    """Return the values of the trace that stand for a live object."""
+    return [live.slot.value for live in flow.live_values if live.observed is seen]
+
+
+def is_unmovable(flow: Flow, seen: Observed) -> bool:
+    """Whether a live module is quantized or dispatched, by its own marks or by how the source loads it."""
+    return bool(seen.traits & UNMOVABLE) or any(map(why_unmovable, traced_as(flow, seen)))
 
 
 def path_to(evidence: Evidence, wanted: Observed) -> Path | None:

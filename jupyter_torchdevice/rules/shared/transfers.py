@@ -111,16 +111,27 @@ def reason_for(flow: Flow, transfer: Transfer) -> str:
         call, moved = call_and_place(move.site), move.source and move.source.value
         if move.device == "cpu":
             return f"Its last move was to the CPU, by {call}."
+        if was_moved_too_late(flow, transfer):
+            return f"It was moved only later, by {call}. What was made from its weights before stayed on the CPU."
         if moved is module and crossing.time < move.time:
-            too_late = f"It was moved only later, by {call}. What was made from its weights before stayed on the CPU."
-            is_one_of_many = any(isinstance(part, ast.For | syntax.Comprehension) for part in around(crossing.site))
-            return wording.reason if is_one_of_many else too_late  # the trace may not tell which one was moved
+            return wording.reason
         if moved in submodules(module)[1:]:
             return f"Only a part of it was moved, by {call}."
         return f"The model was moved by {call}. Weights that are added or replaced after that start on the CPU."
     if isinstance(_target(crossing.site), ast.Attribute) and not crossing.frame.owner:
         return "It was added after the rest of the model had been moved, and a new layer starts on the CPU."
     return "It was last moved to the CPU, and has stayed there." if module.was_away else wording.reason
+
+
+def was_moved_too_late(flow: Flow, transfer: Transfer) -> bool:
+    """Whether a transfer is of a model that the program moves itself, but only after something was made from it."""
+    crossing = transfer.crossing
+    move = last_move(flow, module) if type(module := crossing.subject) is Object and is_module(module) else None
+    if not move or not move.source or move.source.value is not module or move.device == "cpu":
+        return False
+    # In a loop, the trace may not tell which of several models was moved.
+    is_one_of_many = any(isinstance(part, ast.For | syntax.Comprehension) for part in around(crossing.site))
+    return crossing.way != "buffer" and crossing.time < move.time and not is_one_of_many
 
 
 def _target(site: Site) -> ast.expr | None:
@@ -208,7 +219,8 @@ def _culprit(flow: Flow, transfer: Transfer) -> Culprit:
     crossing = transfer.crossing
     is_made = transfer.wording or (_target(crossing.site) and transfer.device != "cpu")
     detail = f"{_VERBS.get(crossing.way, 'made' if is_made else 'used')} in {crossing.site.where}"
-    return culprit(flow, name_of(transfer), _moved_value(transfer), detail, crossing.source.device)
+    device = None if was_moved_too_late(flow, transfer) else crossing.source.device
+    return culprit(flow, name_of(transfer), _moved_value(transfer), detail, device)
 
 
 def _carriers(flow: Flow, way_there: list[Crossing], needed: list[Transfer]) -> Iterator[Culprit]:

@@ -6,7 +6,9 @@ from itertools import islice
 
 from ...flow.analysis import Analysis
 from ...flow.graph import Flow
-from ...flow.values import Object, device_of, weights
+from ...flow.library.training import models_of
+from ...flow.values import Object, device_of, submodules, weights
+from ...model.actions import MoveTo
 from ...model.diagnosis import Culprit, Fix
 from ...model.evidence import Evidence
 from ...model.finding import Finding, situated
@@ -20,6 +22,7 @@ from ...source import syntax
 from ...source.changes import CannotEdit
 from ..cpu_training import backwards, cpu_switches, has_chosen_cpu
 from ..shared.culprits import culprit
+from ..shared.failure import traced_as
 from .port import Blocker, Port, ported
 
 _LABEL = "Pick the best device on any machine, and train there"
@@ -54,9 +57,11 @@ def _finding(analysis: Analysis, target: str) -> Finding:
         return refusal(f"{port.blocker}. {port.blocker.advice}", port.remarks)
     left = _left_on_the_cpu(port)
     reasons = [f"{_staying(names, blocker.is_chosen)}: {blocker}." for blocker, names in left.items()]
+    if unexplained := [] if left or analysis.evidence.kept_on_cpu else list(_trained_on_the_cpu(port)):
+        reasons.append(f"{situated(unexplained)}, and no line that can be read says why.")
     finding = _offer(port, target) if port.plan.after.program.edited() else _no_edit(port, target, reasons, [*left])
     finding.remarks = [*(reason for reason in reasons if reason != finding.summary), *port.remarks]
-    finding.falls_short = not all(blocker.is_chosen for blocker in left)
+    finding.falls_short = bool(unexplained) or not all(blocker.is_chosen for blocker in left)
     return finding
 
 
@@ -80,6 +85,21 @@ def _other_training(analysis: Analysis) -> Iterator[Blocker]:
             yield Blocker(original(call.site), reason, is_chosen)
 
 
+def _trained_on_the_cpu(port: Port) -> Iterator[Culprit]:
+    """Yield the live models that are on the CPU, are not moved by the port, and may have been trained there."""
+    flow = port.plan.before.flow
+    moving = {path[0] for action in port.actions if isinstance(action, MoveTo) for path in action.paths}
+    trained = {part for model in models_of(*flow.optimizers) for part in submodules(model)}
+    handed_over = {given.value for call in flow.calls_that("unknown") for given in call.all}
+    for name, seen in port.plan.before.evidence.variables.items():
+        model = seen if seen.sort == "module" else seen.members.get("model")
+        if not model or not model.trained_size or model.devices() != {"cpu"} or name in moving:
+            continue
+        parts = {part for value in traced_as(flow, model) if type(value) is Object for part in submodules(value)}
+        if parts & trained or parts & handed_over or not any(part.site for part in parts):
+            yield Culprit(name if model is seen else f"{name}.model", "cpu")
+
+
 def _staying(names: list[str], is_chosen: bool) -> str:
     singular, plural = ("stays on the CPU", "stay on the CPU") if is_chosen else ("is not moved", "are not moved")
     return f"{listing(map(quoted, names)) or 'The training'} {plural if len(names) > 1 else singular}"
@@ -90,6 +110,8 @@ def _no_edit(port: Port, target: str, reasons: list[str], blockers: list[Blocker
     flow = port.plan.before.flow
     if blockers:
         return Finding(reasons[0], "Change that line to use the GPU." if blockers[0].is_chosen else blockers[0].advice)
+    if reasons:
+        return Finding(reasons[0], "Run the cell that makes it again, or move it with `.to(device)`.")
     if port.plan.before.evidence.kept_on_cpu:
         return Finding("A library has been told to use the CPU.")
     chosen = (device_of(call.result) for call in flow.calls_that("device", "current-device"))
@@ -108,10 +130,11 @@ def _no_edit(port: Port, target: str, reasons: list[str], blockers: list[Blocker
 def _offer(port: Port, target: str) -> Finding:
     models = _models_that_move(port)
     summary = "This can be made to pick the best device of any machine."
-    summary = f"{situated(models)}, and could be on {target}." if models else summary
+    moving = models or [Culprit(model.name, "cpu") for model in port.moved]  # as tensors that are trained by hand
+    summary = f"{situated(moving)}, and could be on {target}." if moving else summary
     note = _note(port.plan.before.flow, models)
     fix = Fix("use-gpu", _LABEL, port.plan.after.program, port.actions, "Use the GPU", note, rerun=None)
-    return Finding(summary, _cause(port), models, [fix])
+    return Finding(summary, _cause(port), moving, [fix])
 
 
 def _models_that_move(port: Port) -> list[Culprit]:

@@ -9,11 +9,13 @@ from typing import NamedTuple
 from ...flow.analysis import Analysis
 from ...flow.graph import Call, Flow, Operand
 from ...flow.survey import Survey
+from ...flow.values import why_unmovable
 from ...libraries.names import behaviour_of
 from ...model.actions import Action
 from ...model.evidence import Observed
 from ...model.machine import is_accelerator, kind_of
 from ...model.problem import quoted
+from ...model.wording import listing
 from ...placement.plan import Plan
 from ...porting import choices, inference, live, models
 from ...porting.mentions import Mention
@@ -181,6 +183,9 @@ class _Porter:
         for model in models.models_on_cpu(flow):
             if chosen := switch or next((move.site for move in models.own_moves(flow, model.subject)), None):
                 port.left[model.name] = Blocker(original(chosen), "decides that", is_chosen=True)
+            elif traits := why_unmovable(model.subject):
+                reason = f"gives a model that is {listing(sorted(traits))}, and cannot be moved"
+                port.left[model.name] = Blocker(original(model.creation.site), reason, is_chosen=True)
             elif call := models.unread_runner(flow, model):
                 port.left[model.name] = Blocker(original(call.site), "runs it, and cannot be read")
             else:

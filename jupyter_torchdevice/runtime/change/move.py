@@ -2,19 +2,22 @@
 
 from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
+from itertools import islice
 from typing import Any
 
 import torch
 
 from ...flow.values import sole
 from ...model.actions import MoveTo
+from ...model.evidence import UNMOVABLE
 from .. import private
+from ..adapters import traits_of
 from ..observe import devices, read, tensors
 from . import gpu_only
 from .copies import move_tensors
 from .places import Namespace, Place, live_objects, place_at
 from .references import References, Route, Routes, StoredDevice
-from .transaction import Journal, Step
+from .transaction import Journal, Refusal, Step
 
 
 def move_to(action: MoveTo, namespace: Namespace) -> list[Step]:
@@ -80,6 +83,8 @@ def _relocate(
             targets[id(obj)] = there
             origins.update(dict.fromkeys(own_routes, here))
 
+    for module in references.of_type(torch.nn.Module):
+        _refuse_if_unmovable(module, targets)
     moving = [(tensor, targets[id(tensor)]) for tensor in references.of_type(torch.Tensor) if id(tensor) in targets]
     replacements = move_tensors(moving, journal)
     for stored in references.of_type(StoredDevice):
@@ -93,6 +98,13 @@ def _relocate(
             _finish_moving(module, device, journal)
     _bring_dependants(moving, list(filter(tensors.is_optimizer, references.objects)), journal)
     return origins
+
+
+def _refuse_if_unmovable(module: torch.nn.Module, targets: Mapping[int, str]) -> None:
+    """Raise `Refusal` if a quantized or dispatched module is about to move. A head that was added to it may."""
+    for trait in sorted(traits_of(module) & UNMOVABLE):
+        if any(id(weight) in targets for _, weight in islice(tensors.weights(module), 1)):
+            raise Refusal(f"This {read.type_name(module)} is {trait}, and has to stay where it was loaded.")
 
 
 def _device_of(obj: object) -> str | None:

@@ -5,7 +5,7 @@ from typing import Any
 
 from ...model import actions
 from ..adapters import adapters
-from . import defaults, files, gradients, loaders, move, narrow, register, release, variables
+from . import defaults, files, gradients, loaders, move, narrow, register, release, savings, variables
 from .places import Namespace
 from .transaction import Step
 
@@ -13,6 +13,8 @@ _STEPS: dict[type[actions.Action], Callable[[Any, Namespace], list[Step]]] = {
     actions.MoveTo: move.move_to,
     actions.RegisterAttribute: register.register_attribute,
     actions.Narrow: narrow.narrow,
+    actions.CastWeights: savings.cast_weights,
+    actions.Toggle: savings.toggle,
     actions.MakeLeaf: gradients.make_leaf,
     actions.DropGraphs: gradients.drop_graphs,
     actions.ClearGradients: gradients.clear_gradients,

@@ -12,11 +12,11 @@ from typing import Any
 import torch
 
 from ...flow.values import sole
-from ...model.evidence import Evidence, Observed
+from ...model.evidence import Evidence, Observed, Trait
 from ...model.machine import ACCELERATORS, Machine
 from ...source.document import Document
 from .. import private
-from ..adapters import adapters
+from ..adapters import adapters, traits_of
 from . import devices, read, tensors
 from .walk import Category, Walk
 
@@ -56,8 +56,12 @@ class _Summary:
     devices: set[str]
     dtype: str | None  # of the first weight
     is_plain: bool  # it has no class of the user's, and no tensor that `.to()` would skip
+    trained: set[int]  # the ids of the weights that take a gradient
+    traits: set[Trait]
 
     def add(self, part: "_Summary") -> None:
+        self.trained |= part.trained
+        self.traits |= part.traits
         self.sizes |= part.sizes
         self.devices |= part.devices
         self.dtype = self.dtype or part.dtype
@@ -175,6 +179,7 @@ class Observer:
         """Fill in a module's members, unless it is a library's model that is all on one device."""
         summary = self._summary(module)
         seen.size, seen.dtype = sum(summary.sizes.values()), summary.dtype
+        seen.trained_size, seen.traits = sum(map(summary.sizes.__getitem__, summary.trained)), frozenset(summary.traits)
         if len(summary.devices) <= 1 and summary.is_plain and not seen.types[0].startswith("torch.nn.Module"):
             seen.device = next(iter(summary.devices), None)
             return
@@ -192,7 +197,9 @@ class Observer:
             is_plain = not read.is_the_users(type(module)) and not _has_unregistered_tensors(module)
             sizes = {id(weight): tensors.size_of(weight) for weight in own}
             dtype = next(map(tensors.dtype_of, own), None)
-            whole = self._summaries[id(module)] = _Summary(sizes, set(map(tensors.device_of, own)), dtype, is_plain)
+            trained = {id(weight) for weight in own if tensors.fact(weight, "requires_grad")}
+            whole = _Summary(sizes, set(map(tensors.device_of, own)), dtype, is_plain, trained, traits_of(module))
+            self._summaries[id(module)] = whole
             for child in tensors.children(module).values():
                 whole.add(self._summary(child))
         return self._summaries[id(module)]

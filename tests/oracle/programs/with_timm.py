@@ -9,6 +9,7 @@ from timm.utils import AverageMeter, ModelEmaV3, accuracy
 
 device = torch.accelerator.current_accelerator()
 model = timm.create_model("test_resnet", num_classes=2).to(device)
+model.set_grad_checkpointing(False)
 config = resolve_data_config({}, model=model)
 image = create_transform(input_size=32)(Image.new("RGB", (40, 40)))
 images, targets = torch.stack([image, image]).to(device), torch.tensor([0, 1], device=device)
