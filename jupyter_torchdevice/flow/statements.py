@@ -290,6 +290,10 @@ class Statements(Expressions, ABC):
             operands = [operand for argument in (*indices, source) for operand in self.operands(argument, "host")]
             self.operate(site, "store", operands, gives=False)
             self.write(whole, site)
+        elif type(whole) is Container and not whole.is_exact and _is_for_each_key(site):
+            self.effect("change", site, whole.created_at)
+            for key in list(whole.items):
+                self.memory.store(whole.items, key, source.value, site)
         elif setter := self.from_class(whole, "__setitem__", site):
             self.invoke(setter, site, [indices[0], source])
         else:
@@ -509,6 +513,17 @@ class Statements(Expressions, ABC):
             decorated = self.invoke(wrapper, self.site(decorator), [Argument(value)])
             value = decorated if type(decorated) in (Function, Class, Bound) else value
         self.memory.store(self.frame.variables, node.name, value, self.site(node), self.frame)
+
+
+def _is_for_each_key(target: Site) -> bool:
+    """Return whether `batch[key]` is assigned in a loop over all of `batch`'s own keys."""
+    match target.node:
+        case ast.Subscript(ast.Name(batch), ast.Name(key)):
+            loops = (node for node in target.document.lineage(target.node) if isinstance(node, ast.For))
+            headers = ((syntax.items_of(loop.target)[:1] or [loop.target], ast.unparse(loop.iter)) for loop in loops)
+            sources = (batch, f"{batch}.items()", f"{batch}.keys()")
+            return any(ast.unparse(first) == key and source in sources for [first], source in headers)
+    return False
 
 
 def _only_overwrites(target: Site, attribute: str) -> bool:

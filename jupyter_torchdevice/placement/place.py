@@ -199,8 +199,16 @@ class Placer:
                 network.connect(tensor.node, centre, _BROKEN)
                 network.connect(centre, tensor.node, _BROKEN if need == "together" else 0)
         if (result := operation.result) and not stays:
-            for device, cost in _preferences(operation, result, result.node in self._trained):
+            for device, cost in _preferences(
+                operation, result, result.node in self._trained, self._is_only_read(result)
+            ):
                 self._pin(network, result.node, device, cost)
+
+    def _is_only_read(self, result: Tensor) -> bool:
+        """Whether a result at once becomes plain numbers, as by `.tolist()`, so that it matters little where it is."""
+        crossings = (link for link in self._links[result.node] if isinstance(link, Crossing))
+        uses = [use for crossing in crossings for use in self._links[crossing.target] if use is not crossing]
+        return bool(uses) and all(isinstance(use, Operation) and use.name == "<tensor>.tolist" for use in uses)
 
 
 def _unmovable_modules(flow: Flow) -> set[Object]:
@@ -216,7 +224,9 @@ def _together(operation: Operation) -> list[Tensor]:
     return [tensor for tensor, _, need, _ in operation.operands if need == "together" and tensor.device]
 
 
-def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iterator[tuple[str | None, float]]:
+def _preferences(
+    operation: Operation, result: Tensor, is_trained: bool, is_only_read: bool
+) -> Iterator[tuple[str | None, float]]:
     """Yield where an operation had better run, and what it costs if it does not."""
     is_on_cpu = result.device == "cpu"
     if operation.has_unknown and (operation.has_run or not is_on_cpu):
@@ -231,7 +241,7 @@ def _preferences(operation: Operation, result: Tensor, is_trained: bool) -> Iter
         yield "cpu", costs.COMPARES_WITH_THE_CPU if operation.conflict else 0
     elif has_weights or (result.has_grad and is_trained):
         yield result.device, costs.TRAINS_ON_THE_CPU
-    elif operation.conflict or costs.is_a_figure(result):
+    elif operation.conflict or costs.is_a_figure(result) or is_only_read:
         yield result.device, costs.MATTERS_SOMEWHAT if result.has_grad else costs.MATTERS_LITTLE
     else:
         yield result.device, costs.LEAVES_THE_ACCELERATOR

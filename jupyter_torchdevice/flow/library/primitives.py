@@ -19,6 +19,7 @@ from ..values import (
     constant,
     device_of,
     is_opaque,
+    options_of,
     truth,
 )
 from .moves import moved, sent
@@ -86,7 +87,8 @@ def _note_effect(tracer: Tracer, call: Call) -> Value:
 
 @behaviour("is-known")
 def _is_known(tracer: Tracer, call: Call) -> Value:
-    return Constant(call.value(0) is not UNKNOWN and not is_opaque(call.value(0)))
+    options = options_of(call.arguments[0].value)
+    return Constant(UNKNOWN not in options and not any(map(is_opaque, options)))
 
 
 @behaviour("surely")

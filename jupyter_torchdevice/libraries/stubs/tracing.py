@@ -125,6 +125,11 @@ def only_holds(model, parts):
             model.weight = next(part.parameters())
 
 
+def is_given(option):
+    """Return whether an option is other than None, as far as can be seen."""
+    return is_known(option) and not surely(option is None)
+
+
 def or_best(device):
     """Return the device that the user has named, or else the best one."""
     return best_device() if device is None or surely(device == "auto") else device

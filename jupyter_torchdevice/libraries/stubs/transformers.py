@@ -15,6 +15,7 @@ from tracing import (
     harmless,
     is_known,
     loaded_onto,
+    many,
     meet,
     new_array,
     new_tensor,
@@ -202,11 +203,25 @@ class ProcessorMixin(PreTrainedTokenizerBase):
     preprocess = pad = __call__
 
     def __getattr__(self, name):
-        if name.startswith("post_process"):  # these move the sizes that they are given to the outputs
-            return lambda outputs=None, *_, **__: some_tensors(outputs.device) if is_known(outputs) else unknown()
+        if name.startswith("post_process"):
+            return lambda outputs=None, *_, **__: many(_post_processed(name, meet(outputs)))
         if name == "tokenizer":
             return PreTrainedTokenizerBase()
         return ProcessorMixin() if name.endswith(("processor", "extractor")) else plain()
+
+
+def _post_processed(method, outputs):
+    """Return the result for one picture. It is where the model's outputs are, wherever the target sizes were."""
+    if not is_known(outputs):
+        return unknown()
+    result = new_tensor(outputs.device)
+    if method.endswith(("semantic_segmentation", "_masks")):
+        return result
+    if method.endswith(("instance_segmentation", "panoptic_segmentation")):
+        return {"segmentation": result, "segments_info": plain()}
+    if method == "post_process_object_detection":
+        return {"scores": result, "labels": result, "boxes": result}
+    return unknown()(outputs)
 
 
 class _Collator:

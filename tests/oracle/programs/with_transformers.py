@@ -11,12 +11,14 @@ from transformers import (
     BertForSequenceClassification,
     DataCollatorForLanguageModeling,
     DataCollatorWithPadding,
+    DetrImageProcessor,
     GPT2Config,
     LogitsProcessor,
     LogitsProcessorList,
     PreTrainedTokenizerFast,
     SamImageProcessor,
     SamProcessor,
+    SegformerImageProcessor,
     TopKLogitsWarper,
     Trainer,
     TrainerCallback,
@@ -55,6 +57,9 @@ pixels = ViTImageProcessor(size={"height": 8, "width": 8})(picture, return_tenso
 sam = SamProcessor(SamImageProcessor(size={"longest_edge": 8}, pad_size={"height": 8, "width": 8}))
 prompt = sam(picture, input_points=[[[1, 2]]], return_tensors="pt")
 inner = sam.image_processor(picture, return_tensors="pt")
+found = BatchEncoding({"logits": torch.ones(1, 2, 2), "pred_boxes": torch.ones(1, 2, 4)}).to(device)
+boxes = DetrImageProcessor().post_process_object_detection(found, 0.1, torch.tensor([[4, 4]]))[0]["boxes"]
+maps = SegformerImageProcessor().post_process_semantic_segmentation(BatchEncoding({"logits": pixels.to(device)}))
 
 # Models
 GPT2Config(vocab_size=4, n_embd=4, n_layer=1, n_head=1, bos_token_id=1, eos_token_id=1).save_pretrained("tiny")
