@@ -153,7 +153,7 @@ def keep_in_place(model, *, is_quantized=False):
 
 def loaded_onto(device_map, model, *, is_quantized=False):
     """Put a Hugging Face model where its `device_map` or its quantizer does, for good."""
-    if is_quantized or device_map is not None:
+    if is_quantized or is_given(device_map):
         keep_in_place(model.to(mapped_device(device_map)), is_quantized=is_quantized)
     return model
 
