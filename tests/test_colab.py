@@ -86,3 +86,10 @@ def test_a_cell_that_awaits_is_left_to_the_magic(colab):
     colab.run("magic", magic)
     assert RESULT in colab.html("magic")
     assert to_copy(colab, "magic") == [FIXED]
+
+
+def test_the_cards_of_compare_and_profile(colab):
+    colab.run("compare", "%torchdevice compare model.head(torch.ones(8))")
+    assert "gives the same numbers" in colab.html("compare")
+    colab.run("profile", "%%torchdevice profile\n__import__('time').sleep(0.2)")
+    assert "torchdevice-bar" in colab.html("profile") and "sleep(0.2)" in colab.html("profile")

@@ -227,6 +227,11 @@ def test_an_error_on_one_side_names_its_layer(shell):
     assert compared(shell, "model = nn.Linear(3, 3)")["summary"] == "`model(x)` fails on the CPU."
 
 
+def test_code_that_is_not_ported_yet_is_measured_and_told_so(shell):
+    card = compared(shell, "model = nn.Sequential(OnGpu(lambda x: x + torch.zeros(4)))")
+    assert "same numbers" in card["summary"] and f"As written it fails on {DEVICE} in `model.0`" in card["explanation"]
+
+
 def test_what_cannot_be_copied_is_named(shell):
     card = compared(shell, "import threading\nmodel = nn.Linear(4, 4)\nmodel.lock = threading.Lock()")
     assert card["summary"] == "`model` cannot be copied to the CPU." and "lock" in card["explanation"]

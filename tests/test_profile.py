@@ -5,8 +5,10 @@ import time
 
 import pytest
 
+from jupyter_torchdevice.hosts.vscode.frontend import CARD_MIME
 from tests.conftest import Notebook
-from tests.support.machine import DEVICE, REAL
+from tests.support.kernel import fresh_kernel
+from tests.support.machine import DEVICE, REAL, setup_code
 from tests.support.shell import fresh_runner
 
 HEAD = "%%torchdevice profile\n"
@@ -103,6 +105,18 @@ def test_each_way_to_read_or_copy(shell):
             assert shares.get(activity, 0) > 0.6 and f"`{line}`" in card["culprits"][0]["detail"], line
 
 
+@simulated
+@pytest.mark.skipif(DEVICE != "mps", reason="only mps falls back")
+def test_an_operator_that_falls_back():
+    rig = "import os; os.environ['PYTORCH_ENABLE_MPS_FALLBACK'] = '1'"
+    with fresh_kernel("cpu", f"{rig}\n{setup_code()}") as kernel:
+        kernel.check("%load_ext jupyter_torchdevice")
+        (notebook := Notebook(kernel)).ok(f"{SETUP}square = torch.randn(300, 300)")
+        card, shares = profiled(notebook, "torch.linalg.eig(square.to(device))\ntorch.linalg.eig(square)")
+        assert 0.1 < shares["fallback"] < 0.9
+        assert ["fell back" in row["detail"] for row in card["culprits"]].count(True) == 1
+
+
 def test_work_on_the_cpu_is_no_wait(shell):
     body = """
     large, end = torch.ones(500, 500), time.monotonic() + 0.5
@@ -167,6 +181,13 @@ def test_samples_keep_no_tensor_alive(shell):
     """
     _, shares = profiled(shell, body)
     assert shares["read"] > 0.5 and shell.value("kept is None")
+
+
+def test_in_vs_code(kernel):
+    uri = "vscode-notebook-cell:/lesson.ipynb#{}".format
+    kernel.run("%load_ext jupyter_torchdevice", uri(0))
+    shown = kernel.run(f"{HEAD}__import__('time').sleep(0.2)", uri(1)).of_type("display_data")
+    assert "sleep(0.2)" in shown[0]["data"][CARD_MIME]["html"]
 
 
 def test_unloading_removes_the_magic(shell):

@@ -16,6 +16,8 @@ from typing import Any
 
 import torch
 
+from ...libraries.missing_operators import MISSING_OPERATORS
+from ...libraries.operators import WRAPPERS
 from ...model.machine import is_accelerator
 from ...model.timing import Activity
 from ...source import syntax
@@ -28,7 +30,13 @@ _GO_BETWEENS = ("__torch_function__", "handle_torch_function")
 # These wait for the accelerator, because Python needs a value, or because the size of the result depends on one.
 _READS = frozenset("item cpu tolist numpy float int bool equal allclose nonzero masked_select unique".split())
 _COPIES = frozenset("to cuda copy_ tensor as_tensor".split())
-_WATCHED = _READS | _COPIES
+# Where one of these runs on mps with no error, PyTorch has done it on the CPU.
+_FALLBACKS = frozenset(
+    name.removeprefix("linalg_").removeprefix("special_")
+    for name in (*MISSING_OPERATORS["mps"], *WRAPPERS)
+    if WRAPPERS.get(name, name) in MISSING_OPERATORS["mps"]
+)
+_WATCHED = _READS | _COPIES | _FALLBACKS
 _CALLED, _PATH = re.compile(r"\w+(?=\()"), re.compile(r"[^\W\d][\w.]*")
 _TRUTH_TESTS = frozenset(code for name, code in dis.opmap.items() if re.search("_IF_(TRUE|FALSE)|_NOT$|TO_BOOL", name))
 _MOST_PARTS = 8  # of a batch or a model, to tell where it is
@@ -50,8 +58,11 @@ def _device_activity(frame: FrameType) -> Activity:
     code, entry = frame.f_code, TracebackType(None, frame, frame.f_lasti, frame.f_lineno or 0)
     if code.co_name == "synchronize" and str(frame.f_globals.get("__name__")).startswith("torch."):
         return "read"
+    is_truth_test = code.co_code[entry.tb_lasti] in _TRUTH_TESTS
+    if not is_truth_test and _WATCHED.isdisjoint(code.co_names):
+        return "rest"  # without reading its file
     line = linecache.getline(code.co_filename, entry.tb_lineno)
-    if code.co_code[entry.tb_lasti] in _TRUTH_TESTS:
+    if is_truth_test:
         return "read" if any(map(is_accelerator, _devices_in(_paths_in(line), _variables_of(frame)))) else "rest"
     if _WATCHED.isdisjoint(_CALLED.findall(line)) or not (call := _call_at(code.co_filename, *position_of(entry))):
         return "rest"
@@ -85,6 +96,8 @@ def _paths_in(line: str) -> Iterator[ast.expr]:
 def _activity_of_call(call: ast.Call, variables: dict[str, Any]) -> Activity:
     name, receiver = syntax.called_name(call), syntax.receiver(call)
     owner, given = _devices_in([receiver], variables), _devices_in(syntax.arguments(call), variables)
+    if name in _FALLBACKS:
+        return "fallback" if "mps:0" in owner | given else "rest"
     if name in ("float", "int", "bool") and receiver:  # a cast
         return "rest"
     if name in _READS:

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 
 from ...source import syntax
-from ..observe import devices, read
+from ..observe import devices, read, tensors
 from ..observe.loops import look_up
 from ..observe.reach import reachable
 
@@ -32,7 +32,7 @@ class PreparedCall:
 def prepare(text: str, namespace: dict[str, Any]) -> PreparedCall:
     """Evaluate the arguments of a call once. One that calls a model, as in `loss(model(x), y)`, stays in the call."""
     try:
-        call = ast.parse(text.strip(), mode="eval").body
+        call = ast.parse(text.strip().removesuffix(";"), mode="eval").body
     except SyntaxError:
         call = None
     if not isinstance(call, ast.Call):
@@ -71,7 +71,8 @@ class _ArgumentEvaluator(ast.NodeTransformer):
             return False
         if (called := look_up(node.func, self.scope)) is read.UNKNOWN:  # it may be a comprehension's variable
             return syntax.root_name(node) not in self.scope and syntax.is_path(node.func)
-        return any(read.is_a(part, torch.nn.Module) for part in reachable([called], through_code=True))
+        modules = (part for part in reachable([called], through_code=True) if read.is_a(part, torch.nn.Module))
+        return any(module is called or tensors.own_weights(module) for module in modules)
 
     def _evaluated(self, node: ast.expr) -> ast.Name:
         spelling = ast.unparse(node)

@@ -22,7 +22,7 @@ from ..observe.recognise import message_of, recognise
 from .call import PreparedCall, prepare
 from .differences import Difference, difference_between, first_difference
 from .draws import random_state_kept
-from .replica import CannotCopy, Originals
+from .replica import CannotCopy, Moving, Originals
 from .side import Outcome, Side
 
 _SECONDS = 4.5  # for all the calls
@@ -33,8 +33,8 @@ _OTHER_DRAWS = "It draws random numbers that cannot be made the same on both, or
 class _CannotCompare(Exception):
     """Ends a comparison early, with a card that says why."""
 
-    def __init__(self, summary: str, explanation: str = "", *culprits: Culprit) -> None:
-        self.card = Diagnosis("compare", summary, explanation, culprits)
+    def __init__(self, summary: str, explanation: str = "", *culprits: Culprit, is_mismatch: bool = False) -> None:
+        self.card, self.is_mismatch = Diagnosis("compare", summary, explanation, culprits), is_mismatch
 
 
 def compare(text: str, namespace: dict[str, Any], progress: Callable[[str], None]) -> Diagnosis:
@@ -80,19 +80,22 @@ class _Comparison:
         self._deadline = time.perf_counter() + _SECONDS
         self._call, self._device, self._kind, self._progress = call.text, device, kind_of(device), progress
         self._originals = Originals(call)
+        self._caveat = ""
         self._remarks: list[str] = []
 
     def card(self) -> Diagnosis:
         self._check_room_on_cpu()
+        if not self._originals.tensors:
+            self._remarks.append("The call has no tensor to move, so both sides may have done the same work.")
         cpu, expected = self._first_run("cpu", goes_backward=True)
         accelerator, found = self._first_run_on_accelerator(cpu.goes_backward)
         kinds = {name: type(layer).__name__ for layer, name in cpu.replica.layers.items()}
         agreement, difference = self._agreement(cpu, expected, accelerator, found)
         bars = self._bars(cpu, expected, accelerator, found)
-        speed, is_slower = _speed(self._kind, bars[0].seconds / bars[1].seconds)
+        speed, is_slower = _speed(*bars[:2])
         joint = "but" if is_slower != bool(difference) else "and"
         passes = "forward and backward" if expected.gradients else "forward only"
-        explanation = f"One call of `{self._call}`, {passes}, with its data already on the device."
+        explanation = f"One call of `{self._call}`, {passes}, with its data already on the device.{self._caveat}"
         if is_slower and not difference:
             explanation += " A GPU gains when each operation has much to do: try a larger batch, or stay on the CPU."
         culprits = []
@@ -109,22 +112,29 @@ class _Comparison:
             sizes = f"It uses {format_bytes(needed)}, and {format_bytes(memory.free)} is free."
             raise _CannotCompare(f"There is no room on the CPU for a copy of `{self._call}`.", sizes)
 
-    def _first_run(self, device: str, goes_backward: bool, moves_cpu_tensors: bool = True) -> tuple[Side, Outcome]:
+    def _first_run(self, device: str, goes_backward: bool, moving: Moving = "existing") -> tuple[Side, Outcome]:
         self._progress(f"Running {self._call} on {_place(device)}")
         with self._explaining_errors(device):
-            side = Side(self._originals, device, goes_backward, moves_cpu_tensors)
+            side = Side(self._originals, device, goes_backward, moving)
         with self._explaining_errors(device, side):
             return side, side.outcome()
 
     def _first_run_on_accelerator(self, goes_backward: bool) -> tuple[Side, Outcome]:
-        """Move every tensor. If that fails for a call that is there already, leave on the CPU what the user has."""
+        """Run with every tensor moved. If that fails, try again in the way that suits how far the code is ported."""
         try:
             return self._first_run(self._device, goes_backward)
-        except _CannotCompare:
-            if len({tensors.device_of(tensor) == "cpu" for tensor in self._originals.tensors}) < 2:
-                raise
+        except _CannotCompare as failure:
+            is_on_cpu = {tensors.device_of(tensor) == "cpu" for tensor in self._originals.tensors}
             with suppress(_CannotCompare):
-                return self._first_run(self._device, goes_backward, moves_cpu_tensors=False)
+                if is_on_cpu == {True, False}:  # some may have to stay, as the lengths of sequences do
+                    return self._first_run(self._device, goes_backward, "accelerated")
+                if is_on_cpu == {True} and failure.is_mismatch:
+                    where = "".join(f" in `{layer.name}`" for layer in failure.card.culprits)
+                    self._caveat = (
+                        f" As written it fails on {self._kind}{where}, since it makes a tensor on the CPU. For this "
+                        f"measurement new tensors were made on {self._kind}; `%torchdevice gpu` shows the edits."
+                    )
+                    return self._first_run(self._device, goes_backward, "new too")
             raise
 
     def _agreement(
@@ -203,9 +213,10 @@ class _Comparison:
             summary, explanation = f"`{self._call}` fails on {_place(device)}.", _described(error)
             if device != "cpu":
                 summary = f"`{self._call}` runs on the CPU, but fails on {self._kind}."
-            if device != "cpu" and recognise(error):
+            if (recognised := recognise(error)) and device != "cpu":
                 explanation += " Run `%torchdevice gpu` or `%torchdevice check` for the edits that it needs."
-            raise _CannotCompare(summary, explanation, *culprits) from None
+            is_mismatch = recognised is not None and recognised.kind == "mismatch"
+            raise _CannotCompare(summary, explanation, *culprits, is_mismatch=is_mismatch) from None
 
     def _check_room(self, device: str, error: BaseException) -> None:
         if (recognised := recognise(error)) and recognised.kind == "out-of-memory":
@@ -229,14 +240,15 @@ def _place(device: str) -> str:
 
 def _described(error: BaseException) -> str:
     first_line = message_of(error).strip().partition("\n")[0]
-    return f"{type(error).__name__}: {shorten(first_line, 300, placeholder='…').rstrip('.')}."
+    return f"{type(error).__name__}: {shorten(first_line, 300, placeholder='…').rstrip('.!')}."
 
 
-def _speed(kind: str, gain: float) -> tuple[str, bool]:
+def _speed(cpu: Bar, accelerator: Bar) -> tuple[str, bool]:
     """Return the verdict on the times, and whether the accelerator is the slower."""
-    ratio = max(gain, 1 / gain)
+    kind, gain = accelerator.label, cpu.seconds / accelerator.seconds
+    ratio, (faster, slower) = max(gain, 1 / gain), sorted((cpu, accelerator), key=lambda bar: bar.seconds)
     times = f"{ratio:,.{int(ratio < 10)}f} times"
-    if ratio < _NOTICEABLE:
+    if ratio < _NOTICEABLE or (faster.spread and faster.spread[1] > slower.seconds):
         return f"{kind} is about as fast as the CPU", False
     return (f"{kind} is {times} as fast", False) if gain > 1 else (f"{kind} takes {times} as long as the CPU", True)
 

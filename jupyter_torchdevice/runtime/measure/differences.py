@@ -53,6 +53,8 @@ def _gap(expected: Sequence[torch.Tensor], found: Sequence[torch.Tensor], device
 
     Half of a type's digits must agree. A sum can cancel to nothing, so the typical size of the numbers counts too.
     """
+    if len(expected) != len(found):
+        return f"is missing, in whole or in part, on {kind_of(device) if len(found) < len(expected) else 'the CPU'}"
     if [tensor.shape for tensor in expected] != [tensor.shape for tensor in found]:
         return "has another shape"
     sizes = [tensor[tensor.isfinite() & (tensor != 0)].abs() for tensor in expected if _is_inexact(tensor)]

@@ -23,15 +23,12 @@ _LABELS: dict[Activity, str] = {
 }
 _ADVICE: dict[Activity, str] = {
     "data": "Prepare the items once, before the loop, or give the loader more `num_workers`.",
-    "copy": "Move it once, before the loop, or make it on the device with `device=`.",
+    "copy": "Move the data once, before the loop, or make it on the device with `device=`.",
     "read": "Keep the value on the GPU, as in `total += loss.detach()`, and read it once after the loop.",
     "fallback": "This operator runs on the CPU: use another, or call it less often.",
-    "rest": "This is the line's own work: do less of it, or do more in each call with a larger batch.",
+    "rest": "No loader, copy or read holds this line up: have it do less, or run it less often.",
 }
-_ABOUT_READS = (
-    "A wait for a value includes the GPU's own work: the GPU runs behind Python, and a read waits until it has caught "
-    "up. Reading less often saves only the time that the GPU then stands idle."
-)
+_ABOUT_READS = "A wait for a value includes the GPU's own work, since a read waits for all that Python has queued."
 
 
 def card_for(sampler: Sampler, document_of: Callable[[CodeType], Document | None]) -> Diagnosis:
@@ -48,13 +45,14 @@ def card_for(sampler: Sampler, document_of: Callable[[CodeType], Document | None
     spent: dict[Activity, float] = {**waits, "rest": max(sampler.total - sum(waits.values()), 0)}
     segments = tuple(Segment(activity, seconds, _LABELS[activity]) for activity, seconds in spent.items() if seconds)
     lines = sorted(_lines(sampler, cache(document_of)), key=lambda line: -line.cost.seconds)
+    precision = f"The times are estimates, from {sampler.count:,} sample{'s' * (sampler.count > 1)}."
     return Diagnosis(
         "profile",
         _verdict(max(waits.items(), key=lambda wait: wait[1]), sampler.total),
         _ABOUT_READS if waits["read"] else "",
         bars=(Bar("This cell", segments),),
         lines=tuple(line for line in lines[:_MOST_LINES] if line.cost.seconds >= _LEAST_SHARE * sampler.total),
-        remarks=(f"The times are estimates, from {sampler.count:,} sample{'s' * (sampler.count > 1)}.", *faults),
+        remarks=(precision, *faults),
     )
 
 
@@ -73,5 +71,5 @@ def _lines(sampler: Sampler, document_of: Callable[[CodeType], Document | None])
             by_line[document, number][sample.activity] += seconds
     for (document, number), spent in by_line.items():
         activity = max(spent, key=spent.__getitem__)
-        label = "computing" if activity == "rest" else _LABELS[activity]
+        label = "its own work" if activity == "rest" else _LABELS[activity]
         yield CostlyLine(document, number, Segment(activity, sum(spent.values()), label), _ADVICE[activity])

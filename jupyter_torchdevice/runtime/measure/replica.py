@@ -10,7 +10,7 @@ from contextlib import ExitStack, contextmanager
 from functools import partial
 from sys import maxsize
 from types import FunctionType, ModuleType
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import torch
 
@@ -25,6 +25,9 @@ from .call import PreparedCall
 
 # Library objects that hold no tensor, and that a call may still change.
 _STATEFUL = ("numpy.ndarray", "numpy.random.Generator", "numpy.random.RandomState", "random.Random", "torch.Generator")
+# Which tensors a replica has on its device: all that exist, only those that are on an accelerator now, or all that
+# exist and all that the call makes.
+Moving = Literal["existing", "accelerated", "new too"]
 
 
 class CannotCopy(Exception):
@@ -70,13 +73,13 @@ class Originals:
 class Replica:
     """A copy of the `Originals` on one device. Weights that are tied stay tied."""
 
-    def __init__(self, originals: Originals, device: str, moves_cpu_tensors: bool = True) -> None:
-        self.originals, self.device = originals, device
+    def __init__(self, originals: Originals, device: str, moving: Moving) -> None:
+        self.originals, self.device, self._moving = originals, device, moving
         self._copies: dict[int, Any] = {}  # by the original's id, as `deepcopy` keeps them
         staying = {id(tensor) for part in originals.objects for tensor in _belonging_on_cpu(part)}
         for part in originals.objects:
             if read.is_a(part, torch.Tensor):
-                stays = id(part) in staying or (not moves_cpu_tensors and tensors.device_of(part) == "cpu")
+                stays = id(part) in staying or (moving == "accelerated" and tensors.device_of(part) == "cpu")
                 with self._copying(part):
                     self._copies[id(part)] = _copy_of_tensor(part, "cpu" if stays else device)
             elif type(part) is torch.device:
@@ -99,7 +102,7 @@ class Replica:
             for variable, value in zip(self.originals.variables, self._values, strict=True):
                 stack.callback(variable.assign, variable.value)
                 variable.assign(value)
-            if private.default_device() != "cpu":
+            if self._moving == "new too" or private.default_device() != "cpu":
                 stack.enter_context(torch.device(self.device))
             yield
 

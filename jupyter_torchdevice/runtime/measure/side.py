@@ -15,7 +15,7 @@ from .. import private
 from ..observe import read, tensors
 from ..observe.walk import Walk
 from .draws import DrawsOnCpu, random_state_kept
-from .replica import Originals, Replica
+from .replica import Moving, Originals, Replica
 
 _WALK_BUDGET = 100_000
 _ENOUGH_CALLS, _ENOUGH_SECONDS = 20, 0.3
@@ -33,16 +33,16 @@ class Outcome:
 class Side:
     """One of the two sides of a comparison."""
 
-    def __init__(self, originals: Originals, device: str, goes_backward: bool, moves_cpu_tensors: bool = True) -> None:
+    def __init__(self, originals: Originals, device: str, goes_backward: bool, moving: Moving) -> None:
         self.device, self.goes_backward = device, goes_backward
-        self._originals, self._moves_cpu_tensors = originals, moves_cpu_tensors
+        self._originals, self._moving = originals, moving
         self._output_gradients: dict[torch.Size, torch.Tensor] = {}
         self.renew()
 
     def renew(self) -> None:
         """Start again from fresh copies, since a call may change its arguments and its model."""
         vars(self).pop("replica", None)  # there may be no room for two
-        self.replica = Replica(self._originals, self.device, self._moves_cpu_tensors)
+        self.replica = Replica(self._originals, self.device, self._moving)
 
     def outcome(self) -> Outcome:
         """Run the call with the random numbers that the other side gets."""
