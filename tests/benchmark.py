@@ -54,6 +54,14 @@ get_ipython().meta["{NAME}"] = {{"a status bar"}}
 """
 # Small operations, where a hook on each would show most.
 TRAINING = "for _ in range(1500):\n    optimizer.zero_grad(); small(batch).mean().backward(); optimizer.step()"
+PROFILE = "%%torchdevice profile\n"
+LONG_TRAINING = """\
+for _ in range(STEPS):
+    optimizer.zero_grad()
+    loss = small(batch.to("cpu")).mean()
+    loss.backward()
+    optimizer.step()
+    value = loss.item()"""
 FAILING = "images = torch.ones(1, 3, 32, 32)\nmodel0(images)"
 FAILING_IN_A_LAYER = "model0.fc(torch.ones(1, 2048))"
 BLOCKS = """
@@ -135,6 +143,34 @@ def peak_device_memory(kernel, state):
     return kernel.value("max(peaks)")
 
 
+def profiled_and_plain(kernel, rounds=15):
+    """Return the median round trips of a long training cell, with and without `%%torchdevice profile`."""
+    times = {PROFILE: [], "": []}
+    for _ in range(rounds):
+        for head, own in times.items():
+            started = time.perf_counter()
+            assert not kernel.run(head + LONG_TRAINING.replace("STEPS", "10_000"), "cell").error
+            own.append(time.perf_counter() - started)
+    return median(times[PROFILE]), median(times[""])
+
+
+def peak_memory_of_profile(kernel, steps):
+    """Return the most that Python allocates, in any thread, from a profiled cell's first line until its card."""
+    kernel.check("tracemalloc.start()")
+    assert not kernel.run(PROFILE + LONG_TRAINING.replace("STEPS", str(steps)), "cell").error
+    peak = kernel.value("tracemalloc.get_traced_memory()[1]")
+    kernel.check("tracemalloc.stop()")
+    return peak
+
+
+def report_profile(kernel):
+    kernel.check("%load_ext jupyter_torchdevice")
+    report("A long cell under `%%torchdevice profile`", *profiled_and_plain(kernel), 1.05)
+    # The first run fills Python's cache of source lines.
+    _, *peaks = [peak_memory_of_profile(kernel, steps) for steps in (10_000, 10_000, 1_000)]
+    report("The profile of ten times as many steps: peak memory", *peaks, "bounded", "kB", 2**-10)
+
+
 def command_line(rounds=7):
     """Return the median seconds of whole processes. Their bytecode is cached, as it is in an installed package."""
     command = [sys.executable, "-c", "from jupyter_torchdevice.hosts.cli.main import main; main()"]
@@ -174,7 +210,7 @@ def main():
         report("The same, in a call of one layer", *with_and_without(kernel, FAILING_IN_A_LAYER, 8, 4), 1.2)
         peaks = [peak_device_memory(kernel, state) for state in ("load", "unload")]
         report("Peak device memory, with the collector off", *peaks, "1.00", "MB", 2**-20)
-        kernel.check("%load_ext jupyter_torchdevice")
+        report_profile(kernel)
         timed = "[seconds(jupyter_torchdevice.device_map), seconds(memlab)]"
         ours, theirs = map(median, zip(*(kernel.value(timed) for _ in range(7)), strict=True))
         report("`device_map()`, against `MemReporter`", ours, theirs, 0.2)
