@@ -24,8 +24,10 @@ from .shared.failure import failed_call, failure_of, still_to_run
 _WHY = "A generator makes numbers only on its own device. Drawing them there and moving them keeps the seed's sequence."
 
 
-def examine(analysis: Analysis) -> Finding:
+def examine(analysis: Analysis) -> Finding | None:
     call, failure = failed_call(analysis), failure_of(analysis)
+    if call and call.behaviour == "stub" and any(conflict.is_failed for conflict in analysis.flow.conflicts()):
+        return None  # a library draws where its model is, so it is the model that has to move
     if call and call.name == "torch.Generator":
         return _unsupported(analysis, call)
     if is_accelerator(analysis.evidence.default_device) and any(f.is_in("torch.utils.data") for f in failure.beneath):

@@ -49,6 +49,7 @@ RULES: tuple[Rule, ...] = (
     cpu_copy.AS_OPERATOR,
     *PLANNED_RULES,
     mismatch.RULE,
+    Rule("generator", mismatch.examine),
     host_conversion.RULE,
     cpu_required.RULE,
     out_of_memory.RULE,

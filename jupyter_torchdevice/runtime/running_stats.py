@@ -12,7 +12,8 @@ from typing import Any
 import torch
 from torch import nn
 
-from .observe import read
+from . import private
+from .observe import read, tensors
 
 _STATISTICS = ("running_mean", "running_var", "num_batches_tracked")
 
@@ -26,7 +27,7 @@ def has_statistics(module: object) -> bool:
 
 def is_between_norm_layers(called: Sequence[nn.Module]) -> bool:
     """Whether the innermost of the modules on a traceback failed in its own code, and not in one of its layers."""
-    return any(has_statistics(layer) for module in called[-1:] for layer in module.children())
+    return any(has_statistics(layer) for module in called[-1:] for layer in tensors.children(module).values())
 
 
 class RepeatedPasses:
@@ -51,13 +52,17 @@ class RepeatedPasses:
 
 
 def _norm_layers(module: object) -> list[Any]:
-    layers = module.modules() if read.is_a(module, nn.Module) else ()
-    return [layer for layer in layers if "running_mean" in dict(layer.named_buffers(recurse=False))]
+    layers = tensors.submodules(module) if read.is_a(module, nn.Module) else ()
+    return [layer for _, layer in layers if read.table(layer, private.BUFFERS).get("running_mean") is not None]
 
 
 def _saved(module: object) -> dict[tuple[nn.Module, str], torch.Tensor]:
-    buffers = ((layer, *buffer) for layer in _norm_layers(module) for buffer in layer.named_buffers(recurse=False))
-    return {(layer, name): tensor.clone() for layer, name, tensor in buffers if name in _STATISTICS}
+    buffers = (
+        (layer, *buffer) for layer in _norm_layers(module) for buffer in read.table(layer, private.BUFFERS).items()
+    )
+    return {
+        (layer, name): tensor.clone() for layer, name, tensor in buffers if name in _STATISTICS and tensor is not None
+    }
 
 
 def _restore_on(
