@@ -69,8 +69,8 @@ def test_a_pipeline_follows_a_generator_that_is_on_the_accelerator():
     ("setup", "spelling"),
     [
         (
-            "from accelerate import Accelerator\naccelerator = Accelerator()\nmodel = accelerator.prepare(torch.nn.Linear(2, 1))",
-            "accelerator.device",
+            "import accelerate\nhelper = accelerate.Accelerator()\nmodel = helper.prepare(torch.nn.Linear(2, 1))",
+            "helper.device",
         ),
         (
             'from transformers import AutoModel\nmodel = AutoModel.from_pretrained("m", device_map="auto")',

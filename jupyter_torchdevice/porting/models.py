@@ -110,7 +110,14 @@ def _models(flow: Flow) -> dict[Object, Crossing]:
         if first_runs.get(part, creation.time + 1) > creation.time  # a later wrapper would move it too late
     }
     made |= dict(_made_by_trainers(flow, made))
-    return {module: call for module, call in made.items() if module not in parts and not is_module(call.frame.owner)}
+    whole = [module for module, call in made.items() if module not in parts and not is_module(call.frame.owner)]
+    return {module: made[module] for module in whole if not _only_wraps(module, whole)}
+
+
+def _only_wraps(wrapper: Object, models: list[Object]) -> bool:
+    """Whether all of a module's weights are those of other models, which move by themselves."""
+    inner = {weight.storage for part in submodules(wrapper)[1:] if part in models for weight in weights(part)}
+    return bool(inner) and all(weight.storage in inner for weight in weights(wrapper))
 
 
 def _made_by_trainers(flow: Flow, known: dict[Object, Crossing]) -> Iterator[tuple[Object, Crossing]]:

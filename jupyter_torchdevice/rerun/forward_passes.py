@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from ..flow.analysis import Analysis
 from ..flow.graph import Call, Flow
-from ..flow.values import Object, submodules
+from ..flow.values import Object, is_module, submodules
 from ..model.evidence import Local, Observed, Path
 from ..source.site import Site
 from .progress import Loop, trail_of
@@ -61,11 +61,19 @@ def _paths_of_modules(flow: Flow) -> dict[Object, dict[Observed, Path]]:
     """For each of the trace's modules, one path to each live module that it stands for."""
     found: dict[Object, dict[Observed, Path]] = {}
     for live in flow.live_values:
-        if type(module := live.slot.value) is Object and live.observed.sort == "module":
+        if type(module := live.slot.value) is Object and is_module(module):
             root, *steps = live.path
             name = Local.of(live.frame.level, root) if live.frame.level and live.frame.function else root
-            found.setdefault(module, {}).setdefault(live.observed, (name, *steps))
+            for more, seen in _modules_in(live.observed):
+                found.setdefault(module, {}).setdefault(seen, (name, *steps, *more))
     return found
+
+
+def _modules_in(seen: Observed) -> list[tuple[Path, Observed]]:
+    """The live module itself; or, for an object that only acts as one, as a pipeline does, the modules that it holds."""
+    if seen.sort == "module":
+        return [((), seen)]
+    return [((step,), part) for step, part in seen.parts() if part.sort == "module"]
 
 
 def _may_have_statistics(module: Object) -> bool:

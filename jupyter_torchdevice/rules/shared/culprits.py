@@ -57,7 +57,8 @@ def last_move(flow: Flow, module: Object) -> ExistingTransfer | None:
     parts = submodules(module)
     for move in reversed(flow.transfers):
         moved = move.source and move.source.value
-        is_earlier = move.time <= (flow.arrival or 0) and move.site.call
+        is_a_cast = move.dtype not in (None, "float64")
+        is_earlier = move.time <= (flow.arrival or 0) and move.site.call and not is_a_cast
         if is_earlier and type(moved) is Object and (moved in parts or module in submodules(moved)):
             return move
     return None
