@@ -173,15 +173,15 @@ def test_a_variable_is_deleted_only_by_a_button_that_names_it(nb):
 
 @pytest.mark.skipif(DEVICE == "cuda", reason="needs a machine with no CUDA")
 @pytest.mark.parametrize(
-    ("variable", "reason"),
+    ("variables", "reason"),
     [
         ("CUDA_VISIBLE_DEVICES", "hides any GPU"),
         ("COLAB_RELEASE_TAG", "runtime type"),
-        ("KAGGLE_KERNEL_RUN_TYPE", "Kaggle"),
+        ("KAGGLE_KERNEL_RUN_TYPE COLAB_RELEASE_TAG", "Kaggle"),
     ],
 )
-def test_the_card_says_why_there_is_no_gpu(nb, variable, reason):
-    nb.check(f"import os; os.environ['{variable}'] = ''")
+def test_the_card_says_why_there_is_no_gpu(nb, variables, reason):
+    nb.check(f"import os; os.environ.update(dict.fromkeys({variables.split()}, ''))")
     assert reason in nb.fail("torch.ones(1).cuda()")["explanation"]
 
 

@@ -48,10 +48,10 @@ def _why_no_cuda(message: str) -> str:
         )
     if (visible := os.environ.get("CUDA_VISIBLE_DEVICES")) is not None:
         return f"CUDA_VISIBLE_DEVICES is {visible!r}, which hides any GPU. It is read once, so change it and restart."
+    if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:  # first, since Kaggle's image is built on Colab's
+        return "This Kaggle notebook has no GPU. Choose one under Settings > Accelerator."
     if "google.colab" in sys.modules or "COLAB_RELEASE_TAG" in os.environ:
         return "This Colab runtime has no GPU. Choose one under Runtime > Change runtime type."
-    if "KAGGLE_KERNEL_RUN_TYPE" in os.environ:
-        return "This Kaggle notebook has no GPU. Choose one under Settings > Accelerator."
     if sys.platform == "darwin" or devices.count("mps"):
         return "A Mac has no CUDA. Its GPU is called mps."
     if not (torch.version.cuda or getattr(torch.version, "hip", None)):
