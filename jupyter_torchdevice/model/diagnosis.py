@@ -23,6 +23,7 @@ class Culprit:
     device: str
     description: str = ""
     detail: str = ""
+    cell: Document | None = field(default=None, repr=False, compare=False)  # if `name` is a place, where that is
 
 
 class Substitute(NamedTuple):
@@ -143,7 +144,7 @@ class Diagnosis:
     cell: Document | None = field(default=None, repr=False)
     remarks: tuple[str, ...] = ()  # how far the analysis could see, and any fault of the extension's own
     bars: tuple[Bar, ...] = ()  # what `compare` or `profile` has measured
-    lines: tuple[CostlyLine, ...] = ()  # a profile's culprits, dearest first
+    lines: tuple[CostlyLine, ...] = ()  # a profile's culprits, costliest first
 
     def to_dict(self) -> dict[str, Any]:
         rows = [{"name": row.name, "device": row.device, "detail": row.detail} for row in self.culprits]

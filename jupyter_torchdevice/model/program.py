@@ -4,6 +4,7 @@ import ast
 from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
 from dataclasses import dataclass, field, replace
+from typing import Any
 
 from ..source import changes, syntax
 from ..source.changes import Change
@@ -78,7 +79,11 @@ class Program:
     def led_by(self, site: Site) -> "Program":
         """Return the same program, with the edit of this site's cell or file first among its edits."""
         first = self.original(site).document
-        return replace(self, revisions=dict(sorted(self.revisions.items(), key=lambda pair: pair[0] is not first)))
+        return self.with_edits_sorted(lambda document: document is not first)
+
+    def with_edits_sorted(self, key: Callable[[Document], Any]) -> "Program":
+        """Return the same program, with its edits sorted by a key of the cell or file that each one changes."""
+        return replace(self, revisions={old: self.revisions[old] for old in sorted(self.revisions, key=key)})
 
     def latest(self, document: Document) -> Document:
         while document in self.revisions:

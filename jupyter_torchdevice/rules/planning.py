@@ -55,12 +55,15 @@ def past_the_limits(site: Site) -> str:
 def coverage(plan: Plan) -> list[str]:
     """Return the remarks that say how far the analysis could see."""
     flow, count = plan.after.flow, len(plan.after.program.cells)
-    skipped = [cell.name for cell in plan.after.program.cells if cell.parsed is None]
+    skipped = [cell for cell in plan.after.program.cells if cell.parsed is None]
     remarks = [f"Checked all {count} cells." if count > 1 and is_read_whole(plan.after) else ""]
     if flow.cut_short:
         remarks.append(past_the_limits(flow.cut_short))
-    if skipped:
-        remarks.append(f"Could not read {listing(skipped)}.")
+    remarks += [
+        f"Could not read {cell.name}, which begins `{cell.caption}`: it has a syntax error." for cell in skipped[:3]
+    ]
+    if skipped[3:]:
+        remarks.append(f"Nor could it read {listing(cell.name for cell in skipped[3:])}.")
     if flow.unseen:
         remarks.append(f"Could not see into {listing(f'`{name}`' for name in flow.unseen)}.")
     if left := plan.unfixed if plan.is_sound else []:

@@ -114,9 +114,10 @@ class Notebook:
         if not self._outline:
             arranged = None if self._seen_in_outline else self._file.arrange(list(self._ran.values()))
             return arranged or [cell for cell in ran.values() if cell.cell_id not in self._seen_in_outline]
-        for cell_id, text in self._outline.items():
-            if cell_id not in ran and (cell_id not in self._unrun or self._unrun[cell_id].text != text):
-                self._unrun[cell_id] = Document(text, cell_id)
+        for position, (cell_id, text) in enumerate(self._outline.items(), 1):
+            known = self._unrun.get(cell_id)
+            if cell_id not in ran and (not known or (known.text, known.position) != (text, position)):
+                self._unrun[cell_id] = Document(text, cell_id, position=position)
         shown = [ran.get(cell_id) or self._unrun[cell_id] for cell_id in self._outline]
         # With an outline, a cell that has no id is an old version of some cell, or came from a console.
         return shown + [cell for cell in ran.values() if cell.cell_id and cell.cell_id not in self._seen_in_outline]

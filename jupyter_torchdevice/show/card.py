@@ -1,9 +1,11 @@
 """The card, under a traceback or on request: what is wrong, and what each button would do."""
 
+from dataclasses import replace
 from itertools import groupby
 from textwrap import indent
 
 from ..model.diagnosis import Culprit, Diagnosis, Fix
+from ..source.document import Document
 from . import bars, diff, markup, text
 from .markup import MONO, QUIET, Html, cell, line, prose, tag
 
@@ -15,10 +17,16 @@ def bundle(diagnosis: Diagnosis) -> dict[str, str]:
     return {"text/html": as_html(diagnosis), "text/plain": as_text(diagnosis)}
 
 
-def _rows(objects: tuple[Culprit, ...]) -> list[tuple[str, str, str, str]]:
-    """Return the rows of the card's table. Neighbours that differ only in name share a row."""
-    alike = groupby(objects, lambda culprit: (culprit.description, culprit.device, culprit.detail))
-    return [(", ".join(culprit.name for culprit in group), *facts) for facts, group in alike]
+def _rows(objects: tuple[Culprit, ...]) -> list[Culprit]:
+    """Return the rows of the card's table. Neighbouring objects that differ only in name share a row."""
+    groups = groupby(objects, lambda culprit: culprit if culprit.cell else replace(culprit, name=""))
+    alike = (list(group) for _, group in groups)
+    return [replace(group[0], name=", ".join(dict.fromkeys(culprit.name for culprit in group))) for group in alike]
+
+
+def _first_line(row: Culprit) -> str:
+    """Return the first line of a row's cell, if the cell has no number in its prompt to be found by."""
+    return row.cell.caption if row.cell and not row.cell.count else ""
 
 
 def _rerun_note(fix: Fix) -> str:
@@ -41,7 +49,8 @@ def _notes(fix: Fix, first: Fix) -> list[str]:
 
 
 def as_text(diagnosis: Diagnosis) -> str:
-    rows = text.columns(_rows(diagnosis.culprits) + _rows(diagnosis.bystanders))
+    objects = _rows(diagnosis.culprits) + _rows(diagnosis.bystanders)
+    rows = text.columns((row.name, row.description or _first_line(row), row.device, row.detail) for row in objects)
     fixes = diagnosis.fixes
     listed = []
     for number, fix in enumerate(fixes, 1):
@@ -61,8 +70,8 @@ def as_text(diagnosis: Diagnosis) -> str:
 
 
 def as_html(diagnosis: Diagnosis) -> Html:
-    rows = [_row_html(*row, weight="bold") for row in _rows(diagnosis.culprits)]
-    rows += [_row_html(*row, weight="normal") for row in _rows(diagnosis.bystanders)]
+    rows = [_row_html(row, weight="bold") for row in _rows(diagnosis.culprits)]
+    rows += [_row_html(row, weight="normal") for row in _rows(diagnosis.bystanders)]
     label, colour = ("Device error", markup.AMBER) if diagnosis.cell else ("Device report", markup.BLUE)
     remarks = (tag("div", prose(remark)) for remark in diagnosis.remarks)
     return markup.box(
@@ -79,13 +88,20 @@ def as_html(diagnosis: Diagnosis) -> Html:
     )
 
 
-def _row_html(name: str, description: str, device: str, detail: str, weight: str) -> list[Html]:
+def _row_html(row: Culprit, weight: str) -> list[Html]:
     return [
-        cell(name, style=f"{MONO};font-weight:{weight}"),
-        cell(description, style=QUIET),
-        cell(markup.chip(device)),
-        cell(prose(detail), style=QUIET),
+        cell(_place_html(row, row.cell) if row.cell else row.name, style=f"{MONO};font-weight:{weight}"),
+        cell(row.description, style=QUIET),
+        cell(markup.chip(row.device)),
+        cell(prose(row.detail), style=QUIET),
     ]
+
+
+def _place_html(row: Culprit, document: Document) -> Html:
+    """Draw a place such as `Net.forward, cell [2], line 8`, with a link to its cell and that cell's first line."""
+    before, _, after = row.name.rpartition(document.name)
+    place = tag("div", before, diff.cell_link(document), after, style="white-space:nowrap")
+    return markup.join([place, tag("div", _first_line(row), style=f"{QUIET};font-weight:normal")])
 
 
 def _fix_html(fix: Fix, first: Fix) -> Html:

@@ -14,7 +14,7 @@ from .text import count
 
 _MOST_IN_HTML, _MOST_IN_TEXT = 1000, 200  # lines
 _BRIDGED = 3  # two changes with no more lines than this between them read as one
-_MOST_COLUMNS, _MARGIN, _CAPTION_COLUMNS = 240, 60, 60
+_MOST_COLUMNS, _MARGIN = 240, 60
 _WORD = re.compile(r"\w+|.")
 _CELL_ID = re.compile(r"[\w-]{1,64}", re.ASCII)  # as nbformat has it; VS Code sends a URI
 
@@ -110,17 +110,11 @@ def _too_long(rest: Sequence[_Excerpt]) -> str:
     return f"Too long to show: another {_size(rest)}. last_diagnosis().to_dict() has all of it." if rest else ""
 
 
-def _caption(cell: Document) -> str:
-    """Return a cell's first line, which still tells it from the others when its number has changed, or it has none."""
-    first = "" if cell.path else cell.text.strip().partition("\n")[0].rstrip()
-    return first if len(first) <= _CAPTION_COLUMNS else f"{first[:_CAPTION_COLUMNS]}…"
-
-
 def as_text(edits: Iterable[Edit]) -> str:
     shown, rest = _split(_excerpts(edits), _MOST_IN_TEXT)
     rows = []
     for cell, lines in shown:
-        rows.append(": ".join(filter(None, [cell.name, _caption(cell)])))
+        rows.append(": ".join(filter(None, [cell.name, cell.caption])))
         rows += [f"{line.number or '':>4} {line.sign} {line.text}" for line in lines]
     return "\n".join(filter(None, [*rows, _too_long(rest)]))
 
@@ -147,7 +141,7 @@ def cell_link(cell: Document) -> str:
 def _excerpt_html(excerpt: _Excerpt) -> Html:
     """Draw one cell's lines under its name. js/src/reveal.ts reads the link and the lines."""
     cell, lines = excerpt
-    caption = tag("span", _caption(cell), style=f"{MONO};{QUIET};margin-left:10px")
+    caption = tag("span", cell.caption, style=f"{MONO};{QUIET};margin-left:10px")
     heading = tag("div", cell_link(cell), caption, style="margin-bottom:2px")
     return tag("div", heading, *map(_line_html, lines), class_="torchdevice-excerpt", style="margin-top:6px")
 

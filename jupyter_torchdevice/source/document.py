@@ -13,6 +13,8 @@ from types import CodeType
 from . import syntax
 from .masking import Masked, mask, split_lines, unmasked, written_file
 
+_CAPTION_COLUMNS = 60
+
 
 @dataclass(eq=False)
 class Document:
@@ -25,6 +27,7 @@ class Document:
     passed: bool = True
     path: Path | None = None
     number: int | None = None  # its position, from 1, among all the cells of the saved notebook
+    position: int | None = None  # from 1, among the code cells on screen, for a cell that has not run
     is_edited: bool = False  # since it ran, and in more than its numbers, so the live objects say little about it
 
     @property
@@ -33,7 +36,15 @@ class Document:
             return self.path.name
         if self.count:
             return f"cell [{self.count}]"
+        if self.position:
+            return f"code cell {self.position}"
         return f"cell {self.number}" if self.number else "a cell that has not run"
+
+    @property
+    def caption(self) -> str:
+        """A cell's first line, which tells it from the others even if its number has changed."""
+        first = "" if self.path else self.text.strip().partition("\n")[0].rstrip()
+        return first if len(first) <= _CAPTION_COLUMNS else f"{first[:_CAPTION_COLUMNS]}…"
 
     @cached_property
     def writes(self) -> str | None:

@@ -1,5 +1,6 @@
 """Makes the cards that the user asks for, with no error: `%torchdevice gpu` and `%torchdevice check`."""
 
+from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -8,7 +9,9 @@ from ...boundary import boundary
 from ...model.diagnosis import Culprit, Diagnosis, Fix
 from ...model.finding import Finding
 from ...model.kinds import Kind
-from ...model.problem import Problem, Report, tally
+from ...model.problem import Problem, Report, Severity, tally
+from ...source import syntax
+from ...source.document import Document
 from ..notebook import Notebook
 from .bound_fix import bound
 from .diagnose import analysis_of, diagnosis_of
@@ -31,13 +34,33 @@ def check(notebook: Notebook, shell: Any) -> Diagnosis:
     faults: list[str] = []
     finding, fixes, report = Finding("Could not read this notebook."), list[Fix](), Report()
     with boundary("checking the notebook", faults):
-        report = engine.check(analysis_of(notebook, shell))
-        report.problems.sort(key=lambda problem: problem.severity)
+        analysis = analysis_of(notebook, shell)
+        report = _in_reading_order(engine.check(analysis), analysis.program.cells)
         finding = _finding(report)
         fixes = [bound(report.fix, shell.user_ns)] if report.fix else []
     kind: Kind = report.problems[0].kind if report.problems else "clean"
     rows = tuple(map(_row, report.problems[:_MOST_ROWS]))
     return replace(diagnosis_of(kind, finding, fixes, None, faults), culprits=rows)
+
+
+def _in_reading_order(report: Report, cells: Sequence[Document]) -> Report:
+    """Sort the problems and the fix's edits alike: errors before warnings, and each from the top of the notebook."""
+    positions = {cell: position for position, cell in enumerate(cells)}
+    worst: dict[Document, Severity] = {}
+
+    def position(document: Document) -> tuple[int, str]:
+        return positions.get(document, len(cells)), document.name  # files come last
+
+    problems = sorted(
+        report.problems,
+        key=lambda problem: (problem.severity, position(problem.site.document), syntax.start(problem.site.node)),
+    )
+    for problem in problems:
+        worst.setdefault(problem.site.document, problem.severity)
+    if fix := report.fix:
+        program = fix.program.with_edits_sorted(lambda document: (worst.get(document, "error"), position(document)))
+        fix = replace(fix, program=program)
+    return replace(report, problems=problems, fix=fix)
 
 
 def _finding(report: Report) -> Finding:
@@ -51,4 +74,4 @@ def _finding(report: Report) -> Finding:
 def _row(problem: Problem) -> Culprit:
     advice = "Run `%torchdevice gpu`" if problem.kind == "on-cpu" else "" if problem.fix else problem.advice
     detail = f"{problem.severity.capitalize()}: {problem.summary}." + f" {advice}." * bool(advice)
-    return Culprit(problem.site.where, device="", detail=detail)
+    return Culprit(problem.site.where, device="", detail=detail, cell=problem.site.document)
