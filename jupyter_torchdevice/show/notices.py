@@ -15,9 +15,16 @@ def continue_caption(waiting: int) -> str:
 
 
 def edited(
-    cells: Sequence[Document], failed: Document, patched: Sequence[Document], earlier: Sequence[Document]
+    cells: Sequence[Document],
+    failed: Document,
+    patched: Sequence[Document],
+    earlier: Sequence[Document],
+    rebuilt: Sequence[str],
 ) -> Html:
-    """Say that `cells` have been edited since the card was made. The `earlier` ones would run before `failed`."""
+    """Say that `cells` have been edited since the card was made.
+
+    The `earlier` cells would run before `failed`, and make the variables in `rebuilt` anew.
+    """
     names = " and ".join(dict.fromkeys("this cell" if cell is failed else cell.name for cell in cells))
     reason = (
         f"{names.capitalize()} {'have' if ' and ' in names else 'has'} been edited, and this card is for the old text."
@@ -25,12 +32,11 @@ def edited(
     plan = "".join(f"{cell.name}, then " for cell in earlier)
     advice = [f"Take the edit back and click again, or run {plan}this cell from its first line."]
     advice += [f"The functions that you edited in {cell.name} take effect without running it." for cell in patched]
-    advice += [
-        f"A model that {cell.name} builds starts untrained, and one that another cell built keeps its old class."
-        for cell in earlier
-    ]
+    if rebuilt:
+        variables = listing((f"`{name}`" for name in rebuilt), most=len(rebuilt))
+        advice.append(f"Running them makes {variables} anew, so the weights trained so far are lost.")
     heading = tag("div", tag("b", "Nothing was changed. "), prose(reason))
-    return markup.box("refusal", "Refused", markup.RED, heading, line(" ".join(advice)))
+    return markup.box("refusal", "Refused", markup.RED, heading, line(prose(" ".join(advice))))
 
 
 def lost(cells: Sequence[Document]) -> str:

@@ -60,6 +60,28 @@ def test_an_edited_cell_can_run_as_it_now_is(lab):
     expect(lab.output(3)).to_contain_text("last")
 
 
+def test_a_model_from_another_cell_follows_its_edited_class_and_can_still_be_fixed(lab):
+    def edit_the_class(text, notice, caption, prompt):
+        lab.button().wait_for()
+        lab.page.evaluate(f"text => {PANEL}.model.cells.get(1).sharedModel.setSource(text)", text)
+        lab.button().click()
+        expect(lab.output(3)).to_contain_text(notice)
+        lab.screenshot(caption, lab.output(3))
+        lab.button(caption).click()
+        expect(lab.cell(3).locator(".jp-InputPrompt")).to_have_text(prompt)
+
+    definition, building = MODEL.rsplit("\n\n", 1)
+    lab.open(SETUP, definition, building, CALL)
+    lab.run_all()
+    wider = definition.replace("nn.Linear(8, 1)", "nn.Linear(8, 2)")
+    edit_the_class(wider, "makes model anew, so the weights trained so far are lost", "Run the 3 cells", "[7]:")
+    model = lab.value("id(model)")
+    edit_the_class(f"{wider}\nEPOCHS = 3", "run cell [5], then this cell", "Run the 2 cells", "[9]:")
+    lab.button().click()
+    expect(lab.output(3)).to_contain_text("torch.Size([4, 2])")
+    assert lab.value("id(model)") == model
+
+
 def test_a_link_opens_a_collapsed_heading_and_marks_the_lines(lab):
     from nbformat.v4 import new_markdown_cell
 

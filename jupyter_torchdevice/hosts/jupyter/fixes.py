@@ -72,10 +72,10 @@ class FixButtons(Listener):
 
     def _offer_retry(self, panel: Panel, diagnosis: Diagnosis, edited: list[Document], failed: Document) -> str:
         """Add a button that runs the cells as the user has edited them, and return the reason for it."""
-        retry = Retry.plan(failed, edited, self._notebook)
+        retry = Retry.plan(failed, edited, self._notebook, self._session.shell.user_ns)
         self.offer(panel, diagnosis)
         panel.add_button(notices.run_caption(len(retry.earlier) + 1), "Applies no fix", partial(self._retry, retry))
-        return notices.edited(edited, failed, [edit.before for edit in retry.patched], retry.earlier)
+        return notices.edited(edited, failed, [edit.before for edit in retry.patched], retry.earlier, retry.rebuilt)
 
     def _retry(self, retry: Retry) -> str:
         retry.patch(self._notebook, self._session.shell.user_ns)
