@@ -188,3 +188,10 @@ def test_a_trained_model_on_the_cpu_is_never_said_to_run_on_the_gpu(nb):
     nb.check("model.cpu()")  # in no cell
     nb.kernel.run("%torchdevice gpu", "ask")
     assert nb.kernel.diagnosis()["summary"].startswith("model is on cpu")
+
+
+def test_a_line_that_picks_this_gpu_is_not_blamed_for_a_model_that_was_never_moved(nb):
+    nb.ok('device = "cuda" if torch.cuda.is_available() else "mps"')
+    nb.ok(SETUP + TRAIN)
+    nb.kernel.run("%torchdevice gpu", "ask")
+    assert nb.kernel.diagnosis()["explanation"] == "PyTorch leaves a model on the CPU until it is moved."

@@ -134,7 +134,7 @@ def _offer(port: Port, target: str) -> Finding:
     summary = f"{situated(moving)}, and could be on {target}." if moving else summary
     note = _note(port.plan.before.flow, models)
     fix = Fix("use-gpu", _LABEL, port.plan.after.program, port.actions, "Use the GPU", note, rerun=None)
-    return Finding(summary, _cause(port), moving, [fix])
+    return Finding(summary, _cause(port, target), moving, [fix])
 
 
 def _models_that_move(port: Port) -> list[Culprit]:
@@ -148,11 +148,12 @@ def _models_that_move(port: Port) -> list[Culprit]:
     return rows
 
 
-def _cause(port: Port) -> str:
+def _cause(port: Port, target: str) -> str:
     """Say why the program does not use the accelerator now."""
-    if port.mentions:
-        first = port.mentions[0]
-        return f"`{first.site.text}` ({first.site.where}) asks only for {kind_of(first.device)}."
+    for mention in port.mentions:
+        kinds = [*map(kind_of, mention.named.values())]
+        if target not in kinds or not port.moved:  # or else it is not why a model is on the CPU
+            return f"`{mention.site.text}` ({mention.site.where}) asks only for {listing(kinds)}."
     if port.moved:
         return "PyTorch leaves a model on the CPU until it is moved."
     return (
