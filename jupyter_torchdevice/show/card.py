@@ -25,8 +25,8 @@ def _rows(objects: tuple[Culprit, ...]) -> list[Culprit]:
 
 
 def _first_line(row: Culprit) -> str:
-    """Return the first line of a row's cell, if the cell has no number in its prompt to be found by."""
-    return row.cell.caption if row.cell and not row.cell.count else ""
+    """Quote the first line of a row's cell, if the cell has no number in its prompt to be found by."""
+    return f"first line: {row.cell.caption}" if row.cell and not row.cell.count else ""
 
 
 def _rerun_note(fix: Fix) -> str:

@@ -19,8 +19,8 @@ def test_rows_name_and_link_their_cells_in_the_order_of_the_diffs(lab):
     lab.open(*CELLS)
     lab.run(0, 1)
     card = lab.notebook.get_by_role("group", name="Device report")
-    rows = ["code cell 3, line 3# Plot", "code cell 4, line 3# Predict", "code cell 6, line 2# Count"]
-    expect(card.locator("tr")).to_contain_text(rows)
+    expect(card.locator("tr")).to_contain_text(["code cell 3, line 3", "code cell 4, line 3", "code cell 6, line 2"])
+    expect(card.locator("tr").first).to_contain_text("first line: # Plot")
     expect(card.locator(".torchdevice-excerpt a")).to_have_text(["code cell 3", "code cell 4", "code cell 6"])
     expect(card).to_contain_text("Could not read code cell 5, which begins print(unfinished: it has a syntax error.")
     lab.screenshot("check-card", card)

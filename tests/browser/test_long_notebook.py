@@ -66,7 +66,6 @@ def test_a_model_from_another_cell_follows_its_edited_class_and_can_still_be_fix
         lab.page.evaluate(f"text => {PANEL}.model.cells.get(1).sharedModel.setSource(text)", text)
         lab.button().click()
         expect(lab.output(3)).to_contain_text(notice)
-        lab.screenshot(caption, lab.output(3))
         lab.button(caption).click()
         expect(lab.cell(3).locator(".jp-InputPrompt")).to_have_text(prompt)
 

@@ -1,6 +1,7 @@
 """The indicator: what it follows, when it warns, and its switch for fastai."""
 
 import re
+from textwrap import indent
 
 import pytest
 
@@ -141,6 +142,16 @@ def test_with_the_status_bar_hidden_the_warning_is_printed_and_a_long_map_keeps_
     lab.indicator.click()
     expect(lab.popup.get_by_text("labels_17")).not_to_be_in_viewport()
     expect(lab.popup.get_by_role("button", name="Use the GPU")).to_be_in_viewport(ratio=1)
+
+
+def test_the_warning_outlives_a_model_that_was_local_to_a_function(lab):
+    local = f"def train():\n    cpu_classifier = nn.Linear(500, 500)\n{indent(TRAIN_BRIEFLY, '    ')}\ntrain()"
+    lab.open(SETUP, local, "print('later')")
+    lab.run(0, 1, 2)
+    lab.indicator.click()
+    expect(lab.popup).to_contain_text("has been training on the CPU")
+    expect(lab.indicator).to_have_text("⚠ Training on the CPU")
+    expect(lab.popup.get_by_role("button", name="Use the GPU")).to_be_visible()
 
 
 def test_the_switch_takes_each_learner_along(lab):
