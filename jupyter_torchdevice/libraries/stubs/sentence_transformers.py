@@ -1,4 +1,4 @@
-"""sentence-transformers. A model goes to the best device when it is made."""
+"""sentence-transformers. Checked against 6.3. A model goes to the best device when it is made."""
 
 import torch
 import transformers

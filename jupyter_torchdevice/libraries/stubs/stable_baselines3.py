@@ -1,4 +1,4 @@
-"""Stable-Baselines3. An algorithm takes CUDA if there is one, and else the CPU, and speaks in NumPy arrays."""
+"""Stable-Baselines3. Checked against 2.9. An algorithm takes CUDA or else the CPU, and speaks in NumPy arrays."""
 
 import numpy as np
 import torch

@@ -1,4 +1,4 @@
-"""Hugging Face trl. Its trainers tokenize the data themselves, and otherwise place things as `Trainer` does."""
+"""Hugging Face trl. Checked against 1.21. Its trainers are a `Trainer` that tokenizes the data itself."""
 
 import torch
 import transformers
