@@ -70,7 +70,7 @@ def _paths_of_modules(flow: Flow) -> dict[Object, dict[Observed, Path]]:
 
 
 def _modules_in(seen: Observed) -> list[tuple[Path, Observed]]:
-    """The live module itself; or, for an object that only acts as one, as a pipeline does, the modules that it holds."""
+    """The live module itself; or the modules of an object that only acts as one, as a pipeline does."""
     if seen.sort == "module":
         return [((), seen)]
     return [((step,), part) for step, part in seen.parts() if part.sort == "module"]
