@@ -206,7 +206,9 @@ class Observer:
 
 
 def _sole_device(obj: object) -> str | None:
-    """Return the device of the tensors in an object, if they all have the same one."""
+    """Return the one device of the models in an object, such as a pipeline, or else of its tensors."""
+    if models := [part for part in read.fields(obj).values() if read.is_a(part, torch.nn.Module)]:
+        return sole(filter(None, map(tensors.device_of_model, models)))
     return sole(map(tensors.device_of, Walk(_MEMBERS).tensors(obj)))
 
 
