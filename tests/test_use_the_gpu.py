@@ -191,7 +191,18 @@ def test_a_trained_model_on_the_cpu_is_never_said_to_run_on_the_gpu(nb):
 
 
 def test_a_line_that_picks_this_gpu_is_not_blamed_for_a_model_that_was_never_moved(nb):
-    nb.ok('device = "cuda" if torch.cuda.is_available() else "mps"')
-    nb.ok(SETUP + TRAIN)
+    nb.ok(f'import torch\ndevice = "cuda" if torch.cuda.is_available() else "mps"{SETUP}', "cell-0")
+    nb.ok(TRAIN, "cell-1")
+    nb.kernel.save(nb.cells.values())
     nb.kernel.run("%torchdevice gpu", "ask")
     assert nb.kernel.diagnosis()["explanation"] == "PyTorch leaves a model on the CPU until it is moved."
+
+
+@pytest.mark.skipif(not find_spec("fastai"), reason="fastai is not installed")
+def test_the_card_mentions_the_fastai_switch_while_that_is_on():
+    source = FASTAI.format("DataLoaders.from_dsets(rows, rows, bs=8)")
+    with fresh_runner(DEVICE, "", source) as shell:
+        shell.check("%load_ext jupyter_torchdevice\nfrom fastai.basics import *\ndefault_device(False)")
+        Notebook(shell).ok(source)
+        shell.run("%torchdevice gpu", "ask")
+        assert 'Turn off "Have fastai use the CPU"' in shell.diagnosis()["remarks"][0]
