@@ -22,7 +22,7 @@ def check(analysis: Analysis) -> Iterator[Problem]:
 
 
 def _is_in_each_step(analysis: Analysis, call: Call) -> bool:
-    """Whether the call's own loop trains on the device whose cache it empties, with an optimizer from outside it."""
+    """Whether `empty_cache()` is called once for each optimizer step on the device whose cache it empties."""
     flow, loop = analysis.flow, innermost_loop(call.site, call.frame)
     kind = call.name.split(".")[1].replace("accelerator", kind_of(analysis.machine.best))
     is_training = any(

@@ -12,6 +12,8 @@ import torch
 _HAS_CUDA = shutil.which("nvidia-smi") and torch.cuda.device_count()
 REAL = "cuda" if _HAS_CUDA else "mps" if torch.backends.mps.is_available() else None
 DEVICE = REAL or os.environ.get("TEST_DEVICE", "mps")
+# The libraries that the smaller venvs lack.
+OPTIONAL = "accelerate diffusers fastai lovely_tensors peft rich timm torch_geometric torchsummary torchvision".split()
 # Once it is installed. Otherwise each card would read its source, as that of one of the user's own modules.
 WITHOUT_THE_SIMULATOR = f"sys.path[:] = [entry for entry in sys.path if entry != {str(Path(__file__).parent)!r}]"
 
@@ -46,9 +48,5 @@ def unsuited(device, code):
         return "a Mac cannot hide its accelerator"
     if re.search(r"set_default_(device|tensor_type)|torch\.mps\.", code) and not hasattr(torch, "set_default_device"):
         return "it needs PyTorch 2"
-    missing = [
-        name
-        for name in ("fastai", "torchvision", "accelerate", "timm", "lovely_tensors", "rich")
-        if name in code and not find_spec(name)
-    ]
+    missing = [name for name in OPTIONAL if re.search(rf"\b{name}\b", code) and not find_spec(name)]
     return f"it needs {missing[0]}" if missing else ""
