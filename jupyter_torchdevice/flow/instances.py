@@ -84,7 +84,7 @@ def _fill_fields(
 
 
 def initialise_base(tracer: Tracer, site: Site, arguments: list[Argument], keywords: Keywords) -> Value:
-    """Run the constructor of a base class of torch's, such as `nn.Linear`. The first two arguments are the instance and the base."""
+    """Run a torch base class's constructor. The first two arguments are the instance and the base."""
     (own, _), (base, _), *rest = arguments
     made = (
         tracer.invoke(base, site, rest, keywords)
