@@ -30,6 +30,12 @@ def test_the_analysis_names_no_library_but_torch_and_numpy(folder):
     assert {file: names for file, names in named.items() if names} == {}
 
 
+def test_only_its_adapter_knows_a_live_fastai():
+    files = [path for folder in ("hosts", "rerun", "runtime", "show") for path in sources(PACKAGE / folder)]
+    naming = [path for path in files if re.search("fast(ai|core)", path.read_text("utf-8"))]
+    assert naming == [PACKAGE / "runtime" / "libraries" / "fastai.py"]
+
+
 def test_no_two_classes_share_a_name():
     files = defaultdict(list)
     for path in sources(PACKAGE):

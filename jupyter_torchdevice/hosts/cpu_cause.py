@@ -11,13 +11,15 @@ from ..model.machine import Machine, is_accelerator
 from ..model.program import Program
 from ..rules import cpu_training
 from ..rules.shared.context import calls_to
-from ..runtime.libraries import fastai
+from ..runtime.adapters import reasons_to_stay_on_cpu
 from ..runtime.notebook import Notebook
 from ..source.document import Document
 from ..source.modules import Modules
 
 
 class CpuCause(NamedTuple):
+    """Which models train on the CPU, and what keeps them there."""
+
     models: list[str]  # the variables, if they are known
     reason: str = ""
     is_fixed: bool = False  # whether the cell, as it now reads, trains on the accelerator
@@ -29,7 +31,7 @@ class CpuCause(NamedTuple):
 
 def cause_of(training: Document, notebook: Notebook, free: str) -> CpuCause | None:
     """Return what keeps a cell's training off the accelerator `free`, or None if that is the author's choice."""
-    if fastai.uses_the_cpu():
+    if reasons_to_stay_on_cpu():
         return None
     cells = [cell for cell in notebook.cells() if cell.turn is not None]
     analysis = Analysis.of(Program(cells, Modules([Path.cwd()], notebook.file_cells())), Machine((free,)))

@@ -9,6 +9,7 @@ from traitlets import Float, Int
 from traitlets.config import Configurable
 
 from ...boundary import boundary
+from ...runtime.adapters import adapters_in_use
 from ...runtime.observe import namespace
 from ...runtime.session.ledger import AppliedFix
 from ...source.document import Document
@@ -73,8 +74,8 @@ class TorchDevice(Configurable):
         self.session.cpu_warning.close()
         for listener in self._listeners:
             listener.stop()
-        if fastai := sys.modules.get("jupyter_torchdevice.runtime.libraries.fastai"):
-            fastai.forget_salvage()
+        for adapter in adapters_in_use():
+            adapter.unload()
 
     def switch_to(self, frontend: Frontend) -> None:
         """Start a front end, in place of any that is running."""

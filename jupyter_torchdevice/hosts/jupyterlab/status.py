@@ -6,15 +6,16 @@ from typing import Any
 
 from ...boundary import boundary
 from ...model.devicemap import DeviceMap
+from ...runtime.adapters import planned_moves
 from ...runtime.change.transaction import Refusal
+from ...runtime.map_button import MapButton
 from ...show import indicator
 from ...show import map as map_view
 from .. import tickets
 from ..frontend import Listener
 from ..session import Session
-from . import learners
 from .channel import Channel
-from .map_buttons import MapButton, offered
+from .map_buttons import offered
 
 _QUIET_SECONDS = 0.25
 _OVERDUE_SECONDS = 3.0  # Run All is never quiet
@@ -77,9 +78,10 @@ class StatusBar(Listener):
     def _refresh(self, whole: bool) -> None:
         """Send the status. The map goes along, so that a click can show it while the kernel is busy."""
         self._map = self._session.device_map(None if whole else min(_WALK_BUDGET, self._session.settings.walk_budget))
-        destinations = learners.destinations(self._map, self._session.shell.user_ns)
+        moves = planned_moves(self._map, self._session.shell.user_ns)
+        destinations = {name: move.device for name, move in moves.items()}
         self._warning.reconsider(self._map, indicator.homes(self._map, destinations))
-        html = map_view.as_html(self._map, learners.notes(destinations))
+        html = map_view.as_html(self._map, (move.note for move in moves.values()))
         status = {"label": indicator.label(self._map, destinations), "map": html}
         self._channel.send("status", status=status, warning=self._warning.message, actions=self._listed())
 
@@ -87,7 +89,7 @@ class StatusBar(Listener):
         self._channel.send("warning", warning=self._warning.message, actions=self._listed())
 
     def _listed(self) -> list[dict[str, object]]:
-        buttons = [*offered(self._map, bool(self._warning.message)), *learners.switch()]
+        buttons = list(offered(self._map, bool(self._warning.message)))
         self._buttons |= {button.name: button for button in buttons}
         return [button.to_dict() for button in buttons]
 

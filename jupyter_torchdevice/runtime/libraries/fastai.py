@@ -17,11 +17,12 @@ from ...model.actions import AccumulateMetric, AddCallback, RestoreLearners, Swi
 from ...model.evidence import Attribute, Failure
 from ...model.export import FailedExport
 from ...model.machine import is_accelerator
-from ..adapters import Adapter
+from ..adapters import Adapter, PlannedMove
 from ..change.move import Move
 from ..change.places import Namespace, ObjectItself, Place, PlaceStep, live_objects, place_at
 from ..change.transaction import Journal, Step, transact_or_refuse
 from ..change.variables import Assign, Convert
+from ..map_button import MapButton
 from ..observe import devices, read, tensors
 from ..observe.reach import globals_of, reachable
 from ..observe.walk import Walk
@@ -40,6 +41,7 @@ METRICS = "_metrics"
 EXPORT_DLS, EXPORT_OPTIMIZER_STATE = "old_dbunch", "state"
 
 _EXPORT_WALK_BUDGET = 50_000
+_SWITCH = "Have fastai use the CPU"
 
 
 def _is_learner(obj: object) -> bool:
@@ -52,7 +54,7 @@ def _loaders_in(obj: object) -> list[object]:
     return [loader for _, loader in read.entries(loaders)]
 
 
-def device_of_batches(obj: object) -> str | None:
+def _device_of_batches(obj: object) -> str | None:
     """Return the device that a Learner or a loader puts its batches on."""
     loaders = read.attribute(obj, "dls") if _is_learner(obj) else obj
     return devices.device_named(read.attribute(loaders, "device"))
@@ -63,7 +65,7 @@ def device_of_batches(obj: object) -> str | None:
 _FOLLOWERS = (_LEARNER, _DATA_LOADERS, _DATA_LOADER)
 
 
-def uses_the_cpu() -> bool:
+def _uses_the_cpu() -> bool:
     """Tell whether `default_device(False)` is in force."""
     return read.attribute(read.library(_DEFAULTS), "use_cuda") is False
 
@@ -125,10 +127,10 @@ def _follow_to_accelerator(device: str, journal: Journal) -> None:
         step.apply(journal)
     # A deep move of a whole new Learner would also take what belongs on the CPU, such as its data and recorded losses.
     for loaders in followers:
-        if not _is_learner(loaders) and id(loaders) not in _moved.followers and device_of_batches(loaders) == "cpu":
+        if not _is_learner(loaders) and id(loaders) not in _moved.followers and _device_of_batches(loaders) == "cpu":
             _send_batches_to(device, loaders, journal)
     for learner in filter(_is_learner, followers):
-        if is_accelerator(target := device_of_batches(learner) or _device_with_plain_loaders(learner, device)):
+        if is_accelerator(target := _device_of_batches(learner) or _device_with_plain_loaders(learner, device)):
             if is_new := id(learner) not in _moved.followers:
                 used = (*_outer_variables(learner), *_attributes_of_callbacks(learner))
                 Move(tuple(place for place in used if _is_input(place.get())), target, only_from="cpu").apply(journal)
@@ -306,12 +308,6 @@ def _remove_broken_files() -> None:
                 path.unlink()
 
 
-def forget_salvage() -> None:
-    """Drop all that has been kept from failed exports, when the extension is unloaded."""
-    _set_aside.clear()
-    _broken_files.clear()
-
-
 def _restore_learners(action: RestoreLearners, namespace: Namespace) -> list[Step]:
     return [_GiveBack()]
 
@@ -351,6 +347,7 @@ class _Fastai(Adapter):
     delegate = DELEGATE
     parameter_lists = "param_lists"
     worker_settings = WORKERS
+    loader_modules = ("fastai.data.load",)
     steps: ClassVar = {
         SwitchFrameworkToCpu: _switch_to_cpu,
         AddCallback: _add_callback,
@@ -362,17 +359,31 @@ class _Fastai(Adapter):
         return _loaders_in(obj)
 
     def why_on_cpu(self) -> str:
-        if not uses_the_cpu():
+        if not _uses_the_cpu():
             return ""
         return (
-            'fastai stays on the CPU while `default_device(False)` is in force. Turn off "Have fastai use the CPU" in '
+            f'fastai stays on the CPU while `default_device(False)` is in force. Turn off "{_SWITCH}" in '
             "the device map, or run `default_device(None)` and make the DataLoaders and the Learner again."
         )
+
+    def planned_move(self, name: str, learner: object) -> PlannedMove | None:
+        if (device := _device_of_batches(learner)) and is_accelerator(device):
+            return PlannedMove(device, f"fastai moves `{name}` to {device} when it trains or predicts.")
+        return None
+
+    def switches(self) -> Iterator[MapButton]:
+        if read.library(_DEFAULTS) is not read.UNKNOWN:
+            tooltip = "Sets default_device in this kernel, and takes each Learner along. No cell is edited."
+            yield MapButton("fastai-on-cpu", _SWITCH, tooltip, switch_default_device, _uses_the_cpu())
 
     def after_failure(self, failure: Failure, frames: Sequence[FrameType]) -> Failure:
         if failure.kind != "save" or (learner := _keep_what_export_took(frames)) is None:
             return failure
         return FailedExport(**vars(failure), can_leave=_can_leave_accelerator(learner))
+
+    def unload(self) -> None:
+        _set_aside.clear()
+        _broken_files.clear()
 
 
 ADAPTER = _Fastai()

@@ -1,4 +1,4 @@
-"""The marks that transformers, diffusers and accelerate leave on a model's layers."""
+"""The marks that transformers, diffusers and accelerate leave on a model's layers, and accelerate's loaders."""
 
 from collections.abc import Iterator
 from typing import Any
@@ -13,6 +13,8 @@ _CHECKPOINTING_LAYER = "transformers.modeling_layers.GradientCheckpointingLayer"
 
 
 class _HuggingFace(Adapter):
+    loader_modules = ("accelerate.data_loader",)
+
     def traits_of(self, module: Any) -> Iterator[Trait]:
         fields = read.fields(module)
         if any(fields.get(name) is not None for name in _DISPATCHED):

@@ -21,10 +21,11 @@ from ...libraries.operators import WRAPPERS
 from ...model.machine import is_accelerator
 from ...model.timing import Activity
 from ...source import syntax
+from ..adapters import adapters
 from ..observe import devices, read, tensors
 from ..observe.failure import position_of
 
-_LOADERS = ("torch.utils.data.", "fastai.data.load", "accelerate.data_loader")
+_LOADERS = ("torch.utils.data.", *(module for adapter in adapters() for module in adapter.loader_modules))
 # A tensor subclass or a mode puts these frames between an expression and its operator.
 _GO_BETWEENS = ("__torch_function__", "handle_torch_function")
 # These wait for the accelerator, because Python needs a value, or because the size of the result depends on one.

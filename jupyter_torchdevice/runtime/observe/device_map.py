@@ -86,7 +86,7 @@ def _locals_of(error: BaseException | None) -> list[object]:
 
 
 def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dict[str, int]:
-    """Return the bytes, on each device, that only this error's frames keep alive. Later maps maker them too."""
+    """Return the bytes, on each device, that only this error's frames keep alive. Later maps list them too."""
     if not _may_hold_much(error, variables):
         return {}
     found = build_map(variables, {}, _ERROR_BUDGET, frozenset(), error)
@@ -244,7 +244,7 @@ def _role_of(obj: object) -> str:
 
 def _model_in(obj: object) -> torch.nn.Module | None:
     """Return a module itself, or the model of a learner."""
-    model = read.attribute(obj, "model") if read.is_from(obj, *classes_with_role("learner")) else obj
+    model = read.attribute(obj, "model") if _role_of(obj) == "learner" else obj
     return model if read.is_a(model, torch.nn.Module) else None
 
 

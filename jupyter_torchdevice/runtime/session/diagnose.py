@@ -29,7 +29,7 @@ from ...source.document import Document
 from ...source.files import is_installed
 from ...source.modules import Modules
 from .. import suspended
-from ..adapters import adapters, after_failure
+from ..adapters import adapters, after_failure, reasons_to_stay_on_cpu
 from ..change.places import place_at
 from ..notebook import Notebook
 from ..observe import evidence, namespace
@@ -159,7 +159,7 @@ def _analysis(
         str(torch.__version__),
         absences=absences,
         memory=memory,
-        kept_on_cpu=tuple(filter(None, (adapter.why_on_cpu() for adapter in adapters()))),
+        kept_on_cpu=reasons_to_stay_on_cpu(),
         has_mps_fallback=os.environ.get(MPS_FALLBACK) == "1",
     )
     return Analysis.of(program, evidence.machine(), facts)
