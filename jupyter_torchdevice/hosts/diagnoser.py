@@ -9,10 +9,10 @@ from typing import Any
 
 from ..boundary import boundary
 from ..model.diagnosis import Diagnosis
-from ..runtime import private
 from ..runtime.notebook import Notebook
 from ..runtime.observe import namespace
-from ..runtime.observe.recognise import Recognised, chain, recognise
+from ..runtime.observe.recognise import Recognised, recognise
+from ..runtime.observe.tracebacks import drop_copies_of_locals, last_error
 from ..runtime.session.ledger import Ledger
 from ..source.document import Document
 from .frontend import Frontend
@@ -58,19 +58,19 @@ class Diagnoser:
             frontend.show_card(self._diagnose(error, recognised))
         if devices.in_use():
             self._traceback_bytes = device_map.held_by_frames(error, namespace.variables(self._shell))
-        private.drop_copies_of_locals(chain(error))
+        drop_copies_of_locals(error)
 
     def catch_up(self, frontend: Frontend) -> None:
         """Examine the last error if no event told of it: it came before the extension, or in a widget's callback."""
         with boundary("looking at an earlier error"):
             frontend.read_cells()
-            error = getattr(sys, "last_value", None)
+            error = last_error()
             if error is not None and id(error) != self._seen_error and recognise(error):
                 self.examine(frontend, error, self._notebook.cell_that_raised(error))
 
     def diagnose_again(self) -> Diagnosis | None:
         """Make the last error's card anew, now that more cells are known. No cell may have run since."""
-        error = getattr(sys, "last_value", None)
+        error = last_error()
         recognised = error and id(error) == self._seen_error and recognise(error)
         return self._diagnose(error, recognised) if error and recognised else None
 
@@ -80,7 +80,7 @@ class Diagnoser:
         cell, seconds, held = self._failure
         with _collector_paused():
             diagnosis = diagnose(error, recognised, cell, self._notebook, self._shell, seconds, held)
-        private.drop_copies_of_locals(chain(error))
+        drop_copies_of_locals(error)
         return self._ledger.offer(diagnosis)
 
     def report(self, subject: str) -> Diagnosis:

@@ -1,17 +1,14 @@
 """What the extension knows of one kernel. It is all that a front end is given."""
 
-import sys
 import threading
 from typing import Any, Protocol
 
 from ..model.devicemap import DeviceMap
-from ..runtime import private
 from ..runtime.notebook import Notebook
 from ..runtime.observe import namespace
-from ..runtime.observe.recognise import chain
+from ..runtime.observe.tracebacks import drop_copies_of_locals, last_error
 from ..runtime.session.ledger import Ledger
 from ..runtime.session.rerun import Reruns
-from ..source import syntax
 from .cpu_warning import CpuWarning
 from .diagnoser import Diagnoser
 
@@ -39,9 +36,8 @@ class Session:
 
     def device_map(self, budget: int | None = None) -> DeviceMap:
         """Map the notebook's objects, beginning with those that the last failed cell names."""
-        cell = self.ledger.diagnosis and self.ledger.diagnosis.cell
-        first = syntax.names_in(cell.parsed) if cell and cell.parsed else ()
-        device_map = namespace.map_of(self.shell, budget or self.settings.walk_budget, sorted(first))
+        failed = self.ledger.diagnosis.cell if self.ledger.diagnosis else None
+        device_map = namespace.map_of(self.shell, budget or self.settings.walk_budget, failed)
         if threading.current_thread() is threading.main_thread():  # otherwise `%debug` may be using them
-            private.drop_copies_of_locals(chain(getattr(sys, "last_value", None)))
+            drop_copies_of_locals(last_error())
         return device_map

@@ -17,7 +17,7 @@ from ..source.site import Site
 from .entry_points import EntryPoints, is_first_call
 from .forward_passes import ForwardPass, HasStatistics, forward_passes
 from .library_calls import SLOW_SECONDS, had_begun
-from .progress import Progress, is_under, slots_of, trail_of
+from .progress import Block, Progress, is_under, slots_of, trail_of
 
 _DRAWS = ("random", "loading")
 _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
@@ -54,7 +54,7 @@ class DoneWork:
 
         # A run that starts inside an `if` goes the way that it went.
         *outer, deepest = self.entry_points.reachable
-        choices = [*(index for index in outer if not _is_a_block(self.statements[index].site.node)), deepest]
+        choices = [*(index for index in outer if not isinstance(self.statements[index].site.node, Block)), deepest]
         self.outermost = choices[0]  # the last statement that is in no loop or call
         can_replace = deepest == self._innermost and is_first_call(self._failure.frames[-1].site)
         self.finishes_a_step = can_replace and self._failure.optimizer_step == "finishable"
@@ -315,10 +315,6 @@ class DoneWork:
             yield Work("unknown", _first_line_of(self.statements[index - 1].site), index - 1)
         if self._flow.cut_short and self._flow.arrival is None:
             yield Work("unknown", _first_line_of(self.statements[index].site), index)
-
-
-def _is_a_block(node: ast.AST) -> bool:
-    return isinstance(node, ast.If | ast.With | ast.Try)
 
 
 def _header_of(statement: ast.AST) -> list[ast.AST]:

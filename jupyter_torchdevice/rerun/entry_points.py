@@ -12,7 +12,7 @@ from ..model.evidence import LoopProgress, UserFrame
 from ..source import syntax
 from ..source.site import Site
 from .first_batch import FirstBatch
-from .progress import Progress, ReachedStatement, is_under, slots_of
+from .progress import Block, Progress, ReachedStatement, is_under, slots_of
 
 _SIMPLE = (ast.Assign, ast.AnnAssign, ast.AugAssign, ast.Expr, ast.Return, ast.If)
 _TIED_TO_ITS_FRAME = (ast.Yield, ast.YieldFrom, ast.Nonlocal)
@@ -75,7 +75,7 @@ class EntryPoints:
     def _can_enter(self, index: int, inner: ReachedStatement) -> bool:
         site, level, _ = self._progress.statements[index]
         node, is_in_body = site.node, inner.site.node in getattr(site.node, "body", ())
-        if inner.level == level and isinstance(node, ast.If | ast.With | ast.Try):
+        if inner.level == level and isinstance(node, Block):
             return is_in_body or isinstance(node, ast.If)
         if self._flow.cut_short or self._flow.arrival is None or node.lineno in site.document.masked.timed:
             return False

@@ -18,6 +18,7 @@ from ..source import syntax
 from ..source.site import Site
 
 Loop = ast.For | ast.While | syntax.Comprehension
+Block = ast.If | ast.With | ast.Try
 _BRANCHES = (ast.If, ast.IfExp, ast.BoolOp, ast.Match, ast.ExceptHandler)
 # These errors come on whichever iteration the resource gives out. Any other comes the first time that its cause is met.
 _BY_CHANCE = ("out-of-memory", "fatal")

@@ -1,15 +1,17 @@
 """Finishes an optimizer's step that failed half-way, so that each write of the update is made exactly once."""
 
 import inspect
-from collections.abc import Callable, Iterator, Sequence
+import traceback
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
-from types import CodeType, FrameType, TracebackType
+from types import CodeType, TracebackType
 from typing import Any
 
 import torch
 
 from . import private
 from .observe import tensors
+from .observe.tracebacks import module_of
 
 
 @dataclass
@@ -35,7 +37,7 @@ class HalfStep:
         optimizer, group = step["self"], step["group"]
         found = cls(optimizer, _updated_before(group["params"][0], optimizer), [])
         update = next((entry for entry in entries if entry.tb_frame.f_code.co_name.startswith(private.UPDATES)), None)
-        is_pytorchs = all(str(entry.tb_frame.f_globals.get("__name__")).startswith("torch.") for entry in entries)
+        is_pytorchs = all(module_of(entry.tb_frame).startswith("torch.") for entry in entries)
         is_direct = "grad_scaler" not in entries[0].tb_frame.f_code.co_filename and not step.get("closure")
         found.can_finish = is_pytorchs and is_direct and not group.get("fused")
         is_one_by_one = bool(update and update.tb_frame.f_code.co_name.startswith(private.UPDATES[0]))
@@ -66,7 +68,9 @@ class HalfStep:
 
     def _has_been_written(self, target: torch.Tensor) -> bool:
         """Whether the failed step had got past the write that is being made to a weight, a gradient or their state."""
-        update = next((frame for frame in _callers() if frame.f_code is self.code), None)
+        update = next(
+            (frame for frame, _ in traceback.walk_stack(inspect.currentframe()) if frame.f_code is self.code), None
+        )
         if not update or update.f_lasti >= self.instruction:
             return False
         state = self.optimizer.state
@@ -76,14 +80,8 @@ class HalfStep:
 
 def _updated_before(first: torch.Tensor, optimizer: Any) -> list[torch.Tensor]:
     """The weights that an optimizer updates before this one."""
-    weights = [weight for group in optimizer.param_groups for weight in group["params"]]
+    weights = tensors.trained_by(optimizer)
     return [weight for weight in weights[: [*map(id, weights)].index(id(first))] if weight.grad is not None]
-
-
-def _callers() -> Iterator[FrameType]:
-    frame = inspect.currentframe()
-    while frame := frame and frame.f_back:
-        yield frame
 
 
 class _SkipWrites(torch.overrides.TorchFunctionMode):

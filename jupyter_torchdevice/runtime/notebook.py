@@ -102,7 +102,7 @@ class Notebook:
     def cells_as_shown(self) -> list[Document]:
         """The same cells as `cells`, with what has been typed in them since they ran."""
         shown = ((cell, cell.text if (text := self.shown_text(cell)) is None else text) for cell in self.cells())
-        return [cell if text.rstrip("\n") == cell.text.rstrip("\n") else _retyped(cell, text) for cell, text in shown]
+        return [cell if has_text(cell, text) else _retyped(cell, text) for cell, text in shown]
 
     def file_cells(self) -> list[Document]:
         """The `%%writefile` cells that make Python files, in the same order."""
@@ -138,6 +138,11 @@ class Notebook:
         return None
 
 
+def has_text(cell: Document, text: str) -> bool:
+    """Whether a cell says `text`, apart from the line ends after it, which IPython's history drops."""
+    return cell.text.rstrip("\n") == text.rstrip("\n")
+
+
 def _retyped(ran: Document, text: str) -> Document:
     """A cell with the text on screen. It counts as edited unless only its numbers differ."""
 
@@ -154,11 +159,11 @@ def is_compiled_from(code: CodeType, document: Document) -> bool:
         return False
     if code.co_filename in MAGIC_FILENAMES:
         return "%time" in document.text and (code.co_name == "<lambda>" or f" {code.co_name}(" in document.text)
-    compiled = cell_text(code)
-    first = compiled.partition("\n")[0]
+    source = _cell_text(code)
+    first = source.partition("\n")[0]
     # Transforming a cell is slow, so first see whether it could be the one.
-    likely = compiled and (first in document.text or "get_ipython()" in first)
-    return bool(likely) and _plain(compiled_text(document)) == compiled
+    likely = source and (first in document.text or "get_ipython()" in first)
+    return bool(likely) and _plain(compiled_text(document)) == source
 
 
 def compiled(document: Document, part: ast.Module | None = None) -> CodeType:
@@ -182,7 +187,7 @@ def _transformed(body: str) -> str:
     return TransformerManager().transform_cell(body)
 
 
-def cell_text(code: CodeType) -> str:
+def _cell_text(code: CodeType) -> str:
     """The transformed text of the cell that `code` is from, which IPython keeps in linecache."""
     entry = linecache.cache.get(code.co_filename, ())
     return _plain("".join(entry[2])) if len(entry) == 4 else ""

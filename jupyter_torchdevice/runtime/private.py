@@ -7,8 +7,6 @@ library other than PyTorch and IPython are in its file in `runtime/libraries/`.
 import inspect
 import sys
 import threading
-import traceback
-from collections.abc import Iterable
 from contextlib import AbstractContextManager, nullcontext
 from types import FrameType
 from typing import Any
@@ -66,11 +64,10 @@ def main_frame() -> FrameType | None:
     return sys._current_frames().get(threading.main_thread().ident or 0) if hasattr(sys, "_current_frames") else None
 
 
-def drop_copies_of_locals(errors: Iterable[BaseException]) -> None:
+def drop_copy_of_locals(frame: FrameType) -> None:
     """Drop the copy that reading `f_locals` leaves on a frame before Python 3.13, which `clear_frames` misses."""
-    for frame, _ in (step for error in errors for step in traceback.walk_tb(error.__traceback__)):
-        if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(copy := frame.f_locals) is dict:
-            copy.clear()  # the next read fills it again
+    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(copy := frame.f_locals) is dict:
+        copy.clear()  # the next read fills it again
 
 
 def forget_last_error(shell: Any) -> None:

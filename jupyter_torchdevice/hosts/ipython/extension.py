@@ -11,6 +11,7 @@ from traitlets.config import Configurable
 from ...boundary import boundary
 from ...runtime.adapters import adapters_in_use
 from ...runtime.observe import namespace
+from ...runtime.observe.tracebacks import last_error
 from ...runtime.session.ledger import AppliedFix
 from ...source.document import Document
 from ..frontend import Frontend, Listener
@@ -25,12 +26,12 @@ class _RunningCell:
     rerun_of: AppliedFix | None = None
     started: float = field(default_factory=time.monotonic)
     error: BaseException | None = None  # an error that `%%capture` has swallowed
-    error_before: int = field(default_factory=lambda: id(getattr(sys, "last_value", None)))
+    error_before: int = field(default_factory=lambda: id(last_error()))
 
     def error_in(self, result: Any) -> BaseException | None:
         """Return the user's error, if any. On IPython 7, `%%time` shows an error and lets the cell pass."""
         error: BaseException | None = result.error_before_exec or result.error_in_exec or self.error
-        last = getattr(sys, "last_value", None)
+        last = last_error()
         if error is None and id(last) != self.error_before and result.info.raw_cell.lstrip().startswith("%%time"):
             return last
         return error

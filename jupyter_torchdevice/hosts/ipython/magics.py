@@ -10,6 +10,7 @@ from IPython.display import display
 
 from ...model.diagnosis import Diagnosis, Fix
 from ...runtime.change.transaction import Refusal
+from ...runtime.observe.tracebacks import last_error
 from ...runtime.session.ledger import AppliedFix
 from ...runtime.session.rerun import awaits
 from ...show import map as map_view
@@ -156,6 +157,6 @@ class TorchDeviceMagics(Listener):
 
     def cell_finished(self) -> None:
         # A caller may have caught ours, and failed on its own later.
-        if isinstance(getattr(sys, "last_value", None), MagicError):
+        if isinstance(last_error(), MagicError):
             vars(sys).update(self._last_error)
         self._last_error = {}

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 
 from ...model.program import Edit
-from ...runtime.notebook import Notebook
+from ...runtime.notebook import Notebook, has_text
 from ...show import diff
 from ...source.document import Document
 from ..reminder import Reminder
@@ -40,7 +40,7 @@ class Editor:
         """Return the cells that no longer say what the kernel has, in the notebook's order."""
         by_id = {cell.cell_id: cell for cell in cells}
         shown = ((by_id[key], text) for key, text in self._cells.items() if key in by_id)
-        return [cell for cell, text in shown if text.rstrip("\n") != cell.text.rstrip("\n")]
+        return [cell for cell, text in shown if not has_text(cell, text)]
 
     def run(self, ids: Iterable[str | None]) -> None:
         self._channel.send("run", cells=list(filter(None, ids)))
@@ -52,7 +52,7 @@ class Editor:
         if cell.cell_id:
             # In Run All, the first outline is still queued behind the cells.
             return cell.cell_id if cell.cell_id in self._cells or not self._outlines else None
-        return next((key for key, text in self._cells.items() if text.rstrip("\n") == cell.text.rstrip("\n")), None)
+        return next((key for key, text in self._cells.items() if has_text(cell, text)), None)
 
     def edit(self, edits: Iterable[Edit], **sequel: object) -> None:
         """Have the cells edited. `sequel` is the rest of an `EditOrder`, of js/src/protocol.ts."""

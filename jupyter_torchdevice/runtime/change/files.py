@@ -10,6 +10,7 @@ from typing import Any
 import torch
 
 from ...model.actions import KeepVacant, WriteWeights
+from ...model.program import Edit
 from ...source.files import decode
 from ...source.saving import replace_file
 from ..observe import read
@@ -25,8 +26,13 @@ def text_of(path: Path) -> str:
         raise Refusal(f"`{path.name}` cannot be read: {error}.") from None
 
 
+def write_files(edits: Iterable[Edit]) -> list[Step]:
+    """Return a step for each edit that is of a file, and not of a cell."""
+    return [_WriteFile(edit.before.path, edit.before.text, edit.after.text) for edit in edits if edit.before.path]
+
+
 @dataclass(frozen=True)
-class WriteFile(Step):
+class _WriteFile(Step):
     """Change one of the user's `.py` files, in its own encoding."""
 
     path: Path

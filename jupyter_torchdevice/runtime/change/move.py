@@ -15,7 +15,7 @@ from ..adapters import traits_of
 from ..observe import devices, read, tensors
 from . import gpu_only
 from .copies import move_tensors
-from .places import Namespace, Place, live_objects, place_at
+from .places import Namespace, Place, keep_fields, live_objects, place_at
 from .references import References, Route, Routes, StoredDevice
 from .transaction import Journal, Refusal, Step
 
@@ -125,14 +125,11 @@ def _extends_to(module: torch.nn.Module) -> bool:
 
 def _finish_moving(module: torch.nn.Module, device: str, journal: Journal) -> None:
     """Do what a module's class adds to `.to()`, after its weights have moved."""
-    journal.keep_contents(fields := read.fields(module))
-    for value in fields.values():
-        if type(value) in (dict, list):
-            journal.keep_contents(value)
+    keep_fields(module, journal)
     if _extends_to(module):
         module.to(device)
     else:
-        fields[private.DEVICE_FIELD] = torch.device(device)
+        read.fields(module)[private.DEVICE_FIELD] = torch.device(device)
 
 
 def _bring_dependants(moved: list[tuple[torch.Tensor, str]], named: list[Any], journal: Journal) -> None:

@@ -16,6 +16,7 @@ from ...source.files import code_objects, compile_quietly, is_installed
 from .. import private
 from ..notebook import compiled, is_compiled_from
 from ..observe import read
+from ..observe.expressions import evaluate
 from .places import live_objects
 from .transaction import Journal, Step
 
@@ -57,7 +58,7 @@ class Patch(Step):
             kind: Any = self.namespace.get(owner)
             has_changed = ast.dump(node) != ast.dump(old.get((owner, name), node))
             if has_changed and isinstance(kind, type) and hasattr(kind, name):
-                journal.set_attribute(kind, name, value := _evaluate(node, self.namespace))
+                journal.set_attribute(kind, name, value := evaluate(node, self.namespace))
                 if is_dataclass(kind) and name in {declared.name for declared in fields(kind)}:
                     _set_default(vars(kind)["__init__"], name, value, journal)
 
@@ -85,16 +86,12 @@ class Patch(Step):
         old_defaults = syntax.defaults(old)
         for name, default in syntax.defaults(new).items():
             if ast.dump(default) != ast.dump(old_defaults.get(name, default)):
-                _set_default(function, name, _evaluate(default, function.__globals__), journal)
+                _set_default(function, name, evaluate(default, function.__globals__), journal)
 
 
 def _copy_of(function: FunctionType) -> Any:
     copy = FunctionType(function.__code__, function.__globals__, None, function.__defaults__, function.__closure__)
     return update_wrapper(copy, function, updated=())
-
-
-def _evaluate(node: ast.expr, namespace: dict[str, Any]) -> object:
-    return eval(compile(ast.Expression(node), "<edited>", "eval"), namespace)
 
 
 def _class_attributes(document: Document) -> dict[tuple[str, str], ast.expr]:

@@ -4,6 +4,7 @@ import gc
 import sys
 import traceback
 import weakref
+from collections import OrderedDict
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
@@ -132,6 +133,13 @@ def _assign_item(table: Any, key: object, value: object, journal: Journal) -> No
     previous = base.__getitem__(table, key)
     journal.on_rollback(lambda: base.__setitem__(table, key, previous))
     base.__setitem__(table, key, value)
+
+
+def keep_fields(module: torch.nn.Module, journal: Journal) -> None:
+    """Have a rollback restore a module's attributes, and the contents of its tables and lists."""
+    fields = read.fields(module)
+    for table in (fields, *(value for value in fields.values() if type(value) in (dict, OrderedDict, list, set))):
+        journal.keep_contents(table)
 
 
 def live_objects(has_wanted_type: Callable[[Any], bool]) -> list[Any]:

@@ -13,7 +13,7 @@ from ...model.evidence import Attribute, spelled
 from ..observe import read, tensors
 from ..observe.walk import each_once
 from .move import Move
-from .places import Namespace, Place, PlaceStep, live_objects, place_at
+from .places import Namespace, Place, PlaceStep, keep_fields, live_objects, place_at
 from .transaction import Journal, Step
 
 
@@ -72,7 +72,7 @@ class _Register(PlaceStep):
 
     def _register(self, module: torch.nn.Module, optimizers: list[Any], journal: Journal) -> Step:
         value, name = read.fields(module)[self.action.name], self._new_name
-        _keep_tables(module, journal)
+        keep_fields(module, journal)
         read.fields(module).pop(name, None)
         if read.is_a(value, torch.Tensor):
             module.register_buffer(name, value, persistent=False)
@@ -158,12 +158,6 @@ def _unwrapped(layers: Any, types: tuple[Any, ...]) -> object:
     return types[0](_unwrapped(part, types[1:]) for part in layers)
 
 
-def _keep_tables(module: torch.nn.Module, journal: Journal) -> None:
-    fields = read.fields(module)
-    for table in (fields, *(value for value in fields.values() if read.is_a(value, dict) or read.is_a(value, set))):
-        journal.keep_contents(table)
-
-
 def _add_layers(module: torch.nn.Module, name: str, layers: torch.nn.Module, journal: Journal) -> None:
     """Add layers to a module, and freeze them if the rest of it is frozen."""
     if (own := list(module.parameters())) and not any(parameter.requires_grad for parameter in own):
@@ -196,7 +190,7 @@ class _Unregister(Step):
     def apply(self, journal: Journal) -> Iterable[Step]:
         if (module := self.module()) is None or (value := read.attribute(module, self.name)) is read.UNKNOWN:
             return ()
-        _keep_tables(module, journal)
+        keep_fields(module, journal)
         delattr(module, self.name)
         if read.is_a(value, torch.nn.Module):
             leaving = set(map(id, value.parameters()))

@@ -12,7 +12,7 @@ from ...model.devicemap import DeviceMap
 from .. import private, suspended
 from ..observe import devices
 from ..observe.namespace import current_shell, map_of
-from ..observe.recognise import chain
+from ..observe.tracebacks import chain, drop_copies_of_locals, last_error
 from .places import Namespace
 from .transaction import Journal, Step
 
@@ -53,10 +53,9 @@ def _outputs_in(found: DeviceMap) -> list[int]:
 def _free(shell: Any, outputs: Iterable[int]) -> None:
     for number in outputs:
         _forget_output(shell, number)
-    for error in chain(getattr(sys, "last_value", None)):
+    for error in chain(last_error()):
         traceback.clear_frames(error.__traceback__)
-        for frame, _ in traceback.walk_tb(error.__traceback__):
-            frame.f_locals  # noqa: B018 - before Python 3.13, reading it drops a stale copy
+    drop_copies_of_locals(last_error())
     private.forget_last_error(shell)
     gc.collect()
     devices.empty_cache()

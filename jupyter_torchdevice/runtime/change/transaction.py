@@ -7,7 +7,7 @@ from contextlib import ExitStack
 from typing import Any, ClassVar
 
 from ...libraries.messages import kind_of
-from ..observe.recognise import message_of
+from ..observe.tracebacks import message_of
 
 
 class Refusal(Exception):

@@ -6,7 +6,6 @@ show where the tensors are.
 
 import ast
 import dis
-import inspect
 import linecache
 import re
 from collections.abc import Iterable, Iterator, Sequence
@@ -21,9 +20,11 @@ from ...libraries.operators import WRAPPERS
 from ...model.machine import is_accelerator
 from ...model.timing import Activity
 from ...source import syntax
+from .. import private
 from ..adapters import adapters
 from ..observe import devices, read, tensors
-from ..observe.failure import position_of
+from ..observe.expressions import stored_value
+from ..observe.tracebacks import module_of, position_of
 
 _LOADERS = ("torch.utils.data.", *(module for adapter in adapters() for module in adapter.loader_modules))
 # A tensor subclass or a mode puts these frames between an expression and its operator.
@@ -45,7 +46,7 @@ _MOST_PARTS = 8  # of a batch or a model, to tell where it is
 
 def is_loading(frame: FrameType) -> bool:
     """Tell whether a frame is a data loader's."""
-    return str(frame.f_globals.get("__name__")).startswith(_LOADERS)
+    return module_of(frame).startswith(_LOADERS)
 
 
 def activity_of(stack: Sequence[FrameType]) -> Activity:
@@ -57,7 +58,7 @@ def activity_of(stack: Sequence[FrameType]) -> Activity:
 
 def _device_activity(frame: FrameType) -> Activity:
     code, entry = frame.f_code, TracebackType(None, frame, frame.f_lasti, frame.f_lineno or 0)
-    if code.co_name == "synchronize" and str(frame.f_globals.get("__name__")).startswith("torch."):
+    if code.co_name == "synchronize" and module_of(frame).startswith("torch."):
         return "read"
     is_truth_test = code.co_code[entry.tb_lasti] in _TRUTH_TESTS
     if not is_truth_test and _WATCHED.isdisjoint(code.co_names):
@@ -118,7 +119,7 @@ def _devices_in(nodes: Iterable[ast.AST | None], variables: dict[str, Any]) -> s
     """Return the devices that expressions name, and those of the tensors and models in them. No code is run."""
     found: set[str] = set()
     for node in filter(None, nodes):
-        parts = (part for _, part in islice(tensors.contents(_value_of(node, variables)), _MOST_PARTS))
+        parts = (part for _, part in islice(tensors.contents(stored_value(node, variables)), _MOST_PARTS))
         named = set(filter(None, map(_device_of, parts)))
         is_a_type = isinstance(node, ast.Attribute) and node.attr == "dtype"
         found |= named or (set() if is_a_type else _devices_in(ast.iter_child_nodes(node), variables))
@@ -129,17 +130,6 @@ def _device_of(value: object) -> str | None:
     return tensors.device_of(value) if read.is_a(value, torch.Tensor) else devices.device_named(value)
 
 
-def _value_of(node: ast.AST, variables: dict[str, Any]) -> Any:
-    match node:
-        case ast.Constant(value):
-            return value
-        case ast.Name(name):
-            return variables.get(name)
-        case ast.Attribute(owner, name):
-            return read.attribute(_value_of(owner, variables), name)
-    return None
-
-
 def _variables_of(frame: FrameType) -> dict[str, Any]:
     """Return a running frame's variables.
 
@@ -148,7 +138,6 @@ def _variables_of(frame: FrameType) -> dict[str, Any]:
     """
     if frame.f_trace or not {"locals", "vars", "exec", "eval"}.isdisjoint(frame.f_code.co_names):
         return dict(frame.f_globals)
-    variables = frame.f_globals | dict(own := frame.f_locals)
-    if frame.f_code.co_flags & inspect.CO_OPTIMIZED and type(own) is dict:
-        own.clear()
+    variables = frame.f_globals | dict(frame.f_locals)
+    private.drop_copy_of_locals(frame)
     return variables

@@ -9,7 +9,7 @@ import torch
 
 from ...source import syntax
 from ..observe import devices, read, tensors
-from ..observe.loops import look_up
+from ..observe.expressions import evaluate, look_up
 from ..observe.reach import reachable
 
 # Their parts can be evaluated apart, unlike those of a comprehension, a lambda or a conditional.
@@ -77,7 +77,7 @@ class _ArgumentEvaluator(ast.NodeTransformer):
     def _evaluated(self, node: ast.expr) -> ast.Name:
         spelling = ast.unparse(node)
         try:
-            value = eval(compile(ast.Expression(node), "<compare>", "eval"), self.scope)
+            value = evaluate(node, self.scope)
         except Exception as error:
             raise BadCall(f"`{spelling}` fails with {type(error).__name__}: {error}") from None
         name = f"__{'device' if devices.device_named(value) else 'value'}{len(self.spellings)}"

@@ -6,7 +6,7 @@ import time
 import traceback
 import warnings
 from collections.abc import Callable, Iterator
-from contextlib import ExitStack, contextmanager, redirect_stderr, redirect_stdout, suppress
+from contextlib import contextmanager, redirect_stderr, redirect_stdout, suppress
 from statistics import median, quantiles
 from textwrap import shorten
 from typing import Any
@@ -18,7 +18,8 @@ from ...model.diagnosis import Culprit, Diagnosis
 from ...model.machine import is_accelerator, kind_of
 from ...model.timing import Bar, Segment
 from ..observe import devices, tensors
-from ..observe.recognise import message_of, recognise
+from ..observe.recognise import recognise
+from ..observe.tracebacks import message_of
 from .call import PreparedCall, prepare
 from .differences import Difference, difference_between, first_difference
 from .draws import random_state_kept
@@ -61,10 +62,7 @@ def compare(text: str, namespace: dict[str, Any], progress: Callable[[str], None
 def _leaving_no_trace(namespace: dict[str, Any], device: str) -> Iterator[None]:
     """Hide what the calls print, and take back their random draws and any global variables that they make."""
     names, unread = set(namespace), io.StringIO()
-    with ExitStack() as stack:
-        for context in (random_state_kept(device), redirect_stdout(unread), redirect_stderr(unread)):
-            stack.enter_context(context)
-        stack.enter_context(warnings.catch_warnings())
+    with random_state_kept(device), redirect_stdout(unread), redirect_stderr(unread), warnings.catch_warnings():
         warnings.simplefilter("ignore")
         try:
             yield

@@ -2,7 +2,6 @@
 
 import gc
 import re
-import traceback
 from collections import Counter, defaultdict, deque
 from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -19,7 +18,7 @@ from .. import private
 from ..adapters import classes_with_role
 from . import devices, read, tensors
 from .autograd import SavedTensors
-from .recognise import chain, message_of
+from .tracebacks import chain, frames_in, locals_of, message_of
 from .walk import Category, Walk
 
 # A container or an object with at most this many members gets a row for each, down to this depth.
@@ -50,7 +49,9 @@ def build_map(
             rows += maker.rows({name: value for name, value in variables.items() if name not in first})
         rows = maker.with_graphs(rows)
         kept = maker.rows(history, depth=0)
-        kept.append(replace(maker.row(TRACEBACK, _locals_of(error), "traceback"), description="frames", shares=None))
+        kept.append(
+            replace(maker.row(TRACEBACK, _values_in_frames(error), "traceback"), description="frames", shares=None)
+        )
         kept = [*maker.with_graphs(kept), Row(EARLIER, "frames", "traceback", _held_by_earlier_errors(error))]
         rows += [replace(row, is_history=True) for row in kept if any(row.bytes.values())]
     totals: Counter[str] = Counter()
@@ -77,11 +78,11 @@ def _enclosed(variables: Mapping[str, object]) -> set[str]:
     return {tensors.device_of(value) for value in gc.get_referents(*cells) if read.is_a(value, torch.Tensor)}
 
 
-def _locals_of(error: BaseException | None) -> list[object]:
+def _values_in_frames(error: BaseException | None) -> list[object]:
     """Return the values of the local variables in an error's frames; of a deep recursion, in those at its ends."""
-    frames = [frame for link in chain(error) for frame, _ in traceback.walk_tb(link.__traceback__)]
+    frames = frames_in(error)
     ends = frames[:_FRAMES] + frames[_FRAMES:][-_FRAMES:]
-    values = (value for frame in ends if frame.f_locals is not frame.f_globals for value in frame.f_locals.values())
+    values = (value for frame in ends for value in locals_of(frame).values())
     return [value for value in values if not (type(value) is dict and "__builtins__" in value)]  # not the namespace
 
 
@@ -98,7 +99,7 @@ def held_by_frames(error: BaseException, variables: Mapping[str, object]) -> dic
 
 def _may_hold_much(error: BaseException, variables: Mapping[str, object]) -> bool:
     """Tell at a glance whether an error's frames hold a graph or large tensors, apart from what variables hold."""
-    values = [value.__self__ if type(value) is MethodType else value for value in _locals_of(error)]
+    values = [value.__self__ if type(value) is MethodType else value for value in _values_in_frames(error)]
     named = set(map(id, variables.values()))
     modules = [value for value in values if read.is_a(value, torch.nn.Module)]
     if modules and id(modules[0]) not in named and id(modules[0]) in map(id, _layers_of(variables)):

@@ -3,11 +3,9 @@
 import ast
 import dis
 import inspect
-import sys
 from collections.abc import Callable, Container
 from dataclasses import dataclass
 from functools import cached_property
-from itertools import islice
 from types import CodeType, FrameType, FunctionType, MethodType, TracebackType
 from typing import Any
 
@@ -24,8 +22,10 @@ from ..running_stats import is_between_norm_layers
 from ..suspended import HANDLE, SuspendedCall
 from . import read
 from .evidence import Observer
-from .loops import look_up, loops_around
-from .recognise import Recognised, chain, traceback_of
+from .expressions import look_up
+from .loops import loops_around
+from .recognise import Recognised
+from .tracebacks import chain, locals_of, module_of, position_of, traceback_of
 
 _COMPREHENSIONS = ("<listcomp>", "<setcomp>", "<dictcomp>", "<genexpr>")
 _OWNERS = ("self", "cls")
@@ -138,8 +138,8 @@ def _library_frame(frame: FrameType, observer: Observer) -> LibraryFrame:
     code = frame.f_code
     names = code.co_varnames[: code.co_argcount + code.co_kwonlyargcount]
     parameters = tuple(name for name in names if name not in _OWNERS)
-    variables = {} if frame.f_locals is frame.f_globals else observer.later(dict(frame.f_locals))
-    return LibraryFrame(str(frame.f_globals.get("__name__")), code.co_name, parameters, variables, code.co_names)
+    variables = observer.later(locals_of(frame))
+    return LibraryFrame(module_of(frame), code.co_name, parameters, variables, code.co_names)
 
 
 def _suspended(live: _LiveFrame, wrappers: tuple[Any, ...] | None, half_step: HalfStep | None) -> SuspendedCall:
@@ -165,7 +165,7 @@ def _wrappers_between(caller: _LiveFrame, callee: _LiveFrame) -> tuple[Any, ...]
 def _only_passes_on(frame: FrameType) -> bool:
     """Whether a frame is one of torch's around a module's `forward` or an optimizer's `step`, with no hook to run."""
     name, variables = frame.f_code.co_name, frame.f_locals
-    if name == "wrapper" and str(frame.f_globals.get("__name__")).startswith("torch.optim."):
+    if name == "wrapper" and module_of(frame).startswith("torch.optim."):
         return not getattr(variables.get("self"), private.STEP_HOOKS, None)
     return name in private.CALL_FRAMES and private.CALL_HOOKS not in variables
 
@@ -200,7 +200,7 @@ def _live_frames(
             continue
         if not in_magic and node.lineno in document.masked.timed and "run_line_magic" in code.co_names:
             timed_line = node.lineno
-        variables = {} if frame.f_locals is frame.f_globals else dict(frame.f_locals)
+        variables = locals_of(frame)
         if frames and entries[index - 1].tb_frame is frame:  # `raise error` in a handler, and then where it came from
             frames.pop()
         elif frames and (code.co_name in _COMPREHENSIONS or code.co_filename in MAGIC_FILENAMES):
@@ -222,17 +222,6 @@ def _entries(error: BaseException, cause: BaseException) -> list[TracebackType]:
         if link is cause:
             break
     return entries if len(entries) <= 2 * _ENDS else entries[:_ENDS] + entries[-_ENDS:]
-
-
-def position_of(entry: TracebackType) -> tuple[int | None, ...]:
-    """The first line, last line, first column and last column of what was running."""
-    if sys.version_info >= (3, 11):
-        return next(islice(entry.tb_frame.f_code.co_positions(), entry.tb_lasti // 2, None))
-    import executing
-
-    if node := executing.Source.executing(entry).node:
-        return node.lineno, node.end_lineno, node.col_offset, node.end_col_offset
-    return entry.tb_lineno, None, None, None
 
 
 def _node_at(entry: TracebackType, document: Document, timed_line: int | None) -> syntax.Node | None:

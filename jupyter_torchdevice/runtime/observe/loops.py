@@ -1,7 +1,7 @@
 """Reads how far the loops around a failure had come. Their iterators went with the error, so their variables tell."""
 
 import ast
-from collections.abc import Iterator, Mapping, MappingView, Sequence, Sized
+from collections.abc import Iterator, Sized
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -9,19 +9,16 @@ from typing import Any
 import torch
 from torch.utils import data
 
-from ...libraries.effects import PROGRESS_BARS, REPEATABLE
+from ...libraries.effects import PROGRESS_BARS
 from ...model.evidence import LoopProgress
 from ...source import syntax
 from ...source.site import Site
 from . import read
+from .expressions import is_a_container, look_up
 
 _MOST_ITEMS = 10_000  # that are searched for the one in hand
 _MOST_COMPARISONS = 50_000_000  # of numbers, in the search for a shuffled batch's rows
-_CONTAINERS: tuple[type, ...] = (Sequence, Mapping, MappingView, torch.Tensor, torch.nn.ModuleList)
 _WRAPPERS = (*PROGRESS_BARS, "enumerate", "zip", "islice")
-_TRUSTED = ("builtins", "math", "numpy", "torch")  # whose `split` or `items` is the one that is meant
-_READS = ast.Name | ast.Attribute | ast.Subscript | ast.Slice
-_HARMLESS = _READS | ast.Constant | ast.List | ast.Tuple | ast.BinOp | ast.UnaryOp
 
 
 def loops_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, LoopProgress]:
@@ -34,30 +31,6 @@ def loops_around(site: Site, variables: dict[str, Any]) -> dict[ast.AST, LoopPro
             with suppress(RuntimeError):  # the device may be full, or past use
                 found[loop] = _LoopReader(variables, rebound).progress(loop.target, loop.iter)
     return found
-
-
-def look_up(node: ast.expr, variables: dict[str, Any]) -> Any:
-    """The value of an expression that only reads, and so gives the same each time; or else UNKNOWN."""
-
-    def value_of(part: ast.expr) -> Any:
-        return eval(compile(ast.Expression(part), "<header>", "eval"), variables)
-
-    def only_reads(part: ast.expr) -> bool:
-        match part:
-            case ast.Subscript(whole):
-                return _is_a_container(value_of(whole))
-            case ast.Call(function) if (name := syntax.called_name(part)) in REPEATABLE:
-                given = [value_of(path) for path in filter(syntax.is_path, syntax.arguments(part)) if name != "len"]
-                package = str(getattr(value_of(function), "__module__", None) or "builtins").partition(".")[0]
-                are_plain = all(type(value) in read.ATOMS or _is_a_container(value) for value in given)
-                return package in _TRUSTED and are_plain
-        return isinstance(part, _HARMLESS)
-
-    with suppress(Exception):
-        inner_first = reversed([part for part in ast.walk(node) if isinstance(part, ast.expr)])
-        if all(map(only_reads, inner_first)):
-            return value_of(node)
-    return read.UNKNOWN
 
 
 class _LoopReader:
@@ -96,7 +69,7 @@ class _LoopReader:
             return self._counted(target, list(batches))
         if items is found and _takes_each_row_once(sampler) and (rows := self._rows_in_hand(target, items)):
             return LoopProgress(None, "by-count", rows_in_hand=((ast.unparse(source), rows),))
-        return self._counted(target, items) if _is_a_container(items) or isinstance(items, Iterator) else LoopProgress()
+        return self._counted(target, items) if is_a_container(items) or isinstance(items, Iterator) else LoopProgress()
 
     def _counted(self, target: ast.expr | None, items: Any) -> LoopProgress:
         """The progress over items that can be had again. Its count is known if only one can be the item in hand."""
@@ -129,7 +102,7 @@ class _LoopReader:
         if read.is_a(item, torch.Tensor) and read.is_a(held, torch.Tensor):
             is_alike = held.shape == item.shape and held.dtype == item.dtype
             return bool(is_alike and (held.data_ptr() == item.data_ptr() or _is_a_copy(held, item)))
-        if read.is_from(item, "numpy.ndarray") or read.is_from(item, "numpy.generic"):
+        if read.is_from(item, "numpy.ndarray", "numpy.generic"):
             return bool(type(held) is type(item) and held.shape == item.shape and (held == item).all())
         return type(item) in read.ATOMS and type(held) is type(item) and held == item
 
@@ -164,10 +137,6 @@ def _rebound_in(block: list[ast.stmt]) -> set[str]:
 def _is_a_copy(held: torch.Tensor, item: torch.Tensor) -> bool:
     """Whether a tensor has an item's values, as after a move. Weights are not copied to compare them."""
     return not item.requires_grad and item.equal(held.to(item.device))
-
-
-def _is_a_container(value: object) -> bool:
-    return isinstance(value, _CONTAINERS) or read.is_from(value, "numpy.ndarray")
 
 
 def _sampler_of(loader: Any) -> object:

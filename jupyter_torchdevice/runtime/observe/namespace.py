@@ -8,6 +8,9 @@ from typing import Any
 from IPython.core.getipython import get_ipython
 
 from ...model.devicemap import DeviceMap
+from ...source import syntax
+from ...source.document import Document
+from .tracebacks import last_error
 
 WALK_BUDGET = 250_000
 _HISTORY = re.compile(r"_+|_\d+|_i+|_i\d+|_[iod]h|__\w+__")
@@ -35,12 +38,11 @@ def _outputs(shell: Any) -> dict[str, object]:
     return {f"Out[{number}]": value for number, value in dict(shell.history_manager.output_hist).items()}
 
 
-def map_of(shell: Any, budget: int = WALK_BUDGET, first: Iterable[str] = ()) -> DeviceMap:
-    """Return the device map of a shell. `first` names the variables to find even if the budget runs out."""
+def map_of(shell: Any, budget: int = WALK_BUDGET, failed: Document | None = None) -> DeviceMap:
+    """Return the device map of a shell. The variables that a `failed` cell names are found even on a small budget."""
     if "torch" not in sys.modules:
         return DeviceMap()
     from .device_map import build_map
 
-    first = list(first)
-    last_error = getattr(sys, "last_value", None)
-    return build_map(variables(shell, first), _outputs(shell), budget, frozenset(first), last_error)
+    first = sorted(syntax.names_in(failed.parsed)) if failed and failed.parsed else []
+    return build_map(variables(shell, first), _outputs(shell), budget, frozenset(first), last_error())

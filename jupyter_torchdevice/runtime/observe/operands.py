@@ -5,6 +5,7 @@ A device of None stands for an operand that could not be read.
 
 import ast
 import re
+from collections import ChainMap
 from collections.abc import Iterator
 from types import BuiltinFunctionType, FrameType, FunctionType, MethodDescriptorType, TracebackType
 from typing import Any
@@ -14,6 +15,8 @@ from executing import Source
 
 from ...model.machine import is_accelerator
 from . import read, tensors
+from .expressions import stored_value
+from .tracebacks import locals_of, module_of
 
 Devices = set[str | None]
 
@@ -39,7 +42,7 @@ def devices_met(entries: list[TracebackType]) -> Devices:
     for entry in reversed(entries):
         met = _FrameReader(entry.tb_frame).operation(Source.executing(entry).node)
         # One of PyTorch's thin Python wrappers may have refused its arguments itself, so ask its caller too.
-        if None not in met or len(met) > 2 or entry.tb_frame.f_globals.get("__name__") not in _OPERATIONS:
+        if None not in met or len(met) > 2 or module_of(entry.tb_frame) not in _OPERATIONS:
             return met
     return {None}
 
@@ -55,8 +58,7 @@ def asked_for_gradient(entry: TracebackType) -> Iterator[torch.Tensor]:
 
 def tensors_in(frame: FrameType) -> list[torch.Tensor]:
     """Return the tensors among a function's locals."""
-    local = () if frame.f_locals is frame.f_globals else frame.f_locals.values()
-    return [value for value in local if read.is_a(value, torch.Tensor)]
+    return [value for value in locals_of(frame).values() if read.is_a(value, torch.Tensor)]
 
 
 def is_moved_leaf(tensor: torch.Tensor) -> bool:
@@ -71,20 +73,10 @@ class _FrameReader:
     """Reads expressions in a frame, and runs none of them."""
 
     def __init__(self, frame: FrameType) -> None:
-        self._scopes = (frame.f_locals, frame.f_globals)
+        self._variables = ChainMap(frame.f_locals, frame.f_globals)
 
     def value(self, node: ast.AST) -> Any:
-        """Return the value of a constant, a name, or an attribute or item of those; or else UNKNOWN."""
-        match node:
-            case ast.Constant(constant):
-                return constant
-            case ast.Name(name):
-                return next((scope[name] for scope in self._scopes if name in scope), read.UNKNOWN)
-            case ast.Attribute(owner, name):
-                return read.attribute(self.value(owner), name)
-            case ast.Subscript(owner, key):
-                return read.item(self.value(owner), self.value(key))
-        return read.UNKNOWN
+        return stored_value(node, self._variables)
 
     def operation(self, node: ast.AST | None) -> Devices:
         """Return the devices of an operation's operands, if it is one that needs them to agree."""

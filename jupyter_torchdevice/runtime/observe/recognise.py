@@ -4,16 +4,14 @@ import dis
 import linecache
 import re
 import sys
-from collections.abc import Iterator
 from dataclasses import dataclass
 from types import TracebackType
 
 from ...boundary import boundary
 from ...libraries.messages import CUDA_LIBRARY, NNPACK, NO_HANDLE, kind_of
 from ...model.kinds import Kind
+from .tracebacks import chain, message_of, traceback_of
 
-# Wrappers quote the real error last; nothing that matters is in the middle of a huge message.
-_ENDS = 4000
 # A cuBLAS or cuDNN handle needs far less than this.
 _ROOM_FOR_A_HANDLE = 2**29
 _TEST_FOR_CUDA = re.compile(r"""^\s*(assert|if) .*(cuda\.is_available\(\)|[=!]= ["']cuda)""")
@@ -26,21 +24,6 @@ class Recognised:
     kind: Kind
     error: BaseException  # the innermost link of the chain that is a device error
     message: str
-
-
-def chain(error: BaseException | None) -> Iterator[BaseException]:
-    """Yield an exception and those that it was raised from or during, outermost first."""
-    seen = set()
-    while error is not None and id(error) not in seen:
-        seen.add(id(error))
-        yield error
-        error = error.__cause__ or error.__context__
-
-
-def message_of(error: BaseException) -> str:
-    """Return the text that an exception was given. `str(error)` could run the user's own `__str__`."""
-    texts = (part for part in error.args if type(part) is str)
-    return "\n".join(text if len(text) < 2 * _ENDS else f"{text[:_ENDS]}\n{text[-_ENDS:]}" for text in texts)
 
 
 def recognise(error: BaseException) -> Recognised | None:
@@ -119,15 +102,6 @@ def _demands_missing_cuda(entry: TracebackType) -> bool:
     above, line = (linecache.getline(entry.tb_frame.f_code.co_filename, entry.tb_lineno - back) for back in (1, 0))
     test = above if line.lstrip().startswith("raise ") else line
     return bool(_TEST_FOR_CUDA.search(test)) and not devices.count("cuda")
-
-
-def traceback_of(error: BaseException) -> list[TracebackType]:
-    """Return the entries of an exception's traceback, outermost first."""
-    entries, entry = [], error.__traceback__
-    while entry:
-        entries.append(entry)
-        entry = entry.tb_next
-    return entries
 
 
 def _rewraps(error: BaseException) -> bool:

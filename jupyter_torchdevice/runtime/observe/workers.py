@@ -9,6 +9,7 @@ from types import FunctionType, TracebackType
 from .. import private
 from . import read
 from .reach import reachable
+from .tracebacks import module_of
 
 _LOADER, _PICKLER = "torch.utils.data.dataloader", "multiprocessing.reduction"
 _MOST_OBJECTS = 10_000  # that are searched for one of the notebook's definitions
@@ -16,7 +17,7 @@ _MOST_OBJECTS = 10_000  # that are searched for one of the notebook's definition
 
 def could_not_spawn(message: str, entries: list[TracebackType]) -> bool:
     """Tell whether a loader could not pickle what its workers need, or they died because they cannot import it."""
-    frames = [(str(entry.tb_frame.f_globals.get("__name__")), entry.tb_frame) for entry in entries]
+    frames = [(module_of(entry.tb_frame), entry.tb_frame) for entry in entries]
     if not (owners := [frame.f_locals.get("self") for module, frame in frames if module == _LOADER]):
         return False
     calls = pairwise(module for module, _ in frames)

@@ -24,7 +24,6 @@ from ...model.kinds import Kind
 from ...model.machine import ACCELERATORS
 from ...model.program import Program
 from ...rerun.planner import RerunPlanner
-from ...source import syntax
 from ...source.document import Document
 from ...source.files import is_installed
 from ...source.modules import Modules
@@ -96,7 +95,7 @@ def _without_rerun(fix: Fix) -> Fix:
 def _map_at_failure(shell: Any, cell: Document | None, held_before: dict[str, int]) -> DeviceMap:
     """The device map as it was at the error, when the previous error's frames were still held."""
     suspended.take()
-    found = namespace.map_of(shell, first=sorted(syntax.names_in(cell.parsed)) if cell and cell.parsed else ())
+    found = namespace.map_of(shell, failed=cell)
     if not held_before or any(row.name == EARLIER for row in found.rows):
         return found
     memory = dict(found.memory)
@@ -150,8 +149,9 @@ def _analysis(
     wanted = evidence.names_in([*first, *reversed(program.cells)])
     seen = observer.each({name: variables[name] for name in wanted if name in variables})
     observer.finish()
-    is_missed = failure and failure.kind == "unavailable"
-    absences = {kind: why_missing(kind, failure.message) for kind in ACCELERATORS} if failure and is_missed else {}
+    absences = {}
+    if failure and failure.kind == "unavailable":
+        absences = {kind: why_missing(kind, failure.message) for kind in ACCELERATORS}
     facts = Evidence(
         seen,
         failure,

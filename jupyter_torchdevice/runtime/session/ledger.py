@@ -91,21 +91,18 @@ class Ledger:
         if _identity(fix) in self._failed:
             raise Refusal("This fix has failed already.")
         fix = offer.checked(fix, self._runs[offer.runs_before :])
-        from ..change.files import WriteFile
+        from ..change.files import write_files
         from ..change.patch import Patch
         from ..observe.evidence import snapshot
         from .bound_fix import BoundFix
 
         steps = fix.steps if isinstance(fix, BoundFix) else ()
         early, late = ([step for step in steps if step.is_final == final] for final in (False, True))
-        files = [
-            WriteFile(edit.before.path, edit.before.text, edit.after.text) for edit in fix.edits if edit.before.path
-        ]
         defining = (edit for edit in fix.edits if edit.before.path or edit.before.turn is not None)
         patches = [Patch(self._as_compiled(edit.before), edit.after, self.namespace) for edit in defining]
         before = snapshot(self.namespace)
         try:
-            undo_steps = transact_or_refuse([*early, *patches, *files, *late])
+            undo_steps = transact_or_refuse([*early, *patches, *write_files(fix.edits), *late])
         except Broken:
             self._failed.add(_identity(fix))
             if self.last_diagnosis is diagnosis:

@@ -9,7 +9,7 @@ from ...model.diagnosis import Diagnosis, Fix
 from ...source import syntax
 from ...source.document import Document
 from ..change.transaction import Refusal
-from ..notebook import Notebook
+from ..notebook import Notebook, has_text
 from .runs import CellRun
 
 OUTDATED = "This card is from an earlier error. Run the cell again for a new one."
@@ -58,7 +58,7 @@ class Offer:
 
     def _check_cell(self, cell: Document) -> None:
         shown = self.notebook.shown_text(cell)
-        if shown is None or shown.rstrip("\n") != cell.text.rstrip("\n"):
+        if shown is None or not has_text(cell, shown):
             what = f"{cell.name.capitalize()} has been {'deleted' if shown is None else 'edited'}"
             is_above = shown is not None and cell.turn is not None and cell is not self.diagnosis.cell
             raise self._outdated(what, "it and the failed cell" if is_above else "the failed cell")

@@ -34,12 +34,12 @@ def check_rerun(rerun: Rerun, cell: Document, since: Sequence[CellRun], namespac
     remade = _made_anew(line for line in statements if syntax.start(line) >= (rerun.start or (0, 0)))
     _check_nothing_is_lost(remade, since, namespace)
     for run in since:
-        cell = run.cell
-        mentioned = {name for line in cell.statements for name in syntax.names_in(line)}
+        other = run.cell
+        mentioned = {name for line in other.statements for name in syntax.names_in(line)}
         read_from = {name for name in mentioned if isinstance(namespace.get(name), Iterator)}
-        if disturbed := sorted(rerun.relies_on & (_made_anew(cell.statements) | read_from)):
+        if disturbed := sorted(rerun.relies_on & (_made_anew(other.statements) | read_from)):
             raise Refusal(
-                f"`{disturbed[0]}` has been changed by {cell.name} since the error, so the loop cannot go on from "
+                f"`{disturbed[0]}` has been changed by {other.name} since the error, so the loop cannot go on from "
                 "where it stopped. Run the cell again for a new card."
             )
 

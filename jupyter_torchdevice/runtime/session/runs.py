@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 from ...source.document import Document
+from ..notebook import has_text
 
 
 @dataclass(frozen=True)
@@ -28,4 +29,4 @@ class CellRun:
     def is_of(self, cell: Document) -> bool:
         if self.cell_id and cell.cell_id:
             return self.cell_id == cell.cell_id
-        return not cell.path and self.text.rstrip("\n") == cell.text.rstrip("\n")
+        return not cell.path and has_text(cell, self.text)

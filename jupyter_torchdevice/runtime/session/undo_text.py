@@ -7,7 +7,7 @@ from typing import Any
 from ...model.program import Edit
 from ...source.document import Document
 from ...source.reverting import reverted
-from ..change.files import WriteFile, text_of
+from ..change.files import text_of, write_files
 from ..change.patch import Patch
 from ..change.transaction import Refusal, Step
 from ..notebook import Notebook
@@ -37,9 +37,7 @@ class TextUndo:
                 yield Patch(edit.after, edit.before, namespace, is_one_of_two=is_later)
             if compiled and is_later:
                 yield Patch(compiled.before, compiled.after, namespace, is_one_of_two=True)
-        for edit in self.edits:
-            if edit.before.path:
-                yield WriteFile(edit.before.path, edit.before.text, edit.after.text)
+        yield from write_files(self.edits)
 
     def tell_notebook(self) -> None:
         for edit, shown in zip(self._made, self._shown, strict=True):
