@@ -2,6 +2,8 @@
 
 from pathlib import Path
 
+import pytest
+
 from tests.support.machine import DEVICE
 
 
@@ -37,3 +39,20 @@ def test_layers_in_many_nested_blocks_are_registered_with_a_few_searches_of_the_
     assert not nb.undo().error
     assert nb.value(f"[len({trained}), type(model[0].rest[1].rest).__name__]") == [40, "list"]
     assert nb.value("model[0].rest[1].rest[0].weight.device.type") == "cpu"
+
+
+def test_every_tensor_of_a_long_list_is_made_a_leaf(nb):
+    nb.ok("weights = [torch.ones(2, requires_grad=True).to(device) for _ in range(40)]")
+    nb.fail("optimizer = torch.optim.SGD(weights, lr=0.1)")
+    nb.fix()
+    nb.check("assert all(weight.is_leaf and not weight.is_cpu for weight in weights)")
+
+
+@pytest.mark.skipif(DEVICE != "mps", reason="only mps lacks float64")
+def test_every_tensor_of_a_long_list_is_narrowed_and_widened_again(nb):
+    nb.ok("torch.set_default_dtype(torch.float64)\nrows = [torch.ones(2) for _ in range(40)]")
+    nb.fail("moved = [row.to(device) for row in rows]")
+    nb.fix()
+    nb.check("assert all(row.dtype == torch.float32 for row in rows)")
+    assert not nb.undo().error
+    nb.check("assert all(row.dtype == torch.float64 for row in rows)")

@@ -33,7 +33,7 @@ def give_generator(action: GiveGenerator, namespace: Namespace) -> list[Step]:
 
 def _loaders_in(value: object) -> Iterator[object]:
     """Yield the value if it is a loader, and the loaders in a container or in a library's group of them."""
-    for part in (value, *(item for _, item in tensors.contents(value))):
+    for part in (value, *(item for _, item in tensors.contents(value, whole=True))):
         grouped = [loader for adapter in adapters() for loader in adapter.loaders_in(part)]
         yield from filter(tensors.is_loader, grouped or [part])
 

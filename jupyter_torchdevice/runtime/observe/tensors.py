@@ -160,23 +160,26 @@ def trained_by(optimizer: object) -> list[torch.Tensor]:
 # ---- Containers
 
 
-def contents(obj: object, steps: Steps = ()) -> Iterator[tuple[Steps, Any]]:
-    """Yield what an operation receives when given `obj`: a sample of a container's leaves, or a module's weights."""
+def contents(obj: object, steps: Steps = (), *, whole: bool = False) -> Iterator[tuple[Steps, Any]]:
+    """Yield what an operation receives when given `obj`: a container's leaves, or a module's weights.
+
+    A long container is only sampled, unless the `whole` of it is wanted, as it is for a change.
+    """
     if read.is_a(obj, torch.nn.Module):
         yield from (((*steps, *inner), weight) for inner, weight in weights(obj))
     elif read.is_a(obj, torch.nn.utils.rnn.PackedSequence):  # its batch sizes belong on the CPU
         yield (*steps, Attribute("data")), read.item(obj, 0)
     elif len(steps) < _DEPTH and (read.backing(obj) is not None or _is_dataclass(obj)):
         parts = read.entries(obj) if read.backing(obj) is not None else read.members(obj)
-        for key, part in islice(parts, _SAMPLE if len(steps) < 2 else 4):
-            yield from contents(part, (*steps, key))
+        for key, part in parts if whole else islice(parts, _SAMPLE if len(steps) < 2 else 4):
+            yield from contents(part, (*steps, key), whole=whole)
     else:
         yield steps, obj
 
 
 def held_by(obj: object) -> list[torch.Tensor]:
-    """Return the tensors among an object's `contents`, and for a module, their gradients too."""
-    found = [part for _, part in contents(obj) if read.is_a(part, torch.Tensor)]
+    """Return all the tensors among an object's `contents`, and for a module, their gradients too."""
+    found = [part for _, part in contents(obj, whole=True) if read.is_a(part, torch.Tensor)]
     gradients = map(gradient_of, found) if read.is_a(obj, torch.nn.Module) else ()
     return found + [gradient for gradient in gradients if gradient is not None]
 
