@@ -165,6 +165,16 @@ def test_what_only_the_history_holds_is_named_and_can_be_released_as_the_map_say
     assert REAL or after["memory"][GPU]["used"] == 2**20
 
 
+@pytest.mark.parametrize("local", ["1", "kept[1:]", "torch.ones(0, device=device)", "torch.ones(9, device='meta')"])
+def test_a_traceback_that_holds_no_memory_of_its_own_is_not_listed(nb, local):
+    nb.ok(f"kept = torch.ones(2**19, device=device)\ndef work():\n    held = {local}\n    1 / 0")
+    nb.fail("work()")
+    nb.fail("work()")
+    assert list(rows(nb.value(MAP))) == ["kept"]
+    shown = nb.ok("%torchdevice").text
+    assert "kept" in shown and "traceback" not in shown
+
+
 @pytest.mark.skipif(DEVICE != "mps", reason="only mps cannot say whether it has started")
 def test_the_mps_allocator_is_asked_only_once_it_is_in_use_and_has_its_real_limit(nb):
     nb.ok("""

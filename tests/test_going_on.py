@@ -309,6 +309,17 @@ def test_where_the_rest_is_not_known_the_first_button_runs_nothing(nb, loop):
     assert nb.value("steps()") == taken
 
 
+def test_two_buttons_with_the_same_edits_show_them_once(nb):
+    nb.ok(TRAINING)
+    run = nb.run("rows = [1, 1, 1]\nfor x in rows:\n    step()\n    if steps() == 2: model(X)")
+    first, second, *others = nb.kernel.diagnosis()["fixes"]
+    assert first["edits"] and first["edits"] == second["edits"]
+    plain, html = run.shown("text/plain"), run.shown("text/html")
+    assert "Makes the same edits." in plain and "Makes the same edits." in html
+    about_second = plain[plain.index("  2. ") : plain.index("  3. ") if others else None]
+    assert "model(X" not in about_second.partition("\n")[2]
+
+
 @pytest.mark.parametrize("meddling", ["i = 0", "next(stream)"])
 def test_a_loop_does_not_go_on_once_another_cell_has_changed_its_place(nb, meddling):
     nb.ok(f"{TRAINING}stream = iter(X)")

@@ -5,6 +5,7 @@ from itertools import groupby
 from textwrap import indent
 
 from ..model.diagnosis import Culprit, Diagnosis, Fix
+from ..model.program import Edit
 from ..source.document import Document
 from . import bars, diff, markup, text
 from .markup import MONO, QUIET, Html, cell, line, prose, tag
@@ -45,7 +46,13 @@ def _notes(fix: Fix, first: Fix) -> list[str]:
     """Return the notes under a fix. A later fix does not repeat what the first has said."""
     if fix is first:
         return [*fix.notes, _rerun_note(fix)]
-    return [*(note for note in fix.notes if note not in first.notes), "" if fix.edits else "Edits no cell."]
+    about_edits = "" if _new_edits(fix, first) else "Makes the same edits." if fix.edits else "Edits no cell."
+    return [*(note for note in fix.notes if note not in first.notes), about_edits]
+
+
+def _new_edits(fix: Fix, first: Fix) -> tuple[Edit, ...]:
+    """Return the edits to show for a fix. A later one that only adds a re-run to the first has none."""
+    return () if fix is not first and fix.program is first.program else fix.edits
 
 
 def as_text(diagnosis: Diagnosis) -> str:
@@ -54,7 +61,7 @@ def as_text(diagnosis: Diagnosis) -> str:
     fixes = diagnosis.fixes
     listed = []
     for number, fix in enumerate(fixes, 1):
-        details = text.lines(diff.as_text(fix.edits), *_notes(fix, fixes[0]))
+        details = text.lines(diff.as_text(_new_edits(fix, fixes[0])), *_notes(fix, fixes[0]))
         listed += [f"  {number}. {fix.label} ({fix.id})", indent(details, " " * 5)]
     choice = ", or `%torchdevice fix N` for another" if fixes[1:] else ""
     paragraphs = [
@@ -110,5 +117,5 @@ def _fix_html(fix: Fix, first: Fix) -> Html:
         parts = [tag("div", title, prose(fix.label)), diff.as_html(fix.edits), *(line(prose(note)) for note in notes)]
     else:
         about = tag("div", title, prose(" ".join([f"{fix.label.rstrip('.')}.", *notes])), style=QUIET)
-        parts = [about, diff.as_html(fix.edits, _ROOM_FOR_ANOTHER, leads=False)]
+        parts = [about, diff.as_html(_new_edits(fix, first), _ROOM_FOR_ANOTHER, leads=False)]
     return tag("div", *parts, style=_RULE)
