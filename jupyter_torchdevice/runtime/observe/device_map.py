@@ -28,8 +28,6 @@ _ROLES = ("model", "learner", "tensor", "optimizer", "loader", "other")
 # Every error pays for a glance at its frames, and only one that holds this much pays for a map.
 _FRAMES, _GLANCE_BUDGET, _WORTH_A_MAP, _ERROR_BUDGET = 40, 2_000, 2**20, 50_000
 _RAN_OUT = re.compile(r"(CUDA|HIP|XPU) out of memory.*?GPU +(\d+)|MPS backend out of memory")
-# For speed on many tensors, these skip `tensors.fact`. Call them under `no_torch_function`.
-_device, _is_leaf, _gradient = (getattr(private.tensor_base(), name).__get__ for name in ("device", "is_leaf", "grad"))
 
 
 def build_map(
@@ -196,10 +194,10 @@ class _RowMaker:
     def _tensors(self, name: str, obj: object) -> list[torch.Tensor]:
         """Return the tensors that an object holds, with their gradients, and note those that have a graph."""
         found = self.walk.tensors(obj)
-        if results := list(filterfalse(_is_leaf, found)):
+        if results := list(filterfalse(tensors.raw_is_leaf, found)):
             self._results[name] = results
-        leaves = filter(_is_leaf, found) if results else found
-        gradients = [gradient for gradient in map(_gradient, leaves) if gradient is not None]
+        leaves = filter(tensors.raw_is_leaf, found) if results else found
+        gradients = [gradient for gradient in map(tensors.raw_gradient, leaves) if gradient is not None]
         if not {torch.Tensor, torch.nn.Parameter}.issuperset(map(type, found)):
             found = [inner for tensor in found for inner in _unwrapped(tensor)]
         return found + gradients
@@ -267,7 +265,7 @@ def _unwrapped(tensor: torch.Tensor) -> list[torch.Tensor]:
 
 def _homes(name: str, model: torch.nn.Module) -> dict[str, tuple[str, ...]]:
     """Return the largest parts of a model that are wholly on each device, starting with the device that has most."""
-    placed = [(path, str(_device(tensor))) for path, tensor in tensors.weights(model)]
+    placed = [(path, str(tensors.raw_device(tensor))) for path, tensor in tensors.weights(model)]
     order = [device for device, _ in Counter(device for _, device in placed).most_common()]
     if len(order) == 1:
         return {order[0]: (name,)}

@@ -59,6 +59,18 @@ class _Summary:
     trained: set[int]  # the ids of the weights that take a gradient
     traits: set[Trait]
 
+    @classmethod
+    def of_own_weights(cls, module: torch.nn.Module) -> "_Summary":
+        """Sum up a module without its submodules."""
+        own = list(tensors.own_weights(module).values())
+        is_plain = not read.is_the_users(type(module)) and not _has_unregistered_tensors(module)
+        dtype = tensors.dtype_of(own[0]) if own else None
+        with private.no_torch_function():
+            sizes = {id(weight): sum(size for _, size in tensors.storages(weight)) for weight in own}
+            homes = set(map(str, set(map(tensors.raw_device, own))))
+            trained = set(map(id, filter(tensors.raw_requires_grad, own)))
+        return cls(sizes, homes, dtype, is_plain, trained, traits_of(module))
+
     def add(self, part: "_Summary") -> None:
         self.trained |= part.trained
         self.traits |= part.traits
@@ -193,13 +205,7 @@ class Observer:
     def _summary(self, module: torch.nn.Module) -> _Summary:
         """Sum up a module's weights. Each submodule is read once, however many models and frames lead to it."""
         if id(module) not in self._summaries:
-            own = tensors.own_weights(module).values()
-            is_plain = not read.is_the_users(type(module)) and not _has_unregistered_tensors(module)
-            sizes = {id(weight): tensors.size_of(weight) for weight in own}
-            dtype = next(map(tensors.dtype_of, own), None)
-            trained = {id(weight) for weight in own if tensors.fact(weight, "requires_grad")}
-            whole = _Summary(sizes, set(map(tensors.device_of, own)), dtype, is_plain, trained, traits_of(module))
-            self._summaries[id(module)] = whole
+            whole = self._summaries[id(module)] = _Summary.of_own_weights(module)
             for child in tensors.children(module).values():
                 whole.add(self._summary(child))
         return self._summaries[id(module)]
@@ -213,9 +219,8 @@ def _sole_device(obj: object) -> str | None:
 
 
 def _has_unregistered_tensors(module: torch.nn.Module) -> bool:
-    return not tensors.moves_plain_attributes(module) and any(
-        type(value) is torch.Tensor for value in read.fields(module).values()
-    )
+    has_any = id(torch.Tensor) in map(id, map(type, read.fields(module).values()))  # a metaclass may define `==`
+    return has_any and not tensors.moves_plain_attributes(module)
 
 
 @lru_cache(maxsize=1024)

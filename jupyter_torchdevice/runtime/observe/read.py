@@ -38,7 +38,7 @@ def is_a(obj: object, kind: type[T]) -> TypeGuard[T]:
 def library(path: str) -> Any:
     """Return what a qualified name such as `numpy.ndarray` names, or UNKNOWN if its module has not been imported."""
     module, _, name = path.rpartition(".")
-    return fields(sys.modules.get(module)).get(name, UNKNOWN)
+    return fields(imported).get(name, UNKNOWN) if (imported := sys.modules.get(module)) is not None else UNKNOWN
 
 
 def is_from(obj: object, *paths: str) -> bool:

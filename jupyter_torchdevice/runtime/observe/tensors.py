@@ -14,6 +14,10 @@ from . import read
 
 Steps = tuple[Any, ...]  # the attributes, keys and indices that lead from an object to one of its parts
 _BASE = private.tensor_base()
+# For speed on many tensors, these skip `fact`. Call them under `no_torch_function`.
+raw_device, raw_gradient, raw_is_leaf, raw_requires_grad = (
+    getattr(_BASE, name).__get__ for name in ("device", "grad", "is_leaf", "requires_grad")
+)
 _untyped_storage = getattr(_BASE, "untyped_storage", None)
 _SPARSE_PARTS = {
     "sparse_coo": private.SPARSE_PARTS,
@@ -66,7 +70,7 @@ def storages(tensor: torch.Tensor) -> list[tuple[int, int]]:
 
 def blocks(tensors: list[torch.Tensor]) -> Iterable[tuple[torch.device, int, int]]:
     """Return the `storages` of many tensors, each with its device. It is faster where all have a plain storage."""
-    devices = list(map(_BASE.device.__get__, tensors))
+    devices = list(map(raw_device, tensors))
     if _untyped_storage:
         with suppress(RuntimeError):
             plain = list(map(_untyped_storage, tensors))
