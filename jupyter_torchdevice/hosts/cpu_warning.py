@@ -25,7 +25,7 @@ class CpuWarning:
     """Watches each cell for training on the CPU. A status bar is told at once; without one, it is printed once."""
 
     def __init__(self, notebook: Notebook, patience: Callable[[], float]) -> None:
-        """`patience` gives the seconds of training after which to warn, or 0 for never."""
+        """Watch a notebook's cells. `patience` gives the seconds of training after which to warn, or 0 for never."""
         self.message: str | None = None
         self.has_status_bar: Callable[[], bool] = lambda: False
         self.on_change: Callable[[], None] = lambda: None

@@ -20,6 +20,8 @@ Dispatch = Callable[[Callable[[], None]], None]
 
 @dataclass
 class Button:
+    """A button of a panel."""
+
     caption: str
     tooltip: str
     handler: Handler
@@ -39,10 +41,10 @@ class PanelView(Protocol):
 
 
 class Panel:
-    """Each button acts once, unless it is refused, and none acts while another's click is being handled."""
+    """A row of buttons and a message. Each button acts once, unless it is refused, and only one acts at a time."""
 
     def __init__(self, view: PanelView, dispatch: Dispatch | None = None) -> None:
-        """Without `dispatch`, a click is handled at once."""
+        """Make a panel with no buttons. Without `dispatch`, a click is handled at once."""
         self.view, self._dispatch = view, dispatch
         self.buttons: dict[str, Button] = {}  # replaced and never changed, since a click's thread may be drawing them
         self.message = ""

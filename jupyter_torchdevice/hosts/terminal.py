@@ -7,6 +7,8 @@ from .frontend import Frontend
 
 
 class _PrintedReceipts:
+    """Prints what a fix or its undo has done."""
+
     def edit_cells(self, edits: tuple[Edit, ...]) -> None:
         """A terminal has no cells to edit."""
 

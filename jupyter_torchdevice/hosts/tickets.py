@@ -28,6 +28,7 @@ def code_for(ticket: str) -> str:
 
 
 def redeem(ticket: str) -> None:
+    """Do the work of a ticket, unless it has been done or the ticket is void."""
     if work := _open.pop(ticket, None):
         with boundary("acting on a click"):
             work()

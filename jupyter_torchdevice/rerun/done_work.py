@@ -24,7 +24,7 @@ _COMMAND = re.compile(r"\s*([\w, ]+=\s*)?(!|%(?!%))")
 
 
 class Work(NamedTuple):
-    """Something done, which a re-run does twice if it starts at or before its statement.
+    """Something that the cell had done, which a re-run does twice if it starts at or before its statement.
 
     That holds only for a start between the times `since` and `until`: an earlier one makes the changed object anew.
     """
@@ -97,6 +97,7 @@ class DoneWork:
         return [forward for forward in later if forward.module.created_at <= self.start_of(index, forward.call.time)]
 
     def _cost_of_starting_at(self, index: int) -> tuple[int, bool, bool, int]:
+        """A key that sorts statements by how much a run from there would repeat, least first."""
         sorts = _DRAWS if index > self.outermost else ("random",)  # a loader may start again if nothing has been done
         draws = any(effect.sort in sorts and self.index_of(effect) >= index for effect in self.effects)
         is_slow = self._failure.seconds > SLOW_SECONDS and any(loop >= index for loop in self.progress.iterated)
@@ -116,7 +117,7 @@ class DoneWork:
         return {site: key for site, key in parts.items() if any(is_under(effect, site) for effect in changes)}
 
     def _before_if_reused(self, index: int, trail: Iterable[Site]) -> int:
-        """The index at which something counts as done. A run from the innermost statement skips its reused parts."""
+        """The statement that an event counts under: the one before the innermost, if it is in a reused part."""
         is_reused = index == self._innermost and any(part.covers(site) for site in trail for part in self.reused)
         return index - is_reused
 
@@ -156,7 +157,7 @@ class DoneWork:
 
     @cached_property
     def _may_start_again(self) -> set[Site]:
-        """The loaders and forward passes, which may do so even with a collator or a layer that cannot be read."""
+        """The loaders and forward passes, which are harmless to repeat even if a collator or a layer is unread."""
         loaders = {effect.site for effect in self.effects if effect.sort == "loading"}
         return loaders | {call.site for call in self.calls if call.behaviour == "forward"}
 
@@ -207,6 +208,7 @@ class DoneWork:
                     yield Work("change", _first_line_of(slot.site), index, slot.time, old.time if old else 0, read_at)
 
     def _first_read(self, name: str, bound_in: int) -> int:
+        """When the cell read a name before it bound it in statement `bound_in`, or -1 if it did not."""
         index, node = self._first_mentions.get(name, (bound_in, None))
         is_read = node and (isinstance(node.ctx, ast.Load) or isinstance(self._cell.parent(node), ast.AugAssign))
         return self.start_of(bound_in) if is_read and index <= bound_in else -1

@@ -29,7 +29,7 @@ class EntryPoints:
 
     @cached_property
     def reachable(self) -> list[int]:
-        """The indices of those statements, outermost first."""
+        """The indices of the open statements at which a run can start, outermost first."""
         statements = self._progress.statements
         outermost, *inner = (index for index, statement in enumerate(statements) if statement.is_open)
         chain = [outermost]
@@ -73,6 +73,7 @@ class EntryPoints:
         return {**arguments, **dict.fromkeys(chain[::-1] if owner and syntax.is_path(owner) else ())}
 
     def _can_enter(self, index: int, inner: ReachedStatement) -> bool:
+        """Whether a run can start at `inner`, which is inside the statement at `index` or in a call that it makes."""
         site, level, _ = self._progress.statements[index]
         node, is_in_body = site.node, inner.site.node in getattr(site.node, "body", ())
         if inner.level == level and isinstance(node, Block):
@@ -166,7 +167,7 @@ def _are_apart(changed: Iterable[ast.AST], read: Iterable[ast.AST]) -> bool:
 
 
 def _alias_key(path: ast.AST) -> str:
-    """What two paths to one place share: an object may have another name elsewhere, but its attributes do not."""
+    """A key that two paths to one place share: the last attribute, since its owner may have several names."""
     return f".{path.attr}" if isinstance(path, ast.Attribute) else ast.unparse(path)
 
 

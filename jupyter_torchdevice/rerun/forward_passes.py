@@ -77,7 +77,7 @@ def _modules_in(seen: Observed) -> list[tuple[Path, Observed]]:
 
 
 def _may_have_statistics(module: Object) -> bool:
-    """Whether the source leaves that open, for a module that no variable leads to."""
+    """Whether a module that no variable leads to may have running statistics, going by the source."""
     return any(part.behaviour == "model" or "BatchNorm" in part.type_name for part in submodules(module))
 
 

@@ -96,7 +96,7 @@ class RerunPlanner:
         return min(starts or [self._start_at(latest)], key=drawbacks)
 
     def _adapted(self, action: Action, start: _Start) -> Action:
-        """A new leaf takes no gradient from its original if the re-run computes that gradient again."""
+        """Suit an action to a start: a new leaf takes no old gradient if the re-run computes that again."""
         backwards = (self._done.index_of(effect) for effect in self._done.effects if effect.sort == "backward")
         if isinstance(action, MakeLeaf) and any(index >= start.statement for index in backwards):
             return replace(action, takes_gradient=False)

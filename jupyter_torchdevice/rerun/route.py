@@ -30,7 +30,7 @@ class Route:
         self._offsets, self.edited = self._follow_edits()
 
     def actions_in_calls(self) -> list[Action]:
-        """What the edit means for the variables of the calls on the traceback."""
+        """The actions that bring the variables of the calls on the traceback in line with the edit."""
         return live.actions_in_calls(self._before.flow, self._after.flow)
 
     def points_to(self, index: int) -> tuple[ResumePoint, ...]:
@@ -67,7 +67,7 @@ class Route:
         )
 
     def _substitutes(self) -> Iterator[Substitute]:
-        """For the parts of the innermost statement that are not to run again."""
+        """What stands in for each part of the innermost statement that is not to run again."""
         call = self._program.counterpart(self._frames[-1].site)
         if self._done.finishes_a_step:
             yield Substitute(ast.unparse(call.node), "call")

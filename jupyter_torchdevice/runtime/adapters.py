@@ -89,6 +89,7 @@ def adapters_in_use() -> tuple[Adapter, ...]:
 
 @cache
 def classes_with_role(role: str) -> tuple[str, ...]:
+    """Return the qualified names of every library's classes that have a role, such as "loader"."""
     return tuple(name for adapter in adapters() for name in adapter.roles.get(role, ()))
 
 

@@ -27,7 +27,7 @@ class HalfStep:
 
     @classmethod
     def of(cls, entries: Sequence[TracebackType]) -> "HalfStep | None":
-        """Read it from the part of a traceback under the user's code. None if no step had changed anything."""
+        """Read a step's progress from the traceback under the user's code. None if no step had changed anything."""
         steps = (entry.tb_frame.f_locals for entry in entries if entry.tb_frame.f_code.co_name == "step")
         step = next((variables for variables in steps if tensors.is_optimizer(variables.get("self"))), None)
         if step is None or not isinstance(step["self"], torch.optim.Optimizer):

@@ -28,7 +28,7 @@ class Notebook:
     """The latest version of each cell, and their order."""
 
     def __init__(self, history: Iterable[str] = ()) -> None:
-        """`history` is IPython's `In`: the cells that ran before the extension was loaded."""
+        """Begin with the cells that ran before the extension was loaded. `history` is IPython's `In`."""
         self._ran: dict[str, CellVersions] = {}  # by id, or else by text, in the order of first runs
         self._unrun: dict[str, Document] = {}  # those of the outline
         self._turns = count()
@@ -100,7 +100,7 @@ class Notebook:
         return [cell for cell in self._in_order() if not cell.writes]
 
     def cells_as_shown(self) -> list[Document]:
-        """The same cells as `cells`, with what has been typed in them since they ran."""
+        """The cells of `cells()`, with what has been typed in them since they ran."""
         shown = ((cell, cell.text if (text := self.shown_text(cell)) is None else text) for cell in self.cells())
         return [cell if has_text(cell, text) else _retyped(cell, text) for cell, text in shown]
 
@@ -144,7 +144,7 @@ def has_text(cell: Document, text: str) -> bool:
 
 
 def _retyped(ran: Document, text: str) -> Document:
-    """A cell with the text on screen. It counts as edited unless only its numbers differ."""
+    """Give a cell that has run the text on screen. It counts as edited unless only its numbers differ."""
 
     def outline(cell: Document) -> str:
         return _NUMBER.sub("", " ".join(map(ast.dump, cell.statements)))
@@ -153,6 +153,7 @@ def _retyped(ran: Document, text: str) -> Document:
 
 
 def is_compiled_from(code: CodeType, document: Document) -> bool:
+    """Whether a code object was made from this cell's text, or from this file."""
     if document.path:
         return os.path.realpath(code.co_filename) == str(document.path)
     if document.writes:

@@ -34,13 +34,13 @@ class RepeatedPasses:
     """The forward passes that a re-run makes for the second time. It keeps no module alive."""
 
     def __init__(self, called: Sequence[object], unfinished: Sequence[nn.Module]) -> None:
-        """`called` has a module once for each pass. `unfinished` are those on the traceback, outermost first."""
+        """Count the passes: `called` has a module for each, and `unfinished` those that failed, outermost first."""
         self._finished = Counter(weakref.ref(module) for module in called if read.is_a(module, nn.Module))
         self._finished -= Counter(set(map(weakref.ref, unfinished)))
         self._unfinished = [weakref.ref(module) for module in unfinished]
 
     def take_back_updates(self, cleanup: ExitStack) -> None:
-        """Put hooks on the modules, which go when their work is done or `cleanup` closes."""
+        """Have each repeated pass restore the statistics, by hooks that last no longer than `cleanup`."""
         for reference, passes in self._finished.items():
             if (module := reference()) is not None and (saved := _saved(module)):
                 _restore_on(nn.Module.register_forward_hook, module, passes, saved, cleanup)
@@ -57,6 +57,7 @@ def _norm_layers(module: object) -> list[Any]:
 
 
 def _saved(module: object) -> dict[tuple[nn.Module, str], torch.Tensor]:
+    """Copy the running statistics of a module's layers, by layer and name."""
     buffers = (
         (layer, *buffer) for layer in _norm_layers(module) for buffer in read.table(layer, private.BUFFERS).items()
     )

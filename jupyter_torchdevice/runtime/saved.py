@@ -16,7 +16,7 @@ _ALIKE = 0.6  # the share of its words that a cell keeps through an edit
 
 @dataclass(eq=False)
 class CellVersions:
-    """One cell through its versions. The file may be behind, and hold any of them."""
+    """A cell with every text that it has had, since the saved file may hold any of them."""
 
     document: Document
     ran_at: float = 0
@@ -60,7 +60,7 @@ class SavedFile:
         return [document for slot in (above, *slots) for document in slot]
 
     def current(self, document: Document, ran: list[CellVersions]) -> Document | None:
-        """What has become of a cell that came from the file."""
+        """The latest version of a cell that came from the file, or None if the file no longer has it."""
         self._refresh()
         if not (cell := self.find(document)):
             return None
@@ -90,7 +90,7 @@ class SavedFile:
         self._cells = [self._carry_over(document) for document in saved]
 
     def _carry_over(self, saved: Document) -> CellVersions:
-        """A cell of the file with any fix's edit, which holds until the file has a text that is new to the kernel."""
+        """Keep a fix's edit in a cell that is read again, unless the file now has a text that is new to the kernel."""
         known = self.find(saved)
         if not known or _essence(saved.text) not in known.texts or known.document.text == saved.text:
             return CellVersions(saved)
@@ -122,6 +122,7 @@ class SavedFile:
         return places
 
     def _is_edit_of(self, cell: CellVersions, place: int) -> bool:
+        """Whether a cell that ran since the save is much like the file's cell at `place`."""
         if place == len(self._cells) or cell.ran_at < self._saved_at:
             return False
         words = cell.document.text.split(), self._cells[place].document.text.split()
@@ -138,6 +139,7 @@ class SavedFile:
 
 
 def _path() -> Path | None:
+    """The path of this kernel's notebook, as VS Code or Jupyter Server has told it."""
     shell = get_ipython()
     name = (shell and shell.user_ns.get("__vsc_ipynb_file__")) or os.environ.get("JPY_SESSION_NAME")
     return Path(name) if isinstance(name, str) and name.endswith(".ipynb") else None

@@ -20,10 +20,12 @@ _held: list[SuspendedCall] = []  # by level; the first stands for the cell
 
 
 def hold(calls: Iterable[SuspendedCall]) -> None:
+    """Keep these calls, in place of those of any earlier error."""
     _held[:] = calls
 
 
 def at(level: int) -> SuspendedCall:
+    """Return the call that is at this level of the traceback."""
     return _held[level]
 
 

@@ -22,6 +22,8 @@ from .magics import MagicError, TorchDeviceMagics
 
 @dataclass
 class _RunningCell:
+    """A cell between IPython's `pre_run_cell` and `post_run_cell`."""
+
     cell: Document | None  # None for the extension's own requests, and for a cell that a magic runs
     rerun_of: AppliedFix | None = None
     started: float = field(default_factory=time.monotonic)

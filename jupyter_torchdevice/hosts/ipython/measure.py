@@ -1,4 +1,4 @@
-"""`%torchdevice compare` and `%%torchdevice profile`."""
+"""Carry out `%torchdevice compare` and `%%torchdevice profile`."""
 
 import re
 import sys

@@ -7,6 +7,7 @@ from .extension import TorchDevice
 
 
 def exchange(post: str) -> None:
+    """Pass the extension's messages to the mailbox, which displays its answers."""
     with boundary("answering VS Code"):
         extension = TorchDevice.active
         assert extension

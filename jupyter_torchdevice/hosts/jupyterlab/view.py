@@ -34,7 +34,7 @@ class LabView:
     """Sends one panel's state to our extension."""
 
     def __init__(self, panels: LabPanels, when_closed: str = "", inside: str | None = None) -> None:
-        """`inside` is the id of an output that has room for the panel, which then needs none of its own."""
+        """Make a view with an output of its own, or one that is drawn `inside` the output with that id."""
         self._panels, self._when_closed, self._inside = panels, when_closed, inside
         self._id = inside or os.urandom(8).hex()
 

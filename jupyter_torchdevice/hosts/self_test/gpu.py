@@ -13,6 +13,8 @@ from ...runtime.observe.missing_gpu import why_missing
 
 
 class GpuFindings(NamedTuple):
+    """What came of trying the GPU."""
+
     device: str  # the kind that works: "cpu" if no GPU does
     facts: dict[str, str]  # rows of the report
     advice: list[str]

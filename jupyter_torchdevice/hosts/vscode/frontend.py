@@ -38,6 +38,8 @@ def build(session: Session) -> Frontend:
 
 @dataclass
 class _ShownCard:
+    """A card that is on screen, and that may have to be drawn again."""
+
     diagnosis: Diagnosis
     cells: list[tuple[str | None, str]] | None  # what it was made from; None once it cannot be made again
     is_early: bool  # the extension had not spoken

@@ -11,6 +11,8 @@ from ..jupyterlab.channel import NAME, Channel
 
 
 class Mailbox(Channel):
+    """A channel that keeps the messages for our VS Code extension until it fetches them."""
+
     can_replace_outputs = False  # only a cell's kernel controller can
 
     def __init__(self, shell: Any) -> None:

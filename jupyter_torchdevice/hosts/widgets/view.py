@@ -13,7 +13,7 @@ class WidgetView:
     """A box of widgets: the buttons, the message, and the outputs of any re-run."""
 
     def __init__(self, other_forms: Mapping[str, object] | None = None) -> None:
-        """`other_forms` go in the output ahead of the widgets, by MIME type."""
+        """Make the widgets. `other_forms` go in the output ahead of them, by MIME type."""
         self._other_forms = other_forms or {}
         self._widgets: list[Any] = []
         self._buttons: dict[str, Any] = {}

@@ -35,6 +35,7 @@ class Journal:
         self._rollbacks.callback(action)
 
     def set_item(self, table: MutableMapping[Any, Any], key: object, value: object) -> None:
+        """Set an item of a table, and have a rollback restore it."""
         self.keep_item(table, key)
         table[key] = value
 
@@ -47,6 +48,7 @@ class Journal:
             self.on_rollback(lambda: table.pop(key, None))
 
     def set_attribute(self, obj: object, name: str, value: object) -> None:
+        """Set an attribute, and have a rollback restore it."""
         old = getattr(obj, name)
         self.on_rollback(lambda: setattr(obj, name, old))
         setattr(obj, name, value)

@@ -35,6 +35,8 @@ class CannotCopy(Exception):
 
 
 class _Variable(NamedTuple):
+    """A global, a closure variable, a default or a class attribute, with the means to give it another value."""
+
     name: str
     value: Any
     assign: Callable[[Any], None]

@@ -31,7 +31,7 @@ class Outcome:
 
 
 class Side:
-    """One of the two sides of a comparison."""
+    """Runs the compared call on one device, with copies of all that it uses."""
 
     def __init__(self, originals: Originals, device: str, goes_backward: bool, moving: Moving) -> None:
         self.device, self.goes_backward = device, goes_backward

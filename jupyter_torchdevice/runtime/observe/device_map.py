@@ -1,4 +1,4 @@
-"""Draw up the device map: which name holds how many bytes, and where."""
+"""Build the device map: which name holds how many bytes, and where."""
 
 import gc
 import re

@@ -51,6 +51,7 @@ def installed(kind: str) -> int:
 
 
 def exists(device: str) -> bool:
+    """Tell whether this machine has a device."""
     return not is_accelerator(device) or int(device.partition(":")[2] or 0) < count(kind_of(device))
 
 
@@ -134,6 +135,7 @@ def in_use() -> list[str]:
 
 
 def empty_cache() -> None:
+    """Give back the cached memory of each accelerator that has been started."""
     for kind in ACCELERATORS:
         if _started(kind):
             getattr(torch, kind).empty_cache()

@@ -94,6 +94,7 @@ class Observer:
         self._walk = Walk(0)
 
     def each(self, variables: Mapping[Any, object], depth: int = 0) -> dict[Any, Observed]:
+        """Describe each variable, by name."""
         return {name: self.of(value, depth) for name, value in variables.items()}
 
     def later(self, variables: Mapping[str, object]) -> dict[str, Observed]:

@@ -55,12 +55,12 @@ class _LiveFrame:
 
     @cached_property
     def called(self) -> Any:
-        """What it was calling, if that can be looked up."""
+        """The function or module that the frame was calling, or UNKNOWN if that cannot be looked up."""
         return look_up(self.site.call.func, self.visible) if self.site.call else read.UNKNOWN
 
     @cached_property
     def arguments(self) -> dict[int | str, Any]:
-        """What its call was given. Temporaries are gone from this frame, and still alive in the callee's.
+        """The arguments of the frame's call, read from the callee's frame, where temporaries are still alive.
 
         The keys are positions and names, and the empty name for a module that was called.
         """
@@ -76,7 +76,7 @@ class _LiveFrame:
 
     @property
     def intact_arguments(self) -> dict[int | str, Any]:
-        """Those of the arguments that are certainly the objects that were passed."""
+        """The arguments that the callee cannot have rebound, and so are the objects that were passed."""
         if "" in self.arguments or not self.arguments:
             return {key: value for key, value in self.arguments.items() if key != ""}
         code = (callee := self.beneath[0]).f_code
@@ -88,7 +88,7 @@ class _LiveFrame:
 
     @property
     def modules(self) -> list[Any]:
-        """The modules whose forward passes were under way beneath it, outermost first."""
+        """The modules whose forward passes were under way beneath the frame, outermost first."""
         owners = (frame.f_locals.get("self") for frame in self.beneath if frame.f_code.co_name in private.CALL_FRAMES)
         return [owner for owner in owners if read.is_a(owner, torch.nn.Module)]
 
@@ -150,7 +150,7 @@ def _suspended(live: _LiveFrame, wrappers: tuple[Any, ...] | None, half_step: Ha
 
 
 def _wrappers_between(caller: _LiveFrame, callee: _LiveFrame) -> tuple[Any, ...] | None:
-    """What makes each context that the callee ran in. None if more than that stands between the two, as `map` does."""
+    """The makers of decorators such as `no_grad()` around a call. None if more is in between, as `map` is."""
     beneath, called = caller.beneath, caller.called
     if not caller.site.call or callee.frame not in beneath:
         return None
@@ -187,7 +187,7 @@ def _assigned_in(code: CodeType) -> set[str]:
 def _live_frames(
     entries: list[TracebackType], cell: Document | None, document_of: Callable[[CodeType], Document | None]
 ) -> list[_LiveFrame]:
-    """The user's frames. That of a comprehension or of a `%time` line is merged into the frame around it."""
+    """The frames that ran the user's code. That of a comprehension or a `%time` line joins the one around it."""
     frames: list[_LiveFrame] = []
     timed_line = None
     for index, entry in enumerate(entries):

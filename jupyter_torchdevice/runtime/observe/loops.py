@@ -40,6 +40,7 @@ class _LoopReader:
         self._variables, self._rebound = variables, rebound
 
     def progress(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
+        """Return the progress over a source, looking through wrappers such as `enumerate`, `zip` and `tqdm`."""
         name, targets = syntax.called_name(source), syntax.items_of(target)
         if not isinstance(source, ast.Call) or not source.args or name not in _WRAPPERS:
             return self._over(target, source)
@@ -57,6 +58,7 @@ class _LoopReader:
         return _together(counting, self.progress(item, source.args[0]))
 
     def _over(self, target: ast.expr | None, source: ast.expr) -> LoopProgress:
+        """Return the progress over a source that has no wrapper."""
         if syntax.called_name(source) == "trange" and isinstance(source, ast.Call):  # it would draw a bar
             source = ast.fix_missing_locations(ast.Call(ast.Name("range", ast.Load()), source.args, []))
         found = look_up(source, self._variables)

@@ -41,6 +41,7 @@ def recognise(error: BaseException) -> Recognised | None:
 
 
 def _judge(error: Exception, message: str) -> Recognised | None:
+    """Return the device error that one link of a chain is, going by its message and then by its frames."""
     kind = kind_of(message)
     if "torch" in sys.modules and (entries := traceback_of(error)):
         from .workers import could_not_spawn

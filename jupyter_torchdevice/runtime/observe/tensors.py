@@ -46,6 +46,7 @@ def dtype_of(tensor: torch.Tensor) -> str:
 
 
 def is_trainable(tensor: torch.Tensor) -> bool:
+    """Tell whether an optimizer may hold a tensor: it is a Parameter, or a leaf that takes a gradient."""
     return read.is_a(tensor, torch.nn.Parameter) or (fact(tensor, "is_leaf") and fact(tensor, "requires_grad"))
 
 

@@ -22,6 +22,7 @@ class BoundFix(Fix):
 
 
 def bound(fix: Fix, namespace: dict[str, Any]) -> BoundFix:
+    """Return a fix with its steps, for the objects that the namespace has now."""
     steps, passes = [step for action in fix.actions for step in steps_for(action, namespace)], None
     if rerun := fix.rerun:
         call = suspended.at(rerun.level)

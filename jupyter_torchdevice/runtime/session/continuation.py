@@ -24,7 +24,7 @@ _WRITING = re.compile(r"[wx][bt+]{0,2}")
 
 
 class Continuation:
-    """What the cut code calls, under the name `HANDLE`."""
+    """Gives a resumed cell the rest of each loop and call. The cell's code reaches it by the name `HANDLE`."""
 
     def __init__(self, points: Sequence[ResumePoint], calls: list[SuspendedCall]) -> None:
         self._points, self._calls = points, calls[: len(points)]
@@ -56,7 +56,7 @@ class Continuation:
         return function
 
     def argument(self, key: int | str, device: str) -> Any:
-        """What the failed call was given. A tensor comes with a device to move it to."""
+        """Hand over an argument that the failed call was given, moved to `device` if there is one."""
         value = self._arguments.pop(key)
         return value.to(device) if device else value
 
@@ -67,12 +67,13 @@ class Continuation:
         return values
 
     def first(self, loop: int, items: Iterable[Any]) -> Iterator[Any]:
-        """Just the first of a loop's items. The rest are left in `others`."""
+        """Return an iterator over the first of a loop's items, and leave the rest in `others`."""
         self.others[loop] = iter(items)
         return islice(self.others[loop], 1)
 
     @staticmethod
     def skip(count: int, items: Iterable[Any]) -> Iterator[Any]:
+        """Return a loop's items without the first `count`."""
         import torch
 
         with torch.random.fork_rng(devices=[]):  # a loader draws a seed when it starts
@@ -81,7 +82,7 @@ class Continuation:
 
     @staticmethod
     def pad(count: int, iterator: Iterator[Any]) -> Iterator[Any]:
-        """An iterator that has kept its place, behind blanks for `skip` to take."""
+        """Put blanks before an iterator that has kept its place, so that `skip` takes none of its items."""
         return chain(repeat(None, count), iterator)
 
     @staticmethod
@@ -108,6 +109,7 @@ class Remainder:
         return [function for function in functions if syntax.start(function) < self._start < syntax.end(function)][-1]
 
     def of(self, block: list[ast.stmt]) -> list[ast.stmt]:
+        """Return the statements of a block that are still to run, with the one around the resume point cut down."""
         rest = [statement for statement in block if syntax.end(statement) > self._start]
         match rest[0] if rest and syntax.start(rest[0]) < self._start else None:
             case ast.If() as branch:  # it goes the way that it went, whatever its test would say now

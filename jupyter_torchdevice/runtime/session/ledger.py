@@ -31,13 +31,13 @@ class AppliedFix:
     undo_edits: tuple[Edit, ...] = ()  # once it is undone: from the text that each cell had by then
     summary: str = ""  # of its card
 
-    def has_not_ended(self, diagnosis: Diagnosis) -> bool:
-        """Whether a card is of the very error that these edits were to end."""
+    def has_failed_on(self, diagnosis: Diagnosis) -> bool:
+        """Whether a card is for the same error that this fix's edits should have ended."""
         return bool(self.fix.edits and self.fix.rerun) and diagnosis.summary == self.summary
 
 
 def _identity(fix: Fix) -> object:
-    """What tells a fix from others, and is the same for it on any card."""
+    """A key for a fix that is the same on every card that offers it."""
     return tuple(edit.after.text for edit in fix.edits) or (fix.id, fix.label)
 
 
@@ -67,7 +67,7 @@ class Ledger:
 
     def offer(self, diagnosis: Diagnosis, remake: Callable[[], Diagnosis] | None = None) -> Diagnosis:
         """Take note of a new card, and return it without the fixes that have failed. Earlier cards stay open."""
-        if self.made and self.made[-1].runs_before + 1 == len(self._runs) and self.made[-1].has_not_ended(diagnosis):
+        if self.made and self.made[-1].runs_before + 1 == len(self._runs) and self.made[-1].has_failed_on(diagnosis):
             self._failed.add(_identity(self.made[-1].fix))
         if (fixes := self.open_fixes(diagnosis)) != diagnosis.fixes:
             diagnosis = replace(diagnosis, fixes=fixes)

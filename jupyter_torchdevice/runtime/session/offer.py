@@ -33,7 +33,7 @@ class Offer:
         self.spent = self.spent or why
 
     def checked(self, fix: Fix, since: Sequence[CellRun]) -> Fix:
-        """The fix, for the objects as they now are. Raises `Refusal` if something that it counts on has changed."""
+        """Return the fix for the objects as they now are, or raise `Refusal` if what it counts on has changed."""
         if self.spent:
             raise Refusal(self.spent)
         fresh = self.remake().fixes if self.remake and since else ()

@@ -59,6 +59,7 @@ class Reruns:
         self.shell.user_ns.pop(suspended.HANDLE, None)
 
     def run(self, applied: AppliedFix) -> Any:
+        """Run a fix's cell in this shell, and return IPython's result."""
         assert applied.cell
         self.expect(applied)
         return self.shell.run_cell(applied.cell.text, cell_id=applied.cell.cell_id)

@@ -45,6 +45,7 @@ def check_rerun(rerun: Rerun, cell: Document, since: Sequence[CellRun], namespac
 
 
 def _check_nothing_is_lost(remade: set[str], since: Sequence[CellRun], namespace: Mapping[str, object]) -> None:
+    """Raise `Refusal` if a run since the error may have changed a variable that the re-run makes anew."""
     values = {name: namespace.get(name) for name in sorted(remade)}
     parts = {name: list(reachable([value], False)) for name, value in values.items() if _can_change(value)}
     # Latest first: a variable that has been assigned again holds nothing of what earlier runs did to it.
@@ -113,7 +114,7 @@ def _can_change(value: object) -> bool:
 
 
 def _identities(objects: Iterable[object]) -> Iterator[object]:
-    """What tells each object from others. For a tensor that is also its memory, which any view can write to."""
+    """Yield the id of each object, and for a tensor its blocks of memory too, which any view can write to."""
     for obj in list(objects):
         if read.is_a(obj, torch.Tensor):
             with private.no_torch_function():

@@ -17,7 +17,7 @@ _CONSTRUCTORS = ("__init__", "__new__", "__post_init__")
 
 @dataclass
 class Retry:
-    """What has to be patched or run before the failed cell, which would else meet the old text of the others."""
+    """The cells to patch or run before the failed one, so that it sees the user's edits to them."""
 
     failed: Document
     edits: list[Edit] = field(default_factory=list)  # the user's own, of cells that have run

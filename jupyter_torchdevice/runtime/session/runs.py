@@ -27,6 +27,7 @@ class CellRun:
         return cell.with_text("") if cell.writes else cell
 
     def is_of(self, cell: Document) -> bool:
+        """Whether this was a run of a cell, going by their ids or else by their texts."""
         if self.cell_id and cell.cell_id:
             return self.cell_id == cell.cell_id
         return not cell.path and has_text(cell, self.text)

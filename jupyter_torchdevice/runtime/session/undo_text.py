@@ -40,6 +40,7 @@ class TextUndo:
         yield from write_files(self.edits)
 
     def tell_notebook(self) -> None:
+        """Give the kernel's copy of each cell its text without the fix."""
         for edit, shown in zip(self._made, self._shown, strict=True):
             if not edit.after.path:
                 self._notebook.rewrite(edit.after, (self._from_text_that_ran(edit) or shown).after.text)
