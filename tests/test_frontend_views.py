@@ -112,7 +112,7 @@ def test_a_split_model_says_where_its_parts_are():
     assert "model.fc here, the rest on mps:0" in text
     assert "no name" in text
     assert "partial" in text
-    assert indicator.label(found) == "mps:0 + cpu · 4 / 16 GB"
+    assert indicator.label(found, {}) == "mps:0 + cpu · 4 / 16 GB"
 
 
 def test_a_traceback_is_listed_only_on_the_device_where_it_holds_something():
@@ -126,8 +126,8 @@ def test_a_traceback_is_listed_only_on_the_device_where_it_holds_something():
 def test_the_indicator_prefers_models_to_tensors():
     data = Row("data", "Tensor", "tensor", {"cpu": GB})
     model = Row("model", "Net", "model", {"cuda:1": 8}, homes={"cuda:1": ("model",)})
-    assert indicator.label(DeviceMap((data, model), {"cpu": GB, "cuda:1": 8})) == "cuda:1"
-    assert indicator.label(DeviceMap((data,), {"cpu": GB})) == "cpu"
+    assert indicator.label(DeviceMap((data, model), {"cpu": GB, "cuda:1": 8}), {}) == "cuda:1"
+    assert indicator.label(DeviceMap((data,), {"cpu": GB}), {}) == "cpu"
 
 
 def test_the_indicator_says_when_the_accelerator_is_taken():

@@ -5,20 +5,17 @@
 
 from collections import Counter
 from collections.abc import Mapping
-from types import MappingProxyType
 
 from ..model.devicemap import DeviceMap, DeviceMemory, format_bytes
 
-_NONE: Mapping[str, str] = MappingProxyType({})
 _NOTABLE_SHARE = 0.1  # of an accelerator that holds no model: this much in use, or no more than this left
 
 
-def homes(device_map: DeviceMap, destinations: Mapping[str, str] = _NONE) -> list[str]:
+def homes(device_map: DeviceMap, destinations: Mapping[str, str]) -> list[str]:
     """Return the devices of the models or, with none, of the tensors. The device with the most bytes comes first."""
     # `model` and `learn.model` are one object, which is charged to the first.
-    moving = {row.shares or "": destinations[row.name] for row in device_map.rows if row.name in destinations} | dict(
-        destinations
-    )
+    moving = {row.shares or "": destinations[row.name] for row in device_map.rows if row.name in destinations}
+    moving.update(destinations)
     sizes: Counter[str] = Counter()
     for row in device_map.rows:
         for device in row.homes:
@@ -26,7 +23,7 @@ def homes(device_map: DeviceMap, destinations: Mapping[str, str] = _NONE) -> lis
     return [device for device, _ in (sizes or Counter(device_map.totals)).most_common()]
 
 
-def label(device_map: DeviceMap, destinations: Mapping[str, str] = _NONE) -> str:
+def label(device_map: DeviceMap, destinations: Mapping[str, str]) -> str:
     """Return the text of the status bar, such as `mps:0 · 1.2 / 16 GB`, or `cpu · mps:0 holds 15 / 16 GB`."""
     accelerators = {device: memory for device, memory in device_map.memory.items() if device != "cpu"}
     devices = homes(device_map, destinations) or list(accelerators)
