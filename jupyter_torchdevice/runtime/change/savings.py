@@ -29,11 +29,11 @@ class _CallMethod(PlaceStep):
 
 
 def cast_weights(action: CastWeights, namespace: Namespace) -> list[Step]:
-    return [_Cast(place_at(action.path, namespace), torch.float32, getattr(torch, action.dtype))]
+    return [_CastParameters(place_at(action.path, namespace), torch.float32, getattr(torch, action.dtype))]
 
 
 @dataclass(frozen=True)
-class _Cast(PlaceStep):
+class _CastParameters(PlaceStep):
     """Cast a model's parameters in place, and drop their gradients. Buffers keep their dtype, as they do in a load.
 
     The device is full, so each old value waits for a rollback on the CPU.
