@@ -52,7 +52,7 @@ def test_with_nothing_to_fix_it_says_so_and_passes(nb):
 def test_a_mistyped_magic_lists_the_right_ones_and_keeps_the_diagnosis(nb):
     nb.ok(MODEL)
     found = nb.fail(STEP)
-    assert "fix [N or id], undo, help" in nb.run("%torchdevice fxi").error
+    assert "fix [N or id], undo, doctor, help" in nb.run("%torchdevice fxi").error
     assert "1 (move-module)" in nb.run("%torchdevice fix 9").error
     assert nb.kernel.diagnosis() == found
 

@@ -8,7 +8,7 @@ from typing import Literal
 from ..source.site import Site
 from .diagnosis import Fix
 from .kinds import Kind
-from .wording import listing
+from .wording import counted, listing
 
 Severity = Literal["error", "warning"]  # it will raise; or else it may, or it fails silently
 
@@ -49,5 +49,4 @@ def quoted(code: str) -> str:
 def tally(problems: Iterable[Problem]) -> str:
     """Count the problems in a sentence: `Found 1 error and 2 warnings.`"""
     counts = sorted(Counter(problem.severity for problem in problems).items())
-    parts = (f"{number:,} {noun}{'s' * (number > 1)}" for noun, number in counts)
-    return f"Found {listing(parts)}."
+    return f"Found {listing(counted(number, severity) for severity, number in counts)}."

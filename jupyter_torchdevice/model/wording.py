@@ -3,6 +3,11 @@
 from collections.abc import Iterable
 
 
+def counted(number: int, noun: str) -> str:
+    """Write a number with its noun, as `1 cell` or `1,200 cells`."""
+    return f"{number:,} {noun}{'s' * (number != 1)}"
+
+
 def listing(names: Iterable[str], most: int = 4) -> str:
     """Join names as `a`, `a and b` or `a, b and c`."""
     unique = [name if len(name) <= 48 else f"{name[:47]}…" for name in dict.fromkeys(names)]

@@ -7,10 +7,10 @@ from difflib import SequenceMatcher
 from itertools import zip_longest
 
 from ..model.program import Edit
+from ..model.wording import counted
 from ..source.document import Document
 from . import markup
 from .markup import MONO, QUIET, Html, tag
-from .text import count
 
 _MOST_IN_HTML, _MOST_IN_TEXT = 1000, 200  # lines
 _BRIDGED = 3  # two changes with no more lines than this between them read as one
@@ -102,8 +102,8 @@ def _size(excerpts: Sequence[_Excerpt]) -> str:
     """Count the changed lines, as in `6 lines in 2 cells`."""
     lines = sum(line.sign != " " for _, own in excerpts for line in own)
     files = sum(cell.path is not None for cell, _ in excerpts)
-    places = [count(number, noun) for number, noun in ((len(excerpts) - files, "cell"), (files, "file")) if number]
-    return f"{count(lines, 'line')} in {' and '.join(places)}"
+    places = [counted(number, noun) for number, noun in ((len(excerpts) - files, "cell"), (files, "file")) if number]
+    return f"{counted(lines, 'line')} in {' and '.join(places)}"
 
 
 def _too_long(rest: Sequence[_Excerpt]) -> str:

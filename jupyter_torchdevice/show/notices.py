@@ -2,16 +2,16 @@
 
 from collections.abc import Sequence
 
-from ..model.wording import listing
+from ..model.wording import counted, listing
 from ..source.document import Document
-from . import markup, text
+from . import markup
 from .markup import Html, line, prose, tag
 
 CLOSED = "This card is no longer live. Run the cell again for a new one."
 
 
 def continue_caption(waiting: int) -> str:
-    return f"Continue with the {text.count(waiting, 'waiting cell').removeprefix('1 ')}"
+    return f"Continue with the {counted(waiting, 'waiting cell').removeprefix('1 ')}"
 
 
 def edited(

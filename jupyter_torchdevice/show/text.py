@@ -11,10 +11,6 @@ def lines(*parts: str) -> str:
     return _CONTROL.sub("\N{REPLACEMENT CHARACTER}", "\n".join(filter(None, parts)).replace("\r\n", "\n"))
 
 
-def count(number: int, noun: str) -> str:
-    return f"{number:,} {noun}{'s' * (number != 1)}"
-
-
 def columns(rows: Iterable[Sequence[str]]) -> str:
     """Lay rows out as an indented table."""
     rows = list(rows)

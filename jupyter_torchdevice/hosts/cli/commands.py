@@ -12,7 +12,7 @@ from ... import engine
 from ...model.machine import Machine
 from ...model.problem import Problem
 from ...model.program import Program
-from ...show.text import count
+from ...model.wording import counted
 from ...source.ipynb import OtherLanguage, UnreadableNotebook
 from . import output
 from .files import BadFile, SourceFile, files_in
@@ -98,7 +98,7 @@ def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, on
     for line in () if only_shows else output.FORMATS[style](problems):
         print(line)
     if batch.changed:
-        say(f"{'Would fix' if only_shows else 'Fixed'} {count(len(batch.changed), 'file')}.")
+        say(f"{'Would fix' if only_shows else 'Fixed'} {counted(len(batch.changed), 'file')}.")
     if style == "text" and not only_shows and not problems:
         print(_all_clear(batch.read - len(read_in_part), batch.refused + len(read_in_part)))
     has_failed = any(located.problem.severity == "error" for located in problems) or (only_shows and batch.changed)
@@ -107,8 +107,8 @@ def check(paths: Sequence[Path], device: str | None, style: str, fixes: bool, on
 
 def _all_clear(whole: int, unread: int) -> str:
     if not unread:
-        return f"Found no problem in {count(whole, 'file')}." if whole else "Found no file to check."
-    return f"Could not check all of {count(unread, 'file')}. Nothing was found in what was read."
+        return f"Found no problem in {counted(whole, 'file')}." if whole else "Found no file to check."
+    return f"Could not check all of {counted(unread, 'file')}. Nothing was found in what was read."
 
 
 def _located(file: SourceFile, problem: Problem) -> Located:
@@ -135,6 +135,8 @@ def port(paths: Sequence[Path], only_shows: bool) -> int:
         partly_ported.extend([file.path] if finding.falls_short else [])
 
     batch.each(paths, port_file)
-    total = f"{'Would change' if only_shows else 'Changed'} {count(len(batch.changed), 'file')}, of {batch.read} read."
+    total = (
+        f"{'Would change' if only_shows else 'Changed'} {counted(len(batch.changed), 'file')}, of {batch.read} read."
+    )
     say(f"{total} Could not wholly port {len(partly_ported)}." if partly_ported else total)
     return _BAD_INPUT if batch.refused else _FOUND if partly_ported else _CLEAN

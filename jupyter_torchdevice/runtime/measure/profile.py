@@ -8,6 +8,7 @@ from types import CodeType
 from ...boundary import fault_remarks
 from ...model.diagnosis import Diagnosis
 from ...model.timing import Activity, Bar, CostlyLine, Segment, format_seconds
+from ...model.wording import counted
 from ...source.document import Document
 from .sampler import Sampler
 
@@ -45,7 +46,7 @@ def card_for(sampler: Sampler, document_of: Callable[[CodeType], Document | None
     spent: dict[Activity, float] = {**waits, "rest": max(sampler.total - sum(waits.values()), 0)}
     segments = tuple(Segment(activity, seconds, _LABELS[activity]) for activity, seconds in spent.items() if seconds)
     lines = sorted(_lines(sampler, cache(document_of)), key=lambda line: -line.cost.seconds)
-    precision = f"The times are estimates, from {sampler.count:,} sample{'s' * (sampler.count > 1)}."
+    precision = f"The times are estimates, from {counted(sampler.count, 'sample')}."
     return Diagnosis(
         "profile",
         _verdict(max(waits.items(), key=lambda wait: wait[1]), sampler.total),
