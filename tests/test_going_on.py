@@ -96,6 +96,13 @@ def test_a_function_in_a_file_goes_on_with_its_own_variables_moved(nb):
     nb.check("assert seen == [False] * 12 and torch.allclose(total, model(X.to(device)).sum())")
 
 
+# No batch of this loader can be found among its data set's rows.
+SCALED = """
+collate = lambda rows: [torch.stack(column) * 2 for column in zip(*rows)]
+loader = DataLoader(list(zip(X, Y)), 4, shuffle=True, collate_fn=collate)
+"""
+
+
 def test_an_evaluation_that_goes_on_leaves_later_shuffles_as_they_were(nb):
     nb.ok(f"{TRAINING}data = TensorDataset(X, Y)\nplain = DataLoader(data, 4)")
     nb.fail("""
@@ -111,8 +118,8 @@ def test_an_evaluation_that_goes_on_leaves_later_shuffles_as_they_were(nb):
     nb.assert_lasting(f"assert seen == {nb.value('seen')}")
 
 
-def test_a_shuffled_loader_starts_again_and_its_first_iteration_counts_once(nb):
-    nb.ok(f"{TRAINING}count, loader = 0, DataLoader(list(zip(X, Y)), 4, shuffle=True)")
+def test_a_loader_whose_order_is_lost_starts_again_and_its_first_iteration_counts_once(nb):
+    nb.ok(f"{TRAINING}{SCALED}count = 0")
     nb.fail("""
         for epoch in range(2):
             for x, y in loader:
@@ -122,23 +129,42 @@ def test_a_shuffled_loader_starts_again_and_its_first_iteration_counts_once(nb):
                 seen += firsts
     """)
     nb.fix()
-    nb.check("assert count == 6 and sorted(seen) == sorted(X[:, 0].tolist() * 2)")
+    nb.check("assert count == 6 and sorted(seen) == sorted((X[:, 0] * 2).tolist() * 2)")
 
 
-@pytest.mark.parametrize("drop_last", [False, True])
-def test_a_shuffled_loader_of_tensors_goes_on_with_the_rows_that_its_first_batch_left(nb, drop_last):
-    nb.ok(f"{TRAINING}from tqdm import tqdm\nloader = DataLoader(TensorDataset(X, Y), 5, True, drop_last={drop_last})")
-    nb.fail("""
-        for i, (x, y) in tqdm(enumerate(loader), total=len(loader)):
-            step(x, y)
-            seen += torch.cat([x.cpu(), y], 1).tolist()
-            model(x)
+OWN_DATA = """
+class Rows(torch.utils.data.Dataset):
+    def __init__(self):
+        self.pictures, self.targets = np.random.default_rng(0).random((40, 3)), list(range(8)) * 5
+    def __len__(self):
+        return 40
+    def __getitem__(self, row):
+        return torch.tensor(self.pictures[row]).float() * 2 + torch.rand(()), self.targets[row]
+"""
+
+
+@pytest.mark.parametrize("failing_step", [1, 5])
+@pytest.mark.parametrize(
+    "loader",
+    [
+        "DataLoader(TensorDataset(X, Y), 5, shuffle=True)",
+        "DataLoader(TensorDataset(X, Y), 5, shuffle=True, drop_last=True)",
+        "DataLoader(list(zip(X, Y)), 4, shuffle=True, generator=torch.Generator().manual_seed(3))",
+        "DataLoader(torch.utils.data.Subset(Rows(), range(4, 36)), 8, shuffle=True)",
+    ],
+)
+def test_a_shuffled_loader_goes_on_in_the_order_that_it_had(nb, loader, failing_step):
+    nb.ok(f"{TRAINING}{OWN_DATA}from tqdm import tqdm\nloader = {loader}")
+    nb.fail(f"""
+        for epoch in range(4):
+            bar = tqdm(loader)
+            for x, y in bar:
+                step(x, y.view(-1, 1))
+                seen += x[:, 0].tolist()
+                if steps() == {failing_step}: model(x)
     """)
     nb.fix()
-    nb.check("assert all(row in torch.cat([X, Y], 1).tolist() for row in seen)")
-    assert nb.value("[steps(), i, len(seen), len(set(map(tuple, seen)))]") == (
-        [2, 1, 10, 10] if drop_last else [3, 2, 12, 12]
-    )
+    nb.assert_lasting(f"assert seen == {nb.value('seen')} and steps() == {nb.value('steps()')}")
 
 
 NORMALISED = """
@@ -284,12 +310,10 @@ def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
 @pytest.mark.parametrize(
     "loop",
     [
-        "loader = DataLoader(list(zip(X, Y)), 4, shuffle=True)\nfor x, y in loader:\n    step(x, y)\n    model(x)",
-        "loader = DataLoader(TensorDataset(X, Y), 4, shuffle=True)\n"
-        "for x, y in loader:\n    step(x, y)\n    if steps() == 2: model(x)",
-        "loader = DataLoader(list(zip(X, Y)), 4, shuffle=True)\n"
-        "for x, y in loader:\n    out = model(x.to(device))\n    step()\n    out - y",
-        "def predict(): return model(x.to(device))\nloader = DataLoader(list(zip(X, Y)), 4, shuffle=True)\n"
+        f"{SCALED}for x, y in loader:\n    step(x, y)\n    model(x)",
+        f"{SCALED}for x, y in loader:\n    step(x, y)\n    if steps() == 2: model(x)",
+        f"{SCALED}for x, y in loader:\n    out = model(x.to(device))\n    step()\n    out - y",
+        f"def predict(): return model(x.to(device))\n{SCALED}"
         "for x, y in loader:\n    step()\n    out = predict()\n    out - y",
         "rows = [1, 1, 1]\nfor x in rows:\n    step()\n    if steps() == 2: model(X)",
         "n = 3\nfor i in range(n):\n    step(); n += 1\n    model(X)",

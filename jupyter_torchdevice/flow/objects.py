@@ -58,6 +58,8 @@ class Objects(Tracer, ABC):
                 return Array(owner.storage, owner.dtype if rank else None, rank, owner.origin, owner.crossing)
             case Device(name=str() as device) if name == "type":
                 return Constant(kind_of(device), site)
+            case Container(sort="dict", has_to=False) if name in owner.items:  # a subclass, as a model's output may be
+                return containers.lookup(self, owner, name) or UNKNOWN
             case Container(has_to=True):
                 defined = None if name in owner.items else self.from_class(owner, name, site)
                 return defined or containers.lookup(self, owner, name) or UNKNOWN

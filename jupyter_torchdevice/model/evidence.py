@@ -117,8 +117,7 @@ class LoopProgress:
     # afresh: a loader starts again, and what its first iteration had done with the batch is done with the new one.
     rest: Literal["by-count", "as-left", "afresh", "lost"] = "lost"
     iterators: tuple[str, ...] = ()  # the variables in its header that have kept their place
-    # For each shuffled loader in its header, the rows of the batch in hand. They only help in the first iteration.
-    rows_in_hand: tuple[tuple[str, tuple[int, ...]], ...] = ()
+    shuffles: tuple[tuple[str, tuple[int, ...]], ...] = ()  # each shuffled loader in its header, and its order of rows
 
 
 @dataclass(frozen=True)

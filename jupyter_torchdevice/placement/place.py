@@ -180,6 +180,8 @@ class Placer:
         network.connect(crossing.source.node, crossing.target, back)
 
     def _add_operation(self, network: Network, operation: Operation, is_to_fix: bool) -> None:
+        if operation.is_dormant and operation.conflict and not is_to_fix:
+            return  # it fails already and nothing calls it, so it holds back no edit
         is_blind = any(operand.tensor.device is None for operand in operation.operands if operand.need == "together")
         stays = (operation.conflict and not is_to_fix) or (is_blind and not operation.conflict)
         together = [tensor.node for tensor in _together(operation)]

@@ -46,8 +46,6 @@ class EntryPoints:
         """How the `for` loop at this index goes on, from its variables and from what the trace has proven."""
         site, level, _ = self._progress.statements[index]
         loop, is_first = self._frames[level].loops.get(site.node, LoopProgress()), index not in self._progress.iterated
-        if not is_first and loop.rows_in_hand:
-            return LoopProgress()
         if is_first and loop.rest == "lost" and not loop.iterators and self._batch(index).is_replaceable():
             return LoopProgress(1, "afresh")
         needs_no_count = loop.rest == "as-left" and loop.begun is None

@@ -24,7 +24,7 @@ def test_run_all_goes_on_after_each_fix(lab):
     expect(lab.output(5)).to_contain_text("RuntimeError")
 
     lab.run(6)
-    lab.add_cell("%torchdevice fix")
+    lab.add_cell("%torchdevice fix 2")  # the first fix would not call `eval` again
     lab.run(8)
     lab.button("Continue with the waiting cell").click()
     expect(lab.output(7)).to_contain_text("seventh")

@@ -13,11 +13,10 @@ from ...libraries.effects import PROGRESS_BARS
 from ...model.evidence import LoopProgress
 from ...source import syntax
 from ...source.site import Site
-from . import read
+from . import read, shuffles
 from .expressions import is_a_container, look_up
 
 _MOST_ITEMS = 10_000  # that are searched for the one in hand
-_MOST_COMPARISONS = 50_000_000  # of numbers, in the search for a shuffled batch's rows
 _WRAPPERS = (*PROGRESS_BARS, "enumerate", "zip", "islice")
 
 
@@ -69,8 +68,9 @@ class _LoopReader:
         if type(sampler) is data.SequentialSampler:
             batches = zip(*(column.split(items.batch_size) for column in _columns_of(items)), strict=True)
             return self._counted(target, list(batches))
-        if items is found and _takes_each_row_once(sampler) and (rows := self._rows_in_hand(target, items)):
-            return LoopProgress(None, "by-count", rows_in_hand=((ast.unparse(source), rows),))
+        if _takes_each_row_once(sampler) and (shuffle := shuffles.recover(items, self._batch_in_hand(target))):
+            begun, order = shuffle
+            return LoopProgress(begun, "by-count", shuffles=((ast.unparse(source), order),))
         return self._counted(target, items) if is_a_container(items) or isinstance(items, Iterator) else LoopProgress()
 
     def _counted(self, target: ast.expr | None, items: Any) -> LoopProgress:
@@ -83,16 +83,10 @@ class _LoopReader:
             fitting = [count for count, item in enumerate(searched, 1) if self._fits(target, item)]
         return LoopProgress(fitting[0] if len(fitting) == 1 else None, "by-count")
 
-    def _rows_in_hand(self, target: ast.expr | None, loader: Any) -> tuple[int, ...]:
-        """The rows of a loader's data set that make up the batch in hand; none unless their values tell."""
+    def _batch_in_hand(self, target: ast.expr | None) -> list[object]:
+        """The parts of the batch that the loop's variables still hold."""
         batch = [*map(self._in_hand, syntax.items_of(target))] or self._in_hand(target)
-        pairs = zip(batch, _columns_of(loader), strict=False) if type(batch) is list else ()
-        intact = [(held, column) for held, column in pairs if _could_be_rows_of(held, column, loader.batch_size)]
-        if not intact or sum(column.numel() for _, column in intact) * loader.batch_size > _MOST_COMPARISONS:
-            return ()
-        matches = torch.stack([_equal_rows(held, column) for held, column in intact]).all(0)
-        rows = matches.any(0).nonzero().flatten().tolist()
-        return tuple(rows) if len(rows) == loader.batch_size and matches.any(1).all() else ()
+        return [*batch.values()] if type(batch) is dict else [*batch] if type(batch) in (list, tuple) else [batch]
 
     def _fits(self, target: ast.expr | None, item: Any) -> bool:
         """Whether the loop's variables may be from this item."""
@@ -121,7 +115,7 @@ def _together(*parts: LoopProgress) -> LoopProgress:
         next((part.begun for part in parts if part.begun), None),
         "lost" if "lost" in ways else "by-count" if "by-count" in ways else "as-left",
         tuple(name for part in parts for name in part.iterators),
-        tuple(rows for part in parts for rows in part.rows_in_hand),
+        tuple(shuffle for part in parts for shuffle in part.shuffles),
     )
 
 
@@ -155,13 +149,3 @@ def _columns_of(loader: Any) -> tuple[torch.Tensor, ...]:
     """The tensors that a loader cuts its batches from. There are none if it would take the user's code to tell."""
     is_plain = type(loader.dataset) is data.TensorDataset and loader.collate_fn is data.default_collate
     return loader.dataset.tensors if is_plain and len(loader) <= _MOST_ITEMS else ()
-
-
-def _could_be_rows_of(held: object, column: torch.Tensor, count: int) -> bool:
-    return type(held) is torch.Tensor and held.dtype == column.dtype and held.shape == (count, *column.shape[1:])
-
-
-def _equal_rows(batch: torch.Tensor, column: torch.Tensor) -> torch.Tensor:
-    """For each row of a batch, which rows of a column equal it."""
-    rows = column.cpu().reshape(len(column), -1)
-    return torch.stack([(rows == row.flatten()).all(1) for row in batch.cpu()])

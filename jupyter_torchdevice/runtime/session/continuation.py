@@ -4,7 +4,6 @@ The text stays as it is and only its tree is cut, so tracebacks and later edits 
 """
 
 import ast
-import random
 import re
 from collections.abc import Iterable, Iterator, Sequence
 from copy import deepcopy
@@ -85,15 +84,13 @@ class Continuation:
         """Put blanks before an iterator that has kept its place, so that `skip` takes none of its items."""
         return chain(repeat(None, count), iterator)
 
-    @staticmethod
-    def reshuffle(rows: tuple[int, ...], loader: Any) -> Any:
-        """A loader whose first batch is these rows, followed by the others of a shuffled loader in a random order."""
-        from torch.utils import data
+    def reshuffle(self, level: int, number: int, text: str, source: Any) -> Iterator[Any]:
+        """Return a blank for each batch that a shuffled loader has given, and then the others in their old order."""
+        from ..observe.shuffles import rest_of
 
-        others = sorted(set(range(len(loader.dataset))).difference(rows))
-        random.Random(hash(rows)).shuffle(others)  # the rows are a random draw, so no generator needs to advance
-        batches = data.BatchSampler([*rows, *others], loader.batch_size, loader.drop_last)
-        return data.DataLoader(loader.dataset, batch_sampler=batches)
+        loop = self._points[level].loops[number]
+        loader, given = getattr(source, "iterable", source), loop.begun or 0  # it may be inside a progress bar
+        return chain(repeat(None, given), rest_of(loader, dict(loop.shuffles)[text], given))
 
 
 class Remainder:
@@ -102,7 +99,7 @@ class Remainder:
     def __init__(self, point: ResumePoint, level: int = 0) -> None:
         masked, (line, column) = point.document.masked, point.position
         self._start = masked.origins.index(line) + 1, 0 if line in masked.timed else column
-        self._loops, self._substitutes, self._level = iter(point.loops), point.substitutes, level
+        self._loops, self._substitutes, self._level = enumerate(point.loops), point.substitutes, level
 
     def innermost_function(self, tree: ast.AST) -> ast.FunctionDef:
         functions = (node for node in ast.walk(tree) if isinstance(node, ast.FunctionDef))
@@ -132,13 +129,14 @@ class Remainder:
         """The failed iteration as a loop of one item, whose `else` has the others, so `break` and `continue` work."""
         once: Any = _at(loop, ast.parse("for () in [()]: pass").body[0])
         body, redone = deepcopy(loop.body), []
-        if isinstance(loop, ast.For) and (progress := next(self._loops)).rest == "afresh":
+        number, progress = next(self._loops) if isinstance(loop, ast.For) else (0, LoopProgress())
+        if isinstance(loop, ast.For) and progress.rest == "afresh":
             finished = [line for line in body if syntax.end(line) <= self._start]
             redone = list(lines_using(loop.target, finished))
             once.target, once.iter = loop.target, _through("first", loop.iter, id(loop))
             loop.iter = _at(loop.iter, _expression(f"{HANDLE}.others.pop({id(loop)})"))
         elif isinstance(loop, ast.For):
-            loop.iter = _other_items(loop.iter, progress)
+            loop.iter = _other_items(loop.iter, progress, self._level, number)
         once.body, once.orelse = [*redone, *self.of(body)], [loop]
         return once  # type: ignore[no-any-return]
 
@@ -177,12 +175,13 @@ class _DropGlobals(ast.NodeTransformer):
         return node
 
 
-def _other_items(source: ast.expr, progress: LoopProgress) -> ast.expr:
-    """A loop's source, without the items that it has given."""
-    wrappers = [(text, "pad", progress.begun) for text in progress.iterators]
-    for text, method, given in (*wrappers, *((text, "reshuffle", rows) for text, rows in progress.rows_in_hand)):
+def _other_items(source: ast.expr, progress: LoopProgress, level: int, number: int) -> ast.expr:
+    """A loop's source, without the items that it has given. `number` is its place among the loops of its level."""
+    padded = ((text, "pad", (progress.begun,)) for text in progress.iterators)
+    reshuffled = ((text, "reshuffle", (level, number, text)) for text, _ in progress.shuffles)
+    for text, method, given in chain(padded, reshuffled):
         for node in _spelled(text, ast.walk(source)):
-            source = _Replace(node, _through(method, node, given)).visit(source)
+            source = _Replace(node, _through(method, node, *given)).visit(source)
     return _through("skip", source, progress.begun)
 
 
@@ -190,9 +189,9 @@ def _spelled(text: str, nodes: Iterable[ast.AST]) -> list[ast.expr]:
     return [node for node in nodes if isinstance(node, ast.expr) and ast.unparse(node) == text]
 
 
-def _through(method: str, items: ast.expr, given: object) -> ast.expr:
+def _through(method: str, items: ast.expr, *given: object) -> ast.expr:
     """A call of a method of the `Continuation`, with `items` as its last argument."""
-    call: Any = _at(items, _expression(f"{HANDLE}.{method}({given})"))
+    call: Any = _at(items, _expression(f"{HANDLE}.{method}{given}"))
     call.args.append(items)
     return call  # type: ignore[no-any-return]
 
