@@ -13,8 +13,8 @@ import jupyter_torchdevice
 from jupyter_torchdevice.libraries import stub_files
 
 PACKAGE = Path(jupyter_torchdevice.__file__).parent
-# `tracing` is our own, and `datasets` is also a parameter of torch's `ConcatDataset`.
-WITH_A_STUB = stub_files.packages() - {"tracing", "datasets"}
+# `tracing` is our own, `datasets` is also a parameter of torch's `ConcatDataset`, and `evaluate` is a verb.
+WITH_A_STUB = stub_files.packages() - {"tracing", "datasets", "evaluate"}
 WITHOUT_A_STUB = {"cv2", "hugging ?face", "matplotlib", "pandas", "PIL", "scikit", "scipy", "sklearn", "tqdm"}
 
 

@@ -188,10 +188,73 @@ ANY = 'device.type != "cpu"'
             'import lightning as L\nt = L.Trainer(accelerator="gpu", devices=[0])',
             f'import lightning as L\nt = L.Trainer(accelerator="auto", devices=[0] if {HAS_CUDA} else 1)',
         ),
+        (
+            'import lightning as L\nKIND = "gpu"\nt = L.Trainer(accelerator=KIND)',
+            'import lightning as L\nKIND = "auto"\nt = L.Trainer(accelerator=KIND)',
+        ),
+        (
+            'import lightning as L\nKIND = "gpu"\nn = 64 if KIND == "gpu" else 8\nt = L.Trainer(accelerator=KIND)',
+            'import lightning as L\nKIND = "gpu"\nn = 64 if KIND == "gpu" else 8\nt = L.Trainer(accelerator="auto")',
+        ),
+        (
+            f'import lightning as L\nt = L.Trainer(accelerator="cuda" if {HAS_CUDA} else "cpu")',
+            'import lightning as L\nt = L.Trainer(accelerator="auto" if device.type != "cpu" else "cpu")',
+        ),
+        (
+            'import lightning as L\nt = L.Trainer(accelerator="gpu" if str(device).startswith("cuda") else "cpu")',
+            'import lightning as L\nt = L.Trainer(accelerator="gpu" if str(device) != "cpu" else "cpu")',
+        ),
+        (
+            f"from transformers import pipeline\np = pipeline(task, device=0 if {HAS_CUDA} else -1)",
+            'from transformers import pipeline\np = pipeline(task, device=0 if device.type != "cpu" else -1)',
+        ),
+        (
+            f"from accelerate import Accelerator\na = Accelerator(cpu=not {HAS_CUDA})",
+            'from accelerate import Accelerator\na = Accelerator(cpu=device.type == "cpu")',
+        ),
+        (
+            "import diffusers\np = diffusers.DiffusionPipeline().to(device)\n"
+            "p.enable_xformers_memory_efficient_attention()",
+            f"import diffusers\np = diffusers.DiffusionPipeline().to(device)\nif {HAS_CUDA}:\n"
+            "    p.enable_xformers_memory_efficient_attention()",
+        ),
     ],
 )
 def test_cuda_is_translated(before, after):
     assert body(before) == after
+
+
+def test_a_library_that_has_picked_the_device_lends_it():
+    cell = "import torch, accelerate\naccelerator = accelerate.Accelerator()\nx = torch.ones(2).cuda()"
+    assert ported(cell) == [cell.replace("cuda()", "to(accelerator.device)")]
+
+
+def test_a_model_is_moved_if_only_its_methods_run():
+    cell = body("""
+        from transformers import CLIPModel
+        clip = CLIPModel.from_pretrained(name)
+        features = clip.get_image_features(torch.ones(1, 3, 8, 8)).detach().numpy()
+    """)
+    assert "from_pretrained(name).to(device)" in cell and "detach().cpu().numpy()" in cell
+
+
+def test_a_lone_layer_is_moved_only_where_there_is_no_whole_model():
+    layer = "rnn = nn.RNN(2, 2)\nrnn(torch.ones(3, 2))"
+    assert "nn.RNN(2, 2).to(device)" in body(layer)
+    assert body(f"{layer}\nnet = nn.Sequential(nn.Linear(2, 2))\nnet(torch.ones(2))").startswith(layer)
+
+
+def test_a_function_that_is_never_called_holds_back_no_edit():
+    cell = body("""
+        model = nn.Sequential(nn.Linear(2, 2)).to(device)
+        def score(net):
+            for x in torch.utils.data.DataLoader(torch.ones(4, 2)):
+                net(x)
+        def search():
+            score(nn.Linear(2, 2).to(device))
+        score(model)
+    """)
+    assert "x = x.to(device)" in cell
 
 
 def test_a_timer_of_events_still_waits():

@@ -7,6 +7,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 from functools import partial
+from itertools import product
 from typing import Any, TypeVar
 
 from ..source import syntax
@@ -292,7 +293,8 @@ class Expressions(Calls, ABC):
         sign, (left, right, *more) = type(node.ops[0]), (operand.value for operand in operands)
         if sign not in _COMPARISONS:
             is_identity = sign in (ast.Is, ast.IsNot)
-            verdicts = {_is(option, right) if is_identity else _contains(right, option) for option in options_of(left)}
+            pairs = product(options_of(left), [right] if is_identity else options_of(right))
+            verdicts = {_is(part, whole) if is_identity else _contains(whole, part) for part, whole in pairs}
             return Constant(verdicts.pop() == (sign in (ast.Is, ast.In))) if verdicts in ({True}, {False}) else PLAIN
         if any(type(option) is Tensor for value in (left, right) for option in options_of(value)):
             result = tensors.arithmetic(self, self.site(node), operands)

@@ -25,7 +25,7 @@ DEVICE_POSITIONS = {
     "torch.jit.load": 1,
 }
 # The calls for which a whole number as `device=` is the index of a CUDA device.
-TAKE_AN_INDEX = ("torch.", "transformers.", "<tensor>.", "<module>.")
+TAKE_AN_INDEX = ("torch.", "<tensor>.", "<module>.")  # and all that have a stub
 
 # The calls whose first argument is a GPU's number.
 SELECT_A_GPU = tuple(f"torch.cuda.{name}" for name in "set_device device get_device_name get_device_properties".split())
@@ -107,19 +107,12 @@ HARMLESS = frozenset(
     "list_gpu_processes get_arch_list".split()
 )
 
-# For a keyword of the calls that match, the machines on which it can be true.
-SWITCHES = {
-    ("transformers.*TrainingArguments", "tf32"): "cuda",
-    ("transformers.*TrainingArguments", "fp16"): "mixed precision",
-    ("transformers.*TrainingArguments", "bf16"): "mixed precision",
-}
 # These speed up a copy to CUDA. On mps, a copy that does not block can give garbage unless its memory is pinned.
 COPY_SWITCHES = ("pin_memory", "non_blocking")
 
 # What has no counterpart on mps: by the start of a qualified name, and by an argument.
 CUDA_ONLY = {
     "bitsandbytes": "bitsandbytes",
-    "transformers.BitsAndBytesConfig": "bitsandbytes",
     "triton": "a Triton kernel",
     "numba.cuda": "a Numba kernel",
     "torch.utils.cpp_extension": "a compiled extension",

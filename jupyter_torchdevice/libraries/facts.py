@@ -31,11 +31,18 @@ class Facts:
     offloads_predictions: str = ""  # the keyword for how many batches of predictions stay on the device
     accumulates: str = ""  # the keyword for the number of batches in one optimizer step, or for the callback below
     accumulating_callback: str = ""  # its qualified name. It takes the number of items in one step.
+    # ---- What ties a call to a kind of machine
+    uses_cuda_only: str = ""  # the feature, such as bitsandbytes, that has no counterpart elsewhere
+    only_speeds_up_cuda: bool = False  # and raises on any other machine
+    cuda_switches: tuple[str, ...] = ()  # the keywords that can be true only with CUDA
+    precision_switches: tuple[str, ...] = ()  # those that turn mixed precision on, which needs an accelerator
+
     # ---- A function
     gives_the_device: bool = False  # called with no argument, it names the device that the library uses
     seeds: bool = False  # it seeds Python's, NumPy's and PyTorch's generators
     offloads: bool = False  # after it, a model's weights may be on the meta device between calls
     knows_only_cuda: bool = False  # it runs a model on an input of its own: on CUDA if it can, and else on the CPU
+    device_keyword: str = ""  # without which it moves a model to CUDA, or else to the CPU
     is_a_schedule: bool = False  # it makes a learning rate schedule from a number of steps
 
 

@@ -18,6 +18,7 @@ PYTHON = Library(
             random.shuffle tqdm.*.write""",
         "unknown": "builtins.{eval,exec,globals,locals,get_ipython,__import__} <plain>.{pop,get}",
         "number": "builtins.{int,float,round,len}",
+        "text": "builtins.str",
         "truth": "builtins.bool",
         "range": "builtins.range tqdm.{trange,*.trange}",
         "sequence": "builtins.{list,tuple,set,sorted,reversed} collections.deque",

@@ -42,7 +42,7 @@ def translate_backend_call(writer: PortWriter, call: Call) -> None:
         if not isinstance(index.site.node, ast.IfExp):  # a negative index selects nothing
             writer.changes += changes.surround(*index.site, "", f" if {writer.test(site, kind)} else -1")
     else:
-        writer.changes += _guarded(site, writer.test(site, kind))
+        writer.changes += guarded(site, writer.test(site, kind))
 
 
 def _keeps_state_within_the_run(survey: Survey, call: Call) -> bool:
@@ -71,7 +71,7 @@ def _through_accelerator(writer: PortWriter, call: Call) -> list[Change]:
     if "cpu" not in writer.survey.reached_on(site.node):
         return edit
     if isinstance(site.parent, ast.Expr) and call.last_name.startswith(("empty_", "reset_")):
-        return edit + _guarded(site, writer.any_accelerator(torch))
+        return edit + guarded(site, writer.any_accelerator(torch))
     return edit + _conditional(site, "", f" if {writer.any_accelerator(torch)} else {_on_the_cpu(writer, call, '0')}")
 
 
@@ -106,7 +106,7 @@ def _conditional(site: Site, before: str, after: str) -> list[Change]:
     return changes.surround(*site, *((before, after) if needs_no_brackets(site) else (f"({before}", f"{after})")))
 
 
-def _guarded(site: Site, test: str) -> list[Change]:
+def guarded(site: Site, test: str) -> list[Change]:
     """Put the call's line under `test`. Only a line whose result is not used can be skipped."""
     line = site.statement
     if not isinstance(line, ast.Expr) or not (line.value is site.node or syntax.called_name(line.value) == "print"):

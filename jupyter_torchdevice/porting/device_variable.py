@@ -1,10 +1,11 @@
 """Find the variable that holds the best device, or a name and a place for a new one."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import chain, count, takewhile
 
 from ..flow.survey import Survey
-from ..flow.values import Constant, Device, Table, Value, assignments, device_of, options_of
+from ..flow.values import Class, Constant, Device, Object, Slot, Table, Value, assignments, device_of, options_of
 from ..model.machine import kind_of
 from ..placement import names
 from ..source import syntax
@@ -51,7 +52,19 @@ class GlobalDevices:
         """Find a global of the program's that has the best device at all of these sites."""
         portable = (name for name in self._tables["cuda"] if isinstance(name, str) and self._is_portable(name))
         name = next((name for name in portable if all(self._is_seen_from(site, name) for site in sites)), None)
-        return self._described(name) if name else None
+        return self._described(name) if name else next(self._of_libraries(sites), None)
+
+    def _of_libraries(self, sites: list[Site]) -> Iterator[DeviceVariable]:
+        """Yield each `accelerator.device` or its like that has the best device at all of these sites."""
+
+        def has_it(name: str, machine: str, site: Site) -> bool:
+            slots = (frame.find(name, time) for _, frame, time in self._survey.readings(site.node, machine))
+            return all(slot and _kind_picked_by(slot.value) == machine for slot in slots)
+
+        for name, slot in self._tables["cuda"].items():
+            is_a_placer = not slot.previous and _kind_picked_by(slot.value) == "cuda"
+            if is_a_placer and all(has_it(str(name), machine, site) for machine in self._machines for site in sites):
+                yield DeviceVariable(f"{name}.device")
 
     def new(self, sites: list[Site]) -> DeviceVariable:
         """Choose a name for a new global. The program may assign it later, but only to the best device."""
@@ -127,6 +140,14 @@ def local_variable(survey: Survey, site: Site) -> DeviceVariable | None:
         first = ((name, value) for name, value in own if _kinds(value) and device_of(value) == "cuda:0")
         found.append({DeviceVariable(name, type(value) is not Device, True) for name, value in first})
     return min(set.intersection(*found), key=lambda variable: variable.name, default=None) if found else None
+
+
+def _kind_picked_by(value: Value) -> str | None:
+    """Return the kind of device that a library's object has picked for the program, if it is such an object."""
+    match value:
+        case Object(stub=Class(), attributes={"device": Slot(Device(str() as name))}) if value.facts.on_the_cpu:
+            return kind_of(name)
+    return None
 
 
 def is_picked(value: Value) -> bool:

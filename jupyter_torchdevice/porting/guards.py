@@ -16,7 +16,7 @@ from .writer import PortWriter, replaced
 
 def narrow_tests(survey: Survey, site: Site) -> Iterator[Site]:
     """Yield the questions that keep a site from running with some accelerator."""
-    if isinstance(site.parent, ast.Assert):
+    if isinstance(site.parent, ast.Assert | ast.keyword):  # the site is a test itself
         yield from questions_in(survey, site)
     for branch in (*branches_around(site), *_returns_before(site)):
         yield from questions_in(survey, site.at(branch.test))
@@ -54,6 +54,8 @@ def _compared_with_a_kind(node: ast.expr) -> ast.expr | None:
             return subject if kind in ("cuda", "cuda:0") else None
         case ast.Compare(ast.Constant(str() as kind), [ast.In() | ast.NotIn()], [subject]):
             return subject if kind == "cuda" else None
+        case ast.Call(ast.Attribute(subject, "startswith"), [ast.Constant("cuda")]):
+            return subject
     return None
 
 
@@ -76,10 +78,11 @@ def widened(writer: PortWriter, question: Site, variable: DeviceVariable | None)
     document, node = question
     assert isinstance(node, ast.expr)
     if subject := _compared_with_a_kind(node):
-        assert isinstance(node, ast.Compare)
-        sign = "!=" if isinstance(node.ops[0], ast.Eq | ast.In) else "=="
-        return changes.replace(document, node, f'{document.text_of(subject)} {sign} "cpu"')
-    if isinstance(node, ast.Attribute):
+        is_negated = isinstance(node, ast.Compare) and isinstance(node.ops[0], ast.NotEq | ast.NotIn)
+        text = f'{document.text_of(subject)} {"==" if is_negated else "!="} "cpu"'
+        if isinstance(node, ast.Compare):
+            return changes.replace(document, node, text)
+    elif isinstance(node, ast.Attribute):
         text = f'{document.text_of(node.value)}.device.type != "cpu"'
     elif variable and isinstance(parent := question.parent, ast.UnaryOp):
         return changes.replace(document, parent, variable.is_accelerator(False))

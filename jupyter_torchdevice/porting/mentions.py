@@ -11,6 +11,7 @@ from ..flow.survey import Survey
 from ..flow.values import Constant, Device, Value, constant, options_of
 from ..libraries import backends
 from ..libraries.names import behaviour_of
+from ..libraries.stub_files import stub_for
 from ..model.machine import ACCELERATORS, kind_of
 from ..source import syntax
 from ..source.document import Document
@@ -76,7 +77,7 @@ class _Finder:
                 if site:
                     self._origins.update(self._defaults(call, site.node))
                     self._arguments.add(site.node)
-                    if call.name.startswith(backends.TAKE_AN_INDEX):
+                    if call.name.startswith(backends.TAKE_AN_INDEX) or stub_for(call.name):
                         self._indices.add(site.node)
 
     def _defaults(self, call: Call, given: ast.AST) -> list[ast.expr]:

@@ -19,6 +19,7 @@ from ..flow.values import (
     is_module,
     placed,
     submodules,
+    tensors_in,
     weights,
 )
 from ..model.machine import is_accelerator
@@ -31,6 +32,7 @@ from .mentions import branches_around, origins_of
 from .trained_tensors import trained_on_cpu
 from .writer import PortWriter
 
+_WHOLE_MODELS = ("model", "sequential")
 _ACCELERATOR = re.compile(r"\b(?:cuda|mps|xpu|gpu|accelerator)\b", re.IGNORECASE)
 
 
@@ -55,7 +57,7 @@ class ModelOnCpu(NamedTuple):
 def models_on_cpu(flow: Flow) -> list[ModelOnCpu]:
     """Find what is trained on the CPU, or, if nothing is trained, the models that are run there.
 
-    A lone layer that is run and not trained is only being looked at, and is left out.
+    Beside a whole model, a lone layer that is run and not trained is only being looked at, and is left out.
     """
     given = list(map(given_to, flow.optimizers))
     trained = {module for parameters in given for module in owners(parameters)}
@@ -66,19 +68,20 @@ def models_on_cpu(flow: Flow) -> list[ModelOnCpu]:
         wanted = []
     else:
         run = _called_modules(flow)
-        wanted = [
-            module
-            for module in made
-            if module in run and (class_of(module) or module.behaviour in ("model", "sequential"))
-        ]
-        wanted = [module for module in wanted if not module.facts.only_scores]
+        used = [module for module in made if not module.facts.only_scores and not run.isdisjoint(submodules(module))]
+        wanted = [module for module in used if class_of(module) or module.behaviour in _WHOLE_MODELS] or used
     found = [ModelOnCpu(module, made[module]) for module in wanted if _stays_on_cpu(flow, module)]
     return found + [ModelOnCpu(*trained) for trained in trained_on_cpu(flow)]
 
 
 def _called_modules(flow: Flow) -> set[Value | None]:
-    """Return the modules that the program calls."""
-    return {call.value(0) for call in flow.calls if call.behaviour == "forward" and not call.is_dormant}
+    """Return the modules that the program calls. A library's attribute counts as one only if it is given tensors."""
+    calls = (call for call in flow.calls_that("forward") if not call.is_dormant)
+    return {call.value(0) for call in calls if not getattr(call.value(0), "is_guessed", False) or _has_inputs(call)}
+
+
+def _has_inputs(call: Call) -> bool:
+    return any(tensors_in(argument.value) for argument in call.all)
 
 
 def unread_runner(flow: Flow, model: ModelOnCpu) -> Call | None:

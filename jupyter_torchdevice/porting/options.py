@@ -1,10 +1,11 @@
 """Port calls that suit any machine but for one option: pinned memory, `fp16=True`, `accelerator="gpu"`."""
 
 import ast
-from fnmatch import fnmatchcase
+from collections.abc import Iterator
 from functools import partial
 
 from ..flow.graph import Call
+from ..flow.survey import Survey
 from ..flow.values import constant
 from ..libraries import backends
 from ..model.machine import ACCELERATORS
@@ -12,6 +13,7 @@ from ..source import changes, syntax
 from ..source.changes import Change
 from ..source.site import Site
 from .device_variable import DeviceVariable
+from .mentions import origins_of
 from .writer import PortWriter, both
 
 
@@ -23,14 +25,23 @@ def translate(writer: PortWriter, call: Call) -> None:
         writer.changes += _any_accelerator(writer, call)
     elif call.name == "torch.load":
         writer.changes += _loaded_anywhere(writer, call)
-    for (pattern, keyword), where in backends.SWITCHES.items():
-        site = _literal(call, keyword)
-        if not site or site.text != "True" or not fnmatchcase(call.name, pattern):
+    for keyword in (*call.facts.cuda_switches, *call.facts.precision_switches):
+        if not (site := _literal(call, keyword)) or site.text != "True":
             continue
-        if where == "cuda" or not writer.supports(backends.MPS_MIXED_PRECISION_SINCE):
+        if keyword in call.facts.cuda_switches or not writer.supports(backends.MPS_MIXED_PRECISION_SINCE):
             writer.changes += changes.replace(*site, writer.test(site, "cuda"))
         else:
             writer.defer(site, partial(_on_with_an_accelerator, site))
+
+
+def choices_of_the_cpu(survey: Survey) -> Iterator[Site]:
+    """Yield the values that give a library CUDA but tell it to leave mps idle, as in `0 if has_cuda else -1`."""
+    for call in survey.flows["cuda"].calls:
+        keyword, means_cpu = call.facts.on_the_cpu or ("", None)
+        if (given := call.keywords.get(keyword)) and given.site:
+            on_mps = {constant(value) for value in survey.values(given.site.node, "mps")}
+            if on_mps and on_mps <= {means_cpu, -1}:
+                yield from [given.site] if means_cpu is True else origins_of(given.value)
 
 
 def copy_quickly_only_to_cuda(writer: PortWriter, call: Call) -> None:
@@ -65,13 +76,35 @@ def _pinned(writer: PortWriter, site: Site) -> list[Change]:
 
 def _any_accelerator(writer: PortWriter, call: Call) -> list[Change]:
     """Let the library pick its accelerator. The user's choice of GPUs stays; any other machine has one device."""
-    keyword = "accelerator"
-    if not (site := _literal(call, keyword)) or constant(call.value(None, keyword)) not in ("gpu", *ACCELERATORS):
+    if not (given := call.keywords.get("accelerator")) or not (argument := given.site):
         return []
-    edit, count = changes.replace(*site, '"auto"'), call.keywords.get("devices")
+    origins = {
+        origin
+        for machine in writer.survey.machines
+        for value in writer.survey.values(argument.node, machine)
+        if constant(value) in ("gpu", *ACCELERATORS) and not _is_there(constant(value), machine)
+        for origin in origins_of(value)
+        if isinstance(origin.node, ast.Constant)
+    }
+    if not origins:
+        return []
+    edited = [argument] if any(_is_compared(writer.survey, origin) for origin in origins - {argument}) else origins
+    edit = [change for site in edited for change in changes.replace(*site, '"auto"')]
+    count = call.keywords.get("devices")
     if count and count.site and constant(count.value) not in (1, "auto") and not isinstance(count.site.node, ast.IfExp):
-        edit += changes.surround(*count.site, "", f" if {writer.test(site, 'cuda')} else 1")
+        edit += changes.surround(*count.site, "", f" if {writer.test(argument, 'cuda')} else 1")
     return edit
+
+
+def _is_there(accelerator: object, machine: str) -> bool:
+    return accelerator == machine or (accelerator == "gpu" and machine != "cpu")
+
+
+def _is_compared(survey: Survey, string: Site) -> bool:
+    """Whether the program tests for a string somewhere, so that its variable has to keep that value."""
+    text = getattr(string.node, "value", "")
+    comparisons = (node for cell in survey.documents for node in cell.nodes_mentioning(text))
+    return any(isinstance(node, ast.Compare) and repr(text) in ast.unparse(node) for node in comparisons)
 
 
 def _loaded_anywhere(writer: PortWriter, call: Call) -> list[Change]:

@@ -12,7 +12,7 @@ from ..source import syntax
 from ..source.changes import CannotEdit
 from ..source.site import Site
 from . import attention, gpu_counts, options, precision
-from .backend_calls import backend_of, translate_backend_call
+from .backend_calls import backend_of, guarded, translate_backend_call
 from .mentions import branches_around
 from .writer import PortWriter
 
@@ -43,6 +43,8 @@ def translate(writer: PortWriter, is_moving: bool) -> dict[Call, str]:
                 precision.translate(writer, call)
             elif call.name in backends.CUSTOM_CASTS:
                 precision.translate_cast(writer, call)
+            elif call.facts.only_speeds_up_cuda:
+                writer.changes += guarded(call.site, writer.test(call.site, "cuda"))
             elif backend_of(call):
                 translate_backend_call(writer, call)
             else:
@@ -54,7 +56,8 @@ def translate(writer: PortWriter, is_moving: bool) -> dict[Call, str]:
 
 
 def for_any_accelerator(survey: Survey) -> Iterator[Site]:
-    """Yield the waits, `.cpu()` calls and assertions that should run with any accelerator if they do with one."""
+    """Yield the options, waits, `.cpu()` calls and assertions that should serve any accelerator if they do one."""
+    yield from options.choices_of_the_cpu(survey)
     calls = _calls_in(survey)
     for_others = [call.site for call in calls if backend_of(call) not in ("", "cuda")]
     for call in calls:
@@ -93,4 +96,5 @@ def cuda_only_feature(call: Call) -> str:
     given = [*((None, argument) for argument in call.arguments), *call.keywords.items()]
     by_argument = (backends.CUDA_ONLY_ARGUMENTS.get((name, constant(argument.value))) for name, argument in given)
     by_name = (what for start, what in backends.CUDA_ONLY.items() if f"{call.name}.".startswith(f"{start}."))
-    return "" if call.name.startswith("builtins.") else next(filter(None, chain(by_argument, by_name)), "")
+    features = chain([call.facts.uses_cuda_only], by_argument, by_name)
+    return "" if call.name.startswith("builtins.") else next(filter(None, features), "")

@@ -8,11 +8,12 @@ from ..model.wording import listing
 from ..placement.cause import Causes
 from ..placement.plan import Plan, make_plan
 from ..source.site import Site
-from . import array_store, cpu_copy, dtype, generator, missing_operator, moved_leaf, unregistered
+from . import array_store, cpu_copy, dtype, generator, library_default, missing_operator, moved_leaf, unregistered
 
 # The rules that take part in every plan. They cannot ask for a plan themselves: each gives a `Rewrite` instead.
 PLANNED_RULES = (
     cpu_copy.RULE,
+    library_default.RULE,
     dtype.RULE,
     moved_leaf.RULE,
     generator.RULE,

@@ -13,7 +13,8 @@ _HAS_CUDA = shutil.which("nvidia-smi") and torch.cuda.device_count()
 REAL = "cuda" if _HAS_CUDA else "mps" if torch.backends.mps.is_available() else None
 DEVICE = REAL or os.environ.get("TEST_DEVICE", "mps")
 # The libraries that the smaller venvs lack.
-OPTIONAL = "accelerate diffusers fastai lovely_tensors peft rich timm torch_geometric torchsummary torchvision".split()
+OPTIONAL = """accelerate datasets diffusers fastai lovely_tensors peft rich timm torch_geometric torchinfo torchsummary
+    torchvision""".split()
 # Once it is installed. Otherwise each card would read its source, as that of one of the user's own modules.
 WITHOUT_THE_SIMULATOR = f"sys.path[:] = [entry for entry in sys.path if entry != {str(Path(__file__).parent)!r}]"
 

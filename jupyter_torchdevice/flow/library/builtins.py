@@ -2,6 +2,7 @@
 
 from ...libraries.effects import PLAIN_READS
 from ...libraries.names import behaviour_of
+from ...model.machine import kind_of
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (
@@ -49,6 +50,15 @@ def _number(tracer: Tracer, call: Call) -> Value:
     ):
         return Constant(len(items.items), is_exact=True)
     return Plain("float64" if call.last_name == "float" else None if call.last_name == "round" else "int64")
+
+
+@behaviour("text")
+def _text(tracer: Tracer, call: Call) -> Value:
+    """Give a string as it is, and the name of a device, which may or may not have its index."""
+    given = call.value(0)
+    if type(given) is Device and given.name and not given.follows:
+        return tracer.memory.join(Constant(name) for name in (kind_of(given.name), given.name))
+    return given if given and isinstance(constant(given), str) else PLAIN
 
 
 @behaviour("truth")

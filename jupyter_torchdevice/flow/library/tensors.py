@@ -416,6 +416,7 @@ def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument],
         result.rank = max([rank, *(min(operand.tensor.rank, 1) for operand in operands)])
         if operands and not any(operand.tensor.rank for operand in operands):  # a lone number selects, as an `int` does
             share(result, base.value)
+            result.is_scalar = base.value.is_vector and len(indices) == 1 and operands[0].tensor.is_scalar
     return result or UNKNOWN
 
 

@@ -1,6 +1,7 @@
 """Hugging Face diffusers. Checked against 0.44."""
 
 import torch
+import transformers
 from tracing import (
     Model,
     Options,
@@ -62,8 +63,11 @@ class ModelMixin(Model):
         meet(sample, timestep)  # a lone timestep may be on the CPU
         return super().forward(sample, *conditions, **named)
 
-    enable_gradient_checkpointing = disable_gradient_checkpointing = harmless
-    enable_xformers_memory_efficient_attention = num_parameters = harmless
+    @facts(only_speeds_up_cuda=True)
+    def enable_xformers_memory_efficient_attention(self, *_, **__):
+        pass
+
+    enable_gradient_checkpointing = disable_gradient_checkpointing = num_parameters = harmless
     save_pretrained = push_to_hub = writes
 
 
@@ -131,7 +135,9 @@ class DiffusionPipeline(ModelMixin):
 
     @classmethod
     def from_pretrained(cls, *given, device_map=None, torch_dtype=None, dtype=None, **parts):
-        pipeline = super().from_pretrained(device_map=device_map, torch_dtype=torch_dtype, dtype=dtype)
+        usual = {"unet": ModelMixin(), "vae": _Autoencoder(), "text_encoder": transformers.PreTrainedModel()}
+        pipeline = super().from_pretrained(device_map=device_map, torch_dtype=torch_dtype, dtype=dtype, **usual)
+        pipeline.tokenizer = transformers.PreTrainedTokenizerBase()
         for name, part in parts.items():
             setattr(pipeline, name, part)
         return pipeline
@@ -154,6 +160,11 @@ class DiffusionPipeline(ModelMixin):
     enable_sequential_cpu_offload = enable_model_cpu_offload
     enable_attention_slicing = enable_vae_slicing = enable_vae_tiling = set_progress_bar_config = harmless
     numpy_to_pil = harmless
+
+    def decode_latents(self, latents):
+        self.vae.decode(latents)
+        return new_array()
+
     load_lora_weights = load_textual_inversion = fuse_lora = writes
 
 

@@ -214,7 +214,8 @@ class Node2Vec(Model):
         super().__init__()
 
     def loader(self, *_, **__):
-        return many((new_tensor(dtype="int64"), new_tensor(dtype="int64")))
+        walks = new_tensor(dtype="int64"), new_tensor(dtype="int64")
+        return torch.utils.data.DataLoader(many(walks))
 
     def loss(self, pos_rw, neg_rw):
         return self.forward(pos_rw, neg_rw).sum()

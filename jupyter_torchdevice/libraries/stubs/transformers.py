@@ -70,6 +70,11 @@ class PreTrainedConfig(Options):
     save_pretrained = writes
 
 
+@facts(uses_cuda_only="bitsandbytes")
+class BitsAndBytesConfig(PreTrainedConfig):
+    pass
+
+
 @facts(
     takes_a_tensor=True,
     has_device=True,
@@ -288,6 +293,8 @@ def pipeline(task=None, model=None, *_, device=None, **__):
     accumulates="gradient_accumulation_steps",
     checkpointing_keyword="gradient_checkpointing",
     default_optimizer=("optim", "AdamW"),
+    cuda_switches=("tf32",),
+    precision_switches=("fp16", "bf16"),
 )
 class TrainingArguments(Options):
     def __init__(self, *_, use_cpu=False, no_cuda=False, **options):

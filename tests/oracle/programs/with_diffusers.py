@@ -26,6 +26,7 @@ sampler.set_timesteps(2)
 for t in sampler.timesteps:
     sample = sampler.step(unet(sampler.scale_model_input(sample, t), t).sample, t, sample).prev_sample
 first, table = sampler.timesteps[0], sampler.alphas_cumprod
+scaled = table[first].sqrt() * sample
 
 vae = AutoencoderKL(block_out_channels=[4], norm_num_groups=2, mid_block_add_attention=False).to(device)
 latents = vae.encode(clean).latent_dist.sample()
@@ -35,4 +36,5 @@ pipe = DDPMPipeline.from_pretrained("tiny", torch_dtype=torch.float32)
 pictures = pipe(num_inference_steps=1).images
 pipe = pipe.to(device)
 arrays, inside = pipe(num_inference_steps=1, output_type="np").images, pipe.unet.device
+denoised = pipe.unet(clean, first).sample
 loaded = UNet2DModel.from_pretrained("tiny", subfolder="unet")
