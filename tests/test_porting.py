@@ -238,6 +238,17 @@ def test_a_model_is_moved_if_only_its_methods_run():
     assert "from_pretrained(name).to(device)" in cell and "detach().cpu().numpy()" in cell
 
 
+def test_a_frozen_encoder_moves_with_the_head_that_is_trained():
+    cell = body("""
+        from torchvision.models import resnet18
+        encoder, head = resnet18(weights="DEFAULT"), nn.Linear(1000, 2)
+        features = encoder(torch.ones(1, 3, 8, 8)).detach()
+        optimizer = torch.optim.Adam(head.parameters())
+        head(features).sum().backward()
+    """)
+    assert 'resnet18(weights="DEFAULT").to(device), nn.Linear(1000, 2).to(device)' in cell
+
+
 def test_a_lone_layer_is_moved_only_where_there_is_no_whole_model():
     layer = "rnn = nn.RNN(2, 2)\nrnn(torch.ones(3, 2))"
     assert "nn.RNN(2, 2).to(device)" in body(layer)

@@ -80,7 +80,8 @@ def device_text(
     named, borrowed = _candidates(flow, frame, time, is_new, [move.argument.text for move in nearby if move.argument])
     if (text := best_of(named)) or not (device := sole(occasion.device for occasion in occasions)):
         return text or best_of(borrowed)
-    outright = [] if _has_device_variable(flow) or frame.document.path else _naming_outright(flow, device)
+    is_imported = [*frame.scopes()][-1].variables is not flow.globals.variables  # other programs may use it
+    outright = [] if _has_device_variable(flow) or is_imported else _naming_outright(flow, device)
     as_its_neighbours = next((_spelling(move) for move in outright if move in nearby), None)
     as_elsewhere = next((_spelling(move) for move in outright if not _is_guarded(move.call.site)), None)
     outer = [(name, slot) for name, slot, scope in names.visible(frame, time) if not scope.function]

@@ -55,20 +55,21 @@ class ModelOnCpu(NamedTuple):
 
 
 def models_on_cpu(flow: Flow) -> list[ModelOnCpu]:
-    """Find what is trained on the CPU, or, if nothing is trained, the models that are run there.
+    """Find what is trained on the CPU and the libraries' models that serve it, or else the models that are run there.
 
     Beside a whole model, a lone layer that is run and not trained is only being looked at, and is left out.
     """
     given = list(map(given_to, flow.optimizers))
     trained = {module for parameters in given for module in owners(parameters)}
-    made = _models(flow)
+    made, run = _models(flow), _called_modules(flow)
+    is_placed = any(module.was_away or module.moved_by for module in made)
+    used = [module for module in made if not module.facts.only_scores and not run.isdisjoint(submodules(module))]
     if trained:
-        wanted = [module for module in made if not trained.isdisjoint(submodules(module))]
-    elif any(module.was_away or module.moved_by for module in made):
+        pretrained = [] if is_placed else [module for module in used if module.stub]
+        wanted = [module for module in made if module in pretrained or not trained.isdisjoint(submodules(module))]
+    elif is_placed:
         wanted = []
     else:
-        run = _called_modules(flow)
-        used = [module for module in made if not module.facts.only_scores and not run.isdisjoint(submodules(module))]
         wanted = [module for module in used if class_of(module) or module.behaviour in _WHOLE_MODELS] or used
     found = [ModelOnCpu(module, made[module]) for module in wanted if _stays_on_cpu(flow, module)]
     return found + [ModelOnCpu(*trained) for trained in trained_on_cpu(flow)]

@@ -154,7 +154,8 @@ def make_grid(tensor, *_, **__):
 
 
 def read_image(*_, **__):
-    return new_tensor(dtype="uint8", rank=3)
+    """A picture is prepared on the CPU, and only what has been made of it moves."""
+    return new_tensor(dtype="uint8", rank=3, is_huge=True)
 
 
 decode_image = read_image

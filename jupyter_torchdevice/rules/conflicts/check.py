@@ -8,6 +8,7 @@ from ...flow.values import is_module
 from ...model.kinds import Kind
 from ...model.machine import is_accelerator
 from ...model.problem import Problem, Severity, quoted
+from ...placement.names import visible
 from ..shared.context import caller_of
 
 
@@ -45,7 +46,7 @@ def _causes(operation: Operation) -> Iterator[object]:
 def _problem(operation: Operation) -> Problem:
     misplaced, is_certain = _misplaced(operation)[0], operation.is_certain
     device = misplaced.tensor.device
-    situated = f"{_name(misplaced)} {'is' if is_certain else 'may be'} on {device}"
+    situated = f"{_name(misplaced, operation)} {'is' if is_certain else 'may be'} on {device}"
     kind: Kind
     if operation.conflict == "host":
         kind, summary = "host-conversion", f"{situated}, and is needed on the CPU here"
@@ -53,14 +54,20 @@ def _problem(operation: Operation) -> Problem:
     else:
         others = [operand for operand in operation.operands if operand.tensor.device not in (None, device)]
         other = min(others, key=lambda operand: operand.argument is misplaced.argument)
-        name = "another part of it" if other.argument is misplaced.argument else _name(other)
+        name = "another part of it" if other.argument is misplaced.argument else _name(other, operation)
         kind, summary = "mismatch", f"{situated}, but {name} is on {other.tensor.device}"
         advice = "Move one of them with `.to()`"
     severity: Severity = "error" if is_certain else "warning"
     return Problem(kind, severity, operation.site, summary, advice, caller_of(operation.site, operation.frame))
 
 
-def _name(operand: Operand) -> str:
-    if site := operand.argument.site:
+def _name(operand: Operand, operation: Operation) -> str:
+    """Name an operand: as it is written, by the `**batch` that it is in, or by its model's variable."""
+    tensor, (value, site), *_ = operand
+    if site:
         return quoted(site.text)
-    return "a layer" if is_module(operand.argument.value) else "a tensor"
+    if is_module(value):
+        holders = (name for name, slot, _ in visible(operation.frame, operation.time) if slot.value is value)
+        return next(map(quoted, holders), "a layer")
+    is_spread = tensor.crossing and tensor.crossing.way == "each" and operation.site.covers(tensor.crossing.site)
+    return quoted(tensor.crossing.site.text) if tensor.crossing and is_spread else "a tensor"
