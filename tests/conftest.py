@@ -1,15 +1,16 @@
 import textwrap
-from itertools import count
+from itertools import count, cycle
 
 import pytest
 
 from tests.support.casebook import IMPORTS, run_all
 from tests.support.kernel import fresh_kernel
 from tests.support.machine import DEVICE
-from tests.support.sampling import SEED
+from tests.support.sampling import SEED, draw
 
-# These build wheels, start an editor, or train whole models with fastai and transformers.
-SLOW_FILES = {"test_course.py", "test_install.py", "test_lessons.py", "test_real_models.py", "test_vscode.py"}
+# These build wheels, start an editor, train whole models, or run hundreds of generated programs.
+SLOW_FILES = """test_any_sequence test_course test_install test_lessons test_oracle test_real_models test_small_programs
+    test_tables test_vscode""".split()
 
 
 class Notebook:
@@ -84,9 +85,14 @@ def pytest_terminal_summary(terminalreporter):
 
 @pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
-    """Mark the slow tests, and keep on one worker a notebook's cells, and the browser tests with their server."""
+    """Mark the slow tests and the sample. Keep on one worker a notebook's cells, and the browser tests."""
+    turns = cycle(draw([(True, False), (False, True)]))
     for item in items:
-        if item.path.name in SLOW_FILES:
+        is_a_lesson = item.path.suffix == ".ipynb" and item.path.stem != "tour"
+        if item.path.stem in SLOW_FILES or is_a_lesson:
             item.add_marker(pytest.mark.slow)
+        is_in_jupyterlab = "lab" in getattr(item, "fixturenames", ())
+        if (is_in_jupyterlab or item.get_closest_marker("alternating")) and not next(turns):
+            item.add_marker(pytest.mark.unsampled)
         if item.path.suffix == ".ipynb" or item.path.parent.name == "browser":
             item.add_marker(pytest.mark.xdist_group(item.path.stem if item.path.suffix == ".ipynb" else "browser"))

@@ -136,6 +136,7 @@ TRAIN = loop("net(net(torch.ones(300, 500))).sum().backward()")
     ],
     ids=lambda value: str(value)[-28:],
 )
+@pytest.mark.alternating
 def test_the_cpu_warning_never_nags(kernel, choice, work, warns):
     if "fastai" in choice:
         pytest.importorskip("fastai")

@@ -153,6 +153,7 @@ class Rows(torch.utils.data.Dataset):
         "DataLoader(torch.utils.data.Subset(Rows(), range(4, 36)), 8, shuffle=True)",
     ],
 )
+@pytest.mark.alternating
 def test_a_shuffled_loader_goes_on_in_the_order_that_it_had(nb, loader, failing_step):
     nb.ok(f"{TRAINING}{OWN_DATA}from tqdm import tqdm\nloader = {loader}")
     nb.fail(f"""
@@ -239,6 +240,7 @@ def test_running_statistics_see_each_batch_once(failing):
         ("model.head.cpu()", "update(model(x.to(device)).sum())"),
     ],
 )
+@pytest.mark.alternating
 def test_running_statistics_count_the_first_batch_of_a_shuffled_loader_once(data, before, body):
     cells = [f"{NORMALISED}loader = DataLoader({data}, 4, shuffle=True)\n{before}", f"for x, y in loader:\n    {body}"]
     found, expected = outcomes(cells, COUNTS)
@@ -323,6 +325,7 @@ def test_a_second_error_in_a_run_that_went_on_goes_on_too(nb):
         "def iteration(i):\n    step()\n    model(X)\nlist(map(iteration, range(3)))",
     ],
 )
+@pytest.mark.alternating
 def test_where_the_rest_is_not_known_the_first_button_runs_nothing(nb, loop):
     nb.ok(TRAINING)
     first, second, *_ = nb.fail(loop)["fixes"]

@@ -150,6 +150,7 @@ OLD_TORCH = "host_device.forget_how_to_save()"
 
 @pytest.mark.skipif(bool(unsuited("mps", LEARNER + OLD_TORCH)), reason="needs fastai on the host mps device")
 @pytest.mark.parametrize("choice", ["", "export-state-dict", "default-device-cpu"])
+@pytest.mark.alternating
 def test_every_fix_of_a_failed_export_gives_the_learner_its_data_and_optimizer_back(nb, choice):
     nb.check(OLD_TORCH)
     nb.ok(LEARNER)

@@ -300,6 +300,7 @@ def use():
 
 @pytest.mark.skipif(bool(unsuited("any", "fastai")), reason="needs fastai")
 @pytest.mark.parametrize("starts_on_cpu", [False, True])
+@pytest.mark.alternating
 def test_what_an_optimizer_a_metric_or_a_callback_uses_follows_the_switch(nb, starts_on_cpu):
     nb.ok("from fastai.basics import *")
     nb.check("from jupyter_torchdevice.runtime.libraries.fastai import switch_default_device")

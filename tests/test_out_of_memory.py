@@ -147,6 +147,7 @@ trainer = L.Trainer(max_epochs=1, logger=False, enable_checkpointing=False, enab
     ],
     ids=["fastai", "transformers", "lightning"],
 )
+@pytest.mark.alternating
 def test_accumulating_gradients_keeps_the_number_of_steps(nb, library, setup, fit, written, steps):
     if not find_spec(library):
         pytest.skip(f"needs {library}")

@@ -58,6 +58,7 @@ def test_a_trainer_is_told_in_its_own_terms(bare):
 
 @pytest.mark.parametrize("given", ["device", "pick()", "'DEVICE'"])
 @pytest.mark.parametrize("kept", ["device", "torch.device(device)"])
+@pytest.mark.alternating
 def test_a_class_goes_on_obeying_its_device_parameter(bare, given, kept):
     bare.ok("import torch\ndef pick():\n    return torch.accelerator.current_accelerator()\ndevice = pick()")
     bare.ok(

@@ -1,7 +1,6 @@
 """Real ipykernel processes, driven as a front end drives them.
 
-Importing torch and fastai takes longer than most tests, so kernels are forked from a server that
-has imported them once.
+Importing torch takes longer than most tests, so kernels are forked from a server that has imported it once.
 """
 
 import ast
@@ -23,7 +22,8 @@ from .machine import DEVICE, REAL, setup_code
 TIMEOUT = 300
 # Metal does not survive a fork.
 _processes = multiprocessing.get_context("spawn" if sys.platform == "darwin" else "forkserver")
-_processes.set_forkserver_preload(["ipykernel.kernelapp", "torch", "torch._dynamo", __name__])
+_SLOW_IMPORTS = "ipykernel.kernelapp torch torch._dynamo torch.utils.cpp_extension jupyter_torchdevice.engine"
+_processes.set_forkserver_preload([*_SLOW_IMPORTS.split(), __name__])
 
 
 @dataclass
