@@ -57,6 +57,22 @@ def test_a_working_notebook_is_quiet_on_every_machine():
     assert not engine.check_on(cells, [MAC, COLAB, LAPTOP]).problems
 
 
+def test_a_model_that_may_be_on_either_device_takes_its_input_along():
+    cell = """
+        import os, lightning
+        class Scaled(lightning.LightningModule):
+            def __init__(self):
+                self.register_buffer("mask", torch.ones(3))
+            def forward(self, x):
+                return torch.cat([x * self.mask, x])
+        model = Scaled().to(device)
+        if os.path.exists("trained"):
+            model.cpu()
+        model(torch.ones(3).to(model.device))
+    """
+    assert [severity for severity, *_ in found(cell) if severity == "error"] == []
+
+
 def test_it_finds_the_conversion_at_the_end_of_a_long_run():
     cells = net(), "model = Net().to(device)", train(), "loss.detach().numpy()"
     [problem] = problems(*cells)

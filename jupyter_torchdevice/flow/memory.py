@@ -133,7 +133,7 @@ class Memory:
         return OneOf(tuple(options)) if len(options) > 1 else options[0] if options else UNKNOWN
 
     def _with_option(self, options: list[Value], new: Value) -> list[Value]:
-        for index, old in enumerate(options):
+        for index, old in enumerate(options) if type(new) in (Constant, Plain, Symbol) else ():
             if merged := _merged(old, new):
                 return [*options[:index], merged, *options[index + 1 :]]
         return [*options, new]

@@ -141,7 +141,8 @@ def member(tracer: Tracer, module: Object, name: str, site: Site) -> Value:
     if module.behaviour == "layer-list" or (module.items and name in ("append", "extend", "insert")):
         return Bound(Symbol(f"<container>.{name}"), (Argument(contents(module)),))
     if name == "device" and (own := weights(module)):
-        return Device(own[0].device, follows=own[0])
+        is_undecided = any(weight.storage is own[0].storage and weight.device != own[0].device for weight in own)
+        return Device(None) if is_undecided else Device(own[0].device, follows=own[0])
     weight = tracer.field(module, "weight")
     if weight is not UNKNOWN and name.startswith(pytorch.WEIGHT_PREFIXES):
         return weight if name == "weight" else tracer.mapped(weight, lambda tensor: tensor.copy(rank=1))

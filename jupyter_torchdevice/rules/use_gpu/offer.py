@@ -81,7 +81,8 @@ def _other_training(analysis: Analysis) -> Iterator[Blocker]:
     for call, devices in backwards(flow):
         if devices == {"cpu"}:
             is_chosen = has_chosen_cpu(flow, call.time)
-            reason = "runs on the device that the code picks" if is_chosen else "trains tensors that are in no model"
+            unmoved = "runs before its model is moved" if models_of(*flow.optimizers) else "trains tensors in no model"
+            reason = "runs on the device that the code picks" if is_chosen else unmoved
             yield Blocker(original(call.site), reason, is_chosen)
 
 
