@@ -22,7 +22,8 @@ from .machine import DEVICE, REAL, setup_code
 TIMEOUT = 300
 # Metal does not survive a fork.
 _processes = multiprocessing.get_context("spawn" if sys.platform == "darwin" else "forkserver")
-_SLOW_IMPORTS = "ipykernel.kernelapp torch torch._dynamo torch.utils.cpp_extension jupyter_torchdevice.engine"
+# None of these may ask whether CUDA is there, as `torch.utils.cpp_extension` does: a fork could not start it then.
+_SLOW_IMPORTS = "ipykernel.kernelapp torch torch._dynamo jupyter_torchdevice.engine"
 _processes.set_forkserver_preload([*_SLOW_IMPORTS.split(), __name__])
 
 
