@@ -96,7 +96,7 @@ def _root():
     atexit.register(lambda: (process.kill(), process.wait(), profile.cleanup()))
     root = Shell(ours, process.pid)
     root.ask("prepare", NO_DRIVER)
-    root.ask("prepare", "\n".join(f"import {name}" for name in EVERYDAY if _is_installed(name)))
+    root.ask("prepare", "\n".join(f"try: import {name}\nexcept ImportError: pass" for name in EVERYDAY))
     root.ask("import_package")
     return root
 
