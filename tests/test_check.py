@@ -249,3 +249,14 @@ def test_autocast_for_a_device_that_is_not_in_use(context, is_idle):
 )
 def test_only_what_will_raise_is_an_error(text):
     assert not [line for line in found(text) if line[0] == "error"]
+
+
+def test_an_item_of_a_noise_schedule_is_a_scalar_that_any_device_takes():
+    cell = """
+        alphas = (1 - torch.linspace(0.001, 0.02, 10)).cumprod(dim=0)
+        x = torch.randn(4, 3, device=device)
+        for t in reversed(range(10)):
+            x = x * alphas[{}].sqrt()
+    """
+    assert found(cell.format("t")) == []
+    assert found(cell.format("[t]")) != []

@@ -87,6 +87,19 @@ def test_a_call_that_only_reads_an_array_lets_its_tensor_move(call):
     assert added(SHARED_ORDER.format(call)) == ["index = torch.from_numpy(order).to(device)"]
 
 
+def test_a_call_that_no_table_has_may_write_to_its_tensors():
+    assert added("""
+        import mylib
+        values = np.zeros((4, 3), np.float32)
+        table = torch.from_numpy(values)
+        row = table[0]
+        for _ in range(3):
+            count = mylib.refill(table)
+            row @ torch.ones(3, device=device)
+        print(values)
+    """) == ["row.to(device) @ torch.ones(3, device=device)"]
+
+
 def operators_that_give_views():
     """By PyTorch's own schemas, less those for sparse tensors and those that may move or copy."""
     others = "to cpu cuda pin_memory as_tensor coalesce values slice_inverse".split()

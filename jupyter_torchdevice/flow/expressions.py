@@ -15,6 +15,7 @@ from ..source.site import Site
 from .calls import Calls, owned_by
 from .kernel_view import KernelView
 from .library import BEHAVIOURS, arrays, containers, tensors
+from .library.results import is_whole
 from .values import (
     ANY,
     NAMED_SPREAD,
@@ -225,7 +226,7 @@ class Expressions(Calls, ABC):
             is_key = len(indices) == 1 and is_plain(indices[0].value) and not isinstance(node.slice, ast.Slice)
             if is_key and not whole.storage.is_tensor:
                 return self.part_of(whole)
-            if is_key and whole.is_vector:
+            if is_key and whole.is_vector and is_whole(indices[0].value):
                 return self.element(whole, site)
             return tensors.indexed(self, site, base, indices, _rank_after(whole.rank, node))
         if type(whole) is Array:

@@ -150,7 +150,7 @@ class ObservedValues:
             value.columns = {name: column.dtype for name, column in seen.items.items()} or None
         elif type(value) is Tensor and seen.sort == "tensor" and is_sure:
             value.storage.is_tensor, value.storage.size = True, max(value.storage.size, seen.size)
-            value.rank, value.is_scalar = len(seen.shape), not seen.shape
+            value.rank, value.is_scalar, value.is_vector = len(seen.shape), not seen.shape, len(seen.shape) == 1
             if value.device != seen.device:  # an edit has changed it, and perhaps more than its device
                 return
             value.has_grad, value.is_guessed = seen.requires_grad, False

@@ -48,7 +48,7 @@ def belief(value, depth):
                 "device": device,
                 "dtype": value.dtype,
                 "rank": value.rank,
-                "scalar": value.is_scalar,
+                "exact_rank": 0 if value.is_scalar else 1 if value.is_vector else None,
             }
         case values.Device():
             return {"is": "device", "device": value.name}
@@ -77,7 +77,7 @@ def agrees(belief, fact):
 
     match belief["is"]:
         case "tensor":
-            has_its_shape = fact.get("rank", 0) >= belief["rank"] and not (belief["scalar"] and fact.get("rank"))
+            has_its_shape = fact.get("rank", 0) >= belief["rank"] and belief["exact_rank"] in (None, fact.get("rank"))
             return fact["is"] == "tensor" and same("device") and same("dtype") and has_its_shape
         case "tensors":
             is_movable = fact["is"] == "tensor" or fact.get("has_to") or not belief["has_to"]

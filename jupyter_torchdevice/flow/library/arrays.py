@@ -54,7 +54,7 @@ def _array(tracer: Tracer, call: Call, dtype: str | None, rank: int) -> Array:
 @behaviour("host")
 def _host(tracer: Tracer, call: Call) -> Value:
     _read(tracer, call)
-    may_fill(call, Array)
+    may_fill(call)
     made = _array(tracer, call, None, int("size" in call.keywords))
     made.overwrites = (call.last_name[:1].isupper() or call.last_name in arrays.GIVE_AN_ESTIMATOR) and overwrites(call)
     return made

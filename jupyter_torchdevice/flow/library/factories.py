@@ -63,7 +63,8 @@ def _factory(tracer: Tracer, call: Call) -> Value:
         rank = max(len(sizes), 1)
     dtype = "int64" if name in ("randint", "randperm") else tracer.setting("dtype", "float32")
     dtype = None if name in ("arange", "range", "full", "sparse_coo_tensor") else dtype
-    return _made(tracer, call, dtype=dtype, rank=2 if name == "eye" else rank, is_scalar=not rank)
+    is_vector = name in ("arange", "linspace", "logspace", "randperm")
+    return _made(tracer, call, dtype=dtype, rank=2 if name == "eye" else rank, is_scalar=not rank, is_vector=is_vector)
 
 
 def rank_of(data: Value) -> int:

@@ -1,9 +1,11 @@
 """Work out a result's least rank and its dtype, by the rules that libraries/results.py gives each operator."""
 
+from collections.abc import Sequence
+
 from ...libraries import pytorch
 from ...libraries.results import rules_for
 from ..graph import Call
-from ..values import Constant, Container, Plain, Symbol, Tensor, Value, constant, is_none, tensors_in
+from ..values import Constant, Container, Plain, Symbol, Tensor, Value, constant, is_none, is_plain, tensors_in
 
 
 def dtype_named(value: Value | None) -> str | None:
@@ -22,8 +24,10 @@ def infer(result: Tensor, call: Call, name: str = "") -> Tensor:
     rank_rule, dtype_rule = rules_for(name or call.name)
     inputs = tensors_in(call.value(0, "input", "tensors") or result) or [result]
     if rank_rule == "same":
-        result.rank = min(tensor.rank for tensor in inputs)
-    elif rank_rule != "broadcast":
+        result.rank, result.is_vector = min(tensor.rank for tensor in inputs), _is_vector(inputs)
+    elif rank_rule == "broadcast":
+        result.is_vector = _is_vector([argument.value for argument in call.all])
+    else:
         result.rank = _least_rank(rank_rule, call, min(tensor.rank for tensor in inputs))
         result.is_scalar, result.is_vector = _is_scalar(rank_rule, call), False
     result.dtype = _dtype(dtype_rule, call, result.dtype, inputs)
@@ -62,6 +66,13 @@ def _is_scalar(rule: str, call: Call) -> bool:
         dims, keepdim = _reduction_options(call)
         return not dims and constant(keepdim) is False and not call.is_open
     return rule == "scalar" or (rule == "loss" and constant(call.value(None, "reduction")) != "none")
+
+
+def _is_vector(operands: Sequence[Value]) -> bool:
+    """Whether the operands surely broadcast to one dimension."""
+    others = [value for value in operands if not (type(value) is Tensor and value.is_vector)]
+    are_numbers = (is_plain(value) or (type(value) is Tensor and value.is_scalar) for value in others)
+    return len(others) < len(operands) and all(are_numbers)
 
 
 def _count(dims: Value | None) -> int:
@@ -104,11 +115,11 @@ def _dtype(rule: str, call: Call, promoted: str | None, inputs: list[Tensor]) ->
             return inputs[0].dtype if len(inputs) == 1 else promoted
         case "promoted":
             return promoted
-        case "arithmetic" if promoted == "int64" and all(_is_whole(argument.value) for argument in call.all):
+        case "arithmetic" if promoted == "int64" and all(is_whole(argument.value) for argument in call.all):
             return promoted
     return promoted if rule != "any" and "float" in (promoted or "") else None
 
 
-def _is_whole(value: Value) -> bool:
+def is_whole(value: Value) -> bool:
     """Whether a value is surely made of whole numbers."""
     return value.dtype == "int64" if isinstance(value, Tensor | Plain) else type(constant(value)) in (int, bool)

@@ -15,12 +15,12 @@ def works_in_place(call: Call) -> bool:
     return constant(call.value(None, "inplace") or call.value(position)) is True
 
 
-def may_fill(call: Call, *sorts: type[Array | Tensor]) -> None:
-    """Expect a write to the call's arguments, if it was told to work in place or if its result is thrown away."""
+def may_fill(call: Call) -> None:
+    """Expect a write to the call's arrays, if it was told to work in place or if its result is thrown away."""
     is_discarded = isinstance(call.site.parent, ast.Expr) and call.site.parent is not call.site.document.statements[-1]
     is_for_its_effect = is_discarded or call.last_name in arrays.MUTATORS
     if overwrites(call) or (is_for_its_effect and not arrays.READS_ONLY.fullmatch(call.last_name)):
-        for given in (leaf for leaf in _leaves_given(call) if isinstance(leaf, sorts)):
+        for given in (leaf for leaf in _leaves_given(call) if type(leaf) is Array):
             expect_a_write(given)
 
 
@@ -35,11 +35,13 @@ def _leaves_given(call: Call) -> list[Value]:
     return [leaf for argument in call.all for leaf in leaves(argument.value)]
 
 
-def suspect_arrays(call: Call) -> None:
-    """Note that unread code may have written to the arrays that it was given. That matters if they are read again."""
-    if not arrays.READS_ONLY.fullmatch(call.last_name):
-        for array in (leaf for leaf in _leaves_given(call) if type(leaf) is Array):
-            array.storage.suspect = array
+def suspect_writes(call: Call) -> None:
+    """Note that unread code may write to all that it is given. For an array, that matters if it is read again."""
+    for given in _leaves_given(call):
+        if type(given) is Tensor:
+            expect_a_write(given)
+        elif type(given) is Array and not arrays.READS_ONLY.fullmatch(call.last_name):
+            given.storage.suspect = given
 
 
 def share_memory(call: Call) -> None:

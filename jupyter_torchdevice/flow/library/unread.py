@@ -14,7 +14,6 @@ from ..tracer import Tracer
 from ..values import (
     UNKNOWN,
     Argument,
-    Array,
     Constant,
     Object,
     Symbol,
@@ -31,7 +30,7 @@ from ..values import (
     weight_slots,
 )
 from .registry import behaviour
-from .sharing import may_fill, suspect_arrays
+from .sharing import may_fill, suspect_writes
 from .tensors import compute
 
 
@@ -39,9 +38,9 @@ from .tensors import compute
 def unknown(tracer: Tracer, call: Call) -> Value:
     """Trace an unread call, which may give back its arguments' memory, write to it, or move a module."""
     tracer.effect("unknown", call.site)
-    may_fill(call, Array, Tensor)
+    may_fill(call)
     result, given = _meet(tracer, call), [tensor for argument in call.all for tensor in tensors_in(argument.value)]
-    suspect_arrays(call)
+    suspect_writes(call)
     for tensor in given if not isinstance(call.site.parent, ast.Expr) else ():
         tracer.memory.keep(tensor, tracer.frame)
     if (
@@ -68,7 +67,7 @@ def unknown(tracer: Tracer, call: Call) -> Value:
 def _effect(tracer: Tracer, call: Call) -> Value:
     """Trace a call with an outside effect. Any device will do, unless it is given a model or has just failed."""
     tracer.effect("outside", call.site)
-    may_fill(call, Array)
+    may_fill(call)
     if call.is_failed or any(is_module(argument.value) for argument in call.all):
         _meet(tracer, call)
     return tracer.instance("effect", call.site, call.name)
