@@ -110,3 +110,16 @@ def test_port_leaves_a_model_whose_layer_can_take_no_detour():
     model = "model = nn.Sequential(nn.AdaptiveMaxPool3d(2), nn.Flatten(), nn.Linear(8, 1))"
     finding = engine.port(program(model, "model(torch.ones(1, 1, 3, 3, 3))", first=""))
     assert finding.falls_short and not finding.fixes and "an operator that the GPU lacks" in finding.summary
+
+
+def test_a_quantized_tensor_is_not_brought_back_to_mps():
+    fixed = engine.fixed(program(DATA, "q = torch.quantize_per_tensor(x, 0.1, 0, torch.qint8)"), [MAC])
+    assert fixed.cells[-1].text == "q = torch.quantize_per_tensor(x.cpu() if x.is_mps else x, 0.1, 0, torch.qint8)"
+
+
+def test_a_factory_that_mps_lacks_is_given_no_device():
+    fixed = engine.fixed(program(DATA, "scales = torch.logspace(0, 1, 3)\nx * scales + scales"), [MAC])
+    assert fixed.cells[-1].text.startswith("scales = torch.logspace(0, 1, 3).to(device)")
+    assert [(severity, kind) for severity, kind, _ in found("torch.logspace(0, 1, 3, device=device)")] == [
+        ("error", "operator")
+    ]

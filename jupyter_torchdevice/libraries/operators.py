@@ -10,8 +10,11 @@ NAMED_RESULTS = frozenset(
 # These give one too, if they are given a dimension.
 NAMED_WITH_DIM = frozenset("max min median nanmedian".split())
 PLAIN_TUPLES = frozenset("split chunk unbind meshgrid std_mean var_mean svd_lowrank pca_lowrank".split())
-# What these give is mostly plotted, so it need not come back from a detour through the CPU.
-MOSTLY_PLOTTED = ("histogram", "histogramdd")
+# What these give does not come back from a detour through the CPU: it is mostly plotted, or mps cannot hold it.
+LEFT_ON_THE_CPU = frozenset(
+    """histogram histogramdd quantize_per_tensor quantize_per_tensor_dynamic quantize_per_channel to_mkldnn
+    to_sparse_csr to_sparse_csc to_sparse_bsr to_sparse_bsc""".split()
+)
 
 # The functions and layers that always call one operator of another name, for those that some GPU lacks.
 WRAPPERS = {

@@ -1,6 +1,7 @@
 """The calls that make a new tensor: from sizes, from data, or like another."""
 
 from ...libraries import pytorch
+from ...libraries.missing_operators import MISSING_OPERATORS
 from ..graph import Call
 from ..tracer import Tracer
 from ..values import (
@@ -45,6 +46,7 @@ def _made(tracer: Tracer, call: Call, like: Tensor | None = None, **facts: objec
         tracer.effect("random", call.site)
     tracer.transfer(call.site, call.argument(0), made.device, made.dtype)
     is_tied = any(name in call.keywords for name in ("out", "pin_memory"))
+    is_tied |= call.last_name in MISSING_OPERATORS["mps"]
     if made.device == "cpu" and given and call.last_name not in pytorch.RANDOM:
         made = redirectable(tracer, made, call.site, given)
     elif made.device == "cpu" and not is_tied and not like and "device" not in call.keywords:

@@ -34,7 +34,8 @@ def missing_calls(analysis: Analysis) -> Iterator[MissingCall]:
     for call in analysis.flow.calls:
         if call.has_run or call.is_dormant or (operator := _operator_of(call)) not in _MISSING_ANYWHERE:
             continue
-        given = (tensor for argument in call.all for tensor in tensors_in(argument.value))
+        values = [call.result or UNKNOWN] if call.behaviour == "factory" else [argument.value for argument in call.all]
+        given = (tensor for value in values for tensor in tensors_in(value))
         devices = (tensor.device for tensor in given if not tensor.is_guessed and not tensor.storage.is_opaque)
         if (device := next(filter(is_accelerator, devices), None)) and not _may_be_a_mean(analysis.flow, call):
             kinds = {kind for kind, missing in MISSING_OPERATORS.items() if operator in missing}

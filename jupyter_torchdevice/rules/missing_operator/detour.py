@@ -40,7 +40,7 @@ def through_cpu(flow: Flow, calls: Sequence[Call], is_for_mps_alone: bool = Fals
         is_leaf = type(written.value) is Tensor and written.value.is_leaf
         return edit + changes.surround(document, node, f"{written.site.text}{'.data' * is_leaf}.copy_(", ")")
     is_leaving = isinstance(parent, ast.Attribute) and parent.attr in _LEAVING_THE_DEVICE
-    if is_leaving or call.last_name in operators.MOSTLY_PLOTTED:
+    if is_leaving or call.last_name in operators.LEFT_ON_THE_CPU:
         return edit
     return edit + _brought_back(call, node, f".to({_home(flow, calls, away[0])})")
 
