@@ -361,3 +361,27 @@ def test_unreadable_code_that_took_cuda_tensors_gets_no_cpu_copies():
     assert (
         body('device = "cuda" if torch.cuda.is_available() else "cpu"' + rest, IMPORTS) == "device = (BEST).type" + rest
     )
+
+
+def test_a_model_that_its_training_function_initialises_moves_before_that():
+    cell = body("""
+        def train(model):
+            nn.init.normal_(model.weight)
+            model(torch.ones(2)).sum().backward()
+            torch.optim.SGD(model.parameters()).step()
+        net = nn.Linear(2, 2)
+        train(net)
+    """)
+    assert cell.endswith("net = nn.Linear(2, 2).to(device)\ntrain(net)")
+
+
+def test_a_fastai_loader_has_attributes_that_its_stub_does_not_list():
+    finding = port(
+        program("""
+            from fastai.vision.all import *
+            dls = ImageDataLoaders.from_folder("pets")
+            vision_learner(dls, resnet18).fine_tune(1)
+            dls.train.show_batch(), dls.valid.items
+        """)
+    )
+    assert not finding.falls_short and "already" in finding.summary

@@ -198,20 +198,26 @@ def _moved(flow: Flow, model: ModelOnCpu, device: str) -> list[Change]:
 def _last_initialiser(flow: Flow, model: ModelOnCpu) -> Site | None:
     """Find the last statement that draws a model's initial weights after it is made.
 
-    The move goes after that statement, so that a seeded program draws the same numbers.
+    The move goes after that statement, so that a seeded program draws the same numbers. One that also runs the model
+    does not count, since the move would be too late.
     """
     creation, own = model.creation, {weight.storage for weight in placed(model.subject)}
-    later = takewhile(
-        lambda call: call.behaviour != "forward", (call for call in flow.calls if call.time > creation.time)
-    )
-    fills = [call for call in later if draws.is_a_draw(call) and getattr(call.value(0), "storage", None) in own]
+    later = [call for call in flow.calls if call.time > creation.time]
+    early = list(takewhile(lambda call: call.behaviour != "forward", later))
+    fills = [call for call in early if draws.is_a_draw(call) and getattr(call.value(0), "storage", None) in own]
     if not fills:
         return None
     block = creation.site.document.block_of(creation.site.statement)
     is_on_top = block is creation.site.document.statements
-    for site in filter(None, (fills[-1].site, *(frame.call for frame in reversed(list(fills[-1].frame.stack()))))):
-        for part in site.document.lineage(site.node):
-            is_beside = part in block or (is_on_top and part in site.document.statements)
-            if is_beside and isinstance(part, ast.stmt) and not isinstance(part, ast.FunctionDef | ast.ClassDef):
-                return site.at(part)
+    for line in _lines_running(fills[-1]):
+        if line.node in block or (is_on_top and line.node in line.document.statements):
+            return None if any(line in _lines_running(run) for run in later[len(early) :][:1]) else line
     return None
+
+
+def _lines_running(call: Call) -> Iterator[Site]:
+    """Yield each statement that is under way during a call, innermost first."""
+    for site in filter(None, (call.site, *(frame.call for frame in reversed(list(call.frame.stack()))))):
+        for part in site.document.lineage(site.node):
+            if isinstance(part, ast.stmt) and not isinstance(part, ast.FunctionDef | ast.ClassDef):
+                yield site.at(part)

@@ -156,6 +156,11 @@ class DataLoader(PlacingLoader):
     def to(self, device):
         self.device = device
 
+    def __getattr__(self, name):
+        return unknown()
+
+    show_batch = harmless
+
 
 class DataLoaders:
     def __init__(self, *loaders, device=None, **_):
