@@ -260,3 +260,9 @@ def test_an_item_of_a_noise_schedule_is_a_scalar_that_any_device_takes():
     """
     assert found(cell.format("t")) == []
     assert found(cell.format("[t]")) != []
+
+
+def test_one_element_of_an_array_takes_a_number_from_any_device():
+    cell = "losses = np.zeros(3)\nfor epoch in range(3):\n    losses[{}] = torch.ones(3, device=device).sum()"
+    assert "error" not in [severity for severity, *_ in found(cell.format("epoch"))]
+    assert [severity for severity, *_ in found(cell.format("epoch:"))] == ["error"]
