@@ -250,3 +250,9 @@ class Stuck(nn.Linear):
     assert [fix["id"] for fix in nb.kernel.diagnosis()["fixes"]] == others
     assert "has failed already" in nb.kernel.run(f"%torchdevice fix {first}", "click").error
     assert [fix["id"] for fix in nb.fail(failing, "call")["fixes"]] == others
+
+
+def test_a_complaint_is_one_line_with_no_traceback(nb):
+    (error,) = nb.run("%torchdevice mend").of_type("error")
+    (line,) = error["traceback"]
+    assert line.startswith("There is no `%torchdevice mend`.")

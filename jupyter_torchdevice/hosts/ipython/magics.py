@@ -26,6 +26,9 @@ _LAST_ERROR = ("last_type", "last_value", "last_traceback", "last_exc")
 class MagicError(UsageError):
     """An error of the magic, which IPython shows as one line with no traceback."""
 
+    def _render_traceback_(self) -> list[str]:  # IPython's own short form is not for subclasses
+        return [str(self)]
+
 
 class TorchDeviceMagics(Listener):
     """Registers `%torchdevice`, and carries out its subcommands."""
