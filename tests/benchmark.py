@@ -165,6 +165,7 @@ def peak_memory_of_profile(kernel, steps):
 
 def report_profile(kernel):
     kernel.check("%load_ext jupyter_torchdevice")
+    kernel.check("%config TorchDevice.cpu_warning_seconds = 0")  # or its map would count as the profile's memory
     report("A long cell under `%%torchdevice profile`", *profiled_and_plain(kernel), 1.05)
     # The first run fills Python's cache of source lines.
     _, *peaks = [peak_memory_of_profile(kernel, steps) for steps in (10_000, 10_000, 1_000)]

@@ -19,7 +19,7 @@ from .. import private
 from ..notebook import MAGIC_FILENAMES
 
 # The pause between samples is this share of the time so far, within these bounds.
-_PAUSE_SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.02, 0.004, 0.1
+_PAUSE_SHARE, _SHORTEST_PAUSE, _LONGEST_PAUSE = 0.03, 0.004, 0.1
 # A thread that runs Python keeps the GIL for this long. With the usual 5 ms, most samples would be put off until the
 # next operator releases it, and that operator would get the blame.
 _SWITCH_INTERVAL = 0.0005
