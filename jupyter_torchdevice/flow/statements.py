@@ -291,9 +291,7 @@ class Statements(Expressions, ABC):
             operands = [operand for argument in (*indices, source) for operand in self.operands(argument, "host")]
             # One element is filled through `float()`, which takes a tensor on any device.
             may_be_one = len(indices) >= whole.rank and all(is_whole(index.value) for index in indices)
-            self.uncertainty += may_be_one
-            self.operate(site, "store", operands, gives=False)
-            self.uncertainty -= may_be_one
+            self.operate(site, "store", operands, gives=False, is_doubtful=may_be_one)
             self.write(whole, site)
         elif type(whole) is Container and not whole.is_exact and _is_for_each_key(site):
             self.effect("change", site, whole.created_at)

@@ -303,12 +303,17 @@ class Tracer(ABC):
         going = [tensor for tensor in inner if are_together or (tensor.device == "cpu") == from_cpu]
         return [self.cross(tensor, "each", site, value, node=node) if tensor in going else tensor for tensor in inner]
 
-    def operate(self, site: Site, name: str, operands: list[Operand], gives: bool = True) -> Tensor | None:
-        """Record an operation, and return a new tensor on the device where it belongs."""
+    def operate(
+        self, site: Site, name: str, operands: list[Operand], gives: bool = True, is_doubtful: bool = False
+    ) -> Tensor | None:
+        """Record an operation, and return a new tensor on the device where it belongs.
+
+        With `is_doubtful`, it may work even if its operands are not where it needs them.
+        """
         if not operands:
             return None
-        frame = self.user_frame
-        operation = Operation(site, frame, self.memory.tick(), name, operands, None, not self.uncertainty, self.has_run)
+        frame, is_certain = self.user_frame, not (self.uncertainty or is_doubtful)
+        operation = Operation(site, frame, self.memory.tick(), name, operands, None, is_certain, self.has_run)
         operation.is_failed, operation.is_dormant = self.is_failing(site), self.is_dormant
         operation.is_repeated = frame.function is not None
         self.flow.operations.append(operation)

@@ -203,7 +203,8 @@ def _last_initialiser(flow: Flow, model: ModelOnCpu) -> Site | None:
     """
     creation, own = model.creation, {weight.storage for weight in placed(model.subject)}
     later = [call for call in flow.calls if call.time > creation.time]
-    early = list(takewhile(lambda call: call.behaviour != "forward", later))
+    first_run = next((call for call in later if call.behaviour == "forward"), None)
+    early = takewhile(lambda call: call is not first_run, later)
     fills = [call for call in early if draws.is_a_draw(call) and getattr(call.value(0), "storage", None) in own]
     if not fills:
         return None
@@ -211,7 +212,7 @@ def _last_initialiser(flow: Flow, model: ModelOnCpu) -> Site | None:
     is_on_top = block is creation.site.document.statements
     for line in _lines_running(fills[-1]):
         if line.node in block or (is_on_top and line.node in line.document.statements):
-            return None if any(line in _lines_running(run) for run in later[len(early) :][:1]) else line
+            return None if first_run and line in _lines_running(first_run) else line
     return None
 
 

@@ -82,9 +82,7 @@ def compute(
     is_doubtful = any(operand.tensor.device == "cpu" and not operand.tensor.is_scalar for operand in loose)
     if name != "operator":  # where a function takes a number, as `topk` does, a scalar on any device will do
         is_doubtful |= any(operand.tensor.device != "cpu" for operand in loose if operand is not operands[0])
-    tracer.uncertainty += is_doubtful
-    result = tracer.operate(site, name, operands)
-    tracer.uncertainty -= is_doubtful
+    result = tracer.operate(site, name, operands, is_doubtful=is_doubtful)
     if result and any(given.value is UNKNOWN or _may_have_dimensions(given.value) for given in arguments):
         tracer.flow.operations[-1].has_unknown = True
     if written:
@@ -396,10 +394,7 @@ def _select(tracer: Tracer, site: Site, name: str, operands: list[Operand], indi
     """Record an operation with indices. It is not sure to fail for an index that may be a scalar."""
     is_doubtful = bool(indices) and not any(index.tensor.rank for index in indices if index.tensor.device != "cpu")
     is_doubtful &= operands[0].tensor.device == "cpu"
-    tracer.uncertainty += is_doubtful
-    result = tracer.operate(site, name, operands + indices)
-    tracer.uncertainty -= is_doubtful
-    return result
+    return tracer.operate(site, name, operands + indices, is_doubtful=is_doubtful)
 
 
 def indexed(tracer: Tracer, site: Site, base: Argument, indices: list[Argument], rank: int) -> Value:

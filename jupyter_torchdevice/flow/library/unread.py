@@ -79,9 +79,7 @@ def _cpu_only(tracer: Tracer, call: Call) -> Value:
     operands = [Operand(tensor, argument, "host") for argument in call.all for tensor in placed(argument.value)]
     tracer.effect("unknown", call.site)
     if call.name not in pytorch.ALSO_ON_CUDA or kind_of(tracer.machine.best) != "cuda":
-        tracer.uncertainty += 1
-        tracer.operate(call.site, call.name, operands, gives=False)
-        tracer.uncertainty -= 1
+        tracer.operate(call.site, call.name, operands, gives=False, is_doubtful=True)
     model = call.argument(0, "model")
     if not model or not spares_its_model(call):
         return UNKNOWN
